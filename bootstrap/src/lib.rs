@@ -1,0 +1,57 @@
+//! How a process learns its rank and finds its peers: a key-value exchange through the launcher.
+
+mod settings;
+
+pub use settings::{Settings, TransportKind};
+
+/// A failure to join the job or to talk to its launcher. The text names the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+/// The result of a bootstrap step.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Something that the launcher tells a rank unasked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// The user wants to see what each rank is doing: answer with [`Bootstrap::describe`].
+    Describe,
+    /// The job is over, or its launcher is gone.
+    Ended,
+}
+
+/// One rank's connection to whatever started the job.
+pub trait Bootstrap: Send + Sync {
+    /// This process's number in the job.
+    fn rank(&self) -> u32;
+
+    /// The number of processes in the job.
+    fn size(&self) -> u32;
+
+    /// Which of the job's programs this process runs, from 0.
+    fn app_number(&self) -> u32;
+
+    /// Publishes up to 16 KiB under a short key of ASCII letters. Peers see it after the next barrier.
+    fn put(&self, key: &str, value: &[u8]) -> Result<()>;
+
+    /// Returns once every rank has called it. `step` is named if that takes long.
+    fn barrier(&self, step: &str) -> Result<()>;
+
+    /// What `rank` published under `key` before an earlier barrier.
+    fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>>;
+
+    /// Looks, without blocking, for word from the launcher.
+    fn notice(&self) -> Option<Notice>;
+
+    /// Answers [`Notice::Describe`].
+    fn describe(&self, state: &[u8]);
+
+    /// Tells the launcher that this rank may now exit.
+    fn finalize(&self) -> Result<()>;
+
+    /// Ends the whole job with `status`, and shows `message` once as the cause.
+    ///
+    /// A process exits. A rank that is a thread unwinds, and its peers get [`Notice::Ended`].
+    fn abort(&self, status: i32, message: &str) -> !;
+}

@@ -1,0 +1,1 @@
+//! The C ABI: handles and argument checks over `mpi_lite::raw`.

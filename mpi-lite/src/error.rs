@@ -1,0 +1,76 @@
+//! Errors, in MPI's classes.
+
+/// The kind of an [`Error`]. The numbers are those of the standard ABI's `MPI_ERR_*`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorClass {
+    /// An unusable buffer.
+    Buffer = 1,
+    /// A negative or mismatched count.
+    Count = 2,
+    /// An unusable datatype.
+    Type = 3,
+    /// A negative tag.
+    Tag = 4,
+    /// A communicator of the wrong kind.
+    Comm = 5,
+    /// A rank outside the communicator.
+    Rank = 6,
+    /// An unusable request.
+    Request = 7,
+    /// A root outside the communicator.
+    Root = 8,
+    /// An unusable group.
+    Group = 9,
+    /// An operation that is not defined on the datatype.
+    Op = 10,
+    /// A communicator without the needed topology.
+    Topology = 11,
+    /// Unusable dimensions.
+    Dims = 12,
+    /// Any other bad argument.
+    Arg = 13,
+    /// A message longer than the buffer that received it.
+    Truncate = 15,
+    /// A failure of the launcher, the network or the system.
+    Other = 16,
+    /// No memory.
+    NoMemory = 39,
+    /// A call outside the subset.
+    Unsupported = 55,
+    /// A value too large for its type.
+    ValueTooLarge = 59,
+}
+
+/// What went wrong, with the value that caused it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.1)]
+pub struct Error(Box<(ErrorClass, String)>); // One word, so that a `Result` travels in registers.
+
+/// The result of an MPI call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// An error of `class`. The message names the offending value.
+    #[cold]
+    pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
+        Self(Box::new((class, message.into())))
+    }
+
+    /// The kind of error.
+    pub fn class(&self) -> ErrorClass {
+        self.0.0
+    }
+}
+
+impl From<mpi_lite_transport::Error> for Error {
+    fn from(error: mpi_lite_transport::Error) -> Self {
+        Self::new(ErrorClass::Other, error.0)
+    }
+}
+
+impl From<mpi_lite_bootstrap::Error> for Error {
+    fn from(error: mpi_lite_bootstrap::Error) -> Self {
+        Self::new(ErrorClass::Other, error.0)
+    }
+}

@@ -1,0 +1,161 @@
+//! The memory that a message comes from or goes to.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use mpi_lite_transport::GRAIN;
+
+/// How a stream of bytes maps onto memory, where that is more than a plain copy: a derived
+/// datatype, or a reduction applied as the bytes arrive.
+pub trait Access: Send + Sync {
+    /// Fills `into` with the stream's bytes from `offset` on.
+    ///
+    /// # Safety
+    /// `base` is the address that the [`Buffer`] was made with, and the range lies within its length.
+    unsafe fn read(&self, base: *const u8, offset: usize, into: &mut [u8]);
+
+    /// Stores the stream's bytes from `offset` on. A message is written once, in order, and
+    /// is cut only at multiples of 64 bytes. `bytes` has any alignment.
+    ///
+    /// # Safety
+    /// As for [`read`](Self::read), and the memory is writable.
+    unsafe fn write(&self, base: *mut u8, offset: usize, bytes: &[u8]);
+}
+
+/// Borrowed memory, seen as a stream of bytes.
+#[derive(Clone)]
+pub struct Buffer {
+    base: *mut u8,
+    len: usize,
+    access: Option<Arc<dyn Access>>,
+}
+
+// SAFETY: whoever makes a buffer lends the memory to the library, whichever thread makes progress.
+unsafe impl Send for Buffer {}
+
+impl Buffer {
+    /// No memory at all.
+    pub const EMPTY: Self = Self { base: ptr::dangling_mut(), len: 0, access: None };
+
+    /// `len` contiguous bytes at `base`.
+    ///
+    /// # Safety
+    /// Until every operation on this buffer, its clones and its slices is complete, the memory stays
+    /// valid and nothing else writes it. If it is received into, it is writable and nothing else reads it.
+    #[inline]
+    pub unsafe fn new(base: *const u8, len: usize) -> Self {
+        Self { base: base.cast_mut(), len, access: None }
+    }
+
+    /// A stream of `len` bytes that `access` maps onto the memory around `base`.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new), for all the memory that `access` reaches.
+    pub unsafe fn with_access(base: *const u8, len: usize, access: Arc<dyn Access>) -> Self {
+        Self { base: base.cast_mut(), len, access: Some(access) }
+    }
+
+    /// The length of the stream in bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether the stream has no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The address of the first byte, if the stream is plain memory.
+    #[inline]
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        self.access.is_none().then_some(self.base)
+    }
+
+    /// The stream itself, if it is plain memory.
+    #[inline]
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        // An empty C buffer may be null, which a slice may not.
+        let base = if self.len == 0 { ptr::dangling() } else { self.base.cast_const() };
+        // SAFETY: the maker promised `len` readable bytes.
+        self.access.is_none().then(|| unsafe { slice::from_raw_parts(base, self.len) })
+    }
+
+    /// A part of the stream.
+    #[inline]
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len);
+        let len = range.len();
+        match &self.access {
+            None => Self { base: self.base.wrapping_add(range.start), len, access: None },
+            Some(whole) => {
+                let access = Arc::new(Skip { whole: Arc::clone(whole), skipped: range.start });
+                Self { base: self.base, len, access: Some(access) }
+            }
+        }
+    }
+
+    /// Fills `into` from `offset` on.
+    #[inline]
+    pub fn read(&self, offset: usize, into: &mut [u8]) {
+        assert!(offset <= self.len && into.len() <= self.len - offset);
+        // SAFETY: the range is within the stream, which the maker promised is readable.
+        unsafe {
+            match &self.access {
+                None => {
+                    ptr::copy_nonoverlapping(self.base.wrapping_add(offset), into.as_mut_ptr(), into.len())
+                }
+                Some(access) => access.read(self.base, offset, into),
+            }
+        }
+    }
+
+    /// Stores `bytes` from `offset` on, and drops what does not fit.
+    #[inline]
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        let bytes = &bytes[..bytes.len().min(self.len.saturating_sub(offset))];
+        // SAFETY: the range is within the stream, which the maker promised is writable.
+        unsafe {
+            match &self.access {
+                None => ptr::copy_nonoverlapping(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()),
+                Some(_) if bytes.is_empty() => {}
+                Some(access) => access.write(self.base, offset, bytes),
+            }
+        }
+    }
+
+    /// Stores as much of `source`, which does not overlap it, as fits.
+    pub fn copy_from(&self, source: &Self) {
+        let len = self.len.min(source.len);
+        if let Some(bytes) = source.as_bytes() {
+            return self.write(0, bytes);
+        }
+        // Small enough to stay in the first-level cache between the two copies.
+        let mut stage = [0; 128 * GRAIN];
+        for offset in (0..len).step_by(stage.len()) {
+            let piece = &mut stage[..(len - offset).min(128 * GRAIN)];
+            source.read(offset, piece);
+            self.write(offset, piece);
+        }
+    }
+}
+
+/// The tail of another stream.
+struct Skip {
+    whole: Arc<dyn Access>,
+    skipped: usize,
+}
+
+impl Access for Skip {
+    unsafe fn read(&self, base: *const u8, offset: usize, into: &mut [u8]) {
+        // SAFETY: `slice` checked that the part lies within the whole.
+        unsafe { self.whole.read(base, self.skipped + offset, into) }
+    }
+
+    unsafe fn write(&self, base: *mut u8, offset: usize, bytes: &[u8]) {
+        // SAFETY: `slice` checked that the part lies within the whole.
+        unsafe { self.whole.write(base, self.skipped + offset, bytes) }
+    }
+}

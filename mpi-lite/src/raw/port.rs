@@ -1,0 +1,49 @@
+//! What a collective algorithm sees of the library.
+
+use super::Buffer;
+
+/// Private, ordered messages among the ranks of one collective call.
+///
+/// An algorithm is an `async fn` over a port, and so is written once. A blocking call runs it on a
+/// port that waits inside each step, with no allocation; a non-blocking call keeps it as a task.
+/// No step fails: the port remembers a truncated message, and the call reports it at the end.
+#[allow(async_fn_in_trait)] // Tasks are moved between threads under the runtime's own rules.
+pub trait Port {
+    /// A transfer that has started. It must be waited for.
+    type Pending;
+
+    /// This rank.
+    fn rank(&self) -> usize;
+
+    /// The number of ranks.
+    fn size(&self) -> usize;
+
+    /// Starts a send.
+    fn start_send(&self, to: usize, data: Buffer) -> Self::Pending;
+
+    /// Starts a receive. Messages from one rank match receives in order.
+    fn start_receive(&self, from: usize, into: Buffer) -> Self::Pending;
+
+    /// Completes a transfer.
+    async fn wait(&self, pending: Self::Pending);
+
+    /// Copies within this rank, as if by a message.
+    fn copy(&self, data: &Buffer, into: &Buffer);
+
+    /// Sends, and may wait for the receiver.
+    async fn send(&self, to: usize, data: Buffer) {
+        self.wait(self.start_send(to, data)).await;
+    }
+
+    /// Receives.
+    async fn receive(&self, from: usize, into: Buffer) {
+        self.wait(self.start_receive(from, into)).await;
+    }
+
+    /// Sends and receives at once.
+    async fn exchange(&self, to: usize, data: Buffer, from: usize, into: Buffer) {
+        let receive = self.start_receive(from, into);
+        self.send(to, data).await;
+        self.wait(receive).await;
+    }
+}

@@ -1,0 +1,3 @@
+//! The `mpi-lite` command.
+
+fn main() {}
