@@ -1,0 +1,102 @@
+//! What the tests with real processes share: an installed tree, C programs, and running with a deadline.
+#![allow(dead_code)] // Each test binary uses its own part.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+use std::{env, thread};
+
+/// The checkout.
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// The `mpi-lite` command.
+pub const MPI_LITE: &str = env!("CARGO_BIN_EXE_mpi-lite");
+/// Where tests keep what they build.
+pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
+/// Only a hang takes this long, even on a loaded machine.
+const DEADLINE_SECONDS: &str = "600";
+
+/// What a finished command left.
+#[derive(Debug)]
+pub struct Outcome {
+    /// The exit status; `None` after a signal.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    /// Asserts success, and gives the standard output.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.status, Some(0), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self.stdout
+    }
+}
+
+/// A command that is ended if it hangs.
+pub fn command(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new("timeout");
+    command.args(["-k", "5", DEADLINE_SECONDS]).arg(program.as_ref()).stdin(Stdio::null());
+    command
+}
+
+/// Runs a command to its end.
+pub fn run(command: &mut Command) -> Outcome {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+/// `mpi-lite run -n RANKS PROGRAM`, over `transport` alone.
+pub fn job(ranks: usize, transport: &str, program: impl AsRef<Path>) -> Command {
+    let mut job = command(MPI_LITE);
+    job.args(["run", "-n", &ranks.to_string()]).arg(program.as_ref()).env("MPI_LITE_TRANSPORT", transport);
+    job
+}
+
+/// A tree made by `make install`, in the profile that the tests were built in.
+pub fn prefix() -> &'static Path {
+    static PREFIX: OnceLock<PathBuf> = OnceLock::new();
+    PREFIX.get_or_init(|| {
+        let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+        let prefix = Path::new(SCRATCH).join(format!("prefix-{profile}"));
+        let _turn = lock("prefix");
+        let settings = [format!("PREFIX={}", prefix.display()), format!("PROFILE={profile}")];
+        run(Command::new("make").args(["-C", ROOT, "install"]).args(settings)).success();
+        prefix
+    })
+}
+
+/// Builds a C file, given relative to the checkout, with the installed `mpicc`.
+pub fn build_c(source: &str) -> PathBuf {
+    let name = source.trim_end_matches(".c").replace('/', "-");
+    let (program, mpicc) = (Path::new(SCRATCH).join(&name), prefix().join("bin/mpicc"));
+    let _turn = lock(&name);
+    // Renamed into place, since another test may be running the last build.
+    let fresh = program.with_extension("new");
+    let flags = ["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-lm", "-o"];
+    run(command(mpicc).arg(Path::new(ROOT).join(source)).args(flags).arg(&fresh)).success();
+    fs::rename(fresh, &program).unwrap();
+    program
+}
+
+/// Excludes other tests, in any process, that lock the same name.
+pub fn lock(name: &str) -> File {
+    let file = File::create(Path::new(SCRATCH).join(format!("{name}.lock"))).unwrap();
+    file.lock().unwrap();
+    file
+}
+
+/// Whether the test must be skipped because `need` is not `met`. In CI that is a failure.
+#[must_use]
+pub fn skipped_without(need: &str, met: bool) -> bool {
+    if !met {
+        let test = thread::current().name().unwrap_or_default().to_owned();
+        assert!(env::var_os("CI").is_none(), "{test} needs {need}");
+        // Not `eprintln!`, which the test harness would swallow.
+        writeln!(io::stderr(), "SKIPPED {test}: needs {need}").unwrap();
+    }
+    !met
+}
