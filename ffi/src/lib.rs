@@ -1,1 +1,50 @@
-//! The C ABI: handles and argument checks over `mpi_lite::raw`.
+//! The C ABI: handles and argument checks over `mpi_lite::raw`. Start with `entry.rs`.
+#![allow(dead_code, unused_imports)] // Until every part of the subset has landed.
+
+#[macro_use]
+mod failure;
+#[macro_use]
+mod entry;
+
+mod argument;
+mod attribute;
+mod comm;
+mod datatype;
+mod environment;
+mod errhandler;
+mod error_code;
+mod handle;
+mod info;
+mod integer;
+mod op;
+mod probe;
+mod process;
+mod request;
+mod status;
+mod table;
+mod unsupported;
+
+/// The constants of `mpi.h`, without their prefix.
+#[allow(dead_code)]
+mod abi {
+    use crate::prelude::*;
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+}
+
+/// What every file of entry points needs.
+mod prelude {
+    pub use std::ffi::c_int;
+
+    pub use mpi_lite::raw;
+
+    pub use crate::argument::{Aint, Array, ArrayOut, Count, Memory, Out, Text, TextOut, length};
+    pub use crate::failure::{Failure, Result};
+    pub use crate::handle::{Comm, Datatype, Errhandler, Group, Handle, Info, Message, Object, Op, Request};
+    pub use crate::status::Status;
+    pub(crate) use crate::{abi, lock};
+}
+
+/// A panic has been reported as an error already, so poison is ignored.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

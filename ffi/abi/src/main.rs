@@ -1,0 +1,5 @@
+//! Prints `mpi.h`.
+
+fn main() {
+    print!("{}", mpi_lite_abi::header());
+}

@@ -1,0 +1,78 @@
+//! Turns the ABI's tables into Rust: the constants, and an export for each function outside the subset.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use mpi_lite_abi::{Constant, Function};
+
+const HANDLES: [&str; 8] = ["Comm", "Datatype", "Errhandler", "Group", "Info", "Message", "Op", "Request"];
+
+fn main() {
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
+    // The library's threads and thread-local destructors must outlive a `dlclose`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    println!("cargo::rerun-if-changed=src");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    fs::write(out.join("constants.rs"), constants()).expect("OUT_DIR is writable");
+    fs::write(out.join("unsupported.rs"), unsupported()).expect("OUT_DIR is writable");
+}
+
+fn constants() -> String {
+    let (mut code, mut handles, mut classes) = (String::new(), String::new(), String::new());
+    for Constant { name, c_type, value } in mpi_lite_abi::constants() {
+        let (short, kind) = (&name[4..], c_type.trim_start_matches("MPI_"));
+        if kind == "int" {
+            writeln!(code, "pub const {short}: c_int = {value};").unwrap();
+            if short == "SUCCESS" || short.starts_with("ERR_") || short.starts_with("T_ERR_") {
+                write!(classes, "({value}, {name:?}),").unwrap();
+            }
+        } else if HANDLES.contains(&kind) {
+            // MPI_2INT and its like cannot start with their digit.
+            let short = short.strip_prefix('2').map_or(short.to_owned(), |rest| format!("TWO_{rest}"));
+            writeln!(code, "pub const {short}: {kind} = {kind}({value});").unwrap();
+            write!(handles, "({value}, {name:?}),").unwrap();
+        }
+    }
+    writeln!(code, "pub const HANDLE_NAMES: &[(usize, &str)] = &[{handles}];").unwrap();
+    code + &format!("pub const ERROR_NAMES: &[(c_int, &str)] = &[{classes}];")
+}
+
+fn unsupported() -> String {
+    let words = words_in("src".into());
+    let unwritten = |name: &str| !words.contains(name[4..].trim_end_matches("_c"));
+    let mut code = String::new();
+    for Function { name, area, in_subset, parameters, .. } in mpi_lite_abi::functions() {
+        if in_subset && !unwritten(&name) {
+            continue;
+        }
+        // A stub declares its parameters only as far as the one that says where the error goes.
+        let position = |c_type: &str| parameters.iter().position(|parameter| parameter.starts_with(c_type));
+        let by_value = |c_type: &str| position(c_type).filter(|&at| !parameters[at].contains('*'));
+        let (route, at) = match (by_value("MPI_Comm "), by_value("MPI_Errhandler ")) {
+            _ if name.starts_with("MPI_T_") => ("tool_call", None),
+            _ if area == "MPI-IO" => ("file_call", None),
+            (at @ Some(_), _) => ("call_on_comm", at),
+            (None, at @ Some(_)) => ("call_with_handler", at),
+            (None, None) => ("other_call", None),
+        };
+        let skipped = at.map(|at| (0..at).fold(",".to_owned(), |names, index| format!("{names} _p{index}")));
+        writeln!(code, "unsupported!({:?}, {area:?}, {route}{});", &name[4..], skipped.unwrap_or_default())
+            .unwrap();
+    }
+    code
+}
+
+/// While the subset is being written, a function that the source does not name yet gets a stub too.
+fn words_in(path: PathBuf) -> std::collections::HashSet<String> {
+    match fs::read_dir(&path) {
+        Ok(entries) => entries.flat_map(|entry| words_in(entry.unwrap().path())).collect(),
+        Err(_) => {
+            let text = fs::read_to_string(path).unwrap_or_default();
+            let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+            code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
+                .map(String::from)
+                .collect()
+        }
+    }
+}

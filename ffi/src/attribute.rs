@@ -1,0 +1,212 @@
+//! Attributes and names, which communicators and datatypes both carry.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Mutex};
+
+use crate::failure::callback_result;
+use crate::prelude::*;
+
+type CopyFunction = unsafe extern "C" fn(usize, c_int, usize, usize, *mut usize, *mut c_int) -> c_int;
+type DeleteFunction = unsafe extern "C" fn(usize, c_int, usize, usize) -> c_int;
+
+/// The values of `MPI_COMM_NULL_COPY_FN`, `MPI_COMM_DUP_FN` and their like.
+const NULL_FUNCTION: usize = 0;
+const DUP_FUNCTION: usize = 1;
+
+/// The keys that the program has made and not freed.
+static KEYS: Mutex<BTreeMap<c_int, Key>> = Mutex::new(BTreeMap::new());
+/// Above the predefined keys.
+static NEXT_KEY: AtomicI32 = AtomicI32::new(4096);
+
+#[derive(Clone, Copy)]
+struct Key {
+    number: c_int,
+    /// The `Handle::NOUN` of the objects that it is for.
+    kind: &'static str,
+    copy: usize,
+    delete: usize,
+    state: usize,
+}
+
+impl Key {
+    fn find<H: Handle>(number: c_int) -> Result<Self> {
+        let key = lock(&KEYS).get(&number).copied().filter(|key| key.kind == H::NOUN);
+        key.ok_or_else(|| {
+            failure!(ERR_KEYVAL, "{number} is not a key that the program made for a {}", H::NOUN)
+        })
+    }
+
+    fn copy(self, owner: usize, value: usize) -> Result<Option<usize>> {
+        if let NULL_FUNCTION | DUP_FUNCTION = self.copy {
+            return Ok((self.copy == DUP_FUNCTION).then_some(value));
+        }
+        let (mut copy, mut copied) = (0, 0);
+        // SAFETY: the program gave this address as its copy callback, whose parameters are word-sized.
+        let code = unsafe {
+            let function = std::mem::transmute::<usize, CopyFunction>(self.copy);
+            function(owner, self.number, self.state, value, &mut copy, &mut copied)
+        };
+        callback_result(code, "attribute copy").map(|()| (copied != 0).then_some(copy))
+    }
+
+    fn delete(self, owner: usize, value: usize) -> Result {
+        if self.delete == NULL_FUNCTION {
+            return Ok(());
+        }
+        // SAFETY: the program gave this address as its delete callback, whose parameters are word-sized.
+        let code = unsafe {
+            std::mem::transmute::<usize, DeleteFunction>(self.delete)(owner, self.number, value, self.state)
+        };
+        callback_result(code, "attribute delete")
+    }
+}
+
+/// The attributes of one object, oldest first. Callbacks run with no lock held, and may call MPI.
+#[derive(Default)]
+pub struct Attributes(Mutex<Vec<(Key, usize)>>);
+
+impl Attributes {
+    /// Gives a duplicate the attributes of `owner`, as their copy callbacks decide.
+    pub fn copy_to(&self, owner: impl Handle, duplicate: &Self) -> Result {
+        let originals = lock(&self.0).clone();
+        for (key, value) in originals {
+            let copy = key.copy(owner.bits(), value)?;
+            lock(&duplicate.0).extend(copy.map(|copy| (key, copy)));
+        }
+        Ok(())
+    }
+
+    /// Deletes every attribute, newest first. `owner` must still be a valid handle.
+    pub fn delete_all<H: Handle>(&self, owner: H) -> Result {
+        let newest = || lock(&self.0).last().map(|(key, _)| key.number);
+        while let Some(number) = newest() {
+            self.delete(owner, number)?;
+        }
+        Ok(())
+    }
+
+    /// An attribute keeps its key usable after the program has freed the key.
+    fn find<H: Handle>(&self, number: c_int) -> Result<(Key, Option<usize>)> {
+        let found = lock(&self.0).iter().find(|(key, _)| key.number == number).copied();
+        found.map_or_else(|| Ok((Key::find::<H>(number)?, None)), |(key, value)| Ok((key, Some(value))))
+    }
+
+    fn delete<H: Handle>(&self, owner: H, number: c_int) -> Result<Key> {
+        let (key, value) = self.find::<H>(number)?;
+        if let Some(value) = value {
+            key.delete(owner.bits(), value)?;
+            lock(&self.0).retain(|(key, _)| key.number != number);
+        }
+        Ok(key)
+    }
+}
+
+/// The name of one object.
+#[derive(Default)]
+pub struct Name(Mutex<Option<Vec<u8>>>);
+
+/// An object with a name and attributes.
+pub trait Labelled: Object {
+    fn labels(&self) -> (&Name, &Attributes);
+}
+
+fn object<H: Handle>(handle: H) -> Result<Arc<H::Object>> {
+    // Shared, because a callback may free the handle.
+    Ok(handle.get()?.share())
+}
+
+fn create_key<H: Handle>(copy: usize, delete: usize, number: Out<c_int>, state: usize) -> Result {
+    let key = Key { number: NEXT_KEY.fetch_add(1, Ordering::Relaxed), kind: H::NOUN, copy, delete, state };
+    number.set(key.number)?;
+    lock(&KEYS).insert(key.number, key);
+    Ok(())
+}
+
+fn free_key<H: Handle>(number: Out<c_int>) -> Result {
+    let key = Key::find::<H>(number.get()?)?;
+    lock(&KEYS).remove(&key.number);
+    number.set(abi::KEYVAL_INVALID)
+}
+
+fn set<H: Handle<Object: Labelled>>(owner: H, number: c_int, value: usize) -> Result {
+    let object = object(owner)?;
+    let (_, attributes) = object.labels();
+    let key = attributes.delete(owner, number)?;
+    lock(&attributes.0).push((key, value));
+    Ok(())
+}
+
+fn get<H: Handle<Object: Labelled>>(owner: H, number: c_int, value: Out<usize>, found: Out<c_int>) -> Result {
+    let object = owner.get()?;
+    let stored = match crate::process::predefined_attribute(number) {
+        Some(cell) if H::NOUN == Comm::NOUN => Some(cell.as_ptr() as usize),
+        _ => object.labels().1.find::<H>(number)?.1,
+    };
+    found.set(stored.is_some().into())?;
+    stored.map_or(Ok(()), |stored| value.set(stored))
+}
+
+fn delete<H: Handle<Object: Labelled>>(owner: H, number: c_int) -> Result {
+    object(owner)?.labels().1.delete(owner, number).map(drop)
+}
+
+fn set_name<H: Handle<Object: Labelled>>(owner: H, name: Text) -> Result {
+    *lock(&owner.get()?.labels().0.0) = Some(name.bytes()?.trim_ascii_end().to_vec());
+    Ok(())
+}
+
+fn get_name<H: Handle<Object: Labelled>>(owner: H, name: TextOut, len: Out<c_int>) -> Result {
+    let given = if owner == H::NULL { None } else { lock(&owner.get()?.labels().0.0).clone() };
+    let text = given.unwrap_or_else(|| owner.constant_name().unwrap_or_default().into());
+    len.set(name.set(text, abi::MAX_OBJECT_NAME)?)
+}
+
+/// Exports the attribute calls for one kind of handle.
+macro_rules! attribute_calls {
+    ($kind:ty: $create_key:ident, $free_key:ident, $set:ident, $get:ident, $delete:ident) => {
+        calls!(
+            fn $create_key(copy: usize, delete: usize, key: Out<c_int>, state: usize) {
+                create_key::<$kind>(copy, delete, key, state)
+            }
+
+            fn $free_key(key: Out<c_int>) {
+                free_key::<$kind>(key)
+            }
+
+            fn $set(owner: $kind, key: c_int, value: usize) {
+                set(owner, key, value)
+            }
+
+            fn $get(owner: $kind, key: c_int, value: Out<usize>, found: Out<c_int>) {
+                get(owner, key, value, found)
+            }
+
+            fn $delete(owner: $kind, key: c_int) {
+                delete(owner, key)
+            }
+        );
+    };
+}
+
+attribute_calls!(Comm: Comm_create_keyval, Comm_free_keyval, Comm_set_attr, Comm_get_attr, Comm_delete_attr);
+attribute_calls!(Comm: Keyval_create, Keyval_free, Attr_put, Attr_get, Attr_delete);
+attribute_calls!(Datatype: Type_create_keyval, Type_free_keyval, Type_set_attr, Type_get_attr, Type_delete_attr);
+
+calls!(
+    fn Comm_set_name(comm: Comm, name: Text) {
+        set_name(comm, name)
+    }
+
+    fn Comm_get_name(comm: Comm, name: TextOut, len: Out<c_int>) {
+        get_name(comm, name, len)
+    }
+
+    fn Type_set_name(datatype: Datatype, name: Text) {
+        set_name(datatype, name)
+    }
+
+    fn Type_get_name(datatype: Datatype, name: TextOut, len: Out<c_int>) {
+        get_name(datatype, name, len)
+    }
+);

@@ -1,0 +1,88 @@
+//! How a function is exported. Every entry point is written in this form:
+//!
+//! ```ignore
+//! calls!(
+//!     fn Send<C>(data: Memory, count: C, datatype: Datatype, to: c_int, tag: c_int, comm: Comm) {
+//!         ... // Gives a `Result<()>`.
+//!     }
+//! );
+//! ```
+//!
+//! That exports `MPI_Send` and `PMPI_Send` with `C = c_int`, and their `_c` forms with `C = i64`.
+//! `MPI_Count` and `MPI_Aint` are both `i64`, so `C` serves for displacements too. A failure or a panic
+//! goes, with the call's name, to the error handler of the first `Comm` parameter.
+
+use std::ffi::c_int;
+use std::panic::{self, AssertUnwindSafe};
+
+use crate::errhandler;
+use crate::failure::{Failure, Result};
+use crate::handle::Comm;
+
+/// Exports one function as both `MPI_name` and `PMPI_name`. The body must not panic.
+macro_rules! export {
+    ($name:expr, fn($($parameter:ident: $type:ty),*) -> $result:ty $body:block) => {
+        const _: () = {
+            #[inline(never)]
+            extern "C" fn shared($($parameter: $type),*) -> $result $body
+
+            #[unsafe(export_name = concat!("MPI_", $name))]
+            extern "C" fn standard($($parameter: $type),*) -> $result {
+                shared($($parameter),*)
+            }
+
+            #[unsafe(export_name = concat!("PMPI_", $name))]
+            extern "C" fn profiling($($parameter: $type),*) -> $result {
+                shared($($parameter),*)
+            }
+        };
+    };
+}
+
+/// Exports functions that return an error code, and may be called before `MPI_Init` and after `MPI_Finalize`.
+macro_rules! anytime_calls {
+    (@forms $name:ident [] $($rest:tt)*) => {
+        anytime_calls!(@form stringify!($name), $($rest)*);
+    };
+    (@forms $name:ident [$count:ident] $($rest:tt)*) => {
+        // What converts a count in one form does nothing in the other.
+        #[allow(clippy::unnecessary_cast, clippy::useless_conversion, clippy::unnecessary_fallible_conversions)]
+        const _: () = {
+            {
+                type $count = std::ffi::c_int;
+                anytime_calls!(@form stringify!($name), $($rest)*);
+            }
+            type $count = i64;
+            anytime_calls!(@form concat!(stringify!($name), "_c"), $($rest)*);
+        };
+    };
+    (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block) => {
+        export!($name, fn($($parameter: $type),*) -> std::ffi::c_int {
+            let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
+            $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
+        });
+    };
+    ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
+        $(anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) $body);)*
+    };
+}
+
+/// Exports functions that return an error code, and fail unless MPI is running.
+macro_rules! calls {
+    ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
+        $(anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) {
+            $crate::process::require_running()?;
+            $body
+        });)*
+    };
+}
+
+/// Runs the body of a call, and gives its error code.
+#[inline(always)]
+pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result<()>) -> c_int {
+    match panic::catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => crate::abi::SUCCESS,
+        Ok(Err(failure)) => errhandler::raise(call, comm, failure),
+        Err(panic) => errhandler::raise(call, comm, Failure::from_panic(panic)),
+    }
+}

@@ -1,0 +1,166 @@
+//! Error classes, codes and strings.
+//!
+//! A call returns the bare class, since many programs compare its result with one. The string of a class
+//! then tells of the thread's latest error in it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use crate::prelude::*;
+
+/// The attribute `MPI_LASTUSEDCODE`.
+pub static LAST_USED: AtomicI32 = AtomicI32::new(abi::ERR_LASTCODE);
+
+/// The program's own classes and codes.
+static ADDED: Mutex<BTreeMap<c_int, Added>> = Mutex::new(BTreeMap::new());
+
+struct Added {
+    class: c_int,
+    text: Option<String>,
+}
+
+thread_local! {
+    static LATEST: RefCell<BTreeMap<c_int, String>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// Keeps the detail of an error for `MPI_Error_string`.
+pub fn remember(code: c_int, detail: &str) {
+    if code != abi::SUCCESS && predefined_name(code).is_some() {
+        // In an `atexit` handler the thread's storage is gone.
+        let _ = LATEST.try_with(|latest| latest.borrow_mut().insert(code, detail.to_owned()));
+    }
+}
+
+fn predefined_name(code: c_int) -> Option<&'static str> {
+    abi::ERROR_NAMES.iter().find(|(class, _)| *class == code).map(|(_, name)| *name)
+}
+
+pub fn name(code: c_int) -> String {
+    predefined_name(code).map_or_else(|| format!("error code {code}"), String::from)
+}
+
+/// What a code means in general.
+pub fn meaning(code: c_int) -> String {
+    let text = match code {
+        abi::SUCCESS => "no error",
+        abi::ERR_BUFFER => "invalid buffer",
+        abi::ERR_COUNT => "invalid count",
+        abi::ERR_TYPE => "invalid datatype",
+        abi::ERR_TAG => "invalid tag",
+        abi::ERR_COMM => "invalid communicator",
+        abi::ERR_RANK => "invalid rank",
+        abi::ERR_REQUEST => "invalid request",
+        abi::ERR_ROOT => "invalid root",
+        abi::ERR_GROUP => "invalid group",
+        abi::ERR_OP => "invalid operation",
+        abi::ERR_TOPOLOGY => "invalid topology",
+        abi::ERR_DIMS => "invalid dimensions",
+        abi::ERR_ARG => "invalid argument",
+        abi::ERR_TRUNCATE => "message truncated",
+        abi::ERR_INTERN => "internal error",
+        abi::ERR_PENDING => "the request is still pending",
+        abi::ERR_IN_STATUS => "the error codes are in the statuses",
+        abi::ERR_INFO_KEY => "invalid info key",
+        abi::ERR_INFO_NOKEY => "no such info key",
+        abi::ERR_INFO_VALUE => "invalid info value",
+        abi::ERR_INFO => "invalid info object",
+        abi::ERR_KEYVAL => "invalid attribute key",
+        abi::ERR_NO_MEM => "out of memory",
+        abi::ERR_UNSUPPORTED_OPERATION => "unsupported operation",
+        abi::ERR_VALUE_TOO_LARGE => "value too large for its type",
+        abi::ERR_ERRHANDLER => "invalid error handler",
+        _ if predefined_name(code).is_some() => "the call failed",
+        _ => return lock(&ADDED).get(&code).and_then(|added| added.text.clone()).unwrap_or_default(),
+    };
+    text.to_owned()
+}
+
+fn class_of(code: c_int) -> Result<c_int> {
+    let class = predefined_name(code).map(|_| code).or_else(|| Some(lock(&ADDED).get(&code)?.class));
+    class.ok_or_else(|| failure!(ERR_ARG, "{code} is not an error code"))
+}
+
+/// Changes the program's codes, and keeps `MPI_LASTUSEDCODE` at the highest class.
+fn change<T>(how: impl FnOnce(&mut BTreeMap<c_int, Added>) -> Result<T>) -> Result<T> {
+    let mut added = lock(&ADDED);
+    let result = how(&mut added);
+    let last_class = added.iter().rev().find(|(code, added)| **code == added.class);
+    LAST_USED.store(last_class.map_or(abi::ERR_LASTCODE, |(class, _)| *class), Ordering::Relaxed);
+    result
+}
+
+/// Adds a code to `class`, or else a new class.
+fn add(class: Option<c_int>) -> Result<c_int> {
+    change(|added| {
+        let code = added.last_key_value().map_or(abi::ERR_LASTCODE, |(last, _)| *last) + 1;
+        added.insert(code, Added { class: class.unwrap_or(code), text: None });
+        Ok(code)
+    })
+}
+
+fn find(added: &mut BTreeMap<c_int, Added>, code: c_int) -> Result<&mut Added> {
+    added
+        .get_mut(&code)
+        .ok_or_else(|| failure!(ERR_ARG, "{code} is not an error code that the program added"))
+}
+
+fn remove(code: c_int, is_class: bool) -> Result {
+    change(|added| {
+        let entry = find(added, code)?;
+        let wanted = if is_class { "class" } else { "code" };
+        ensure!((entry.class == code) == is_class, ERR_ARG, "{code} was not added as an error {wanted}");
+        ensure!(entry.text.is_none(), ERR_ARG, "error {wanted} {code} still has a string");
+        let members = added.values().filter(|other| other.class == code).count();
+        ensure!(members <= 1, ERR_ARG, "error class {code} still has codes");
+        added.remove(&code);
+        Ok(())
+    })
+}
+
+anytime_calls!(
+    fn Error_class(code: c_int, class: Out<c_int>) {
+        class.set(class_of(code)?)
+    }
+
+    fn Error_string(code: c_int, text: TextOut, len: Out<c_int>) {
+        class_of(code)?;
+        let latest = LATEST.try_with(|latest| latest.borrow().get(&code).cloned()).ok().flatten();
+        let string = match (predefined_name(code), latest) {
+            (Some(name), Some(detail)) => format!("{name}: {}; latest: {detail}", meaning(code)),
+            (Some(name), None) => format!("{name}: {}", meaning(code)),
+            (None, _) => meaning(code),
+        };
+        len.set(text.set(string, abi::MAX_ERROR_STRING)?)
+    }
+
+    fn Add_error_class(class: Out<c_int>) {
+        class.checked()?.set(add(None)?)
+    }
+
+    fn Add_error_code(class: c_int, code: Out<c_int>) {
+        ensure!(class_of(class)? == class, ERR_ARG, "{class} is not an error class");
+        code.checked()?.set(add(Some(class))?)
+    }
+
+    fn Add_error_string(code: c_int, text: Text) {
+        let (text, limit) = (text.lossy()?.into_owned(), abi::MAX_ERROR_STRING as usize);
+        ensure!(text.len() <= limit, ERR_ARG, "a string of {} bytes is longer than {limit}", text.len());
+        find(&mut lock(&ADDED), code)?.text = Some(text);
+        Ok(())
+    }
+
+    fn Remove_error_class(class: c_int) {
+        remove(class, true)
+    }
+
+    fn Remove_error_code(code: c_int) {
+        remove(code, false)
+    }
+
+    fn Remove_error_string(code: c_int) {
+        let text = find(&mut lock(&ADDED), code)?.text.take();
+        text.map(drop).ok_or_else(|| failure!(ERR_ARG, "error code {code} has no string"))
+    }
+);

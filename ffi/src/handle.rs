@@ -1,0 +1,149 @@
+//! Handles. One is an index into its kind's table, so a bad one is an error and never a crash.
+//!
+//! The low half of a handle is its index plus the value of its kind's null handle. The high half is zero for
+//! a predefined handle, and otherwise a serial number, which exposes one that is freed or of another kind.
+
+use std::fmt::{self, Display};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use crate::prelude::*;
+use crate::table::{Held, Table};
+
+/// What handles of one kind stand for.
+pub trait Object: Send + Sync + Sized + 'static {
+    /// Makes the object behind a predefined handle, when it is first used.
+    fn predefined(_handle: usize) -> Option<Self> {
+        None
+    }
+}
+
+/// A kind of handle.
+pub trait Handle: Copy + Eq + Display {
+    type Object: Object;
+    const NULL: Self;
+    /// The kind, in words.
+    const NOUN: &str;
+    /// The class of the error for a bad handle.
+    const CLASS: c_int;
+
+    fn table() -> &'static Table<Self::Object>;
+    fn from_bits(bits: usize) -> Self;
+    fn bits(self) -> usize;
+
+    /// Gives a new object a handle.
+    fn register(object: Self::Object) -> Self {
+        Self::from_bits(Self::table().insert(object))
+    }
+
+    /// The object, which stays alive even if another thread frees the handle. `share` keeps it for longer.
+    #[inline(always)]
+    fn get(self) -> Result<Held<Self::Object>> {
+        let object = find(self)?;
+        // SAFETY: it was just found.
+        Ok(unsafe { Held::new(object, self.is_predefined()) })
+    }
+
+    /// The object, for a call that neither blocks nor calls the program back. A program may not
+    /// free a handle while it passes it to such a call.
+    #[inline(always)]
+    fn peek<'call>(self) -> Result<&'call Self::Object> {
+        // SAFETY: the table owns the object until the handle is freed.
+        Ok(unsafe { find(self)?.as_ref() })
+    }
+
+    /// Frees the handle. The object lives on for as long as something shares it.
+    fn unregister(self) -> Result<Arc<Self::Object>> {
+        self.peek()?;
+        if self.is_predefined() {
+            return Err(Failure::new(Self::CLASS, || format!("{self} is predefined and cannot be freed")));
+        }
+        Self::table().remove(self.bits()).ok_or_else(|| invalid(self))
+    }
+
+    #[inline(always)]
+    fn is_predefined(self) -> bool {
+        self.bits() >> 32 == 0
+    }
+
+    /// The name of a predefined handle, such as `MPI_INT`.
+    fn constant_name(self) -> Option<&'static str> {
+        abi::HANDLE_NAMES.iter().find(|(bits, _)| *bits == self.bits()).map(|(_, name)| *name)
+    }
+}
+
+#[inline(always)]
+fn find<H: Handle>(handle: H) -> Result<NonNull<H::Object>> {
+    H::table().find(handle.bits()).map_or_else(|| make_predefined(handle), Ok)
+}
+
+#[cold]
+#[inline(never)]
+fn make_predefined<H: Handle>(handle: H) -> Result<NonNull<H::Object>> {
+    let object = handle.constant_name().and_then(|_| H::Object::predefined(handle.bits()));
+    Ok(H::table().define(handle.bits(), object.ok_or_else(|| invalid(handle))?))
+}
+
+/// The error for a handle that stands for nothing.
+#[cold]
+pub fn invalid<H: Handle>(handle: H) -> Failure {
+    let doubt = if handle.constant_name().is_some() { "" } else { "; it was freed, or never made" };
+    Failure::new(H::CLASS, || format!("{handle} is not a valid {}{doubt}", H::NOUN))
+}
+
+macro_rules! handles {
+    ($($kind:ident: $object:ty, $null:ident, $noun:literal, $class:ident;)*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(transparent)]
+        pub struct $kind(pub usize);
+
+        impl Handle for $kind {
+            type Object = $object;
+            const NULL: Self = abi::$null;
+            const NOUN: &str = $noun;
+            const CLASS: c_int = abi::$class;
+
+            #[inline(always)]
+            fn table() -> &'static Table<$object> {
+                static TABLE: Table<$object> = Table::new(abi::$null.0);
+                &TABLE
+            }
+
+            #[inline(always)]
+            fn from_bits(bits: usize) -> Self {
+                Self(bits)
+            }
+
+            #[inline(always)]
+            fn bits(self) -> usize {
+                self.0
+            }
+        }
+
+        impl Display for $kind {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                match self.constant_name() {
+                    Some(name) => f.write_str(name),
+                    None => write!(f, "handle {:#x}", self.0),
+                }
+            }
+        }
+    )*};
+}
+
+handles! {
+    Comm: crate::comm::CommObject, COMM_NULL, "communicator", ERR_COMM;
+    Datatype: crate::datatype::DatatypeObject, DATATYPE_NULL, "datatype", ERR_TYPE;
+    Errhandler: crate::errhandler::Handler, ERRHANDLER_NULL, "error handler", ERR_ERRHANDLER;
+    Group: raw::Group, GROUP_NULL, "group", ERR_GROUP;
+    Info: crate::info::InfoObject, INFO_NULL, "info object", ERR_INFO;
+    Message: crate::probe::MessageObject, MESSAGE_NULL, "message", ERR_ARG;
+    Op: crate::op::OpObject, OP_NULL, "operation", ERR_OP;
+    Request: crate::request::RequestObject, REQUEST_NULL, "request", ERR_REQUEST;
+}
+
+impl Object for raw::Group {
+    fn predefined(handle: usize) -> Option<Self> {
+        (handle == abi::GROUP_EMPTY.0).then(|| Self::from_iter([]))
+    }
+}

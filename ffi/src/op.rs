@@ -1,0 +1,7 @@
+//! Reduction operations.
+
+use crate::prelude::*;
+
+pub struct OpObject;
+
+impl Object for OpObject {}

@@ -1,0 +1,58 @@
+//! `MPI_Status`. The calls that count its elements are with the datatypes.
+
+use crate::prelude::*;
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub struct Status {
+    pub source: c_int,
+    pub tag: c_int,
+    pub error: c_int,
+    pub cancelled: c_int,
+    /// The length of the message.
+    pub bytes: usize,
+    unused: u64,
+}
+
+impl Status {
+    /// What a null or inactive request gives.
+    pub const EMPTY: Self = Self {
+        source: abi::ANY_SOURCE,
+        tag: abi::ANY_TAG,
+        error: abi::SUCCESS,
+        cancelled: 0,
+        bytes: 0,
+        unused: 0,
+    };
+}
+
+impl Out<Status> {
+    /// The status itself, in a call where it may not be `MPI_STATUS_IGNORE`.
+    pub fn required<'call>(self) -> Result<&'call mut Status> {
+        self.optional().ok_or_else(|| failure!(ERR_ARG, "the status is null or MPI_STATUS_IGNORE"))
+    }
+}
+
+/// Exports the calls that read and write one field.
+macro_rules! accessors {
+    ($($field:ident: $get:ident, $set:ident;)*) => {$(
+        calls!(
+            fn $get(status: Out<Status>, value: Out<c_int>) {
+                status.required()?;
+                value.set(status.get()?.$field)
+            }
+
+            fn $set(status: Out<Status>, value: c_int) {
+                status.required()?.$field = value;
+                Ok(())
+            }
+        );
+    )*};
+}
+
+accessors! {
+    source: Status_get_source, Status_set_source;
+    tag: Status_get_tag, Status_set_tag;
+    error: Status_get_error, Status_set_error;
+    cancelled: Test_cancelled, Status_set_cancelled;
+}
