@@ -5,6 +5,8 @@ mod kernel;
 mod number;
 mod reduction;
 mod software;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;
