@@ -1,5 +1,7 @@
 //! The loops that combine two arrays, compiled once for each instruction set.
 
+use std::arch::asm;
+
 /// `kernel(left, right, out, bytes)` sets `out[i]` to `left[i] op right[i]` for each whole item in `bytes`.
 ///
 /// The operands are valid for `bytes` and have any alignment. `out` may equal either input, and otherwise
@@ -58,6 +60,10 @@ unsafe fn one_by_one<C: Combine<T>, T>(left: *const u8, right: *const u8, out: *
             let result = C::combine(left.add(index).read_unaligned(), right.add(index).read_unaligned());
             out.add(index).write_unaligned(result);
         }
+        // An empty statement keeps the compiler from vectorising across iterations, which it
+        // would do with slow gathers where `T` is a vector already, and to no gain elsewhere.
+        // SAFETY: it does nothing.
+        unsafe { asm!("", options(nomem, nostack, preserves_flags)) };
     }
 }
 

@@ -213,8 +213,8 @@ fn derived_types_of_one_primitive_are_reduced_around_their_gaps() {
 
 #[test]
 fn a_user_operation_gets_its_operands_in_order() {
-    // SAFETY: `reduce` passes `count` bytes on each side.
     let minus = Op::user(false, |left, right, count| {
+        // SAFETY: `reduce` passes `count` bytes on each side.
         (0..count).for_each(|at| unsafe { *right.add(at) = *left.add(at) - *right.add(at) })
     });
     let reduction = Reduction::new(&minus, &Datatype::BYTE).unwrap();
