@@ -1,0 +1,81 @@
+//! All to all.
+
+use super::pattern::{ahead, behind, doublings, transfer_all};
+use super::scratch::Scratch;
+use super::{Blocks, tuning};
+use crate::raw::Port;
+
+/// Sends block `i` of `data` to rank `i`, and puts what rank `i` sends in block `i` of `into`.
+/// Without `data`, the blocks of `into` are sent and replaced.
+#[inline]
+pub async fn alltoall(port: &impl Port, data: Option<Blocks>, into: Blocks) {
+    match (&data, &into) {
+        (_, &Blocks::Even { len, .. })
+            if port.size() > tuning::DIRECT_ALLTOALL_RANKS && len <= tuning::TINY_BLOCK =>
+        {
+            Box::pin(relayed(port, data.as_ref().unwrap_or(&into), &into, len)).await;
+        }
+        (Some(data), _) => direct(port, data, &into).await,
+        (None, _) => Box::pin(in_place(port, &into)).await,
+    }
+}
+
+/// A message for each rank. None waits for the one before it, so ranks that share a core need not
+/// take turns.
+#[inline]
+async fn direct(port: &impl Port, data: &Blocks, into: &Blocks) {
+    let (rank, size) = (port.rank(), port.size());
+    // A sparse exchange then costs nothing, not even a connection, for the pairs that it leaves out.
+    let transfer = |blocks: &Blocks, other| {
+        let block = blocks.block(other);
+        (matches!(blocks, Blocks::Even { .. }) || !block.is_empty()).then_some((other, block))
+    };
+    let sends = (1..size).map(|distance| transfer(data, ahead(rank, distance, size)));
+    let receives = (1..size).map(|distance| transfer(into, behind(rank, distance, size)));
+    transfer_all(port, sends, receives).await;
+    port.copy(&data.block(rank), &into.block(rank));
+}
+
+/// Swaps blocks with one rank at a time, a segment at a time.
+async fn in_place(port: &impl Port, blocks: &Blocks) {
+    let (rank, size) = (port.rank(), port.size());
+    let mut scratch = Scratch::new();
+    // In each step, the two ranks whose sum is the step meet.
+    for other in (0..size).map(|step| behind(step, rank, size)).filter(|&other| other != rank) {
+        let block = blocks.block(other);
+        for start in (0..block.len()).step_by(tuning::SEGMENT) {
+            let segment = block.slice(start..block.len().min(start + tuning::SEGMENT));
+            // SAFETY: the copy is last used by the exchange below.
+            let copy = unsafe { scratch.buffer(segment.len()) };
+            port.copy(&segment, &copy);
+            port.exchange(other, copy, other, segment).await;
+        }
+    }
+}
+
+/// Bruck's algorithm: in each of log P rounds, the blocks whose distance has that round's bit
+/// move on together.
+async fn relayed(port: &impl Port, data: &Blocks, into: &Blocks, len: usize) {
+    let (rank, size) = (port.rank(), port.size());
+    let mut scratch = Scratch::new();
+    // SAFETY: `scratch` outlives every step below.
+    let stage = unsafe { scratch.buffer(2 * size * len) };
+    let slots = |first: usize, count: usize| stage.slice(first * len..(first + count) * len);
+    // A slot for each distance, and then the slots of one message each way: at most half as many.
+    let (outgoing, incoming) = (size, size + size / 2);
+
+    for distance in 0..size {
+        port.copy(&data.block(ahead(rank, distance, size)), &slots(distance, 1));
+    }
+    for bit in doublings(size) {
+        let moving = || (bit..size).filter(|distance| distance & bit != 0).enumerate();
+        let count = moving().count();
+        moving().for_each(|(place, distance)| slots(outgoing + place, 1).copy_from(&slots(distance, 1)));
+        let (to, from) = (ahead(rank, bit, size), behind(rank, bit, size));
+        port.exchange(to, slots(outgoing, count), from, slots(incoming, count)).await;
+        moving().for_each(|(place, distance)| slots(distance, 1).copy_from(&slots(incoming + place, 1)));
+    }
+    for distance in 0..size {
+        port.copy(&slots(distance, 1), &into.block(behind(rank, distance, size)));
+    }
+}

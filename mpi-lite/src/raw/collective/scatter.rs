@@ -1,0 +1,50 @@
+//! Scatter.
+
+use std::iter;
+use std::ops::Range;
+
+use super::pattern::{Tree, ahead, transfer_all};
+use super::scratch::Scratch;
+use super::{Blocks, Rooted, tuning};
+use crate::raw::{Buffer, Port};
+
+/// Gives each rank its block of the root's.
+pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
+    let (rank, size) = (port.rank(), port.size());
+    let relayed = role.even_len().filter(|&len| size > tuning::FLAT_RANKS && len <= tuning::SHORT_BLOCK);
+    match (role, relayed) {
+        (Rooted::Root { all, own }, _) => {
+            if let (Blocks::Even { whole, .. }, Some(len)) = (&all, relayed) {
+                scatter_parts(port, root, |ranks| whole.slice(ranks.start * len..ranks.end * len)).await;
+            } else {
+                let others = (1..size).map(|distance| ahead(rank, distance, size));
+                transfer_all(port, others.map(|to| Some((to, all.block(to)))), iter::empty()).await;
+            }
+            if let Some(own) = own {
+                port.copy(&all.block(rank), &own);
+            }
+        }
+        (Rooted::Even(own), Some(len)) => {
+            let (mine, mut scratch) = (Tree::new(port, root).subtree(), Scratch::new());
+            // SAFETY: `scratch` outlives every step below.
+            let stage = unsafe { scratch.buffer(mine.len() * len) };
+            scatter_parts(port, root, |ranks| {
+                stage.slice((ranks.start - rank) * len..(ranks.end - rank) * len)
+            })
+            .await;
+            port.copy(&stage.slice(0..len), &own);
+        }
+        (Rooted::Even(own) | Rooted::Uneven(own), _) => port.receive(root, own).await,
+    }
+}
+
+/// Passes down the tree, to each rank, the `part` that belongs to the ranks of its subtree.
+pub(super) async fn scatter_parts(port: &impl Port, root: usize, part: impl Fn(Range<usize>) -> Buffer) {
+    let tree = Tree::new(port, root);
+    if let Some(parent) = tree.parent() {
+        port.receive(parent, part(tree.subtree())).await;
+    }
+    for child in tree.children().rev() {
+        port.send(child.start, part(child)).await;
+    }
+}

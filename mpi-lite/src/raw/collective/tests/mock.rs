@@ -1,0 +1,113 @@
+//! Ranks as futures on one thread. Every send waits for its receiver, so an algorithm that counts on
+//! buffering deadlocks here.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::future;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+use crate::raw::{Buffer, Port};
+
+/// What one rank did.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    /// Messages sent and received.
+    pub messages: usize,
+    /// Bytes sent.
+    pub sent: usize,
+    /// Bytes received.
+    pub received: usize,
+    /// The most transfers that were started and not yet waited for.
+    pub most_pending: usize,
+    pending: usize,
+}
+
+type Unmatched = VecDeque<(Buffer, Rc<Cell<bool>>)>;
+
+#[derive(Default)]
+struct Network {
+    /// Sends and receives, by sender and receiver.
+    channels: RefCell<HashMap<(usize, usize), [Unmatched; 2]>>,
+    runnable: RefCell<VecDeque<usize>>,
+}
+
+pub struct MockPort<'a> {
+    rank: usize,
+    size: usize,
+    network: &'a Network,
+    traffic: RefCell<Traffic>,
+}
+
+impl MockPort<'_> {
+    pub fn traffic(&self) -> Traffic {
+        *self.traffic.borrow()
+    }
+
+    fn start(&self, from: usize, to: usize, buffer: Buffer, receiving: bool) -> Rc<Cell<bool>> {
+        assert!(from != to && from.max(to) < self.size, "a message from {from} to {to}");
+        let traffic = &mut *self.traffic.borrow_mut();
+        traffic.messages += 1;
+        *(if receiving { &mut traffic.received } else { &mut traffic.sent }) += buffer.len();
+        traffic.pending += 1;
+        traffic.most_pending = traffic.most_pending.max(traffic.pending);
+
+        let (done, mut channels) = (Rc::new(Cell::new(false)), self.network.channels.borrow_mut());
+        let channel = channels.entry((from, to)).or_default();
+        channel[usize::from(receiving)].push_back((buffer, Rc::clone(&done)));
+        if channel.iter().all(|unmatched| !unmatched.is_empty()) {
+            let [(data, sent), (into, received)] = channel.each_mut().map(|queue| queue.pop_front().unwrap());
+            self.copy(&data, &into);
+            sent.set(true);
+            received.set(true);
+            self.network.runnable.borrow_mut().push_back(if receiving { from } else { to });
+        }
+        done
+    }
+}
+
+impl Port for MockPort<'_> {
+    type Pending = Rc<Cell<bool>>;
+
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn start_send(&self, to: usize, data: Buffer) -> Self::Pending {
+        self.start(self.rank, to, data, false)
+    }
+
+    fn start_receive(&self, from: usize, into: Buffer) -> Self::Pending {
+        self.start(from, self.rank, into, true)
+    }
+
+    async fn wait(&self, done: Self::Pending) {
+        future::poll_fn(|_| if done.get() { Poll::Ready(()) } else { Poll::Pending }).await;
+        self.traffic.borrow_mut().pending -= 1;
+    }
+
+    fn copy(&self, data: &Buffer, into: &Buffer) {
+        assert_eq!(data.len(), into.len());
+        into.copy_from(data);
+    }
+}
+
+/// Runs `program` on `size` ranks to its end.
+pub fn run(size: usize, program: impl AsyncFn(&MockPort)) -> Vec<Traffic> {
+    let network = Network { runnable: RefCell::new((0..size).collect()), ..Network::default() };
+    let port = |rank| MockPort { rank, size, network: &network, traffic: RefCell::default() };
+    let ports: Vec<_> = (0..size).map(port).collect();
+    let mut ranks: Vec<_> = ports.iter().map(|port| Some(Box::pin(program(port)))).collect();
+    let next = || network.runnable.borrow_mut().pop_front();
+    while let Some(rank) = next() {
+        ranks[rank].take_if(|task| task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready());
+    }
+    let stuck: Vec<_> = (0..size).filter(|&rank| ranks[rank].is_some()).collect();
+    assert!(stuck.is_empty(), "ranks {stuck:?} of {size} are deadlocked");
+    assert!(ports.iter().all(|port| port.traffic.borrow().pending == 0), "a transfer was not waited for");
+    ports.iter().map(MockPort::traffic).collect()
+}
