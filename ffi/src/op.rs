@@ -1,7 +1,104 @@
 //! Reduction operations.
 
+use std::ffi::c_void;
+
+use crate::datatype::{Lease, check_address};
 use crate::prelude::*;
 
-pub struct OpObject;
+type UserFunction<C> = unsafe extern "C" fn(*const c_void, *mut c_void, *mut C, *mut Datatype);
+
+#[derive(Clone, Copy)]
+enum Function {
+    Plain(UserFunction<c_int>),
+    Large(UserFunction<Count>),
+}
+
+/// An operation that the program made. The predefined ones need no object.
+pub struct OpObject {
+    function: Function,
+    commutes: bool,
+}
 
 impl Object for OpObject {}
+
+impl Op {
+    /// This operation on `datatype`. It stays usable after either handle is freed.
+    #[inline(always)]
+    pub fn reduction(self, datatype: Datatype) -> Result<raw::Reduction> {
+        let raw = datatype.committed()?;
+        let op = match raw::Operator::from_handle(self.0) {
+            Some(operator) => operator.into(),
+            None => self.peek()?.bind(Lease::new(datatype)?, raw.extent()),
+        };
+        Ok(raw::Reduction::new(&op, raw)?)
+    }
+}
+
+impl OpObject {
+    /// The function is told the datatype's handle, which the core does not know.
+    fn bind(&self, datatype: Lease, extent: isize) -> raw::Op {
+        let function = self.function;
+        raw::Op::user(self.commutes, move |left, right, count| {
+            let most = if let Function::Plain(_) = function { c_int::MAX as usize } else { usize::MAX };
+            for done in (0..count).step_by(most) {
+                let (len, skipped) = (most.min(count - done), extent.wrapping_mul(done as isize));
+                let (left, right) =
+                    (left.wrapping_offset(skipped).cast(), right.wrapping_offset(skipped).cast());
+                // SAFETY: the program gave this function for such operands, and both have `len` more items.
+                unsafe {
+                    match function {
+                        Function::Plain(call) => {
+                            call(left, right, &mut (len as c_int), &mut datatype.handle())
+                        }
+                        Function::Large(call) => {
+                            call(left, right, &mut (len as Count), &mut datatype.handle())
+                        }
+                    }
+                }
+            }
+        })
+    }
+}
+
+fn create(function: Option<Function>, commutes: c_int, op: Out<Op>) -> Result {
+    let function = function.ok_or_else(|| failure!(ERR_ARG, "the operation's function is null"))?;
+    op.checked()?.set(Op::register(OpObject { function, commutes: commutes != 0 }))
+}
+
+calls!(
+    fn Op_create(function: Option<UserFunction<c_int>>, commutes: c_int, op: Out<Op>) {
+        create(function.map(Function::Plain), commutes, op)
+    }
+
+    fn Op_create_c(function: Option<UserFunction<Count>>, commutes: c_int, op: Out<Op>) {
+        create(function.map(Function::Large), commutes, op)
+    }
+
+    fn Op_free(op: Out<Op>) {
+        let handle = op.get()?;
+        ensure!(
+            raw::Operator::from_handle(handle.0).is_none(),
+            ERR_OP,
+            "{handle} is predefined and cannot be freed"
+        );
+        handle.unregister()?;
+        op.set(abi::OP_NULL)
+    }
+
+    fn Op_commutative(op: Op, commutes: Out<c_int>) {
+        let predefined =
+            raw::Operator::from_handle(op.0).map(|operator| Ok(raw::Op::from(operator).commutes()));
+        commutes.set(predefined.unwrap_or_else(|| op.peek().map(|op| op.commutes))?.into())
+    }
+
+    fn Reduce_local<C>(left: Memory, right: Memory, count: C, datatype: Datatype, op: Op) {
+        let (count, reduction) = (length(count)?, op.reduction(datatype)?);
+        check_address(left, count, reduction.datatype())?;
+        check_address(right, count, reduction.datatype())?;
+        let is_empty = reduction.datatype().span(count)?.is_empty();
+        ensure!(left != right || is_empty, ERR_BUFFER, "both operands are at {:p}", left.address());
+        // SAFETY: the caller passed `count` items at each address.
+        unsafe { reduction.apply(left.address(), right.address(), count) };
+        Ok(())
+    }
+);

@@ -1,24 +1,34 @@
-//! What a datatype's handle stands for.
+//! What a datatype's handle stands for, and its life.
+
+mod construct;
+mod contents;
+mod pack;
+mod query;
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crate::attribute::{Attributes, Labelled, Name};
 use crate::prelude::*;
 
-/// Duplicating one calls `attributes.copy_to`; freeing one calls `attributes.delete_all`, then `unregister`.
 pub struct DatatypeObject {
     pub raw: raw::Datatype,
-    pub attributes: Attributes,
+    committed: AtomicBool,
+    /// The program, and each [`Lease`]. The last one frees the handle.
+    users: AtomicUsize,
+    attributes: Attributes,
     name: Name,
 }
 
 impl DatatypeObject {
-    pub fn new(raw: raw::Datatype) -> Self {
-        Self { raw, attributes: Attributes::default(), name: Name::default() }
+    fn new(raw: raw::Datatype, committed: bool) -> Self {
+        let (attributes, name) = Default::default();
+        Self { raw, committed: committed.into(), users: 1.into(), attributes, name }
     }
 }
 
 impl Object for DatatypeObject {
     fn predefined(handle: usize) -> Option<Self> {
-        raw::Primitive::from_handle(handle).map(raw::Datatype::predefined).map(Self::new)
+        raw::Primitive::from_handle(handle).map(|primitive| Self::new(primitive.into(), true))
     }
 }
 
@@ -28,13 +38,99 @@ impl Labelled for DatatypeObject {
     }
 }
 
+impl Datatype {
+    /// The datatype, to ask about or to build on.
+    #[inline(always)]
+    pub fn raw<'call>(self) -> Result<&'call raw::Datatype> {
+        Ok(&self.peek()?.raw)
+    }
+
+    /// The datatype, to move data with.
+    #[inline(always)]
+    pub fn committed<'call>(self) -> Result<&'call raw::Datatype> {
+        let object = self.peek()?;
+        ensure!(
+            object.committed.load(Ordering::Relaxed),
+            ERR_TYPE,
+            "{self} is a datatype that needs MPI_Type_commit"
+        );
+        Ok(&object.raw)
+    }
+
+    fn release(self) -> Result {
+        if self.peek()?.users.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.unregister()?;
+        }
+        Ok(())
+    }
+
+    fn free(self) -> Result {
+        let object = self.get()?.share();
+        ensure!(!self.is_predefined(), ERR_TYPE, "{self} is predefined and cannot be freed");
+        object.attributes.delete_all(self)?;
+        self.release()
+    }
+}
+
+/// Keeps a handle valid after the program has freed it, for a callback that is still to be given it.
+pub struct Lease(Datatype);
+
+impl Lease {
+    pub fn new(datatype: Datatype) -> Result<Self> {
+        datatype.peek()?.users.fetch_add(1, Ordering::Relaxed);
+        Ok(Self(datatype))
+    }
+
+    pub fn handle(&self) -> Datatype {
+        self.0
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // This fails only if the program freed the handle twice.
+        drop(self.0.release());
+    }
+}
+
 /// The general case of [`Memory::buffer`].
 #[inline(never)]
 pub fn buffer(memory: Memory, count: i64, datatype: Datatype) -> Result<raw::Buffer> {
-    let (count, raw) = (length(count)?, &datatype.peek()?.raw);
-    let first = (memory.address() as isize).wrapping_add(raw.true_lower_bound()) as usize;
-    let is_usable = first >= Memory::LOWEST_ADDRESS || raw.size_of(count)? == 0;
-    ensure!(is_usable, ERR_BUFFER, "the buffer for {count} elements is at {:p}", memory.address());
+    let (count, raw) = (length(count)?, datatype.committed()?);
+    check_address(memory, count, raw)?;
     // SAFETY: the caller lends this memory until the operation is complete.
     Ok(unsafe { raw.buffer(memory.address(), count) }?)
 }
+
+/// Refuses `MPI_IN_PLACE`, and a null pointer unless it is `MPI_BOTTOM` or there is no data.
+pub fn check_address(memory: Memory, count: usize, datatype: &raw::Datatype) -> Result {
+    let first = (memory.address() as isize).wrapping_add(datatype.true_lower_bound()) as usize;
+    let is_usable =
+        datatype.size_of(count)? == 0 || (first >= Memory::LOWEST_ADDRESS && !memory.is_in_place());
+    ensure!(is_usable, ERR_BUFFER, "the buffer for {count} elements is at {:p}", memory.address());
+    Ok(())
+}
+
+calls!(
+    /// A datatype is ready when it is made. Other MPIs need this call, so a program that omits it is told.
+    fn Type_commit(datatype: Out<Datatype>) {
+        datatype.get()?.peek()?.committed.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn Type_dup(datatype: Datatype, new: Out<Datatype>) {
+        let (original, new) = (datatype.get()?.share(), new.checked()?);
+        let raw = raw::Datatype::new(raw::Recipe::Dup { item: original.raw.clone() })?;
+        let duplicate =
+            Datatype::register(DatatypeObject::new(raw, original.committed.load(Ordering::Relaxed)));
+        let copied = original.attributes.copy_to(datatype, &duplicate.get()?.attributes);
+        // The copy callback's failure is the one to report.
+        copied.inspect_err(|_| drop(duplicate.free()))?;
+        new.set(duplicate)
+    }
+
+    fn Type_free(datatype: Out<Datatype>) {
+        datatype.get()?.free()?;
+        datatype.set(abi::DATATYPE_NULL)
+    }
+);
