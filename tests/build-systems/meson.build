@@ -1,0 +1,2 @@
+project('ring', 'c')
+executable('ring', 'ring.c', dependencies: dependency('mpi', language: 'c'))

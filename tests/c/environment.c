@@ -1,0 +1,136 @@
+/* Attributes, names, info objects, error codes, handles as integers, and the life cycle. */
+#include "harness.h"
+
+static char deletions[16];
+
+static int note_deletion(MPI_Comm comm, int key, void *value, void *state) {
+    int finalized, comm_size;
+    (void)key, (void)state;
+    MPI_Finalized(&finalized);
+    CHECK(!finalized && MPI_Comm_size(comm, &comm_size) == MPI_SUCCESS);
+    strcat(deletions, value);
+    return MPI_SUCCESS;
+}
+
+static int refuse_copy(MPI_Comm comm, int key, void *state, void *value, void *copy, int *copied) {
+    (void)comm, (void)key, (void)state, (void)value, (void)copy, (void)copied;
+    return MPI_ERR_OTHER;
+}
+
+static void attributes(void) {
+    MPI_Comm comm, copy;
+    int kept, dropped, refused, found, *number;
+    char *value;
+    MPI_Comm_create_keyval(MPI_COMM_DUP_FN, note_deletion, &kept, NULL);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, note_deletion, &dropped, NULL);
+    MPI_Comm_create_keyval(refuse_copy, MPI_COMM_NULL_DELETE_FN, &refused, NULL);
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_attr(comm, kept, "a");
+    MPI_Comm_set_attr(comm, kept, "b");
+    MPI_Comm_set_attr(comm, dropped, "c");
+    MPI_Comm_dup(comm, &copy);
+    MPI_Comm_get_attr(copy, dropped, &value, &found);
+    CHECK(!found);
+    MPI_Comm_get_attr(copy, kept, &value, &found);
+    CHECK(found && *value == 'b');
+    MPI_Comm_free(&copy);
+    MPI_Comm_set_attr(comm, refused, NULL);
+    FAILS(MPI_Comm_dup(comm, &copy), MPI_ERR_OTHER, "copy callback");
+    FAILS(MPI_Type_set_attr(MPI_INT, kept, NULL), MPI_ERR_KEYVAL, "datatype");
+    MPI_Comm_set_attr(MPI_COMM_SELF, kept, "y");
+    MPI_Comm_set_attr(MPI_COMM_SELF, dropped, "x");
+    MPI_Comm_free_keyval(&dropped);
+    MPI_Comm_free(&comm);
+    CHECK(!strcmp(deletions, "abbcb") && dropped == MPI_KEYVAL_INVALID);
+
+    MPI_Comm_get_attr(WORLD, MPI_TAG_UB, &number, &found);
+    CHECK(found && *number == 2147483647);
+    MPI_Comm_get_attr(WORLD, MPI_APPNUM, &number, &found);
+    CHECK(found && *number == 0);
+    FAILS(MPI_Comm_set_attr(WORLD, MPI_TAG_UB, NULL), MPI_ERR_KEYVAL, "501");
+}
+
+static void names(void) {
+    char name[MPI_MAX_OBJECT_NAME], long_name[300] = {0};
+    int len;
+    MPI_Comm_get_name(WORLD, name, &len);
+    CHECK(!strcmp(name, "MPI_COMM_WORLD") && len == 14);
+    MPI_Type_get_name(MPI_2INT, name, &len);
+    CHECK(!strcmp(name, "MPI_2INT"));
+    MPI_Comm_set_name(WORLD, memset(long_name, 'x', 299));
+    MPI_Comm_get_name(WORLD, name, &len);
+    CHECK(len == MPI_MAX_OBJECT_NAME - 1 && name[len] == 0);
+}
+
+static void info_before_init(void) {
+    MPI_Info info, copy;
+    char text[MPI_MAX_INFO_KEY];
+    int len = 4, found;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "gone", "1");
+    MPI_Info_set(info, "colour", "red");
+    MPI_Info_set(info, "colour", "yellow");
+    MPI_Info_delete(info, "gone");
+    MPI_Info_dup(info, &copy);
+    MPI_Info_free(&info);
+    MPI_Info_get_string(copy, "colour", &len, text, &found);
+    CHECK(found && len == 7 && !strcmp(text, "yel"));
+    MPI_Info_get_nthkey(copy, 0, text);
+    CHECK(!strcmp(text, "colour"));
+}
+
+static void error_codes(void) {
+    int class, code, found, *last;
+    MPI_Add_error_class(&class);
+    MPI_Add_error_code(class, &code);
+    MPI_Add_error_string(code, "the oven is cold");
+    CHECK(is_error(code, class, "the oven is cold"));
+    MPI_Comm_get_attr(WORLD, MPI_LASTUSEDCODE, &last, &found);
+    CHECK(found && *last >= class && class > MPI_ERR_LASTCODE);
+    FAILS(MPI_Remove_error_class(class), MPI_ERR_ARG, "still has codes");
+    CHECK(!MPI_Remove_error_string(code) && !MPI_Remove_error_code(code) && !MPI_Remove_error_class(class));
+    FAILS(MPI_Error_class(code, &class), MPI_ERR_ARG, "not an error code");
+}
+
+static void many_handles(void) {
+    static MPI_Info infos[5000];
+    for (int i = 0; i < LEN(infos); i++) MPI_Info_create(&infos[i]);
+    for (int i = 0; i < LEN(infos); i++) {
+        CHECK(MPI_Info_toint(infos[i]) >= 4096 && MPI_Info_fromint(MPI_Info_toint(infos[i])) == infos[i]);
+        CHECK(MPI_Info_free(&infos[i]) == MPI_SUCCESS);
+    }
+    CHECK(MPI_Comm_toint(WORLD) == 0x101 && MPI_Type_fromint(0x209) == MPI_INT);
+    CHECK(MPI_Win_fromint(MPI_Win_toint(MPI_WIN_NULL)) == MPI_WIN_NULL);
+}
+
+/* A profiler's wrapper sees the program's calls, and none that the library makes for itself. */
+static int sends;
+
+int MPI_Send(const void *data, int count, MPI_Datatype datatype, int to, int tag, MPI_Comm comm) {
+    sends++;
+    return PMPI_Send(data, count, datatype, to, tag, comm);
+}
+
+int main(void) {
+    int initialized, finalized, value = 5;
+    MPI_Initialized(&initialized);
+    CHECK(!initialized);
+    info_before_init();
+    start(MPI_THREAD_FUNNELED);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    attributes();
+    names();
+    error_codes();
+    many_handles();
+
+    MPI_Send(&rank, 1, MPI_INT, rank, 0, WORLD);
+    MPI_Recv(&value, 1, MPI_INT, rank, 0, WORLD, MPI_STATUS_IGNORE);
+    meet(1 - rank);
+    CHECK(sends == 1 && value == rank && MPI_Pcontrol(1, "more") == MPI_SUCCESS);
+
+    finish();
+    MPI_Initialized(&initialized);
+    MPI_Finalized(&finalized);
+    CHECK(initialized && finalized && !strcmp(deletions, "abbcbxy"));
+    return 0;
+}

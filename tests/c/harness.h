@@ -1,0 +1,79 @@
+/* What the point-to-point and environment tests share. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORLD MPI_COMM_WORLD
+#define LEN(array) ((int)(sizeof(array) / sizeof *(array)))
+
+static int rank, size;
+
+#define CHECK(condition)                                                                  \
+    do {                                                                                  \
+        if (!(condition)) {                                                               \
+            fprintf(stderr, "rank %d: %s:%d: %s\n", rank, __FILE__, __LINE__, #condition); \
+            exit(1);                                                                      \
+        }                                                                                 \
+    } while (0)
+
+/* The call fails with the class, and the error's string holds the text. */
+#define FAILS(call, class, text) CHECK(is_error(call, class, text))
+
+static inline int is_error(int code, int wanted, const char *text) {
+    char string[MPI_MAX_ERROR_STRING];
+    int class, len;
+    MPI_Error_class(code, &class);
+    MPI_Error_string(code, string, &len);
+    if (class == wanted && strstr(string, text)) return 1;
+    fprintf(stderr, "got %s\n", string);
+    return 0;
+}
+
+static inline void start(int level) {
+    int provided;
+    MPI_Init_thread(NULL, NULL, level, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    CHECK(provided == level);
+}
+
+static inline int finish(void) {
+    MPI_Finalize();
+    if (rank == 0) puts("ok");
+    return 0;
+}
+
+static inline MPI_Count bytes_in(const MPI_Status *status) {
+    MPI_Count count;
+    MPI_Get_count_c(status, MPI_BYTE, &count);
+    return count;
+}
+
+/* No shift of the stream, by however many chunks, looks like the stream. */
+static inline unsigned char pattern(size_t at, size_t seed) {
+    return (unsigned char)(((at + 1) * 0x9e3779b97f4a7c15u + seed * 0xc2b2ae3d27d4eb4fu) >> 56);
+}
+
+static inline void fill(unsigned char *data, size_t len, size_t seed) {
+    for (size_t at = 0; at < len; at++) data[at] = pattern(at, seed);
+}
+
+static inline int holds(const unsigned char *data, size_t len, size_t seed) {
+    for (size_t at = 0; at < len; at++)
+        if (data[at] != pattern(at, seed)) return 0;
+    return 1;
+}
+
+enum { GUARD = 0xa5, GUARD_LEN = 128 };
+
+static inline int untouched(const unsigned char *data, size_t len) {
+    for (size_t at = 0; at < len; at++)
+        if (data[at] != GUARD) return 0;
+    return 1;
+}
+
+/* An empty message each way: what a rank sent before it has then reached the other. */
+static inline void meet(int peer) {
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, peer, 32000, NULL, 0, MPI_BYTE, peer, 32000, WORLD, MPI_STATUS_IGNORE);
+}
