@@ -96,7 +96,7 @@ pub fn skipped_without(need: &str, met: bool) -> bool {
         let test = thread::current().name().unwrap_or_default().to_owned();
         assert!(env::var_os("CI").is_none(), "{test} needs {need}");
         // Not `eprintln!`, which the test harness would swallow.
-        writeln!(io::stderr(), "SKIPPED {test}: needs {need}").unwrap();
+        let _ = writeln!(io::stderr(), "SKIPPED {test}: needs {need}");
     }
     !met
 }
