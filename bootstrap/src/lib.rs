@@ -1,8 +1,24 @@
 //! How a process learns its rank and finds its peers: a key-value exchange through the launcher.
 
+mod interfaces;
+mod join;
+mod pmi;
+mod process;
 mod settings;
+mod threads;
+pub mod wire;
 
+pub use interfaces::InterfaceFilter;
+pub use join::{Launcher, join};
+pub use process::{exit_status, host_name};
 pub use settings::{Settings, TransportKind};
+pub use threads::{Aborted, in_process};
+
+/// The status with which a rank aborts because it lost a peer. The launcher looks for an earlier cause.
+pub const LOST_PEER_STATUS: i32 = 70;
+
+/// The most bytes in one published value, one description or one abort message.
+pub const MAX_VALUE: usize = 16 << 10;
 
 /// A failure to join the job or to talk to its launcher. The text names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +48,7 @@ pub trait Bootstrap: Send + Sync {
     /// Which of the job's programs this process runs, from 0.
     fn app_number(&self) -> u32;
 
-    /// Publishes up to 16 KiB under a short key of ASCII letters. Peers see it after the next barrier.
+    /// Publishes up to 16 KiB under a short key of ASCII letters, once. Peers see it after the next barrier.
     fn put(&self, key: &str, value: &[u8]) -> Result<()>;
 
     /// Returns once every rank has called it. `step` is named if that takes long.
@@ -54,4 +70,27 @@ pub trait Bootstrap: Send + Sync {
     ///
     /// A process exits. A rank that is a thread unwinds, and its peers get [`Notice::Ended`].
     fn abort(&self, status: i32, message: &str) -> !;
+}
+
+/// Refuses what some launcher could not store, so that all of them behave alike.
+fn check_entry(key: &str, value: &[u8]) -> Result<()> {
+    // PMI-1 keys end at 64 bytes, and the rank and a piece number are added.
+    const MAX_KEY: usize = 40;
+    if key.is_empty()
+        || key.len() > MAX_KEY
+        || !key.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'=')
+    {
+        return Err(Error(format!("{key:?} is not a key of 1 to {MAX_KEY} letters")));
+    }
+    if value.len() > MAX_VALUE {
+        return Err(Error(format!(
+            "cannot publish {} bytes as {key}: the limit is {MAX_VALUE}",
+            value.len()
+        )));
+    }
+    Ok(())
+}
+
+fn unpublished(rank: u32, key: &str) -> Error {
+    Error(format!("rank {rank} has not published {key}"))
 }

@@ -1,0 +1,89 @@
+//! What a rank does to its own process: messages, C's standard output, and leaving.
+
+use std::io::{self, Write};
+use std::ptr;
+use std::time::Duration;
+
+use rustix::fs::{FileType, fstat};
+
+use crate::Settings;
+
+/// A healthy start-up of thousands of ranks takes a few seconds.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+/// This host's name, for messages.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The exit status for an abort's code. Only 0 gives success, although the kernel keeps just 8 bits.
+pub fn exit_status(code: i32) -> u8 {
+    if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
+}
+
+/// Prints a line in one write, so that ranks do not splice theirs.
+pub(crate) fn say(message: &str) {
+    let _ = io::stderr().write_all(format!("mpi-lite: {}\n", message.trim_end()).as_bytes());
+}
+
+/// Shows the cause of an abort, where no launcher will.
+pub(crate) fn announce_abort(rank: u32, message: &str) {
+    flush_stdio();
+    if !message.is_empty() {
+        say(&format!("rank {rank} on {}: {message}", host_name()));
+    }
+}
+
+/// Makes `printf` show whole lines at once, although the launcher's pipe is no terminal.
+/// Otherwise a rank that hangs or is killed takes its last output with it.
+pub(crate) fn buffer_stdout_by_line() {
+    let kind = fstat(io::stdout()).map(|status| FileType::from_raw_mode(status.st_mode));
+    if matches!(kind, Ok(FileType::Fifo | FileType::Socket)) {
+        // SAFETY: `stdout` is the C library's own stream. Given no buffer, glibc and musl only change its mode.
+        unsafe {
+            libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
+            libc::fflush(stdout);
+        }
+    }
+}
+
+fn flush_stdio() {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(ptr::null_mut()) };
+}
+
+/// Exits without the program's exit handlers, which might call MPI and wait for ever.
+pub(crate) fn exit(code: i32) -> ! {
+    flush_stdio();
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(exit_status(code).into()) }
+}
+
+/// When and how a rank says that another launcher keeps it waiting.
+#[derive(Clone, Copy)]
+pub(crate) struct Stall {
+    pub rank: u32,
+    pub patience: Duration,
+    pub ways_round: &'static str,
+}
+
+impl Stall {
+    pub fn new(rank: u32, settings: &Settings, ways_round: &'static str) -> Self {
+        Self { rank, patience: settings.timeout.min(PATIENCE), ways_round }
+    }
+
+    /// In a barrier all ranks wait, so rank 0 speaks for them, and later rank 1 in case rank 0 is the late one.
+    pub fn in_barrier(self) -> Option<Self> {
+        (self.rank < 2).then(|| Self { patience: self.patience * (1 + self.rank), ..self })
+    }
+
+    pub fn report(self, step: &str) {
+        let Self { rank, patience, ways_round } = self;
+        let host = host_name();
+        say(&format!("rank {rank} on {host} is still in this step after {patience:?}: {step}. {ways_round}"));
+    }
+}
