@@ -139,12 +139,7 @@ pub trait Transport: Send {
     /// Sends `payload` as one frame, or nothing at all.
     #[inline]
     fn send(&mut self, peer: Peer, header: Header, payload: &[u8], departure: Departure) -> bool {
-        match self.reserve(peer, payload.len()) {
-            Some(room) if room.len() == payload.len() => room.copy_from_slice(payload),
-            _ => return false,
-        }
-        self.commit(peer, header, departure);
-        true
+        send_in_place(self, peer, header, payload, departure)
     }
 
     /// Ends a burst: gathered frames leave now. Nearly free when there are none.
@@ -186,6 +181,23 @@ pub trait Transport: Send {
 
     /// Called a few times a second during a long wait: looks for peers that died without a sign.
     fn check_peers(&mut self) {}
+}
+
+/// [`Transport::send`] by way of a reservation.
+#[inline(never)]
+pub(crate) fn send_in_place<T: Transport + ?Sized>(
+    transport: &mut T,
+    peer: Peer,
+    header: Header,
+    payload: &[u8],
+    departure: Departure,
+) -> bool {
+    match transport.reserve(peer, payload.len()) {
+        Some(room) if room.len() == payload.len() => room.copy_from_slice(payload),
+        _ => return false,
+    }
+    transport.commit(peer, header, departure);
+    true
 }
 
 /// The state of the path to one peer.

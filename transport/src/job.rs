@@ -9,7 +9,7 @@ use hmac::{Hmac, Mac};
 use mpi_lite_bootstrap::{Bootstrap, Settings};
 use sha2::Sha256;
 
-use crate::{Error, Peer, Result};
+use crate::{Error, Fence, Peer, Result};
 
 /// One rank's view of its job.
 #[derive(Clone)]
@@ -26,11 +26,14 @@ pub struct Job {
     pub settings: Settings,
     /// The threads that transports have started.
     pub services: Arc<Service>,
+    /// This process's way to fence.
+    pub fence: Fence,
 }
 
 impl Job {
     /// Shares a fresh secret through the launcher. Every rank calls it.
     pub fn join(bootstrap: &dyn Bootstrap, settings: Settings) -> Result<Self> {
+        let fence = Fence::register();
         if bootstrap.rank() == 0 {
             bootstrap.put("secret", &random::<32>()?)?;
         }
@@ -42,6 +45,7 @@ impl Job {
             secret: Secret(bootstrap.get(0, "secret")?),
             settings,
             services: Arc::default(),
+            fence,
         })
     }
 }

@@ -1,8 +1,18 @@
 //! Reliable, ordered frames between the processes of a job. Nothing here knows of tags or communicators.
 
+pub mod conformance;
+mod copy;
+mod fence;
 mod interface;
 mod job;
+mod links;
+pub mod shm;
+mod waiting;
 
+pub use copy::copy_bytes;
+pub use fence::Fence;
 pub use interface::*;
 pub use job::{Job, Secret, Service};
+pub use links::{Links, Loopback};
 pub use mpi_lite_bootstrap as bootstrap;
+pub use waiting::{Backoff, Pause};

@@ -1,0 +1,153 @@
+//! The transports between hosts, and the choice of one for each peer.
+
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use mpi_lite_bootstrap::Bootstrap;
+use rustix::event::epoll;
+
+use crate::{Connection, Error, Job, Network, Peer, Result, Sleep};
+
+/// The launcher's key for a rank's [`Card`].
+const CARD: &str = "card";
+
+/// What a rank publishes: its host's name, then a name and an address for each of its transports.
+#[derive(Debug, PartialEq)]
+struct Card(Vec<Vec<u8>>);
+
+impl Card {
+    /// Each field follows its length in two bytes, which is also the limit on its size.
+    fn encode(&self) -> Vec<u8> {
+        self.0.iter().flat_map(|field| [&(field.len() as u16).to_le_bytes()[..], field].concat()).collect()
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let mut fields = Vec::new();
+        while let Some((len, rest)) = bytes.split_first_chunk() {
+            let (field, rest) = rest.split_at_checked(u16::from_le_bytes(*len).into())?;
+            fields.push(field.to_vec());
+            bytes = rest;
+        }
+        (bytes.is_empty() && fields.len() % 2 == 1).then_some(Self(fields))
+    }
+
+    fn address(&self, transport: &str) -> Option<&[u8]> {
+        self.0[1..].chunks(2).find(|entry| entry[0] == transport.as_bytes()).map(|entry| &entry[1][..])
+    }
+}
+
+/// How far the choice for one peer has come.
+enum Route {
+    Unknown,
+    /// The refusals so far, one for each transport in order.
+    Trying(Box<(Card, Vec<String>)>),
+    Chosen(usize),
+}
+
+/// The open network transports, best first.
+pub struct Networks {
+    pub open: Vec<Box<dyn Network>>,
+    routes: Vec<Route>,
+    /// Made when a sleep first has to cover several descriptors.
+    sleep_set: Option<OwnedFd>,
+    bootstrap: Arc<dyn Bootstrap>,
+    job: Job,
+}
+
+impl Networks {
+    pub fn none(job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Self {
+        Self { open: Vec::new(), routes: Vec::new(), sleep_set: None, bootstrap, job: job.clone() }
+    }
+
+    /// Tells the job how to reach `open`. Either every rank calls it, or none.
+    pub fn publish(&mut self, open: Vec<Box<dyn Network>>) -> Result<()> {
+        let entries = open.iter().flat_map(|network| [network.name(self.job.me).into(), network.address()]);
+        let card = Card([self.job.host.clone().into_bytes()].into_iter().chain(entries).collect());
+        self.bootstrap.put(CARD, &card.encode())?;
+        self.bootstrap.barrier("waiting for every rank to open its network endpoints")?;
+        self.routes = (0..self.job.size).map(|_| Route::Unknown).collect();
+        self.open = open;
+        Ok(())
+    }
+
+    /// The index of the transport that serves `peer`, if that is settled.
+    #[inline]
+    pub fn chosen(&self, peer: Peer) -> Option<usize> {
+        match self.routes.get(peer.index()) {
+            Some(&Route::Chosen(index)) => Some(index),
+            _ => None,
+        }
+    }
+
+    /// Takes the choice for `peer` as far as it goes without waiting.
+    #[cold]
+    pub fn choose(&mut self, peer: Peer) -> Result<Option<usize>> {
+        let Job { me, host, .. } = &self.job;
+        let route =
+            self.routes.get_mut(peer.index()).ok_or_else(|| Error(format!("{me} has no path to {peer}")))?;
+        if let Route::Unknown = route {
+            let card = Card::decode(&self.bootstrap.get(peer.0, CARD)?);
+            let card = card.ok_or_else(|| Error(format!("the launcher garbled the address of {peer}")))?;
+            *route = Route::Trying(Box::new((card, Vec::new())));
+        }
+        let Route::Trying(attempt) = route else { return Ok(self.chosen(peer)) };
+        let (card, refusals) = &mut **attempt;
+        let their_host = String::from_utf8_lossy(&card.0[0]).into_owned();
+        while let Some(network) = self.open.get_mut(refusals.len()) {
+            let name = network.name(peer);
+            let absent = || Connection::Refused(format!("{peer} does not have it"));
+            match card.address(name).map_or_else(absent, |address| network.connect(peer, address)) {
+                Connection::Pending => return Ok(None),
+                Connection::Refused(reason) => refusals.push(format!("; {name}: {reason}")),
+                Connection::Ready(why) => {
+                    log::info!("{me} reaches {peer} on {their_host} by {name}: {why}{}", refusals.concat());
+                    *route = Route::Chosen(refusals.len());
+                    return Ok(self.chosen(peer));
+                }
+            }
+        }
+        Err(Error(format!(
+            "{me} on {host} cannot reach {peer} on {their_host}: shm: they share no memory{}. \
+             Let MPI_LITE_TRANSPORT include tcp on both, or unset it.",
+            refusals.concat()
+        )))
+    }
+
+    /// One sleep that ends when `local`, or that of any network, would.
+    pub fn begin_sleep(&mut self, local: Sleep) -> Sleep {
+        let mut sleep = local;
+        for index in 0..self.open.len() {
+            sleep = match (sleep, self.open[index].begin_sleep()) {
+                (Sleep::No, _) | (_, Sleep::No) => Sleep::No,
+                (Sleep::Forever, other) | (other, Sleep::Forever) => other,
+                (Sleep::For(one), Sleep::For(other)) => Sleep::For(one.min(other)),
+                (Sleep::For(limit), _) | (_, Sleep::For(limit)) => Sleep::For(limit),
+                (Sleep::UntilReadable(one), Sleep::UntilReadable(other)) => {
+                    self.either([one, other]).map_or(Sleep::No, Sleep::UntilReadable)
+                }
+            };
+        }
+        sleep
+    }
+
+    fn either(&mut self, descriptors: [i32; 2]) -> rustix::io::Result<i32> {
+        let set = match &mut self.sleep_set {
+            Some(set) => set,
+            empty => empty.insert(epoll::create(epoll::CreateFlags::CLOEXEC)?),
+        };
+        for descriptor in descriptors.into_iter().filter(|&descriptor| descriptor != set.as_raw_fd()) {
+            // SAFETY: the descriptor of a sleep lives as long as its transport.
+            let source = unsafe { BorrowedFd::borrow_raw(descriptor) };
+            match epoll::add(&*set, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN) {
+                Ok(()) | Err(rustix::io::Errno::EXIST) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(set.as_raw_fd())
+    }
+
+    pub fn close(&mut self) {
+        self.routes.clear();
+        self.open.clear();
+    }
+}

@@ -1,0 +1,54 @@
+//! Waking a sleeping rank, and noticing a dead one, through one socket per rank.
+
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+
+use crate::job::random;
+
+/// An address outside the file system, which vanishes with its socket.
+pub fn address(name: u64) -> SocketAddr {
+    SocketAddr::from_abstract_name(format!("mpi-lite-{name:016x}")).expect("the name is short")
+}
+
+/// A socket on which this rank sleeps. A datagram means only "look again", whoever sent it.
+pub struct Alarm {
+    socket: UnixDatagram,
+    /// Never zero.
+    pub name: u64,
+}
+
+impl Alarm {
+    pub fn new() -> io::Result<Self> {
+        let name = u64::from_ne_bytes(random().map_err(io::Error::other)?) | 1;
+        let socket = UnixDatagram::bind_addr(&address(name))?;
+        socket.set_nonblocking(true)?;
+        Ok(Self { socket, name })
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.socket.as_raw_fd()
+    }
+
+    pub fn clear(&self) {
+        // Bounded, so that a stranger's flood cannot hold the rank here.
+        (0..64).all(|_| self.socket.recv(&mut [0]).is_ok());
+    }
+
+    /// Wakes the rank whose alarm has this name. If that fails, its sleep ends by its time limit.
+    pub fn wake(&self, name: u64) {
+        let send = |socket: &UnixDatagram| socket.send_to_addr(&[0], &address(name));
+        // Unread datagrams count against their sender, which hundreds of slow sleepers can fill.
+        if send(&self.socket).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            let _ = UnixDatagram::unbound()
+                .and_then(|fresh| fresh.set_nonblocking(true).and_then(|()| send(&fresh)));
+        }
+    }
+
+    /// Whether the process that owned the alarm is certainly gone.
+    pub fn is_gone(name: u64) -> bool {
+        let attempt = UnixDatagram::unbound().and_then(|socket| socket.connect_addr(&address(name)));
+        attempt.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+    }
+}

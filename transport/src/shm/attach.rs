@@ -1,0 +1,118 @@
+//! Finding the ranks that can share memory: those that get the same `memfd`.
+//!
+//! All ranks try to bind one socket name that is derived from the job's secret. On each host one
+//! succeeds, and passes its `memfd` to every process that proves that it knows the secret.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, SocketAddrAny, SocketAddrUnix,
+};
+
+use super::alarm::address;
+use crate::{Job, Secret};
+
+const PROOF: &[u8] = b"mpi-lite shm 1 attach";
+
+/// The host's memory. The rank that made it serves it to the others until this is dropped.
+pub struct Attachment {
+    pub memory: Arc<OwnedFd>,
+    server: Option<(Arc<UnixDatagram>, JoinHandle<()>)>,
+}
+
+impl Attachment {
+    pub fn new(job: &Job) -> io::Result<Self> {
+        // Made first, so that a rank which cannot make one never becomes the server.
+        let memory =
+            Arc::new(rustix::fs::memfd_create("mpi-lite", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        rustix::fs::fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::SEAL)?;
+        let name = job.secret.sign(b"mpi-lite shm 1 name");
+        let meeting = address(u64::from_ne_bytes(*name.first_chunk().expect("a proof has 32 bytes")));
+        match UnixDatagram::bind_addr(&meeting) {
+            Ok(socket) => {
+                let socket = Arc::new(socket);
+                let (served, shared, secret) = (Arc::clone(&socket), Arc::clone(&memory), job.secret.clone());
+                let thread = job.services.spawn("mpi-lite-shm", move || serve(&served, &shared, &secret))?;
+                Ok(Self { memory, server: Some((socket, thread)) })
+            }
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                let socket = UnixDatagram::unbound()?;
+                rustix::net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
+                // Connected, it hears from the server alone.
+                socket.connect_addr(&meeting)?;
+                socket.set_read_timeout(Some(job.settings.timeout))?;
+                retry_on_intr(|| rustix::net::send(&socket, &job.secret.sign(PROOF), SendFlags::NOSIGNAL))?;
+                Ok(Self { memory: Arc::new(receive_descriptor(&socket)?), server: None })
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        if let Some((socket, thread)) = self.server.take()
+            && socket.shutdown(Shutdown::Read).is_ok()
+        {
+            let _ = thread.join();
+        }
+    }
+}
+
+/// Datagrams leave a stranger no connection to hold open.
+fn serve(socket: &UnixDatagram, memory: &OwnedFd, secret: &Secret) {
+    let mut proof = [0; 33];
+    while let Ok((len, _, sender)) =
+        retry_on_intr(|| rustix::net::recvfrom(socket, &mut proof, RecvFlags::empty()))
+    {
+        match sender {
+            Some(sender) if secret.verify(PROOF, &proof[..len]) => {
+                // Descriptors in flight count against the file limit, until their receivers run.
+                while send_descriptor(socket, &sender, memory) == Err(Errno::TOOMANYREFS) {
+                    thread::sleep(Duration::from_millis(1));
+                }
+            }
+            None if len == 0 && is_shut_down(socket) => return,
+            _ => {}
+        }
+    }
+}
+
+/// Tells a shutdown from a stranger's empty datagram.
+fn is_shut_down(socket: &UnixDatagram) -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(1)
+}
+
+fn send_descriptor(socket: &UnixDatagram, to: &SocketAddrAny, memory: &OwnedFd) -> Result<usize, Errno> {
+    let (descriptors, mut space) =
+        ([memory.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    retry_on_intr(|| {
+        rustix::net::sendmsg_addr(socket, to, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)
+    })
+}
+
+fn receive_descriptor(socket: &UnixDatagram) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    retry_on_intr(|| {
+        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    descriptor.ok_or_else(|| io::Error::other("no descriptor arrived; is `ulimit -n` used up?"))
+}

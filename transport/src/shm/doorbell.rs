@@ -1,0 +1,67 @@
+//! How a rank learns of frames on rings that it does not poll, and how it is woken.
+//!
+//! A sender publishes, fences lightly, and rings if the ring is not polled. A receiver that stops
+//! polling a ring says so, fences heavily, and looks once more. So one of them sees the other.
+
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
+
+/// One rank's doorbell: a bit for each rank of the host, and whether the owner sleeps.
+#[derive(Clone, Copy)]
+pub struct Doorbell {
+    asleep: NonNull<AtomicBool>,
+    rung: NonNull<[AtomicU64]>,
+}
+
+// SAFETY: the pointers are to atomics in shared memory.
+unsafe impl Send for Doorbell {}
+
+impl Doorbell {
+    /// # Safety
+    /// Both start zeroed, and outlive the doorbell.
+    pub unsafe fn new(asleep: NonNull<AtomicBool>, rung: NonNull<[AtomicU64]>) -> Self {
+        Self { asleep, rung }
+    }
+
+    #[inline]
+    fn parts(&self) -> (&AtomicBool, &[AtomicU64]) {
+        // SAFETY: valid by `new`.
+        unsafe { (self.asleep.as_ref(), self.rung.as_ref()) }
+    }
+
+    /// Asks the owner to poll the ring from the host's rank number `visitor`.
+    pub fn ring(&self, visitor: usize) {
+        // Pairs with the acquire in `answer`, which then sees the visitor's frame.
+        self.parts().1[visitor / 64].fetch_or(1 << (visitor % 64), Ordering::Release);
+    }
+
+    /// Whether the owner sleeps. If so, the caller alone must wake it.
+    pub fn claim_sleeper(&self) -> bool {
+        let asleep = self.parts().0;
+        // Pairs with the fence in `set_asleep`: either the owner sees our work, or we see it sleep.
+        fence(Ordering::SeqCst);
+        asleep.load(Ordering::Relaxed) && asleep.swap(false, Ordering::Relaxed)
+    }
+
+    /// The owner says so before its last look for work.
+    pub fn set_asleep(&self, asleep: bool) {
+        self.parts().0.store(asleep, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+    }
+
+    #[inline]
+    pub fn has_rung(&self) -> bool {
+        self.parts().1.iter().any(|word| word.load(Ordering::Relaxed) != 0)
+    }
+
+    /// Names, once, each visitor that has rung.
+    pub fn answer(&self, mut admit: impl FnMut(usize)) {
+        for (index, word) in self.parts().1.iter().enumerate() {
+            let mut bits = word.swap(0, Ordering::Acquire);
+            while bits != 0 {
+                admit(index * 64 + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+            }
+        }
+    }
+}

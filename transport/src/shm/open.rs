@@ -1,0 +1,103 @@
+//! Setting up shared memory.
+
+use std::collections::VecDeque;
+use std::io;
+
+use mpi_lite_bootstrap::{Bootstrap, TransportKind};
+
+use super::alarm::Alarm;
+use super::attach::Attachment;
+use super::pool::{Chunks, Pool};
+use super::ring::{Consumer, Producer};
+use super::segment::{Member, Segment};
+use super::{Pair, Shm};
+use crate::{Error, Fence, Job, Peer, Result};
+
+/// The ranks that found each other on this host, before any memory is mapped.
+pub struct Host {
+    attachment: Attachment,
+    alarm: Alarm,
+    roster: Vec<(Peer, Member)>,
+}
+
+impl Host {
+    /// Every rank calls it, whether or not it will use shared memory. `None` if this rank could
+    /// not attach, and so counts as a host of its own.
+    pub fn meet(job: &Job, bootstrap: &dyn Bootstrap) -> Result<Option<Self>> {
+        let enrolled = Attachment::new(job).and_then(|attachment| {
+            let alarm = Alarm::new()?;
+            let member = Member { alarm: alarm.name, asymmetric_fence: job.fence.is_asymmetric().into() };
+            member.enrol(&attachment.memory, job.me)?;
+            Ok((attachment, alarm))
+        });
+        if let Err(error) = &enrolled {
+            if job.settings.names(TransportKind::Shm) {
+                return Err(failure(job, error));
+            }
+            log::info!("{}", failure(job, error));
+        }
+        bootstrap.barrier("waiting for the ranks of each host to share memory")?;
+        let Ok((attachment, alarm)) = enrolled else { return Ok(None) };
+        let roster = Member::roster(&attachment.memory, job.size).map_err(|error| failure(job, &error))?;
+        Ok(Some(Self { attachment, alarm, roster }))
+    }
+
+    /// The ranks here, this one included, in order.
+    pub fn ranks(&self) -> Vec<Peer> {
+        self.roster.iter().map(|(peer, _)| *peer).collect()
+    }
+}
+
+fn failure(job: &Job, cause: &io::Error) -> Error {
+    Error(format!("{} on {} cannot set up shared memory: {cause}", job.me, job.host))
+}
+
+impl Shm {
+    /// Maps the host's memory. It touches no page, and waits for no one.
+    pub fn open(job: &Job, host: Host) -> Result<Self> {
+        let segment =
+            Segment::map(&host.attachment.memory, job.size, host.roster.len()).map_err(|error| {
+                Error(format!("{}. Lift the limit, or set MPI_LITE_TRANSPORT=tcp.", failure(job, &error)))
+            })?;
+        let members = host.ranks();
+        let place = members.binary_search(&job.me).expect("this rank has enrolled");
+        let mut pairs: Vec<_> = (0..job.size).map(|_| None).collect();
+        for (theirs, &(peer, member)) in host.roster.iter().enumerate().filter(|&(theirs, _)| theirs != place)
+        {
+            // SAFETY: the transport owns the segment, and each rank takes only its own ends of the rings.
+            let (to, from, doorbell) = unsafe {
+                (segment.ring(place, theirs), segment.ring(theirs, place), segment.doorbell(theirs))
+            };
+            pairs[peer.index()] = Some(Box::new(Pair {
+                to: Producer::new(to),
+                from: Consumer::new(from),
+                chunks: Chunks(segment.pool(theirs)),
+                doorbell,
+                alarm: member.alarm,
+                borrowed: VecDeque::new(),
+                refused_at: None,
+                consumed_at_sweep: 0,
+            }));
+        }
+        let all_asymmetric = host.roster.iter().all(|(_, member)| member.asymmetric_fence != 0);
+        Ok(Self {
+            pairs,
+            fence: if all_asymmetric { job.fence } else { Fence::SYMMETRIC },
+            shown: None,
+            reserved: None,
+            pool: Pool::new(Chunks(segment.pool(place))),
+            // SAFETY: the transport owns the segment.
+            doorbell: unsafe { segment.doorbell(place) },
+            polled: Vec::new(),
+            turn: 0,
+            scans: 0,
+            refused: Vec::new(),
+            members,
+            place,
+            alarm: host.alarm,
+            host: job.host.clone(),
+            failure: None,
+            _segment: segment,
+        })
+    }
+}

@@ -1,0 +1,251 @@
+//! The queue from one rank to another: one producer, one consumer, no read-modify-write.
+//!
+//! A frame is one cache line, a [`Slot`], that holds its header, its stamp and a short payload. A
+//! longer payload lies in the ring's spill area or in a chunk of the sender's pool.
+
+use std::cell::UnsafeCell;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use crate::{GRAIN, Header};
+
+/// The payload that fits in a slot beside the header and the stamp.
+pub const INLINE: usize = 40;
+
+#[repr(C, align(64))]
+pub struct Slot {
+    /// Written last: the frame's number, its length and its [`Place`].
+    stamp: AtomicU64,
+    header: UnsafeCell<Header>,
+    inline: UnsafeCell<[u8; INLINE]>,
+}
+
+/// A value on cache lines of its own. Two lines, since processors fetch them in pairs.
+#[repr(C, align(128))]
+pub struct Apart<T>(pub T);
+
+/// Seldom written, so that both ends can read it at every frame for free.
+#[repr(C)]
+pub struct Flags {
+    /// The consumer polls this ring, so the producer need not ring its doorbell.
+    pub polled: AtomicBool,
+    /// The producer sleeps until there is room.
+    pub room_wanted: AtomicBool,
+}
+
+/// All zeros is an empty ring.
+#[repr(C)]
+pub struct Control {
+    flags: Apart<Flags>,
+    /// The consumer's [`Position`]. The producer reads it only when it runs out of known room.
+    consumed: Apart<AtomicU64>,
+}
+
+/// Where a payload lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place(u8);
+
+impl Place {
+    pub const INLINE: Self = Self(0);
+    pub const SPILL: Self = Self(1);
+
+    pub fn chunk(index: usize) -> Self {
+        Self(u8::try_from(index + 2).expect("a pool has fewer than 254 chunks"))
+    }
+
+    #[inline]
+    pub fn chunk_index(self) -> Option<usize> {
+        usize::from(self.0).checked_sub(2)
+    }
+}
+
+/// How many frames and spill bytes have passed. Both wrap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    pub frames: u32,
+    spilled: u32,
+}
+
+/// The shared memory of one ring.
+#[derive(Clone, Copy)]
+pub struct Ring {
+    control: NonNull<Control>,
+    slots: NonNull<Slot>,
+    spill: NonNull<u8>,
+    slot_count: u32,
+    spill_len: u32,
+}
+
+// SAFETY: the pointers are into shared memory, which belongs to no thread.
+unsafe impl Send for Ring {}
+
+impl Ring {
+    /// # Safety
+    /// The three parts start zeroed, outlive the ring's ends, and serve one [`Producer`] and one
+    /// [`Consumer`] alone. Both lengths are powers of two, and `spill` holds at least four grains.
+    pub unsafe fn new(control: NonNull<Control>, slots: NonNull<[Slot]>, spill: NonNull<[u8]>) -> Self {
+        let (slot_count, spill_len) = (slots.len() as u32, spill.len() as u32);
+        Self { control, slots: slots.cast(), spill: spill.cast(), slot_count, spill_len }
+    }
+
+    #[inline]
+    fn control(&self) -> &Control {
+        // SAFETY: valid by `new`, and made of atomics.
+        unsafe { self.control.as_ref() }
+    }
+
+    #[inline]
+    pub fn flags(&self) -> &Flags {
+        &self.control().flags.0
+    }
+
+    #[inline]
+    fn slot(&self, frame: u32) -> &Slot {
+        // SAFETY: the mask keeps the index within the slots, whose fields are all shared-mutable.
+        unsafe { self.slots.add((frame & (self.slot_count - 1)) as usize).as_ref() }
+    }
+
+    /// Where `len` spill bytes go once `spilled` have passed, and the count after them.
+    /// A payload never wraps: both ends skip the same tail.
+    #[inline]
+    fn spill_after(&self, spilled: u32, len: usize) -> (*mut u8, u32) {
+        let (offset, len) = (spilled & (self.spill_len - 1), len.next_multiple_of(GRAIN) as u32);
+        let (offset, skipped) =
+            if offset + len > self.spill_len { (0, self.spill_len - offset) } else { (offset, 0) };
+        (self.spill.as_ptr().wrapping_add(offset as usize), spilled.wrapping_add(skipped + len))
+    }
+}
+
+/// The sending end.
+pub struct Producer {
+    pub ring: Ring,
+    sent: Position,
+    /// The consumer's position when last looked at.
+    known: Position,
+}
+
+impl Producer {
+    pub fn new(ring: Ring) -> Self {
+        Self { ring, sent: Position::default(), known: Position::default() }
+    }
+
+    /// Looks up how far the consumer has come.
+    #[inline]
+    pub fn refresh(&mut self) -> Position {
+        // Pairs with the release in `Consumer::advance`: it has finished reading what is reused here.
+        let word = self.ring.control().consumed.0.load(Ordering::Acquire);
+        self.known = Position { frames: word as u32, spilled: (word >> 32) as u32 };
+        self.known
+    }
+
+    pub fn known(&self) -> Position {
+        self.known
+    }
+
+    /// The number that the next frame gets.
+    pub fn next_frame(&self) -> u32 {
+        self.sent.frames
+    }
+
+    /// Whether frame number `frame` has been consumed.
+    #[inline]
+    pub fn is_consumed(&mut self, frame: u32) -> bool {
+        let sent = self.sent.frames;
+        let passed = |at: Position| frame.wrapping_sub(at.frames) >= sent.wrapping_sub(at.frames);
+        passed(self.known) || passed(self.refresh())
+    }
+
+    /// The next slot's inline payload, if that slot is free.
+    #[inline]
+    pub fn free_slot(&mut self) -> Option<*mut u8> {
+        let full = self.sent.frames.wrapping_sub(self.ring.slot_count);
+        (self.known.frames != full || self.refresh().frames != full)
+            .then(|| self.ring.slot(self.sent.frames).inline.get().cast())
+    }
+
+    /// The longest payload for the spill area: a quarter, so that both ends can work at once.
+    #[inline]
+    pub fn spill_limit(&self) -> usize {
+        self.ring.spill_len as usize / 4
+    }
+
+    /// Room for `len` bytes in the spill area.
+    #[inline]
+    pub fn free_spill(&mut self, len: usize) -> Option<*mut u8> {
+        let ((room, end), capacity) = (self.ring.spill_after(self.sent.spilled, len), self.ring.spill_len);
+        let fits = |at: Position| end.wrapping_sub(at.spilled) <= capacity;
+        (fits(self.known) || fits(self.refresh())).then_some(room)
+    }
+
+    /// Hands the next frame to the consumer.
+    ///
+    /// # Safety
+    /// [`free_slot`](Self::free_slot) has succeeded since the last frame, and `len` bytes of free
+    /// room at `place` have been filled.
+    #[inline]
+    pub unsafe fn publish(&mut self, header: Header, place: Place, len: usize) {
+        let number = self.sent.frames.wrapping_add(1);
+        let slot = self.ring.slot(self.sent.frames);
+        // SAFETY: the slot is free, so the consumer reads only its stamp.
+        unsafe { slot.header.get().write(header) };
+        // Pairs with the acquire in `Consumer::peek`: header and payload are there before the stamp.
+        slot.stamp
+            .store(u64::from(number) | u64::from(place.0) << 32 | (len as u64) << 40, Ordering::Release);
+        self.sent.frames = number;
+        if place == Place::SPILL {
+            self.sent.spilled = self.ring.spill_after(self.sent.spilled, len).1;
+        }
+    }
+}
+
+/// A frame that has arrived. It is valid until [`Consumer::advance`].
+pub struct Arrived {
+    pub header: Header,
+    pub place: Place,
+    /// Meaningless for a chunk, which the ring does not know.
+    pub payload: *const u8,
+    pub len: usize,
+}
+
+/// The receiving end.
+pub struct Consumer {
+    pub ring: Ring,
+    consumed: Position,
+    /// The spill count after the frame last peeked at.
+    spilled_next: u32,
+}
+
+impl Consumer {
+    pub fn new(ring: Ring) -> Self {
+        Self { ring, consumed: Position::default(), spilled_next: 0 }
+    }
+
+    pub fn consumed(&self) -> u32 {
+        self.consumed.frames
+    }
+
+    /// The oldest frame, if there is one.
+    #[inline]
+    pub fn peek(&mut self) -> Option<Arrived> {
+        let slot = self.ring.slot(self.consumed.frames);
+        let stamp = slot.stamp.load(Ordering::Acquire);
+        if stamp as u32 != self.consumed.frames.wrapping_add(1) {
+            return None;
+        }
+        let (place, len) = (Place((stamp >> 32) as u8), (stamp >> 40) as usize);
+        // SAFETY: the stamp says that the producer has finished with the slot.
+        let (header, mut payload) = (unsafe { slot.header.get().read() }, slot.inline.get().cast());
+        if place == Place::SPILL {
+            (payload, self.spilled_next) = self.ring.spill_after(self.consumed.spilled, len);
+        }
+        Some(Arrived { header, place, payload, len })
+    }
+
+    /// Gives the frame last peeked at back to the producer.
+    #[inline]
+    pub fn advance(&mut self) {
+        self.consumed = Position { frames: self.consumed.frames.wrapping_add(1), spilled: self.spilled_next };
+        let word = u64::from(self.consumed.frames) | u64::from(self.consumed.spilled) << 32;
+        self.ring.control().consumed.0.store(word, Ordering::Release);
+    }
+}

@@ -1,0 +1,114 @@
+//! Waiting for a transport: spin briefly, then yield, then sleep.
+
+use std::mem;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::Sleep;
+
+/// Fruitless polls between two yields, where no other task wants the core: a few microseconds.
+const SPINS: u32 = 512;
+/// Waking costs tens of microseconds, so after this long it adds only a few per cent.
+const AWAKE: Duration = Duration::from_millis(1);
+/// How many yields tell whether the core is shared.
+const YIELDS_PER_SAMPLE: u32 = 8;
+
+/// Decides how a rank spends the time between fruitless polls. It learns whether its core is
+/// shared: then the peer that it waits for may need that core, and spinning only delays it.
+#[derive(Debug)]
+pub struct Backoff {
+    spins_allowed: u32,
+    spins: u32,
+    yielding_since: Option<Instant>,
+    yields: u32,
+    switches: libc::c_long,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { spins_allowed: SPINS, spins: 0, yielding_since: None, yields: 0, switches: 0 }
+    }
+}
+
+/// What to do after a fruitless poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// Poll again at once.
+    Spin,
+    /// Call [`std::thread::yield_now`] first.
+    Yield,
+    /// Call [`Sleep::take`] first, if the caller may block.
+    Sleep,
+}
+
+impl Backoff {
+    /// How many polls are worth making before anything else is tried.
+    #[inline]
+    pub fn spins_allowed(&self) -> u32 {
+        self.spins_allowed
+    }
+
+    /// Starts afresh, because something happened.
+    #[inline]
+    pub fn reset(&mut self) {
+        self.spins = 0;
+        self.yielding_since = None;
+    }
+
+    /// Notes a fruitless poll.
+    #[inline]
+    pub fn pause(&mut self) -> Pause {
+        if self.spins < self.spins_allowed {
+            self.spins += 1;
+            return Pause::Spin;
+        }
+        self.after_spinning()
+    }
+
+    fn after_spinning(&mut self) -> Pause {
+        let now = Instant::now();
+        if now - *self.yielding_since.get_or_insert(now) > AWAKE {
+            return Pause::Sleep;
+        }
+        self.spins = 0;
+        self.yields += 1;
+        if self.yields == YIELDS_PER_SAMPLE {
+            let now = context_switches();
+            let shared = now - mem::replace(&mut self.switches, now) >= (YIELDS_PER_SAMPLE / 2).into();
+            (self.yields, self.spins_allowed) = (0, if shared { 0 } else { SPINS });
+        }
+        Pause::Yield
+    }
+}
+
+/// How often this thread has lost its core to another.
+fn context_switches() -> libc::c_long {
+    // SAFETY: a zeroed `rusage` is valid, and the call only fills it in.
+    unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nivcsw
+    }
+}
+
+impl Sleep {
+    /// Sleeps as described, but no longer than `limit`, or than until `also` is readable.
+    /// A signal ends it early.
+    pub fn take(self, limit: Duration, also: Option<BorrowedFd<'_>>) {
+        let (limit, own) = match self {
+            Self::No => return,
+            Self::Forever => (limit, None),
+            Self::For(nap) => (limit.min(nap), None),
+            // SAFETY: the descriptor is only polled, which is harmless even if it has been closed.
+            Self::UntilReadable(descriptor) => (limit, Some(unsafe { BorrowedFd::borrow_raw(descriptor) })),
+        };
+        let mut watched: Vec<_> = own
+            .into_iter()
+            .chain(also)
+            .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
+            .collect();
+        let _ = rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
+    }
+}
