@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use mpi_lite_transport::GRAIN;
+use mpi_lite_transport::{GRAIN, copy_bytes};
 
 /// How a stream of bytes maps onto memory, where that is more than a plain copy: a derived
 /// datatype, or a reduction applied as the bytes arrive.
@@ -83,6 +83,14 @@ impl Buffer {
         self.access.is_none().then(|| unsafe { slice::from_raw_parts(base, self.len) })
     }
 
+    /// Lets go of a datatype or operation that the buffer keeps alive.
+    #[inline]
+    pub(crate) fn release(&mut self) {
+        if self.access.is_some() {
+            *self = Self::EMPTY;
+        }
+    }
+
     /// A part of the stream.
     #[inline]
     pub fn slice(&self, range: Range<usize>) -> Self {
@@ -104,9 +112,7 @@ impl Buffer {
         // SAFETY: the range is within the stream, which the maker promised is readable.
         unsafe {
             match &self.access {
-                None => {
-                    ptr::copy_nonoverlapping(self.base.wrapping_add(offset), into.as_mut_ptr(), into.len())
-                }
+                None => copy_bytes(self.base.wrapping_add(offset), into.as_mut_ptr(), into.len()),
                 Some(access) => access.read(self.base, offset, into),
             }
         }
@@ -119,7 +125,7 @@ impl Buffer {
         // SAFETY: the range is within the stream, which the maker promised is writable.
         unsafe {
             match &self.access {
-                None => ptr::copy_nonoverlapping(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()),
+                None => copy_bytes(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()),
                 Some(_) if bytes.is_empty() => {}
                 Some(access) => access.write(self.base, offset, bytes),
             }

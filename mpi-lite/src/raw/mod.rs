@@ -1,18 +1,29 @@
 //! MPI's semantics on untyped memory. The safe API and the C ABI are both thin layers over it.
 
+mod blocking;
 mod buffer;
 mod cartesian;
+mod channel;
 pub mod collective;
+mod communicator;
 mod datatype;
 mod group;
 mod info;
 mod op;
+mod p2p;
 mod port;
+mod runtime;
 
 pub use buffer::{Access, Buffer};
 pub use cartesian::{Axis, Cartesian, balance_dimensions};
+pub use channel::{BlockingPort, Collective, TaskPort};
+pub use communicator::Communicator;
 pub use datatype::{DarrayAxis, Datatype, Distribution, Order, Primitive, Recipe, SubarrayAxis};
 pub use group::{Group, Likeness};
 pub use info::Info;
 pub use op::{Kernel, Op, Operator, Reduction};
+pub use p2p::{Claimed, SendMode};
 pub use port::Port;
+pub use runtime::{Call, Locked, Runtime, Waiter};
+
+pub use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Outcome, PROC_NULL, RequestId, Stage, Status};

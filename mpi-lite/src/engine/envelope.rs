@@ -1,0 +1,107 @@
+//! What a message is matched by.
+
+use std::hash::{Hash, Hasher};
+
+/// Matches a message from any rank.
+pub const ANY_SOURCE: i32 = -1;
+/// Matches a message with any tag.
+pub const ANY_TAG: i32 = -2;
+/// A rank that is not there: transfers with it complete at once, and move nothing.
+pub const PROC_NULL: i32 = -3;
+
+/// Keeps the messages of one communicator apart from all others. Below 2^54.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Context(pub u64);
+
+impl Context {
+    /// That of the communicator of all ranks.
+    pub const WORLD: Self = Self(0);
+    /// That of each rank's communicator with itself.
+    pub const SELF: Self = Self(1);
+}
+
+/// Keeps a communicator's kinds of traffic apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// The program's own messages.
+    PointToPoint,
+    /// Collective calls of the whole communicator.
+    Collective,
+    /// Collective calls of some of its ranks, told apart by the program's tag.
+    Subgroup,
+}
+
+/// A context, a lane, a source and a tag, in the form of a frame's header.
+/// As the pattern of a receive, source and tag may be wildcards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Envelope(pub(super) [u64; 2]);
+
+/// Which of source and tag a pattern leaves open, as a number below [`SHAPES`].
+pub(super) type Shape = usize;
+pub(super) const SHAPES: usize = 4;
+
+impl Envelope {
+    /// The low byte is left for the kind of frame.
+    #[inline]
+    pub fn new(context: Context, lane: Lane, source: i32, tag: i32) -> Self {
+        Self([context.0 << 10 | (lane as u64) << 8, 0]).with(source, tag)
+    }
+
+    #[inline]
+    fn with(self, source: i32, tag: i32) -> Self {
+        Self([self.0[0], u64::from(source as u32) | u64::from(tag as u32) << 32])
+    }
+
+    /// The communicator.
+    #[inline]
+    pub fn context(self) -> Context {
+        Context(self.0[0] >> 10)
+    }
+
+    /// The kind of traffic.
+    pub fn lane(self) -> Lane {
+        match self.0[0] >> 8 & 3 {
+            0 => Lane::PointToPoint,
+            1 => Lane::Collective,
+            _ => Lane::Subgroup,
+        }
+    }
+
+    /// The sender's rank: in its communicator on the point-to-point lane, else in the job.
+    #[inline]
+    pub fn source(self) -> i32 {
+        self.0[1] as i32
+    }
+
+    /// The tag.
+    #[inline]
+    pub fn tag(self) -> i32 {
+        (self.0[1] >> 32) as i32
+    }
+
+    /// Whether this pattern accepts `message`.
+    #[inline]
+    pub fn accepts(self, message: Self) -> bool {
+        self.0[0] == message.0[0]
+            && (self.0[1] == message.0[1] || self.0[1] == message.widened(self.shape()).0[1])
+    }
+
+    #[inline]
+    pub(super) fn shape(self) -> Shape {
+        usize::from(self.source() == ANY_SOURCE) | usize::from(self.tag() == ANY_TAG) << 1
+    }
+
+    /// The one pattern of `shape` that accepts this message.
+    #[inline]
+    pub(super) fn widened(self, shape: Shape) -> Self {
+        let source = if shape & 1 == 0 { self.source() } else { ANY_SOURCE };
+        self.with(source, if shape & 2 == 0 { self.tag() } else { ANY_TAG })
+    }
+}
+
+impl Hash for Envelope {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u128(u128::from(self.0[0]) << 64 | u128::from(self.0[1]));
+    }
+}

@@ -1,0 +1,412 @@
+//! Matching, flow control and rendezvous over any [`Transport`].
+//!
+//! The engine never blocks, reads no clock and starts no thread, so a simulator can run thousands.
+
+mod envelope;
+mod frame;
+mod incoming;
+mod link;
+mod outgoing;
+mod posted;
+mod request;
+mod unexpected;
+
+use std::collections::VecDeque;
+
+pub use envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL};
+pub use frame::Frame;
+pub use link::allowance;
+use link::{LinkTable, cost};
+use mpi_lite_transport::{Departure, Event, Peer, Transport};
+pub use posted::Posted;
+pub use request::{Outcome, RequestId, Stage, Status};
+use request::{Requests, Transfer, received};
+pub use unexpected::Unexpected;
+
+use crate::raw::Buffer;
+use crate::{Error, ErrorClass, Result};
+
+/// Bounds one call of [`Engine::progress`], so that its caller can look up now and then.
+const EVENTS_PER_TURN: usize = 64;
+
+/// Counts of frames, signals aside. Each end of a bulk transfer counts as a frame to itself.
+/// Summed over the job, the two are equal when nothing is in flight.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// Handed to the transport.
+    pub sent: u64,
+    /// Taken from it.
+    pub consumed: u64,
+}
+
+/// An operation or an early message, as a report shows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Pending {
+    /// Where it stands.
+    pub stage: Stage,
+    /// The other end, if it is known.
+    pub peer: Option<Peer>,
+    /// The message's envelope, or the receive's pattern.
+    pub envelope: Envelope,
+    /// The message's length, or the receive's room.
+    pub bytes: usize,
+}
+
+/// The engine's state apart from its transport, which lends out frames while this changes.
+struct Protocol {
+    posted: Posted,
+    unexpected: Unexpected,
+    requests: Requests,
+    links: LinkTable,
+    traffic: Traffic,
+    signals: VecDeque<(Peer, Vec<u8>)>,
+}
+
+/// One rank's messages in flight.
+pub struct Engine<T> {
+    /// Carries the frames.
+    pub transport: T,
+    protocol: Protocol,
+}
+
+impl<T: Transport> Engine<T> {
+    /// For a job of `size` ranks, all of which give the same [`allowance`].
+    pub fn new(transport: T, size: u32, allowance: usize) -> Self {
+        let protocol = Protocol {
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            requests: Requests::new(),
+            links: LinkTable::new(size, allowance),
+            traffic: Traffic::default(),
+            signals: VecDeque::new(),
+        };
+        Self { transport, protocol }
+    }
+
+    /// Sends a short message at once, with no request, or does nothing.
+    #[inline(always)]
+    pub fn try_send(&mut self, to: Peer, envelope: Envelope, data: &Buffer, departure: Departure) -> bool {
+        let link = self.protocol.links.get(to);
+        let sent = !link.busy
+            && data.len() <= link.eager
+            && cost(data.len()) <= link.credit
+            && send_whole(&mut self.transport, to, envelope, data, departure);
+        if sent {
+            link.credit -= cost(data.len());
+            self.protocol.traffic.sent += 1;
+        }
+        sent
+    }
+
+    /// Starts a send. A `synchronous` one completes only once a receive has matched it.
+    #[inline(always)]
+    pub fn start_send(&mut self, to: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> RequestId {
+        if !synchronous && self.try_send(to, envelope, &data, Departure::Soon) {
+            return RequestId::SENT;
+        }
+        self.queue_send(to, envelope, data, synchronous)
+    }
+
+    /// [`start_send`](Self::start_send), for a caller that has already tried [`try_send`](Self::try_send).
+    #[inline(never)]
+    pub fn queue_send(&mut self, to: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> RequestId {
+        let len = data.len();
+        let link = self.protocol.links.get(to);
+        if len <= link.eager && link.credit < cost(len) {
+            // Credit may be waiting. A failure is left for the next wait to find.
+            let _ = self.progress(Some(to), |_| false);
+        }
+        let id = self.protocol.requests.add(Stage::Queued, Some(to), envelope, data);
+        let request = &mut self.protocol.requests[id];
+        (request.len, request.transfer) = (len, Transfer { synchronous, ..Transfer::default() });
+        self.protocol.links.outbox(to).starts.push_back(id);
+        self.transmit_to(to);
+        self.protocol.links.settle_newest();
+        id
+    }
+
+    /// Receives straight from the transport, with no request, if the very next frame is a short
+    /// message for `pattern` and comes within `polls`. `from` is a hint.
+    #[inline(always)]
+    pub fn try_receive(
+        &mut self,
+        from: Option<Peer>,
+        pattern: Envelope,
+        into: &Buffer,
+        polls: u32,
+    ) -> Option<Outcome> {
+        let protocol = &mut self.protocol;
+        let undisturbed = protocol.posted.is_empty()
+            && protocol.links.busy.is_empty()
+            && protocol.requests.ready.is_empty();
+        if !undisturbed || protocol.unexpected.find(pattern).is_some() {
+            return None;
+        }
+        self.transport.flush();
+        for _ in 0..=polls {
+            let Some(event) = self.transport.poll(from) else { continue };
+            let Event::Frame { peer, header, payload } = event else { return None };
+            let envelope = Frame::whole(header).filter(|&envelope| pattern.accepts(envelope))?;
+            let len = payload.len();
+            into.write(0, payload);
+            self.transport.release();
+            protocol.traffic.consumed += 1;
+            protocol.links.repay(peer, cost(len));
+            self.transmit();
+            return Some(received(envelope, len, into.len()));
+        }
+        None
+    }
+
+    /// Starts a receive. `from` is the peer that the pattern names, if it names one.
+    #[inline(always)]
+    pub fn start_receive(&mut self, from: Option<Peer>, pattern: Envelope, into: Buffer) -> RequestId {
+        if let Some(id) = self.claim(pattern) {
+            return self.receive_claimed(id, into);
+        }
+        let id = self.protocol.requests.add(Stage::Posted, from, pattern, into);
+        self.protocol.posted.push(pattern, id);
+        id
+    }
+
+    /// The oldest message that has arrived for `pattern`.
+    pub fn probe(&mut self, pattern: Envelope) -> Option<Status> {
+        let id = self.protocol.unexpected.find(pattern)?;
+        Some(self.claimed_status(id))
+    }
+
+    /// Sets aside the oldest message that has arrived for `pattern`, so that nothing else matches it.
+    #[inline]
+    pub fn claim(&mut self, pattern: Envelope) -> Option<RequestId> {
+        let id = self.protocol.unexpected.find(pattern)?;
+        self.protocol.unexpected.remove(id);
+        self.protocol.requests[id].stage = Stage::Claimed;
+        Some(id)
+    }
+
+    /// Describes a message that has been set aside.
+    pub fn claimed_status(&self, id: RequestId) -> Status {
+        Status::of(self.protocol.requests[id].envelope, self.protocol.requests[id].len)
+    }
+
+    /// Starts to receive a message that has been set aside. The request keeps the message's id.
+    #[inline(never)]
+    pub fn receive_claimed(&mut self, id: RequestId, into: Buffer) -> RequestId {
+        assert_eq!(self.stage(id), Stage::Claimed);
+        self.protocol.receive_held(id, into);
+        self.transmit();
+        id
+    }
+
+    /// Moves frames both ways, and says whether any moved. An error is the end of the job.
+    ///
+    /// Once `enough` holds, frames that no receive waits for are left in the transport, from where
+    /// a later receive takes them with one copy less.
+    #[inline]
+    pub fn progress(&mut self, expected: Option<Peer>, enough: impl Fn(&Self) -> bool) -> Result<bool> {
+        let before = self.protocol.traffic;
+        self.transmit();
+        self.transport.flush();
+        let mut congested = !self.protocol.links.busy.is_empty();
+        for _ in 0..EVENTS_PER_TURN {
+            if self.protocol.posted.is_empty() && enough(self) {
+                break;
+            }
+            match self.transport.poll(expected) {
+                None => break,
+                Some(Event::Frame { peer, header, payload }) => {
+                    self.protocol.on_frame(peer, header, payload).ok_or_else(|| garbled(peer))?;
+                }
+                Some(Event::BulkDone { token }) => {
+                    self.protocol.on_bulk_done(RequestId::from_number(token).expect("tokens are ids"));
+                }
+                Some(Event::Failed(error)) => return Err(error.clone().into()),
+            }
+            self.transport.release();
+            // Answers leave at once, unless peers that had no room are already waiting their turn.
+            if !congested && !self.protocol.links.busy.is_empty() {
+                self.transmit();
+                self.transport.flush();
+                congested = !self.protocol.links.busy.is_empty();
+            }
+        }
+        if congested {
+            self.transmit();
+            self.transport.flush();
+        }
+        Ok(self.protocol.traffic != before)
+    }
+
+    /// Where `id` stands. An id that names nothing is [`Stage::Free`].
+    #[inline]
+    pub fn stage(&self, id: RequestId) -> Stage {
+        self.protocol.requests.get(id).map_or(Stage::Free, |request| request.stage)
+    }
+
+    /// Whether `id` names an operation whose outcome its starter may still take.
+    #[inline]
+    pub fn is_request(&self, id: RequestId) -> bool {
+        self.protocol.requests.get(id).is_some_and(|request| {
+            !matches!(request.stage, Stage::Free | Stage::Unexpected | Stage::Claimed) && !request.detached
+        })
+    }
+
+    /// Whether the operation is complete.
+    #[inline]
+    pub fn is_done(&self, id: RequestId) -> bool {
+        self.stage(id) == Stage::Done
+    }
+
+    /// The outcome of a complete operation, which stays.
+    pub fn outcome(&self, id: RequestId) -> Option<&Outcome> {
+        self.is_done(id).then(|| &self.protocol.requests[id].outcome)
+    }
+
+    /// The outcome of a complete operation, whose id then names nothing.
+    #[inline]
+    pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
+        self.is_done(id).then(|| self.protocol.requests.remove(id))
+    }
+
+    /// The peer that the operation waits for, if it is one peer.
+    #[inline]
+    pub fn peer(&self, id: RequestId) -> Option<Peer> {
+        self.protocol.requests[id].peer
+    }
+
+    /// The communicator of an operation or message. It stays readable just after [`take`](Self::take).
+    pub fn context(&self, id: RequestId) -> Context {
+        self.protocol.requests[id].envelope.context()
+    }
+
+    /// Lets the operation go on, with no one to take its outcome.
+    pub fn detach(&mut self, id: RequestId) {
+        if self.take(id).is_none() {
+            self.protocol.requests[id].detached = true;
+        }
+    }
+
+    /// Withdraws an operation unless it has been matched. It must still be completed.
+    pub fn cancel(&mut self, id: RequestId) {
+        let Protocol { requests, posted, links, .. } = &mut self.protocol;
+        let request = &mut requests[id];
+        match (request.stage, request.peer) {
+            (Stage::Posted, _) => posted.remove(request.envelope, id),
+            (Stage::Queued, Some(peer)) => links.outbox(peer).starts.retain(|&queued| queued != id),
+            (Stage::Sending, Some(peer)) => {
+                let Transfer { offer, offset, end, cancelling, .. } = request.transfer;
+                request.transfer.cancelling = true;
+                // While the lead is still leaving, its end takes this step.
+                if !cancelling && end.is_none() && offset == offer.lead as usize {
+                    links.outbox(peer).replies.push_back(Frame::Cancel(id));
+                }
+                return self.transmit();
+            }
+            _ => return,
+        }
+        requests.finish(id, Status { cancelled: true, ..Status::EMPTY }.into());
+    }
+
+    /// Starts an operation on `context` that ends with [`finish_external`](Self::finish_external).
+    pub fn start_external(&mut self, context: Context) -> RequestId {
+        let envelope = Envelope::new(context, Lane::Collective, ANY_SOURCE, ANY_TAG);
+        self.protocol.requests.add(Stage::External, None, envelope, Buffer::EMPTY)
+    }
+
+    /// Completes an external operation.
+    pub fn finish_external(&mut self, id: RequestId, outcome: Outcome) {
+        assert_eq!(self.stage(id), Stage::External);
+        self.protocol.requests.finish(id, outcome);
+    }
+
+    /// Has [`next_ready`](Self::next_ready) name `task` once `id` is complete.
+    pub fn watch(&mut self, id: RequestId, task: RequestId) {
+        if self.is_done(id) {
+            self.protocol.requests.ready.push_back(task);
+        } else {
+            self.protocol.requests[id].watcher = Some(task);
+        }
+    }
+
+    /// A task that can go on.
+    #[inline]
+    pub fn next_ready(&mut self) -> Option<RequestId> {
+        self.protocol.requests.ready.pop_front()
+    }
+
+    /// Sends up to 64 bytes outside all matching, flow control and [`Traffic`].
+    pub fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
+        assert!(bytes.len() <= mpi_lite_transport::GRAIN);
+        self.protocol.links.outbox(to).signals.push_back(bytes);
+        self.transmit();
+    }
+
+    /// The oldest signal that has arrived.
+    pub fn next_signal(&mut self) -> Option<(Peer, Vec<u8>)> {
+        self.protocol.signals.pop_front()
+    }
+
+    /// This rank's counts.
+    #[inline]
+    pub fn traffic(&self) -> Traffic {
+        self.protocol.traffic
+    }
+
+    /// Whether nothing waits for room in the transport, and no task can go on.
+    pub fn is_quiet(&self) -> bool {
+        self.protocol.links.busy.is_empty() && self.protocol.requests.ready.is_empty()
+    }
+
+    /// Every operation and message that is not complete.
+    pub fn pending(&self) -> impl Iterator<Item = (RequestId, Pending)> {
+        let open = self
+            .protocol
+            .requests
+            .iter()
+            .filter(|(_, request)| !matches!(request.stage, Stage::Free | Stage::Done));
+        open.map(|(id, request)| {
+            let unmatched = matches!(request.stage, Stage::Posted | Stage::External);
+            let bytes = if unmatched { request.buffer.len() } else { request.len };
+            (id, Pending { stage: request.stage, peer: request.peer, envelope: request.envelope, bytes })
+        })
+    }
+}
+
+/// Sends a message as one frame, or nothing.
+#[inline(always)]
+fn send_whole(
+    transport: &mut impl Transport,
+    to: Peer,
+    envelope: Envelope,
+    data: &Buffer,
+    departure: Departure,
+) -> bool {
+    match data.as_bytes() {
+        Some(bytes) => transport.send(to, envelope.0, bytes, departure),
+        None => pack_whole(transport, to, envelope, data, departure),
+    }
+}
+
+#[inline(never)]
+fn pack_whole(
+    transport: &mut impl Transport,
+    to: Peer,
+    envelope: Envelope,
+    data: &Buffer,
+    departure: Departure,
+) -> bool {
+    let Some(room) = transport.reserve(to, data.len()).filter(|room| room.len() == data.len()) else {
+        return false;
+    };
+    data.read(0, room);
+    transport.commit(to, envelope.0, departure);
+    true
+}
+
+#[cold]
+fn garbled(peer: Peer) -> Error {
+    Error::new(
+        ErrorClass::Other,
+        format!("{peer} sent a frame that makes no sense; do all ranks run one version of mpi-lite?"),
+    )
+}

@@ -1,0 +1,309 @@
+//! The two ports that collectives run on: one that blocks, and one for tasks.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::sync::atomic::Ordering;
+use std::task::{self, Poll, Waker};
+
+use mpi_lite_transport::Peer;
+
+use super::blocking::{Incoming, Outgoing};
+use super::{Buffer, Communicator, Group, Port, Runtime, Waiter};
+use crate::engine::{Context, Envelope, Lane, Outcome, RequestId, Status};
+use crate::{Error, ErrorClass, Result};
+
+macro_rules! collectives {
+    ($($kind:ident $name:literal,)*) => {
+        /// Which collective call a message belongs to. Messages of different calls never match,
+        /// so ranks that disagree get a deadlock report, not each other's data.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Collective {
+            $(#[doc = concat!("`", $name, "`.")] $kind,)*
+        }
+
+        impl Collective {
+            const ALL: &[Self] = &[$(Self::$kind,)*];
+
+            /// The name of its blocking form.
+            #[inline]
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $name,)*
+                }
+            }
+        }
+    };
+}
+
+collectives! {
+    Barrier "MPI_Barrier",
+    Bcast "MPI_Bcast",
+    Gather "MPI_Gather",
+    Gatherv "MPI_Gatherv",
+    Scatter "MPI_Scatter",
+    Scatterv "MPI_Scatterv",
+    Allgather "MPI_Allgather",
+    Allgatherv "MPI_Allgatherv",
+    Alltoall "MPI_Alltoall",
+    Alltoallv "MPI_Alltoallv",
+    Alltoallw "MPI_Alltoallw",
+    Reduce "MPI_Reduce",
+    Allreduce "MPI_Allreduce",
+    ReduceScatter "MPI_Reduce_scatter",
+    ReduceScatterBlock "MPI_Reduce_scatter_block",
+    Scan "MPI_Scan",
+    Exscan "MPI_Exscan",
+    CommDup "MPI_Comm_dup",
+    CommSplit "MPI_Comm_split",
+    CommCreate "MPI_Comm_create",
+    CommCreateGroup "MPI_Comm_create_group",
+    CartCreate "MPI_Cart_create",
+    IntercommCreate "MPI_Intercomm_create",
+    IntercommMerge "MPI_Intercomm_merge",
+    Finalize "MPI_Finalize",
+}
+
+/// A collective's tag is its kind in these low bits, and above them its number on the communicator.
+const KIND_BITS: u32 = 5;
+
+impl Collective {
+    /// The kind and the number, which wraps, of the call whose messages have `tag`.
+    pub fn from_tag(tag: i32) -> Option<(Self, u32)> {
+        Some((*Self::ALL.get(tag as usize % (1 << KIND_BITS))?, tag as u32 >> KIND_BITS))
+    }
+}
+
+/// How one collective call addresses its ranks, and the first error that it has met.
+struct Channel<G> {
+    peers: G,
+    rank: usize,
+    me: Peer,
+    context: Context,
+    lane: Lane,
+    tag: i32,
+    error: Cell<Option<Error>>,
+}
+
+impl<G: AsRef<[Peer]>> Channel<G> {
+    #[inline(always)]
+    fn outgoing(&self, to: usize, data: Buffer) -> Outgoing {
+        let envelope = Envelope::new(self.context, self.lane, self.me.0 as i32, self.tag);
+        Outgoing { to: self.peers.as_ref()[to], envelope, data }
+    }
+
+    #[inline(always)]
+    fn incoming(&self, from: usize, into: Buffer) -> Incoming {
+        let peer = self.peers.as_ref()[from];
+        Incoming {
+            from: Some(peer),
+            pattern: Envelope::new(self.context, self.lane, peer.0 as i32, self.tag),
+            into,
+        }
+    }
+
+    fn start_send(&self, runtime: &Runtime, to: usize, data: Buffer) -> RequestId {
+        let Outgoing { to, envelope, data } = self.outgoing(to, data);
+        runtime.lock().start_send(to, envelope, data, false)
+    }
+
+    fn start_receive(&self, runtime: &Runtime, from: usize, into: Buffer) -> RequestId {
+        let Incoming { from, pattern, into } = self.incoming(from, into);
+        runtime.lock().start_receive(from, pattern, into)
+    }
+
+    fn copy(&self, data: &Buffer, into: &Buffer) {
+        into.copy_from(data);
+        if data.len() > into.len() {
+            let message =
+                format!("this rank sends itself {} bytes, but has room for {}", data.len(), into.len());
+            self.note(Some(Error::new(ErrorClass::Truncate, message)));
+        }
+    }
+
+    #[inline(always)]
+    fn note(&self, error: Option<Error>) {
+        if let Some(error) = error {
+            self.error.set(self.error.take().or(Some(error)));
+        }
+    }
+}
+
+/// The port of a blocking call: each step waits where it stands.
+pub struct BlockingPort<'a> {
+    runtime: &'a Runtime,
+    kind: Collective,
+    channel: Channel<&'a [Peer]>,
+}
+
+impl BlockingPort<'_> {
+    /// Runs an algorithm that uses this port alone.
+    #[inline(always)]
+    pub fn run<R>(&self, algorithm: impl Future<Output = R>) -> Result<R> {
+        let Poll::Ready(result) = pin!(algorithm).poll(&mut task::Context::from_waker(Waker::noop())) else {
+            unreachable!("a blocking port never suspends")
+        };
+        self.channel.error.take().map_or(Ok(result), Err)
+    }
+}
+
+impl Port for BlockingPort<'_> {
+    type Pending = RequestId;
+
+    #[inline(always)]
+    fn rank(&self) -> usize {
+        self.channel.rank
+    }
+
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.channel.peers.len()
+    }
+
+    fn start_send(&self, to: usize, data: Buffer) -> RequestId {
+        self.channel.start_send(self.runtime, to, data)
+    }
+
+    fn start_receive(&self, from: usize, into: Buffer) -> RequestId {
+        self.channel.start_receive(self.runtime, from, into)
+    }
+
+    async fn wait(&self, id: RequestId) {
+        self.channel.note(self.runtime.wait(self.kind.name(), id).error);
+    }
+
+    fn copy(&self, data: &Buffer, into: &Buffer) {
+        self.channel.copy(data, into);
+    }
+
+    async fn send(&self, to: usize, data: Buffer) {
+        self.runtime.send(self.kind.name(), self.channel.outgoing(to, data), false);
+    }
+
+    async fn receive(&self, from: usize, into: Buffer) {
+        self.channel.note(self.runtime.receive(self.kind.name(), self.channel.incoming(from, into)).error);
+    }
+
+    async fn exchange(&self, to: usize, data: Buffer, from: usize, into: Buffer) {
+        let (outgoing, incoming) = (self.channel.outgoing(to, data), self.channel.incoming(from, into));
+        self.channel.note(self.runtime.exchange(self.kind.name(), outgoing, incoming).error);
+    }
+}
+
+/// The port of a non-blocking call: each step suspends its task.
+pub struct TaskPort {
+    waiter: Waiter,
+    channel: Channel<Group>,
+}
+
+impl Port for TaskPort {
+    type Pending = RequestId;
+
+    fn rank(&self) -> usize {
+        self.channel.rank
+    }
+
+    fn size(&self) -> usize {
+        self.channel.peers.size()
+    }
+
+    fn start_send(&self, to: usize, data: Buffer) -> RequestId {
+        self.channel.start_send(self.waiter.runtime(), to, data)
+    }
+
+    fn start_receive(&self, from: usize, into: Buffer) -> RequestId {
+        self.channel.start_receive(self.waiter.runtime(), from, into)
+    }
+
+    async fn wait(&self, id: RequestId) {
+        self.channel.note(self.waiter.wait(id).await.error);
+    }
+
+    fn copy(&self, data: &Buffer, into: &Buffer) {
+        self.channel.copy(data, into);
+    }
+}
+
+impl AsRef<[Peer]> for Group {
+    fn as_ref(&self) -> &[Peer] {
+        self.peers()
+    }
+}
+
+impl Communicator {
+    /// The channel of the next collective call, among `peers`.
+    #[inline(always)]
+    fn channel<G>(&self, kind: Collective, peers: G, rank: usize) -> Channel<G> {
+        // MPI forbids two threads to begin collectives on one communicator at once.
+        let number = self.collectives.load(Ordering::Relaxed);
+        self.collectives.store(number.wrapping_add(1), Ordering::Relaxed);
+        let tag = (number << KIND_BITS | kind as u32) as i32 & i32::MAX;
+        let (me, context) = (self.runtime.job().me, self.context());
+        Channel { peers, rank, me, context, lane: Lane::Collective, tag, error: Cell::new(None) }
+    }
+
+    /// Begins the next collective call, as a blocking one among the communicator's group.
+    #[inline(always)]
+    pub fn collective(&self, kind: Collective) -> BlockingPort<'_> {
+        self.collective_among(kind, self.group(), self.rank)
+    }
+
+    /// As [`collective`](Self::collective), among `group`, in which this rank is `rank`: both sides
+    /// of an intercommunicator, say. Every member of the communicator begins the call.
+    #[inline(always)]
+    pub fn collective_among<'a>(
+        &'a self,
+        kind: Collective,
+        group: &'a Group,
+        rank: usize,
+    ) -> BlockingPort<'a> {
+        BlockingPort { runtime: &self.runtime, kind, channel: self.channel(kind, group.peers(), rank) }
+    }
+
+    /// A blocking call that only `group`, in which this rank is `rank`, takes part in.
+    /// Its messages meet no others, unless they are of such a call with the same `tag`.
+    pub fn subgroup<'a>(
+        &'a self,
+        kind: Collective,
+        group: &'a Group,
+        rank: usize,
+        tag: i32,
+    ) -> BlockingPort<'a> {
+        let (peers, me, context) = (group.peers(), self.runtime.job().me, self.context());
+        let channel = Channel { peers, rank, me, context, lane: Lane::Subgroup, tag, error: Cell::new(None) };
+        BlockingPort { runtime: &self.runtime, kind, channel }
+    }
+
+    /// Begins the next collective call, as a non-blocking one among the communicator's group.
+    ///
+    /// # Safety
+    /// As for [`Runtime::spawn`].
+    pub unsafe fn start_collective(
+        &self,
+        kind: Collective,
+        algorithm: impl AsyncFnOnce(&TaskPort),
+    ) -> RequestId {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_collective_among(kind, self.group().clone(), self.rank, algorithm) }
+    }
+
+    /// The non-blocking form of [`collective_among`](Self::collective_among).
+    ///
+    /// # Safety
+    /// As for [`Runtime::spawn`].
+    pub unsafe fn start_collective_among(
+        &self,
+        kind: Collective,
+        group: Group,
+        rank: usize,
+        algorithm: impl AsyncFnOnce(&TaskPort),
+    ) -> RequestId {
+        let channel = self.channel(kind, group, rank);
+        let task = async move |waiter| {
+            let port = TaskPort { waiter, channel };
+            algorithm(&port).await;
+            Outcome { status: Status::EMPTY, error: port.channel.error.take() }
+        };
+        // SAFETY: the caller's promise, and the port is tied to no thread.
+        unsafe { self.runtime.spawn(self.context(), task) }
+    }
+}

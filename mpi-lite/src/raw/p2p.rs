@@ -1,0 +1,174 @@
+//! Point-to-point calls: ranks and tags are checked here, and become peers and envelopes.
+
+use mpi_lite_transport::Peer;
+
+use super::blocking::{Incoming, Outgoing};
+use super::{Buffer, Call, Communicator, Runtime};
+use crate::engine::{ANY_SOURCE, ANY_TAG, Envelope, Lane, Outcome, PROC_NULL, RequestId, Status};
+use crate::{Error, ErrorClass, Result};
+
+/// When a send may complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// Once its buffer may be reused.
+    Standard,
+    /// Once a receive has matched it as well.
+    Synchronous,
+}
+
+/// A message that a matched probe has set aside, or `None` from [`PROC_NULL`].
+pub type Claimed = Option<RequestId>;
+
+impl Communicator {
+    /// `None` for [`PROC_NULL`].
+    #[inline(always)]
+    fn outgoing(&self, data: Buffer, to: i32, tag: i32) -> Result<Option<Outgoing>> {
+        if tag < 0 {
+            return Err(bad_tag(tag));
+        }
+        let envelope = Envelope::new(self.context(), Lane::PointToPoint, self.rank as i32, tag);
+        match self.partners.peers().get(to as usize) {
+            Some(&to) => Ok(Some(Outgoing { to, envelope, data })),
+            None if to == PROC_NULL => Ok(None),
+            None => Err(self.bad_rank("destination", to)),
+        }
+    }
+
+    /// The peer, if one is named, and the pattern. `None` for [`PROC_NULL`].
+    #[inline(always)]
+    fn pattern(&self, from: i32, tag: i32) -> Result<Option<(Option<Peer>, Envelope)>> {
+        if tag < 0 && tag != ANY_TAG {
+            return Err(bad_tag(tag));
+        }
+        let pattern = Envelope::new(self.context(), Lane::PointToPoint, from, tag);
+        match self.partners.peers().get(from as usize) {
+            Some(&peer) => Ok(Some((Some(peer), pattern))),
+            None if from == ANY_SOURCE => Ok(Some((None, pattern))),
+            None if from == PROC_NULL => Ok(None),
+            None => Err(self.bad_rank("source", from)),
+        }
+    }
+
+    #[inline(always)]
+    fn incoming(&self, into: Buffer, from: i32, tag: i32) -> Result<Option<Incoming>> {
+        Ok(self.pattern(from, tag)?.map(|(from, pattern)| Incoming { from, pattern, into }))
+    }
+
+    #[cold]
+    fn bad_rank(&self, role: &str, rank: i32) -> Error {
+        let last = self.partners.size() - 1;
+        Error::new(
+            ErrorClass::Rank,
+            format!("{role} rank {rank} is not in the communicator, whose ranks are 0 to {last}"),
+        )
+    }
+
+    /// Checks the rank and tag of a send that starts later.
+    pub fn check_send(&self, to: i32, tag: i32) -> Result<()> {
+        self.outgoing(Buffer::EMPTY, to, tag).map(drop)
+    }
+
+    /// Checks the rank and tag of a receive that starts later.
+    pub fn check_receive(&self, from: i32, tag: i32) -> Result<()> {
+        self.pattern(from, tag).map(drop)
+    }
+
+    /// Sends a message.
+    #[inline(always)]
+    pub fn send(&self, data: Buffer, to: i32, tag: i32, mode: SendMode) -> Result<()> {
+        if let Some(message) = self.outgoing(data, to, tag)? {
+            let synchronous = mode == SendMode::Synchronous;
+            self.runtime.send(if synchronous { "MPI_Ssend" } else { "MPI_Send" }, message, synchronous);
+        }
+        Ok(())
+    }
+
+    /// Receives a message.
+    #[inline(always)]
+    pub fn receive(&self, into: Buffer, from: i32, tag: i32) -> Result<Outcome> {
+        Ok(match self.incoming(into, from, tag)? {
+            Some(message) => self.runtime.receive("MPI_Recv", message),
+            None => Status::FROM_NOBODY.into(),
+        })
+    }
+
+    /// Sends one message while it receives another.
+    #[inline]
+    pub fn send_receive(
+        &self,
+        data: Buffer,
+        to: i32,
+        send_tag: i32,
+        into: Buffer,
+        from: i32,
+        tag: i32,
+    ) -> Result<Outcome> {
+        const NAME: &str = "MPI_Sendrecv";
+        Ok(match (self.outgoing(data, to, send_tag)?, self.incoming(into, from, tag)?) {
+            (Some(outgoing), Some(incoming)) => self.runtime.exchange(NAME, outgoing, incoming),
+            (None, Some(incoming)) => self.runtime.receive(NAME, incoming),
+            (outgoing, None) => {
+                outgoing.into_iter().for_each(|outgoing| self.runtime.send(NAME, outgoing, false));
+                Status::FROM_NOBODY.into()
+            }
+        })
+    }
+
+    /// Starts a send.
+    #[inline(always)]
+    pub fn start_send(&self, data: Buffer, to: i32, tag: i32, mode: SendMode) -> Result<RequestId> {
+        let Some(Outgoing { to, envelope, data }) = self.outgoing(data, to, tag)? else {
+            return Ok(RequestId::SENT);
+        };
+        Ok(self.runtime.lock().start_send(to, envelope, data, mode == SendMode::Synchronous))
+    }
+
+    /// Starts a receive.
+    #[inline(always)]
+    pub fn start_receive(&self, into: Buffer, from: i32, tag: i32) -> Result<RequestId> {
+        let Some((from, pattern)) = self.pattern(from, tag)? else { return Ok(RequestId::FROM_NOBODY) };
+        Ok(self.runtime.lock().start_receive(from, pattern, into))
+    }
+
+    /// Waits for a message, and leaves it to be received.
+    pub fn probe(&self, from: i32, tag: i32) -> Result<Status> {
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Status::FROM_NOBODY) };
+        let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Probe") };
+        Ok(self.runtime.wait_until(call, |engine| engine.probe(pattern)))
+    }
+
+    /// [`probe`](Self::probe), without waiting.
+    pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
+        let Some((_, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Status::FROM_NOBODY)) };
+        Ok(self.runtime.test(|engine| engine.probe(pattern)))
+    }
+
+    /// Waits for a message, and sets it aside for [`Runtime::start_receive_claimed`].
+    pub fn claim(&self, from: i32, tag: i32) -> Result<(Claimed, Status)> {
+        let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok((None, Status::FROM_NOBODY)) };
+        let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Mprobe") };
+        Ok(self
+            .runtime
+            .wait_until(call, |engine| engine.claim(pattern).map(|id| (Some(id), engine.claimed_status(id)))))
+    }
+
+    /// [`claim`](Self::claim), without waiting.
+    pub fn try_claim(&self, from: i32, tag: i32) -> Result<Option<(Claimed, Status)>> {
+        let Some((_, pattern)) = self.pattern(from, tag)? else {
+            return Ok(Some((None, Status::FROM_NOBODY)));
+        };
+        Ok(self.runtime.test(|engine| engine.claim(pattern).map(|id| (Some(id), engine.claimed_status(id)))))
+    }
+}
+
+impl Runtime {
+    /// Starts to receive a message that a matched probe has set aside.
+    pub fn start_receive_claimed(&self, message: Claimed, into: Buffer) -> RequestId {
+        message.map_or(RequestId::FROM_NOBODY, |id| self.lock().receive_claimed(id, into))
+    }
+}
+
+#[cold]
+fn bad_tag(tag: i32) -> Error {
+    Error::new(ErrorClass::Tag, format!("tag {tag} is negative"))
+}

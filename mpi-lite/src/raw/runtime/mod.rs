@@ -1,0 +1,191 @@
+//! One rank of a running job: its engine, shared among its threads, from start-up to the end.
+
+mod lock;
+mod task;
+mod wait;
+
+use std::ops::{Deref, DerefMut};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use lock::{BiasedLock, Guard};
+use mpi_lite_bootstrap::{Bootstrap, Settings};
+use mpi_lite_transport::{Backoff, Job, Links, Peer, Transport};
+use rustix::event::{EventfdFlags, eventfd};
+pub use task::Waiter;
+pub use wait::Call;
+
+use crate::engine::{self, Context, Engine};
+use crate::{Error, ErrorClass, Result};
+
+/// The exit status when the job ends because a peer or the launcher was lost.
+const LOST: i32 = 70;
+
+/// What the lock guards.
+struct State {
+    engine: Engine<Links>,
+    backoff: Backoff,
+    tasks: task::Tasks,
+    waiters: wait::Waiters,
+}
+
+/// One rank of a job. Any thread may use it.
+pub struct Runtime {
+    state: BiasedLock<State>,
+    /// Ends the sleep of the thread that polls.
+    nudge: OwnedFd,
+    bootstrap: Arc<dyn Bootstrap>,
+    job: Job,
+    neighbours: Vec<Peer>,
+    contexts_drawn: AtomicU64,
+    threaded: AtomicBool,
+    over: AtomicBool,
+}
+
+impl Runtime {
+    /// Joins the job that this process was started in, or makes a job of one rank.
+    pub fn init() -> Result<Arc<Self>> {
+        let settings = Settings::from_env()?;
+        Self::join(mpi_lite_bootstrap::join(&settings)?, settings, Links::open)
+    }
+
+    /// Joins the job behind `bootstrap`, over the transports that `open` gives, usually [`Links::open`].
+    pub fn join(
+        bootstrap: Arc<dyn Bootstrap>,
+        settings: Settings,
+        open: impl FnOnce(&Job, Arc<dyn Bootstrap>) -> mpi_lite_transport::Result<Links>,
+    ) -> Result<Arc<Self>> {
+        let job = Job::join(&*bootstrap, settings)?;
+        let links = open(&job, Arc::clone(&bootstrap))?;
+        let nudge = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| {
+            Error::new(ErrorClass::Other, format!("{} cannot make an eventfd: {error}", job.me))
+        })?;
+        let neighbours = links.neighbours().to_vec();
+        let state = State {
+            engine: Engine::new(links, job.size, engine::allowance(job.size)),
+            backoff: Backoff::default(),
+            tasks: task::Tasks::default(),
+            waiters: wait::Waiters::default(),
+        };
+        Ok(Arc::new(Self {
+            state: BiasedLock::new(state, job.fence),
+            nudge,
+            bootstrap,
+            job,
+            neighbours,
+            contexts_drawn: AtomicU64::new(0),
+            threaded: AtomicBool::new(false),
+            over: AtomicBool::new(false),
+        }))
+    }
+
+    /// This rank, the job's size, the host's name and the settings.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Which of the job's programs this rank runs, from 0.
+    pub fn app_number(&self) -> u32 {
+        self.bootstrap.app_number()
+    }
+
+    /// The ranks that can share memory with this one, itself included, in order.
+    pub fn neighbours(&self) -> &[Peer] {
+        &self.neighbours
+    }
+
+    /// Whether `peer` can share memory with this rank.
+    pub fn is_local(&self, peer: Peer) -> bool {
+        self.neighbours.binary_search(&peer).is_ok()
+    }
+
+    /// Says that other threads may make calls while one is blocked. It costs nothing, but from
+    /// here on a rank counts as blocked only when all threads of its process are.
+    pub fn allow_threads(&self) {
+        self.threaded.store(true, Ordering::SeqCst);
+    }
+
+    /// A context that no rank has drawn or will draw, so a new communicator needs no agreement.
+    pub fn fresh_context(&self) -> Context {
+        let drawn = self.contexts_drawn.fetch_add(1, Ordering::Relaxed);
+        Context(Context::SELF.0 + 1 + drawn * u64::from(self.job.size) + u64::from(self.job.me.0))
+    }
+
+    /// The engine, for this thread alone. Hold it briefly, and call nothing else of the runtime meanwhile.
+    #[inline(always)]
+    pub fn lock(&self) -> Locked<'_> {
+        Locked { state: self.state.lock(), runtime: self }
+    }
+
+    /// Leaves the job. Every rank calls it, after a barrier that all of its messages have preceded.
+    pub(super) fn leave(&self) -> Result<()> {
+        self.lock().transport.flush();
+        // No rank closes until all have stopped polling, so a closed path always means a failure.
+        self.bootstrap.barrier("waiting for every rank to finalize")?;
+        self.close("a call was made after MPI_Finalize");
+        Ok(self.bootstrap.finalize()?)
+    }
+
+    /// Whether the rank has finalized or aborted. No operation completes, or touches memory, after that.
+    pub fn is_over(&self) -> bool {
+        self.over.load(Ordering::Acquire)
+    }
+
+    fn close(&self, reason: &str) {
+        self.lock().transport.close(mpi_lite_transport::Error(reason.to_owned()));
+        self.over.store(true, Ordering::Release);
+    }
+
+    /// Ends the whole job. The caller does not hold the lock.
+    pub fn abort(&self, status: i32, message: &str) -> ! {
+        /// A rank that is a thread unwinds and frees its buffers, so transfers must stop first.
+        struct CloseOnUnwind<'a>(&'a Runtime, &'a str);
+        impl Drop for CloseOnUnwind<'_> {
+            fn drop(&mut self) {
+                self.0.close(self.1);
+            }
+        }
+        let _close = CloseOnUnwind(self, message);
+        self.bootstrap.abort(status, message)
+    }
+}
+
+/// The locked engine.
+pub struct Locked<'a> {
+    state: Guard<'a, State>,
+    runtime: &'a Runtime,
+}
+
+impl Locked<'_> {
+    /// How many polls a blocking receive may spend before it makes a request.
+    #[inline(always)]
+    pub(super) fn spins_allowed(&self) -> u32 {
+        if self.state.is_shared() { 0 } else { self.state.backoff.spins_allowed() }
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = Engine<Links>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Engine<Links> {
+        &self.state.engine
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Engine<Links> {
+        &mut self.state.engine
+    }
+}
+
+impl Drop for Locked<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.state.is_shared() {
+            self.state.rouse_waiters(&self.runtime.nudge);
+        }
+    }
+}

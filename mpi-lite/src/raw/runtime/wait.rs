@@ -1,0 +1,241 @@
+//! Waiting for the engine. One waiting thread polls, and the others sleep until it has news for them.
+
+use std::mem;
+use std::os::fd::{AsFd, OwnedFd};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use mpi_lite_bootstrap::Notice;
+use mpi_lite_transport::{Links, Pause, Peer, Transport};
+
+use super::{LOST, Locked, Runtime, State};
+use crate::engine::{Engine, Envelope, Outcome, RequestId};
+
+/// How often a rank that is stuck looks at its peers and its launcher.
+const TICK: Duration = Duration::from_millis(200);
+
+/// What a thread waits in. It steers the polling, and a deadlock report shows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// Such as `MPI_Waitall`.
+    pub name: &'static str,
+    /// A request without which the wait cannot end.
+    pub request: Option<RequestId>,
+    /// What a probe looks for.
+    pub pattern: Option<Envelope>,
+    /// Where the news is likely to come from.
+    pub peer: Option<Peer>,
+}
+
+impl Call {
+    /// A wait of which nothing more is known.
+    #[inline]
+    pub fn named(name: &'static str) -> Self {
+        Self { name, request: None, pattern: None, peer: None }
+    }
+}
+
+/// The threads that wait.
+#[derive(Default)]
+pub(super) struct Waiters {
+    /// What the thread that polls waits in.
+    polling: Option<Call>,
+    /// That thread sleeps, and has not been nudged.
+    asleep: bool,
+    /// The others. Each has found its condition false since the last change that could affect it.
+    parked: Vec<(Thread, Call)>,
+    next_tick: Option<Instant>,
+}
+
+impl State {
+    /// Called when the engine may have changed, with other threads about.
+    #[cold]
+    pub(super) fn rouse_waiters(&mut self, nudge: &OwnedFd) {
+        if mem::take(&mut self.waiters.asleep) {
+            let _ = rustix::io::write(nudge, &1u64.to_ne_bytes());
+        }
+        self.unpark_waiters();
+    }
+
+    fn unpark_waiters(&mut self) {
+        let Waiters { polling, parked, .. } = &mut self.waiters;
+        let mut needs_poller = polling.is_none();
+        let may_go_on = |(_, call): &mut (Thread, Call)| {
+            mem::take(&mut needs_poller) || call.request.is_none_or(|id| self.engine.is_done(id))
+        };
+        parked.extract_if(.., may_go_on).for_each(|(thread, _)| thread.unpark());
+    }
+}
+
+impl Runtime {
+    /// Waits for an operation, and takes its outcome. `name` is that of the waiting call.
+    #[inline]
+    pub fn wait(&self, name: &'static str, id: RequestId) -> Outcome {
+        self.lock().wait(name, id).take(id).expect("the request is done")
+    }
+
+    /// Makes progress until `done` gives a value. It runs with the lock held.
+    pub fn wait_until<R>(&self, call: Call, mut done: impl FnMut(&mut Engine<Links>) -> Option<R>) -> R {
+        let mut result = None;
+        self.lock().wait_for(call, |engine| {
+            result = done(engine);
+            result.is_some()
+        });
+        result.expect("the wait has ended")
+    }
+
+    /// Makes some progress unless `done` gives a value at once. A loop of fruitless tests lets
+    /// other processes run, and notices a failed job, as a wait does.
+    pub fn test<R>(&self, mut done: impl FnMut(&mut Engine<Links>) -> Option<R>) -> Option<R> {
+        let mut locked = self.lock();
+        locked.transport.flush();
+        if let Some(result) = done(&mut locked) {
+            return Some(result);
+        }
+        let (mut locked, moved) = locked.advance(None, None);
+        let result = done(&mut locked);
+        if moved || result.is_some() {
+            locked.state.backoff.reset();
+        } else if locked.state.backoff.pause() != Pause::Spin {
+            locked.state.backoff.reset();
+            drop(locked.tick());
+            thread::yield_now();
+        }
+        result
+    }
+}
+
+impl<'a> Locked<'a> {
+    /// Waits until the operation is done. The lock is let go now and then.
+    #[inline(always)]
+    pub fn wait(mut self, name: &'static str, id: RequestId) -> Self {
+        if self.is_done(id) {
+            self.transport.flush();
+            return self;
+        }
+        self.wait_for_request(name, id)
+    }
+
+    #[inline(never)]
+    fn wait_for_request(self, name: &'static str, id: RequestId) -> Self {
+        let call = Call { name, request: Some(id), pattern: None, peer: self.peer(id) };
+        self.wait_for(call, |engine| engine.is_done(id))
+    }
+
+    #[inline]
+    fn wait_for(mut self, call: Call, mut done: impl FnMut(&mut Engine<Links>) -> bool) -> Self {
+        self.transport.flush();
+        if self.state.is_shared() && self.state.waiters.polling.is_some() {
+            self.state.rouse_waiters(&self.runtime.nudge);
+        }
+        loop {
+            if done(&mut self) {
+                return self;
+            }
+            if self.state.waiters.polling.is_none() {
+                break;
+            }
+            self = self.park(call);
+        }
+        self.state.waiters.polling = Some(call);
+        self.state.backoff.reset();
+        let mut pause = Pause::Spin;
+        loop {
+            let moved;
+            // Anyone may have ended a sleep.
+            (self, moved) = self.advance(call.peer.filter(|_| pause != Pause::Sleep), call.request);
+            if done(&mut self) {
+                break;
+            }
+            pause = if moved { self.note_progress() } else { self.state.backoff.pause() };
+            match pause {
+                Pause::Spin => self.state.let_others_in(),
+                Pause::Yield => self = self.unlocked(thread::yield_now),
+                Pause::Sleep => self = self.sleep(),
+            }
+        }
+        self.state.waiters.polling = None;
+        self
+    }
+
+    /// One turn of progress, and of the tasks that it lets go on. Says whether anything happened.
+    #[inline(always)]
+    fn advance(mut self, expected: Option<Peer>, awaited: Option<RequestId>) -> (Self, bool) {
+        match self.progress(expected, |engine| awaited.is_some_and(|id| engine.is_done(id))) {
+            Ok(moved) => match self.next_ready() {
+                Some(task) => (self.run_tasks(task), true),
+                None => (self, moved),
+            },
+            Err(error) => self.fail(&error.to_string()),
+        }
+    }
+
+    #[inline(always)]
+    fn note_progress(&mut self) -> Pause {
+        self.state.backoff.reset();
+        if self.state.is_shared() {
+            self.state.unpark_waiters();
+        }
+        Pause::Spin
+    }
+
+    #[cold]
+    fn sleep(self) -> Self {
+        let nudge = &self.runtime.nudge;
+        let mut locked = self.tick();
+        let sleep = locked.transport.begin_sleep();
+        locked.state.waiters.asleep = true;
+        locked = locked.unlocked(|| sleep.take(TICK, Some(nudge.as_fd())));
+        if !mem::take(&mut locked.state.waiters.asleep) {
+            let _ = rustix::io::read(nudge, &mut [0; 8]);
+        }
+        locked.transport.end_sleep();
+        locked
+    }
+
+    #[cold]
+    fn park(mut self, call: Call) -> Self {
+        let me = thread::current();
+        self.state.waiters.parked.push((me.clone(), call));
+        // With a limit, so that a poller which has unwound does not strand the others.
+        self = self.unlocked(|| thread::park_timeout(TICK));
+        self.state.waiters.parked.retain(|(thread, _)| thread.id() != me.id());
+        if self.runtime.is_over() {
+            self.fail("the job has ended");
+        }
+        self
+    }
+
+    /// Runs `idle` without the lock. The caller has changed nothing that another waiter could want.
+    #[inline]
+    fn unlocked(self, idle: impl FnOnce()) -> Self {
+        let runtime = self.runtime;
+        let mut quietly = mem::ManuallyDrop::new(self);
+        // SAFETY: the guard is dropped once, here, and `quietly` is not used again.
+        unsafe { std::ptr::drop_in_place(&raw mut quietly.state) };
+        idle();
+        runtime.lock()
+    }
+
+    /// Looks, if it is time to, for failures that no frame announces.
+    fn tick(mut self) -> Self {
+        let now = Instant::now();
+        if now < *self.state.waiters.next_tick.get_or_insert(now + TICK) {
+            return self;
+        }
+        self.state.waiters.next_tick = Some(now + TICK);
+        self.transport.check_peers();
+        if self.runtime.bootstrap.notice() == Some(Notice::Ended) {
+            let me = self.runtime.job.me;
+            self.fail(&format!("{me} lost its job: the launcher has gone, or another rank has failed"));
+        }
+        self
+    }
+
+    #[cold]
+    fn fail(self, message: &str) -> ! {
+        let runtime = self.runtime;
+        drop(self);
+        runtime.abort(LOST, message)
+    }
+}
