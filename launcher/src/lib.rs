@@ -1,1 +1,62 @@
 //! Starts, serves and ends jobs.
+//!
+//! The launcher (`supervisor`) decides: it follows a `plan` of which rank runs where, counts barriers and
+//! names the first failure. One `agent` per host acts: it starts ranks, serves PMI and collects output.
+//! The local agent is a thread; the others are reached through `remote`.
+//!
+//! ```no_run
+//! let outcome = mpi_lite_launcher::run(&mpi_lite_launcher::Job::new(4, ["./solver", "input.dat"]))?;
+//! assert_eq!(outcome.status, 0, "{:?}", outcome.cause);
+//! # Ok::<(), mpi_lite_launcher::Error>(())
+//! ```
+
+mod agent;
+mod children;
+mod job;
+mod plan;
+mod protocol;
+mod remote;
+mod supervisor;
+
+pub use job::{Job, Program, Render, Starter, states_as_text};
+pub use plan::{BindTo, Host, Level, MapBy, Topology, dry_run, parse_hostfile, parse_hosts, read_hostfile};
+pub use remote::{AGENT_FLAG, serve_as_agent};
+pub use supervisor::run;
+
+/// Why a job could not be started. The text names the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+/// The result of preparing a job.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self(format!("cannot start the job: {error}"))
+    }
+}
+
+/// How a job ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    /// The status to exit with: that of the first failure, or 128 plus a signal.
+    pub status: u8,
+    /// The first failure, such as `rank 1 on node2: exited with status 3`. The caller prints it.
+    pub cause: Option<String>,
+}
+
+/// Ascending numbers as `0-3,7`.
+pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
+    let numbers: Vec<u32> = numbers.into_iter().collect();
+    let runs = numbers.chunk_by(|left, right| left + 1 == *right).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    runs.collect::<Vec<_>>().join(",")
+}
+
+/// `rank 3` or `ranks 0-2,5`.
+fn name_ranks(ranks: &[u32]) -> String {
+    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, ranges(ranks.iter().copied()))
+}

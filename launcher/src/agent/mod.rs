@@ -1,0 +1,323 @@
+//! One host's part of a job: starts its ranks, serves them, and tells the launcher what they do.
+
+mod pmi;
+mod spawn;
+mod streams;
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{
+    Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait, waitpid,
+};
+use signal_hook::low_level::{pipe, unregister};
+
+use crate::Result;
+use crate::children::{Lifeline, reserve_descriptors};
+use crate::protocol::{Assignment, Order, Report, Step, Stream};
+use streams::{Feed, Lines};
+
+/// Output on its way to the launcher's reader. Beyond it, ranks block in their writes.
+const OUTPUT_WINDOW: usize = 1 << 20;
+/// How long children of finished ranks, such as a `tee`, may go on writing.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// Gives orders to an agent of this process.
+#[derive(Clone)]
+pub struct Mailbox {
+    orders: mpsc::Sender<Order>,
+    bell: Arc<UnixStream>,
+}
+
+impl Mailbox {
+    pub fn send(&self, order: Order) {
+        // An agent that is done needs no orders, and a full bell has been rung already.
+        if self.orders.send(order).is_ok() {
+            let _ = (&*self.bell).write(&[0]);
+        }
+    }
+}
+
+pub struct Agent {
+    orders: mpsc::Receiver<Order>,
+    /// Rung by orders and by SIGCHLD.
+    bell: UnixStream,
+    on_child: signal_hook::SigId,
+    /// Whether all of this process's children are the job's, adopted ones included.
+    reaps_all: bool,
+    report: Box<dyn Fn(Report) + Send>,
+    ranks: Vec<Rank>,
+    store: pmi::Store,
+    input: Feed,
+    output_in_flight: usize,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Idle,
+    Running,
+    Lingering(Instant),
+    Ending,
+    Killed,
+}
+
+struct Rank {
+    number: u32,
+    pid: Pid,
+    running: bool,
+    pmi: pmi::Connection,
+    output: [Lines; 2],
+    lifeline: Option<Lifeline>,
+}
+
+impl Rank {
+    /// Whether it runs, or a child of it that holds one of its connections.
+    fn is_active(&self) -> bool {
+        self.running || self.pmi.socket.is_some() || self.output.iter().any(|lines| lines.pipe.is_some())
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Source {
+    Bell,
+    Input,
+    Pmi(usize),
+    Output(usize, Stream),
+}
+
+impl Agent {
+    pub fn new(reaps_all: bool, report: impl Fn(Report) + Send + 'static) -> io::Result<(Self, Mailbox)> {
+        let (bell, rope) = UnixStream::pair()?;
+        rope.set_nonblocking(true)?;
+        let (sender, orders) = mpsc::channel();
+        let agent = Self {
+            orders,
+            bell,
+            on_child: pipe::register(libc::SIGCHLD, rope.try_clone()?)?,
+            reaps_all,
+            report: Box::new(report),
+            ranks: Vec::new(),
+            store: pmi::Store::new(),
+            input: Feed::default(),
+            output_in_flight: 0,
+            phase: Phase::Idle,
+        };
+        Ok((agent, Mailbox { orders: sender, bell: Arc::new(rope) }))
+    }
+
+    /// Serves until the ranks are gone.
+    pub fn run(mut self) {
+        mask_signal(libc::SIG_UNBLOCK, libc::SIGCHLD);
+        if let Err(error) = self.serve() {
+            (self.report)(Report::Failed(error.0));
+        }
+        self.kill();
+        self.show(Lines::drain);
+        unregister(self.on_child);
+        (self.report)(Report::Done);
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        while !self.is_finished() {
+            let (listening, asked_at) = (self.is_listening(), Instant::now());
+            for source in self.wait()? {
+                match source {
+                    Source::Bell => self.answer_bell()?,
+                    Source::Input if self.input.write() => (self.report)(Report::InputTaken),
+                    Source::Input => {}
+                    Source::Pmi(index) => self.serve_pmi(index),
+                    Source::Output(index, stream) => {
+                        let bytes = self.ranks[index].output[stream as usize].read();
+                        self.send_output(index, stream, bytes);
+                    }
+                }
+            }
+            // A pipe is quiet only if it was asked and had nothing.
+            let is_quiet = |lines: &Lines| listening && lines.deadline().is_some_and(|end| end <= asked_at);
+            self.show(|lines| if is_quiet(lines) { lines.take_partial() } else { Vec::new() });
+            if matches!(self.phase, Phase::Lingering(_)) && !listening {
+                self.phase = Phase::Running;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_listening(&self) -> bool {
+        self.output_in_flight < OUTPUT_WINDOW
+    }
+
+    fn is_finished(&mut self) -> bool {
+        if self.phase == Phase::Idle || self.ranks.iter().any(|rank| rank.running) {
+            return false;
+        }
+        match self.phase {
+            Phase::Killed => return true,
+            Phase::Lingering(end) if end <= Instant::now() => return true,
+            Phase::Running if self.is_listening() => self.phase = Phase::Lingering(Instant::now() + LINGER),
+            _ => {}
+        }
+        !self.ranks.iter().any(Rank::is_active)
+    }
+
+    /// Sleeps until something is ready or due.
+    fn wait(&self) -> io::Result<Vec<Source>> {
+        let mut watched = vec![(Source::Bell, self.bell.as_fd(), PollFlags::IN)];
+        watched.extend(self.input.waiting().map(|pipe| (Source::Input, pipe.as_fd(), PollFlags::OUT)));
+        let mut deadline = if let Phase::Lingering(end) = self.phase { Some(end) } else { None };
+        for (index, rank) in self.ranks.iter().enumerate() {
+            watched
+                .extend(rank.pmi.socket.iter().map(|pmi| (Source::Pmi(index), pmi.as_fd(), PollFlags::IN)));
+            for stream in [Stream::Out, Stream::Err].into_iter().filter(|_| self.is_listening()) {
+                let (lines, source) = (&rank.output[stream as usize], Source::Output(index, stream));
+                watched.extend(lines.pipe.iter().map(|pipe| (source, pipe.as_fd(), PollFlags::IN)));
+                deadline = deadline.into_iter().chain(lines.deadline()).min();
+            }
+        }
+        let left =
+            deadline.and_then(|end| Timespec::try_from(end.saturating_duration_since(Instant::now())).ok());
+        let mut polled: Vec<_> =
+            watched.iter().map(|&(_, fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
+        while let Err(error) = poll(&mut polled, left.as_ref()) {
+            if error != Errno::INTR {
+                return Err(error.into());
+            }
+        }
+        let ready = watched.iter().zip(&polled).filter(|(_, polled)| !polled.revents().is_empty());
+        Ok(ready.map(|(watched, _)| watched.0).collect())
+    }
+
+    fn answer_bell(&mut self) -> Result<()> {
+        let _rings = self.bell.read(&mut [0; 1024])?;
+        while let Ok(order) = self.orders.try_recv() {
+            self.obey(order)?;
+        }
+        if self.reaps_all {
+            while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+                self.note_exit(pid, status);
+            }
+        } else {
+            let running = self.ranks.iter().filter(|rank| rank.running);
+            let exits: Vec<_> =
+                running.filter_map(|rank| waitpid(Some(rank.pid), WaitOptions::NOHANG).ok()?).collect();
+            exits.into_iter().for_each(|(pid, status)| self.note_exit(pid, status));
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::Start(assignment) => self.start(&assignment)?,
+            Order::Release(published) => {
+                self.store.extend(published);
+                self.ranks.iter().for_each(|rank| rank.pmi.release_barrier());
+            }
+            Order::Input(bytes) => self.input.push(bytes),
+            Order::OutputTaken(count) => self.output_in_flight = self.output_in_flight.saturating_sub(count),
+            Order::Describe => self.ranks.iter().for_each(|rank| rank.pmi.ask_for_state()),
+            Order::Signal(signal) => self.signal(signal),
+            Order::End(signal) => {
+                self.signal(signal);
+                // A stopped rank would never get it.
+                self.signal(libc::SIGCONT);
+                self.phase = Phase::Ending;
+            }
+            Order::Kill => self.kill(),
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, assignment: &Assignment) -> Result<()> {
+        self.phase = Phase::Running;
+        reserve_descriptors(assignment.ranks.len())?;
+        for (local_rank, seat) in assignment.ranks.iter().enumerate() {
+            let spawn::Started { mut child, pmi, lifeline } = match spawn::start(assignment, local_rank) {
+                Ok(started) => started,
+                Err(failure) => {
+                    (self.report)(Report::Rank(seat.rank, failure));
+                    break;
+                }
+            };
+            if let Some(pipe) = child.stdin.take() {
+                self.input = Feed::new(pipe.into())?;
+            }
+            self.ranks.push(Rank {
+                number: seat.rank,
+                pid: Pid::from_child(&child),
+                running: true,
+                pmi: pmi::Connection::new(pmi, seat.program, assignment.job_size),
+                output: [Lines::new(child.stdout), Lines::new(child.stderr)],
+                lifeline: Some(lifeline),
+            });
+        }
+        Ok(())
+    }
+
+    fn serve_pmi(&mut self, index: usize) {
+        let Rank { number, pmi, .. } = &mut self.ranks[index];
+        pmi.serve(&self.store, |step| (self.report)(Report::Rank(*number, step)));
+    }
+
+    fn note_exit(&mut self, pid: Pid, status: WaitStatus) {
+        let Some(index) = self.ranks.iter().position(|rank| rank.running && rank.pid == pid) else { return };
+        self.ranks[index].running = false;
+        // Its last words explain its exit, so they go first.
+        self.serve_pmi(index);
+        let exited = Step::Exited(status.exit_status().unwrap_or(1) as u8);
+        (self.report)(Report::Rank(
+            self.ranks[index].number,
+            status.terminating_signal().map_or(exited, Step::Killed),
+        ));
+    }
+
+    /// Sends what `take` gives for each stream.
+    fn show(&mut self, take: impl Fn(&mut Lines) -> Vec<u8>) {
+        for index in 0..self.ranks.len() {
+            for stream in [Stream::Out, Stream::Err] {
+                let bytes = take(&mut self.ranks[index].output[stream as usize]);
+                self.send_output(index, stream, bytes);
+            }
+        }
+    }
+
+    fn send_output(&mut self, index: usize, stream: Stream, bytes: Vec<u8>) {
+        if !bytes.is_empty() {
+            self.output_in_flight += bytes.len();
+            (self.report)(Report::Output(self.ranks[index].number, stream, bytes));
+        }
+    }
+
+    fn signal(&self, signal: i32) {
+        let Some(signal) = Signal::from_named_raw(signal) else { return };
+        for rank in self.ranks.iter().filter(|rank| rank.is_active()) {
+            // The group may be gone already.
+            let _ = kill_process_group(rank.pid, signal);
+        }
+    }
+
+    fn kill(&mut self) {
+        self.phase = Phase::Killed;
+        for rank in &mut self.ranks {
+            rank.lifeline = None;
+            if rank.running {
+                // It may have moved to another group.
+                let _ = kill_process(rank.pid, Signal::KILL);
+            }
+        }
+    }
+}
+
+/// Blocks or unblocks one signal in this thread.
+pub fn mask_signal(how: i32, signal: i32) {
+    // SAFETY: a zeroed `sigset_t` is the empty set, and the calls touch only it and this thread's mask.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
+    }
+}

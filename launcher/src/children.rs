@@ -1,0 +1,117 @@
+//! Child processes that cannot outlive their job, and the descriptors that they need.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{fs, thread};
+
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, WaitOptions, getpid, getrlimit, kill_process,
+    set_child_subreaper, setrlimit, waitid, waitpid,
+};
+
+use crate::{Error, Result};
+
+/// Three to talk to a rank or a remote agent, and two for its lifeline.
+const DESCRIPTORS_PER_CHILD: u64 = 5;
+/// For the launcher itself, and for a child while it is being started.
+const SPARE_DESCRIPTORS: u64 = 32;
+/// Linux has this on every architecture that we support; the `libc` crate lacks it.
+const F_SETSIG: i32 = 10;
+
+/// Kills a child's whole process group when it is dropped, or when this process dies in any way.
+///
+/// It is a pipe whose ends ask for SIGKILL as their I/O signal: whichever closes first sets off the other.
+pub struct Lifeline(#[expect(dead_code, reason = "held to be closed")] (PipeReader, PipeWriter));
+
+impl Lifeline {
+    /// Gives the child of `command` a process group of its own, and ties that to the result.
+    pub fn tie(command: &mut Command) -> io::Result<Self> {
+        let pipe = io::pipe()?;
+        let ends = [pipe.0.as_raw_fd(), pipe.1.as_raw_fd()];
+        let arm = move || {
+            let group = -getpid().as_raw_nonzero().get();
+            for end in ends {
+                for (request, value) in
+                    [(libc::F_SETOWN, group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)]
+                {
+                    // SAFETY: these requests take an integer, and touch no memory.
+                    if unsafe { libc::fcntl(end, request, value) } < 0 {
+                        return Err(io::Error::last_os_error());
+                    }
+                }
+            }
+            Ok(())
+        };
+        // SAFETY: `arm` makes only system calls, which is allowed between fork and exec.
+        unsafe { command.process_group(0).pre_exec(arm) };
+        Ok(Self(pipe))
+    }
+}
+
+/// Makes room for the descriptors of so many children.
+pub fn reserve_descriptors(children: usize) -> Result<()> {
+    let needed = children as u64 * DESCRIPTORS_PER_CHILD + SPARE_DESCRIPTORS;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if let Some(allowed) = maximum.filter(|&allowed| allowed < needed) {
+        return Err(Error(format!(
+            "{children} processes need {needed} open files, but {allowed} are allowed: raise `ulimit -Hn`"
+        )));
+    }
+    // Twice as many, for descriptors that were inherited or belong to other jobs.
+    let wanted = (2 * needed).min(maximum.unwrap_or(u64::MAX));
+    if current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).map_err(io::Error::from)?;
+    }
+    // Grows the table at once: with a second thread running, each doubling waits milliseconds for RCU.
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), needed as i32 - 1);
+    Ok(())
+}
+
+/// Adopts descendants whose parents die, such as daemons that left their group, and kills them when dropped.
+pub struct Orphanage {
+    /// Children from before the job: a shell may start `tee` for our output and then become us.
+    spared: Vec<Pid>,
+}
+
+impl Orphanage {
+    pub fn open() -> Self {
+        // Without it, the lifelines still end all that stay in their process group.
+        let _ = set_child_subreaper(Some(getpid()));
+        Self { spared: children() }
+    }
+}
+
+impl Drop for Orphanage {
+    fn drop(&mut self) {
+        // A child's own children become ours when it dies. One that is stuck in the kernel never does.
+        const ROUNDS: usize = 500;
+        for _ in 0..ROUNDS {
+            let mut strays = children();
+            strays.retain(|child| !self.spared.contains(child) && kill_process(*child, Signal::KILL).is_ok());
+            if strays.is_empty() {
+                return;
+            }
+            strays.retain(|stray| matches!(waitpid(Some(*stray), WaitOptions::NOHANG), Ok(None)));
+            if !strays.is_empty() {
+                thread::sleep(std::time::Duration::from_millis(2));
+            }
+        }
+    }
+}
+
+fn children() -> Vec<Pid> {
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    if waitid(WaitId::All, peek).is_err() {
+        return Vec::new();
+    }
+    let me = getpid().as_raw_nonzero().to_string();
+    let child = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        let parent = stat.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(2)?;
+        (parent == me.as_bytes()).then_some(pid)
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+}

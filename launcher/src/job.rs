@@ -1,0 +1,128 @@
+//! What the user asks for.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::{BindTo, Host, MapBy, name_ranks};
+
+/// Turns what each rank said about itself into a table. `None` is a rank that did not answer.
+pub type Render = fn(&[Option<Vec<u8>>]) -> String;
+
+/// A job to start.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// The programs, whose ranks are numbered in this order.
+    pub programs: Vec<Program>,
+    /// Variables for every rank, on top of this process's own.
+    pub environment: Vec<(OsString, OsString)>,
+    /// How many ranks each host gets, in place of its slots.
+    pub ranks_per_host: Option<u32>,
+    /// How ranks are dealt out to hosts and their parts.
+    pub map_by: MapBy,
+    /// What each rank is bound to. `None` binds only on CPUs that a scheduler granted.
+    pub bind_to: Option<BindTo>,
+    /// How other hosts are reached. `None` is the scheduler's way, or else ssh.
+    pub starter: Option<Starter>,
+    /// A command to use instead of `ssh`, `srun` or `blaunch`.
+    pub starter_command: Option<String>,
+    /// Whether to print each rank's CPUs.
+    pub report_bindings: bool,
+    /// Whether each line of output begins with its rank.
+    pub tag_output: bool,
+    /// When to show what the ranks are doing, and end them.
+    pub timeout: Option<Duration>,
+    /// How long ranks may take to exit after a forwarded signal.
+    pub grace: Duration,
+    /// Shows the ranks' states.
+    pub render: Render,
+    /// Whether this process exists only to run the job. Then the job gets its signals, its standard input
+    /// and its scheduler's allocation, and stray descendants are killed at the end.
+    pub foreground: bool,
+}
+
+/// One program of a job.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// The executable and its arguments.
+    pub command: Vec<OsString>,
+    /// How many ranks run it. `None` fills the slots, or is one rank if there are several programs.
+    pub ranks: Option<u32>,
+    /// Where they run. Empty means the first program's hosts, the allocation, or this host.
+    pub hosts: Vec<Host>,
+    /// Variables for these ranks alone.
+    pub environment: Vec<(OsString, OsString)>,
+    /// Their working directory, if not the current one.
+    pub directory: Option<PathBuf>,
+}
+
+/// A way to start a process on another host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Starter {
+    /// `ssh`.
+    Ssh,
+    /// Slurm's `srun`.
+    Slurm,
+    /// LSF's `blaunch`.
+    Lsf,
+}
+
+impl FromStr for Starter {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "ssh" => Ok(Self::Ssh),
+            "slurm" => Ok(Self::Slurm),
+            "lsf" => Ok(Self::Lsf),
+            _ => Err("expected ssh, slurm or lsf"),
+        }
+    }
+}
+
+impl Job {
+    /// `ranks` copies of `command` on this host. Several such jobs can run at once in one process.
+    pub fn new(ranks: u32, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        let command = command.into_iter().map(Into::into).collect();
+        Self {
+            programs: vec![Program { command, ranks: Some(ranks), ..Program::default() }],
+            ..Self::default()
+        }
+    }
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            programs: Vec::new(),
+            environment: Vec::new(),
+            ranks_per_host: None,
+            map_by: MapBy::default(),
+            bind_to: None,
+            starter: None,
+            starter_command: None,
+            report_bindings: false,
+            tag_output: false,
+            timeout: None,
+            grace: Duration::from_secs(5),
+            render: states_as_text,
+            foreground: false,
+        }
+    }
+}
+
+/// A [`Render`] for states that are text. Like ranks share a line.
+pub fn states_as_text(states: &[Option<Vec<u8>>]) -> String {
+    let mut alike = BTreeMap::<_, Vec<u32>>::new();
+    for (rank, state) in (0..).zip(states) {
+        alike.entry(state.as_deref().unwrap_or(b"outside MPI")).or_default().push(rank);
+    }
+    let mut rows: Vec<_> = alike.into_iter().collect();
+    rows.sort_by_key(|(_, ranks)| ranks[0]);
+    let row = |(state, ranks): &(&[u8], Vec<u32>)| {
+        format!("{}: {}\n", name_ranks(ranks), String::from_utf8_lossy(state))
+    };
+    rows.iter().map(row).collect()
+}

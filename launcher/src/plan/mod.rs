@@ -1,0 +1,160 @@
+//! Which rank runs where: from the user's hosts or the scheduler's, to a host and CPUs for each rank.
+
+mod binding;
+mod hosts;
+mod policy;
+mod schedulers;
+mod site;
+mod topology;
+
+use std::cell::OnceCell;
+use std::env;
+
+pub use hosts::{Host, parse_hostfile, parse_hosts, read_hostfile};
+pub use policy::{BindTo, MapBy};
+pub use site::Site;
+pub use topology::{CpuMask, Level, Topology};
+
+use crate::protocol::Seat;
+use crate::{Error, Job, Result, ranges};
+
+/// The most ranks in a job, and so the most hosts and slots.
+const MAX_RANKS: u32 = 1 << 20;
+
+pub struct Plan {
+    /// The ranks of each host.
+    pub seats: Vec<Vec<Seat>>,
+    /// For each rank, its host and its place there.
+    pub order: Vec<(usize, usize)>,
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// A host that has no entry in `topologies` is this one, or is taken to be like it.
+    pub fn new(job: &Job, site: &Site, topologies: &[Option<Topology>]) -> Result<Self> {
+        let own = OnceCell::new();
+        let topology = |host: usize| match topologies.get(host) {
+            Some(Some(topology)) => Ok(topology),
+            _ => own.get_or_init(Topology::of_this_host).as_ref().map_err(|error| Error(error.0.clone())),
+        };
+        let mut plan =
+            Self { seats: vec![Vec::new(); site.hosts.len()], order: Vec::new(), warnings: Vec::new() };
+        for (number, (program, listed)) in job.programs.iter().zip(&site.slots).enumerate() {
+            let ranks = program.ranks.or((job.programs.len() > 1).then_some(1));
+            let slots = |&(host, slots): &(usize, Option<u32>)| {
+                let parts = |level| Ok::<_, Error>(topology(host)?.parts(level).len() as u32);
+                let slots = match (job.map_by.per_part, job.ranks_per_host.or(slots).or(ranks)) {
+                    _ if slots == Some(0) => 0,
+                    (Some(each), _) => each.saturating_mul(job.map_by.part.map_or(Ok(1), parts)?),
+                    (None, Some(slots)) => slots,
+                    (None, None) => {
+                        let cores =
+                            parts(if job.map_by.threads_as_cores { Level::Thread } else { Level::Core })?;
+                        (cores / job.map_by.cores_per_rank.unwrap_or(1)).max(1)
+                    }
+                };
+                Ok((host, slots as usize))
+            };
+            let slots = listed.iter().map(slots).collect::<Result<Vec<_>>>()?;
+            let ranks =
+                ranks.map_or_else(|| slots.iter().map(|(_, slots)| slots).sum(), |ranks| ranks as usize);
+            plan.deal(number, ranks, &slots, site, job.map_by.by_node)?;
+        }
+
+        let request = binding::Request {
+            map_by: job.map_by,
+            bind_to: job.bind_to,
+            cpus_per_task: site.cpus_per_task,
+            threads: openmp_threads(job),
+        };
+        for (number, (host, seats)) in site.hosts.iter().zip(&mut plan.seats).enumerate() {
+            // Until a remote host has described itself, its binding is only a guess.
+            let is_known = site.is_local(number) || topologies.get(number).is_some_and(Option::is_some);
+            if is_known && !seats.is_empty() && request.may_bind(host) {
+                let bindings = request.bind(host, topology(number)?, seats.len(), &mut plan.warnings);
+                let bindings = bindings.map_err(|error| Error(format!("{}: {error}", host.name)))?;
+                seats.iter_mut().zip(bindings).for_each(|(seat, cpus)| seat.cpus = cpus);
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Gives `ranks` more ranks their hosts. When all slots are full, each host gets as many again.
+    fn deal(
+        &mut self,
+        program: usize,
+        ranks: usize,
+        slots: &[(usize, usize)],
+        site: &Site,
+        by_node: bool,
+    ) -> Result<()> {
+        let goal = self.order.len() + ranks;
+        if ranks == 0 || goal > MAX_RANKS as usize {
+            return Err(Error(format!("cannot start {ranks} ranks: a job has from 1 to {MAX_RANKS}")));
+        }
+        let mut round = 1;
+        while self.order.len() < goal {
+            let (before, mut is_capped) = (self.order.len(), true);
+            for &(host, slots) in slots {
+                let most = site.hosts[host].max_slots.map_or(usize::MAX, |most| most as usize);
+                let seats = &mut self.seats[host];
+                is_capped &= slots == 0 || seats.len() >= most;
+                let room = (round * slots).min(most).saturating_sub(seats.len()).min(goal - self.order.len());
+                for _ in 0..if by_node { room.min(1) } else { room } {
+                    seats.push(Seat { rank: self.order.len() as u32, program, cpus: Vec::new() });
+                    self.order.push((host, seats.len() - 1));
+                }
+            }
+            if is_capped {
+                return Err(Error(format!(
+                    "{goal} ranks do not fit: the hosts' slots and max_slots allow {before}"
+                )));
+            }
+            round += usize::from(self.order.len() == before);
+        }
+        Ok(())
+    }
+
+    /// For each rank, its program and a line such as `rank 3 on node2, CPUs 6,70`.
+    pub fn rows(&self, site: &Site) -> impl Iterator<Item = (usize, String)> {
+        self.order.iter().map(|&(host, place)| {
+            let Seat { rank, program, cpus } = &self.seats[host][place];
+            let cpus = if cpus.is_empty() {
+                "not bound".to_owned()
+            } else {
+                format!("CPUs {}", ranges(cpus.iter().copied()))
+            };
+            (*program, format!("rank {rank} on {}, {cpus}", site.hosts[host].name))
+        })
+    }
+}
+
+fn openmp_threads(job: &Job) -> Option<u32> {
+    const NAME: &str = "OMP_NUM_THREADS";
+    let chosen = job.environment.iter().rev().find(|(name, _)| name == NAME).map(|(_, value)| value.clone());
+    chosen
+        .or(env::var_os(NAME))?
+        .to_str()?
+        .split(',')
+        .next()?
+        .trim()
+        .parse()
+        .ok()
+        .filter(|&threads| threads > 0)
+}
+
+/// A line for each rank: its host, CPUs and command. Nothing is started, so other hosts are taken to be like this one.
+pub fn dry_run(job: &Job) -> Result<String> {
+    let (site, own) = (Site::find(job)?, Topology::of_this_host()?);
+    let guess = |(number, host): (usize, &Host)| {
+        let listed = host.slot_cpus.concat();
+        Some(if site.is_local(number) || listed.is_empty() { own.clone() } else { Topology::flat(listed) })
+    };
+    let plan = Plan::new(job, &site, &site.hosts.iter().enumerate().map(guess).collect::<Vec<_>>())?;
+    plan.warnings.iter().for_each(|warning| eprintln!("mpi-lite: {warning}"));
+    let words = |program: usize| job.programs[program].command.iter().map(|word| word.to_string_lossy());
+    Ok(plan
+        .rows(&site)
+        .map(|(program, row)| format!("{row}: {}\n", shell_words::join(words(program))))
+        .collect())
+}

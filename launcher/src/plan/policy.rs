@@ -1,0 +1,106 @@
+//! The values of `--map-by` and `--bind-to`.
+
+use std::str::FromStr;
+
+use super::hosts::count;
+use crate::{Error, Level, Result};
+
+const PARTS: &str = "hwthread, core, l3cache, numa or socket";
+
+/// How ranks are dealt out. The default fills each host's slots in turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MapBy {
+    /// Whether consecutive ranks go to different hosts.
+    pub by_node: bool,
+    /// The parts of a host that take turns.
+    pub part: Option<Level>,
+    /// How many ranks each part gets, or each host if there is no `part`. It replaces the slots.
+    pub per_part: Option<u32>,
+    /// How many cores each rank gets.
+    pub cores_per_rank: Option<u32>,
+    /// Whether each hardware thread counts as a core.
+    pub threads_as_cores: bool,
+}
+
+/// What each rank is bound to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BindTo {
+    /// Ranks keep the inherited mask.
+    Nothing,
+    /// One part, or as many as Hydra's `core:4` says.
+    Parts(Level, Option<u32>),
+}
+
+impl MapBy {
+    /// Whether the number of ranks on a host depends on its layout.
+    pub(crate) fn counts_parts(&self) -> bool {
+        self.part.is_some() && self.per_part.is_some()
+    }
+}
+
+fn level(name: &str) -> Option<Level> {
+    match name {
+        "hwthread" => Some(Level::Thread),
+        "core" | "l1cache" | "l2cache" => Some(Level::Core),
+        "l3cache" => Some(Level::Cache),
+        "numa" => Some(Level::Numa),
+        "socket" | "package" => Some(Level::Package),
+        _ => None,
+    }
+}
+
+fn positive(text: &str) -> Result<u32> {
+    count(text)
+        .ok()
+        .filter(|&count| count > 0)
+        .ok_or_else(|| Error(format!("`{text}` is not a count above 0")))
+}
+
+impl FromStr for MapBy {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.to_ascii_lowercase();
+        let (mut words, mut map) = (text.split([':', ',']), Self::default());
+        let mut unit = words.next().unwrap_or_default();
+        if unit == "ppr" {
+            map.per_part = Some(positive(words.next().unwrap_or_default())?);
+            unit = words.next().unwrap_or_default();
+        }
+        match unit {
+            "" | "slot" if map.per_part.is_none() => {}
+            "node" => map.by_node = map.per_part.is_none(),
+            _ => {
+                map.part = Some(
+                    level(unit)
+                        .ok_or_else(|| Error(format!("expected slot, node, {PARTS}, or ppr:N:socket")))?,
+                )
+            }
+        }
+        for word in words {
+            match word.split_once('=') {
+                Some(("pe", cores)) => map.cores_per_rank = Some(positive(cores)?),
+                None if word == "hwtcpus" => map.threads_as_cores = true,
+                None if word == "oversubscribe" || word == "corecpus" => {}
+                _ => return Err(Error(format!("`{word}` is not PE=N, HWTCPUS or OVERSUBSCRIBE"))),
+            }
+        }
+        Ok(map)
+    }
+}
+
+impl FromStr for BindTo {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.to_ascii_lowercase();
+        let mut words =
+            text.split([':', ',']).filter(|word| !["overload-allowed", "if-supported"].contains(word));
+        let (part, times) = (words.next().unwrap_or_default(), words.next().map(positive).transpose()?);
+        match level(part) {
+            Some(level) => Ok(Self::Parts(level, times)),
+            None if part == "none" => Ok(Self::Nothing),
+            None => Err(Error(format!("expected none, {PARTS}"))),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What the launcher and its agents tell each other.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Topology;
+
+/// From the launcher to an agent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Order {
+    Start(Assignment),
+    /// Every rank is in the barrier; this is what they published.
+    Release(Vec<(String, String)>),
+    /// Bytes for rank 0; none at the end. The next come after [`Report::InputTaken`].
+    Input(Vec<u8>),
+    /// So many bytes of output have left the launcher.
+    OutputTaken(usize),
+    Describe,
+    /// Passes a signal on.
+    Signal(i32),
+    /// Passes on a signal that ends the job. The ranks' children may then run until [`Order::Kill`].
+    End(i32),
+    Kill,
+}
+
+/// One host's part of the job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub job_size: u32,
+    pub programs: Vec<Executable>,
+    pub ranks: Vec<Seat>,
+    pub input: Input,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Executable {
+    pub command: Vec<OsString>,
+    /// Added to the agent's own; later entries win.
+    pub environment: Vec<(OsString, OsString)>,
+    pub directory: Option<OsString>,
+}
+
+/// One rank on a host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    pub rank: u32,
+    pub program: usize,
+    /// The kernel's numbers. Empty leaves the rank unbound.
+    pub cpus: Vec<u32>,
+}
+
+/// Where rank 0's standard input comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Input {
+    Nothing,
+    Inherited,
+    Forwarded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+/// From an agent to the launcher.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// A remote agent is ready.
+    Hello(Topology),
+    Rank(u32, Step),
+    Output(u32, Stream, Vec<u8>),
+    InputTaken,
+    /// The agent cannot go on.
+    Failed(String),
+    /// All ranks are gone, and all their output has been sent.
+    Done,
+}
+
+/// Something that a rank did.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Step {
+    NotStarted { status: u8, cause: String },
+    Joined,
+    Published(String, String),
+    EnteredBarrier(String),
+    Described(Vec<u8>),
+    Finalized,
+    Aborted { code: i32, message: String },
+    Exited(u8),
+    Killed(i32),
+}

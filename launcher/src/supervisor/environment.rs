@@ -1,0 +1,55 @@
+//! What follows a job to each host: its variables and its working directory.
+
+use std::ffi::OsString;
+use std::{env, path};
+
+use crate::protocol::Executable;
+use crate::{Job, Program, Result, Starter};
+
+/// Names, or beginnings of names, that describe one host or one login, and so stay behind.
+const HOST_BOUND: [&str; 17] = [
+    "HOST=",
+    "HOSTNAME=",
+    "TMPDIR=",
+    "DISPLAY=",
+    "XAUTHORITY=",
+    "XDG_RUNTIME_DIR=",
+    "XDG_SESSION_",
+    "DBUS_SESSION_",
+    "KRB5CCNAME=",
+    "SSH_",
+    "SLURMD_",
+    "SLURM_NODEID=",
+    "SLURM_TOPOLOGY_",
+    "SLURM_CPUS_ON_NODE=",
+    "SLURM_GPUS_ON_NODE=",
+    "SLURM_JOB_GPUS=",
+    "LSB_BIND_",
+];
+/// A scheduler grants each host its own GPUs.
+const GRANTED: [&str; 4] =
+    ["CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=", "GPU_DEVICE_ORDINAL=", "ZE_AFFINITY_MASK="];
+/// These stay behind when ranks run under another user's name.
+const PERSONAL: [&str; 3] = ["HOME=", "USER=", "LOGNAME="];
+
+/// The job's programs for an agent that `starter` started, or for the local one.
+pub fn executables(job: &Job, starter: Option<Starter>, other_user: bool) -> Result<Vec<Executable>> {
+    let follows = |(name, _): &(OsString, OsString)| {
+        let name = format!("{}=", name.display());
+        let is_in = |list: &[&str]| list.iter().any(|listed| name.starts_with(listed));
+        !(is_in(&HOST_BOUND)
+            || starter != Some(Starter::Ssh) && is_in(&GRANTED)
+            || other_user && is_in(&PERSONAL))
+    };
+    let ours: Vec<_> = if starter.is_some() { env::vars_os().filter(follows).collect() } else { Vec::new() };
+    let executable = |program: &Program| {
+        let chosen = program.directory.as_deref().or(job.programs[0].directory.as_deref());
+        let directory = chosen.or(starter.map(|_| ".".as_ref())).map(path::absolute).transpose()?;
+        Ok(Executable {
+            command: program.command.clone(),
+            environment: [&ours[..], &job.environment, &program.environment].concat(),
+            directory: directory.map(Into::into),
+        })
+    };
+    job.programs.iter().map(executable).collect()
+}

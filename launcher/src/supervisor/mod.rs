@@ -1,0 +1,387 @@
+//! The launcher's main loop: one thread that hears of everything, and decides.
+
+mod environment;
+mod ranks;
+mod terminal;
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use libc::{SIGCONT, SIGINT, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+use mpi_lite_bootstrap::{LOST_PEER_STATUS, Settings};
+use rustix::io::Errno;
+use signal_hook::low_level::{raise, signal_name};
+
+use crate::agent::Agent;
+use crate::children::{Lifeline, Orphanage, reserve_descriptors};
+use crate::plan::{Plan, Site};
+use crate::protocol::{Assignment, Input, Order, Report, Step};
+use crate::{Error, Job, Outcome, Result, Topology, remote};
+use ranks::{Blame, Ranks};
+use terminal::Text;
+
+/// After a failure, the others get this long to finish what they print, such as rank 0's usage message.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+/// A rank that lost a peer may be heard before that peer's exit is.
+const FINDING_THE_CAUSE: Duration = Duration::from_millis(400);
+/// From SIGTERM to SIGKILL after a failure. With the above, the job is over within a second.
+const CLEANING_UP: Duration = Duration::from_millis(400);
+/// Blocked ranks look for a request four times in this.
+const ANSWERING: Duration = Duration::from_secs(1);
+/// How long killed ranks, and then the reader of an interrupted job's output, are waited for.
+const GIVING_UP: Duration = Duration::from_secs(5);
+/// A healthy start-up of thousands of ranks takes a few seconds.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// An interrupt sooner after the first is the same one, sent to both the launcher and its group.
+const ECHO: Duration = Duration::from_millis(200);
+/// The status of `timeout(1)`.
+const TIMED_OUT: u8 = 124;
+
+enum Event {
+    /// `None` is a host's last.
+    Host(usize, Option<Report>),
+    Printed {
+        host: usize,
+        count: usize,
+        error: Option<Errno>,
+    },
+    AllPrinted,
+    Input(Vec<u8>),
+    Signal(i32),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Alarm {
+    Stalled,
+    TimeUp,
+    ShowStates,
+    TimeUpShown,
+    End,
+    Kill,
+    GiveUp,
+}
+
+/// The launcher's end of an agent.
+struct Link {
+    send: Box<dyn Fn(Order)>,
+    _lifeline: Option<Lifeline>,
+}
+
+struct Supervisor<'a> {
+    job: &'a Job,
+    site: Site,
+    timeout: Duration,
+    events: Sender<Event>,
+    printer: Sender<Text>,
+    /// By host; `None` for one that is unused or finished.
+    links: Vec<Option<Link>>,
+    topologies: Vec<Option<Topology>>,
+    agents_awaited: usize,
+    ranks: Ranks,
+    /// Rank 0's host, and the way to ask for more input.
+    input: Option<(usize, Sender<()>)>,
+    states: Vec<Option<Vec<u8>>>,
+    alarms: BTreeMap<Alarm, Instant>,
+    failed_at: Option<Instant>,
+    ended_at: Option<Instant>,
+    /// The user wants the job gone, even at the cost of output.
+    interrupted: bool,
+}
+
+/// Runs a job to its end. Its output goes to this process's standard output and error.
+pub fn run(job: &Job) -> Result<Outcome> {
+    // A bad setting is said once here, instead of by every rank.
+    let variables = BTreeMap::from_iter(env::vars_os().chain(job.environment.iter().cloned()));
+    let timeout = Settings::parse(variables).map_err(|error| Error(error.0))?.timeout;
+    let site = Site::find(job)?;
+    let draft = Plan::new(job, &site, &[])?;
+    // Where the count depends on each host's layout, any host may turn out to be needed.
+    let used = |&host: &usize| !draft.seats[host].is_empty() || job.map_by.counts_parts();
+    let (local, remote): (Vec<_>, Vec<_>) =
+        (0..site.hosts.len()).filter(used).partition(|&host| site.is_local(host));
+    reserve_descriptors(remote.len() + local.iter().map(|&host| draft.seats[host].len()).sum::<usize>())?;
+
+    let _orphanage = job.foreground.then(Orphanage::open);
+    let (events, inbox) = mpsc::channel();
+    if job.foreground {
+        terminal::catch_signals(events.clone())?;
+    }
+    let mut supervisor = Supervisor {
+        job,
+        timeout,
+        printer: terminal::printer(job.tag_output, events.clone())?,
+        events,
+        links: site.hosts.iter().map(|_| None).collect(),
+        topologies: vec![None; site.hosts.len()],
+        site,
+        agents_awaited: remote.len(),
+        ranks: Ranks::default(),
+        input: None,
+        states: Vec::new(),
+        alarms: job.timeout.iter().map(|&limit| (Alarm::TimeUp, Instant::now() + limit)).collect(),
+        failed_at: None,
+        ended_at: None,
+        interrupted: false,
+    };
+    remote.iter().try_for_each(|&host| supervisor.connect(host))?;
+    local.iter().try_for_each(|&host| supervisor.start_local_agent(host))?;
+    if remote.is_empty() {
+        supervisor.start(draft)?;
+    }
+    Ok(supervisor.supervise(&inbox))
+}
+
+impl Supervisor<'_> {
+    fn connect(&mut self, host: usize) -> Result<()> {
+        let (replacement, events) = (self.job.starter_command.as_deref(), self.events.clone());
+        let command = remote::command(&self.site.hosts[host], self.site.starter, replacement, self.timeout)?;
+        let (orders, lifeline) =
+            remote::start(command, self.timeout, move |report| drop(events.send(Event::Host(host, report))))
+                .map_err(|error| Error(format!("{}: {error}", self.site.hosts[host].name)))?;
+        self.links[host] =
+            Some(Link { send: Box::new(move |order| drop(orders.send(order))), _lifeline: Some(lifeline) });
+        Ok(())
+    }
+
+    fn start_local_agent(&mut self, host: usize) -> Result<()> {
+        let events = self.events.clone();
+        let (agent, mailbox) = Agent::new(self.job.foreground, move |report| {
+            let _ =
+                events.send(Event::Host(host, Some(report).filter(|report| !matches!(report, Report::Done))));
+        })?;
+        thread::Builder::new().spawn(|| agent.run())?;
+        self.links[host] = Some(Link { send: Box::new(move |order| mailbox.send(order)), _lifeline: None });
+        Ok(())
+    }
+
+    fn start(&mut self, plan: Plan) -> Result<()> {
+        plan.warnings.iter().for_each(|warning| self.note(warning.clone()));
+        if self.job.report_bindings {
+            plan.rows(&self.site).for_each(|(_, row)| self.note(row));
+        }
+        plan.order.iter().for_each(|&(host, _)| self.ranks.add(&self.site.hosts[host].name));
+        let first_host = plan.order[0].0;
+        let input = match self.job.foreground {
+            false => Input::Nothing,
+            // A rank has a process group of its own, so it may not read the terminal.
+            true if self.site.is_local(first_host) && !io::stdin().is_terminal() => Input::Inherited,
+            true => Input::Forwarded,
+        };
+        for (host, ranks) in plan.seats.into_iter().enumerate() {
+            let starter = (!self.site.is_local(host)).then_some(self.site.starter);
+            let programs = environment::executables(self.job, starter, self.site.hosts[host].user.is_some())?;
+            self.send(
+                host,
+                Order::Start(Assignment { job_size: self.ranks.len() as u32, programs, ranks, input }),
+            );
+        }
+        if input == Input::Forwarded {
+            self.input = Some((first_host, terminal::reader(self.events.clone())?));
+        }
+        Ok(())
+    }
+
+    fn supervise(mut self, inbox: &Receiver<Event>) -> Outcome {
+        while self.links.iter().any(Option::is_some) {
+            self.step(inbox);
+        }
+        self.alarms.clear();
+        if self.interrupted {
+            self.set(Alarm::GiveUp, GIVING_UP);
+        }
+        let _ = self.printer.send(Text::End { failed: self.ranks.outcome().cause.is_some() });
+        loop {
+            match self.next(inbox) {
+                Ok(Event::AllPrinted) | Err(_) => return self.ranks.outcome(),
+                Ok(Event::Signal(signal @ (SIGTERM | SIGINT))) => {
+                    self.signal(signal);
+                    return self.ranks.outcome();
+                }
+                Ok(event @ Event::Printed { .. }) => self.handle(event),
+                Ok(_) => {}
+            }
+        }
+    }
+
+    fn step(&mut self, inbox: &Receiver<Event>) {
+        match self.next(inbox) {
+            Ok(event) => self.handle(event),
+            Err(alarm) => self.ring(alarm),
+        }
+        if let Some(blame) = self.ranks.reason_to_end().filter(|_| self.ended_at.is_none()) {
+            let delay = if blame == Blame::Cause { LAST_WORDS } else { FINDING_THE_CAUSE };
+            self.alarms.insert(Alarm::End, *self.failed_at.get_or_insert_with(Instant::now) + delay);
+        }
+    }
+
+    /// The next event, or the next alarm if that is due first.
+    fn next(&mut self, inbox: &Receiver<Event>) -> std::result::Result<Event, Alarm> {
+        let Some((&alarm, &due)) = self.alarms.iter().min_by_key(|(_, due)| **due) else {
+            return Ok(inbox.recv().expect("the supervisor holds a sender"));
+        };
+        due.checked_duration_since(Instant::now()).and_then(|left| inbox.recv_timeout(left).ok()).ok_or_else(
+            || {
+                self.alarms.remove(&alarm);
+                alarm
+            },
+        )
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Host(host, Some(report)) => self.hear(host, report),
+            Event::Host(host, None) => self.links[host] = None,
+            Event::Printed { host, count, error } => {
+                self.send(host, Order::OutputTaken(count));
+                match error {
+                    // As any command would, when `head` has seen enough.
+                    Some(Errno::PIPE) => {
+                        self.fail(128 + SIGPIPE as u8, "the job's output was closed".to_owned())
+                    }
+                    Some(error) => self.fail(1, format!("cannot write the job's output: {error}")),
+                    None => {}
+                }
+            }
+            Event::Input(bytes) => {
+                self.input.iter().for_each(|(host, _)| self.send(*host, Order::Input(bytes.clone())))
+            }
+            Event::Signal(signal) => self.signal(signal),
+            Event::AllPrinted => {}
+        }
+    }
+
+    fn hear(&mut self, host: usize, report: Report) {
+        match report {
+            Report::Hello(topology) => {
+                self.topologies[host] = Some(topology);
+                self.agents_awaited -= 1;
+                if self.agents_awaited == 0
+                    && self.ranks.reason_to_end().is_none()
+                    && let Err(error) =
+                        Plan::new(self.job, &self.site, &self.topologies).and_then(|plan| self.start(plan))
+                {
+                    self.fail(1, error.0);
+                }
+            }
+            Report::Rank(rank, Step::Described(state)) => {
+                self.states.get_mut(rank as usize).into_iter().for_each(|slot| *slot = Some(state.clone()));
+            }
+            Report::Rank(rank, step) => {
+                let were_waiting = self.ranks.are_waiting();
+                if let Some(published) = self.ranks.note(rank, step) {
+                    self.alarms.remove(&Alarm::Stalled);
+                    self.broadcast(&Order::Release(published));
+                } else if self.ranks.are_waiting() && !were_waiting {
+                    self.set(Alarm::Stalled, self.timeout.min(PATIENCE));
+                }
+            }
+            Report::Output(rank, stream, bytes) => {
+                drop(self.printer.send(Text::Output { host, rank, stream, bytes }))
+            }
+            Report::InputTaken => self.input.iter().for_each(|(_, more)| more.send(()).unwrap_or_default()),
+            Report::Failed(cause) => {
+                self.fail(LOST_PEER_STATUS as u8, format!("{}: {cause}", self.site.hosts[host].name))
+            }
+            Report::Done => {}
+        }
+    }
+
+    fn signal(&mut self, signal: i32) {
+        match (signal, self.ended_at) {
+            (SIGQUIT, _) => self.ask_for_states(),
+            (SIGUSR1 | SIGUSR2, _) => self.broadcast(&Order::Signal(signal)),
+            (SIGTSTP, _) => {
+                self.broadcast(&Order::Signal(SIGTSTP));
+                // Other threads pass that on, and they stop with this one.
+                thread::sleep(ECHO);
+                let _ = raise(SIGSTOP);
+                self.broadcast(&Order::Signal(SIGCONT));
+            }
+            (SIGINT, Some(ended_at)) if ended_at.elapsed() > ECHO => self.ring(Alarm::Kill),
+            (_, Some(_)) => {}
+            (_, None) => {
+                let name = signal_name(signal).unwrap_or("a signal");
+                self.interrupt(signal, 128 + signal as u8, format!("the job was ended by {name}"));
+            }
+        }
+    }
+
+    fn ring(&mut self, alarm: Alarm) {
+        match alarm {
+            Alarm::Stalled => {
+                self.ranks.describe_barrier().into_iter().for_each(|barrier| self.note(barrier))
+            }
+            Alarm::TimeUp => {
+                self.ask_for_states();
+                self.set(Alarm::TimeUpShown, ANSWERING);
+            }
+            Alarm::ShowStates => {
+                let notes = self.ranks.describe_barrier().into_iter().chain(self.ranks.describe_exits());
+                let table = (self.job.render)(&self.states);
+                let lines: Vec<_> = table.lines().map(str::to_owned).chain(notes).collect();
+                self.note(format!("what the ranks are doing:\n{}", lines.join("\n")));
+            }
+            Alarm::TimeUpShown => {
+                let limit = self.job.timeout.unwrap_or_default();
+                self.interrupt(SIGTERM, TIMED_OUT, format!("the job ran past its --timeout of {limit:?}"));
+            }
+            Alarm::End => self.end(SIGTERM, CLEANING_UP),
+            Alarm::Kill => {
+                self.broadcast(&Order::Kill);
+                self.set(Alarm::GiveUp, GIVING_UP);
+            }
+            Alarm::GiveUp => self.links.fill_with(|| None),
+        }
+    }
+
+    fn ask_for_states(&mut self) {
+        if !self.alarms.contains_key(&Alarm::ShowStates) {
+            self.states = vec![None; self.ranks.len()];
+            self.broadcast(&Order::Describe);
+            self.set(Alarm::ShowStates, ANSWERING);
+        }
+    }
+
+    fn interrupt(&mut self, signal: i32, status: u8, cause: String) {
+        self.interrupted = true;
+        self.fail(status, cause);
+        self.end(signal, self.job.grace);
+    }
+
+    fn end(&mut self, signal: i32, grace: Duration) {
+        self.ranks.settle();
+        self.ended_at = Some(Instant::now());
+        self.alarms.clear();
+        self.broadcast(&Order::End(signal));
+        // Before the start, a host that is still connecting is not waited for.
+        match self.ranks.len() {
+            0 => self.set(Alarm::GiveUp, CLEANING_UP),
+            _ => self.set(Alarm::Kill, grace),
+        }
+    }
+
+    fn fail(&mut self, status: u8, cause: String) {
+        self.ranks.fail(Blame::Cause, status, cause);
+    }
+
+    fn set(&mut self, alarm: Alarm, delay: Duration) {
+        self.alarms.insert(alarm, Instant::now() + delay);
+    }
+
+    fn note(&self, note: String) {
+        let _ = self.printer.send(Text::Note(note));
+    }
+
+    fn send(&self, host: usize, order: Order) {
+        if let Some(link) = &self.links[host] {
+            (link.send)(order);
+        }
+    }
+
+    fn broadcast(&self, order: &Order) {
+        self.links.iter().flatten().for_each(|link| (link.send)(order.clone()));
+    }
+}

@@ -1,0 +1,230 @@
+//! What the launcher knows of each rank: who waits in the barrier, and who failed first. No I/O, no clock.
+
+use std::mem;
+
+use mpi_lite_bootstrap::{LOST_PEER_STATUS, exit_status};
+
+use crate::protocol::Step;
+use crate::{Outcome, name_ranks};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Started,
+    Joined,
+    InBarrier,
+    Finalized,
+}
+
+struct Rank {
+    host: String,
+    stage: Stage,
+    gone: bool,
+    lost_peer: bool,
+}
+
+/// How much a failure explains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blame {
+    /// A rank lost a peer, so something else has probably happened.
+    Consequence,
+    Cause,
+}
+
+#[derive(Default)]
+pub struct Ranks {
+    ranks: Vec<Rank>,
+    waiting: usize,
+    step: String,
+    published: Vec<(String, String)>,
+    /// The first rank that exited in good order. No barrier can complete after that.
+    left: Option<u32>,
+    failure: Option<(Blame, Outcome)>,
+    must_end: bool,
+    /// The launcher is ending the ranks itself, so how they end means nothing.
+    settled: bool,
+}
+
+impl Ranks {
+    /// Adds the next rank.
+    pub fn add(&mut self, host: &str) {
+        self.ranks.push(Rank { host: host.to_owned(), stage: Stage::Started, gone: false, lost_peer: false });
+    }
+
+    pub fn len(&self) -> usize {
+        self.ranks.len()
+    }
+
+    /// Takes note of a step. If that completes a barrier, gives what was published before it.
+    pub fn note(&mut self, number: u32, step: Step) -> Option<Vec<(String, String)>> {
+        let rank = self.ranks.get_mut(number as usize)?;
+        let stage = rank.stage;
+        rank.gone |= matches!(step, Step::Exited(_) | Step::Killed(_));
+        match step {
+            Step::Joined if matches!(stage, Stage::Joined | Stage::InBarrier) => {
+                self.blame(number, 1, "started a second MPI program before the first called MPI_Finalize");
+            }
+            Step::Joined => rank.stage = Stage::Joined,
+            Step::Finalized => rank.stage = Stage::Finalized,
+            Step::Published(key, value) => self.published.push((key, value)),
+            Step::EnteredBarrier(step) => {
+                rank.stage = Stage::InBarrier;
+                self.waiting += usize::from(stage != Stage::InBarrier);
+                self.step = step;
+            }
+            Step::Described(_) => {}
+            Step::NotStarted { status, cause } => self.blame(number, status, &cause),
+            Step::Aborted { code, message } => {
+                let status = exit_status(code);
+                let message =
+                    if message.is_empty() { format!("aborted with status {status}") } else { message };
+                rank.lost_peer = code == LOST_PEER_STATUS;
+                self.blame(number, status, message.trim_end());
+            }
+            Step::Killed(signal) => {
+                let name = signal_hook::low_level::signal_name(signal).unwrap_or("real-time");
+                self.blame(number, 128 + signal as u8, &format!("killed by signal {signal} ({name})"));
+            }
+            Step::Exited(status) => self.note_exit(number, stage, status),
+        }
+        if let Some(left) = self.left.filter(|_| self.waiting > 0) {
+            let again = if self.ranks[left as usize].stage == Stage::Finalized { " again" } else { "" };
+            self.blame(
+                left,
+                1,
+                &format!("exited without calling MPI_Init{again}, while other ranks wait for it"),
+            );
+        }
+        (self.waiting == self.ranks.len()).then(|| {
+            self.waiting = 0;
+            self.ranks.iter_mut().for_each(|rank| rank.stage = Stage::Joined);
+            mem::take(&mut self.published)
+        })
+    }
+
+    fn note_exit(&mut self, number: u32, stage: Stage, status: u8) {
+        match (stage, status) {
+            (Stage::Joined | Stage::InBarrier, 0) => {
+                self.blame(number, 1, "exited without calling MPI_Finalize")
+            }
+            (_, 0) => self.left = self.left.or(Some(number)),
+            // After MPI_Finalize nobody waits for it, and the others may still be writing their results.
+            (Stage::Finalized, _) => {
+                self.left = self.left.or(Some(number));
+                self.record(
+                    Blame::Cause,
+                    status,
+                    self.about(number, &format!("exited with status {status}")),
+                );
+            }
+            _ => self.blame(number, status, &format!("exited with status {status}")),
+        }
+    }
+
+    fn about(&self, number: u32, what: &str) -> String {
+        format!("rank {number} on {}: {what}", self.ranks[number as usize].host)
+    }
+
+    fn blame(&mut self, number: u32, status: u8, what: &str) {
+        // However it ends after it lost a peer, that is not the cause.
+        let blame = if self.ranks[number as usize].lost_peer { Blame::Consequence } else { Blame::Cause };
+        self.fail(blame, status, self.about(number, what));
+    }
+
+    /// Notes a failure that ends the job.
+    pub fn fail(&mut self, blame: Blame, status: u8, cause: String) {
+        self.must_end = true;
+        self.record(blame, status, cause);
+    }
+
+    fn record(&mut self, blame: Blame, status: u8, cause: String) {
+        if !self.settled && self.failure.as_ref().is_none_or(|(first, _)| *first < blame) {
+            self.failure = Some((blame, Outcome { status, cause: Some(cause) }));
+        }
+    }
+
+    /// The best explanation so far, if the job must end.
+    pub fn reason_to_end(&self) -> Option<Blame> {
+        self.failure.as_ref().filter(|_| self.must_end).map(|(blame, _)| *blame)
+    }
+
+    /// Stops looking for a cause.
+    pub fn settle(&mut self) {
+        self.settled = true;
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.failure.as_ref().map(|(_, outcome)| outcome.clone()).unwrap_or_default()
+    }
+
+    /// Whether some ranks wait in a barrier.
+    pub fn are_waiting(&self) -> bool {
+        self.waiting > 0
+    }
+
+    /// Who waits in the barrier, and for whom.
+    pub fn describe_barrier(&self) -> Option<String> {
+        let waiting = self.select(|rank| rank.stage == Stage::InBarrier);
+        let late = self.select(|rank| rank.stage != Stage::InBarrier);
+        let first = &self.ranks[*late.first().filter(|_| self.are_waiting())? as usize];
+        let elsewhere = late.iter().any(|&rank| self.ranks[rank as usize].host != first.host);
+        Some(format!(
+            "{}: {}. Still missing: {} on {}{}{}",
+            name_ranks(&waiting),
+            self.step,
+            name_ranks(&late),
+            first.host,
+            if elsewhere { " and other hosts" } else { "" },
+            if first.stage == Stage::Started { " (MPI_Init not called yet)" } else { "" },
+        ))
+    }
+
+    /// Who has exited.
+    pub fn describe_exits(&self) -> Option<String> {
+        let gone = self.select(|rank| rank.gone);
+        (!gone.is_empty()).then(|| format!("{}: exited", name_ranks(&gone)))
+    }
+
+    fn select(&self, wanted: impl Fn(&Rank) -> bool) -> Vec<u32> {
+        (0..).zip(&self.ranks).filter(|(_, rank)| wanted(rank)).map(|(number, _)| number).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(steps: impl IntoIterator<Item = (u32, Step)>) -> Ranks {
+        let mut ranks = Ranks::default();
+        ["a", "b"].iter().for_each(|host| ranks.add(host));
+        steps.into_iter().for_each(|(rank, step)| drop(ranks.note(rank, step)));
+        ranks
+    }
+
+    fn outcome(status: u8, cause: &str) -> Outcome {
+        Outcome { status, cause: Some(cause.to_owned()) }
+    }
+
+    #[test]
+    fn the_victim_is_blamed_although_its_peer_noticed_first() {
+        let lost = Step::Aborted { code: LOST_PEER_STATUS, message: "lost rank 1".into() };
+        let mut ranks = after([(0, Step::Joined), (0, lost), (0, Step::Exited(1))]);
+        assert_eq!(ranks.reason_to_end(), Some(Blame::Consequence));
+        assert_eq!(ranks.outcome(), outcome(70, "rank 0 on a: lost rank 1"));
+        ranks.note(1, Step::Killed(libc::SIGSEGV));
+        assert_eq!(ranks.outcome(), outcome(139, "rank 1 on b: killed by signal 11 (SIGSEGV)"));
+    }
+
+    #[test]
+    fn a_rank_that_never_joins_fails_only_if_others_wait() {
+        let mut ranks = after([(1, Step::Exited(0)), (0, Step::Joined)]);
+        assert_eq!(ranks.outcome(), Outcome::default());
+        ranks.note(0, Step::EnteredBarrier("starting".into()));
+        assert!(ranks.outcome().cause.unwrap().starts_with("rank 1 on b: exited without calling MPI_Init"));
+    }
+
+    #[test]
+    fn a_status_after_finalize_counts_but_spares_the_others() {
+        let ranks = after([(1, Step::Joined), (1, Step::Finalized), (1, Step::Exited(3))]);
+        assert_eq!((ranks.outcome().status, ranks.reason_to_end()), (3, None));
+    }
+}

@@ -1,0 +1,222 @@
+//! `mpi-lite run`: the flags of Open MPI's and Hydra's `mpiexec`, turned into a job.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, value_parser};
+use mpi_lite_launcher::{self as launcher, BindTo, Error, Job, Level, MapBy, Program, Starter};
+
+use crate::{Status, VERSION, say};
+
+/// Start a job. Every long option may also be written with one dash, as in -np.
+#[derive(Parser)]
+#[command(name = "mpi-lite", bin_name = "mpi-lite run", version = VERSION, args_override_self = true)]
+#[command(override_usage = "mpi-lite run [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...")]
+struct Options {
+    /// How many ranks run this program [default: one for each slot]
+    #[arg(short = 'n', short_alias = 'c', long = "np", alias = "n", value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    ranks: Option<u32>,
+    /// The hosts, such as node1:4,node2:4
+    #[arg(short = 'H', long, visible_alias = "hosts", alias = "hostlist", value_name = "LIST")]
+    host: Vec<String>,
+    /// A file with a line for each host: `node1 slots=4` or `node1:4`
+    #[arg(short = 'f', long, visible_alias = "machinefile", value_name = "FILE")]
+    hostfile: Option<PathBuf>,
+    /// Ranks on each host
+    #[arg(short = 'N', long, aliases = ["npernode", "perhost"], value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    ppn: Option<u32>,
+    /// Set a variable for all ranks
+    #[arg(short = 'x', value_name = "NAME[=VALUE]")]
+    export: Vec<OsString>,
+    /// Set a variable for all ranks
+    #[arg(long, num_args = 2, allow_hyphen_values = true, value_names = ["NAME", "VALUE"])]
+    genv: Vec<OsString>,
+    /// Set a variable for this program's ranks
+    #[arg(long, num_args = 2, allow_hyphen_values = true, value_names = ["NAME", "VALUE"])]
+    env: Vec<OsString>,
+    /// The working directory
+    #[arg(long, alias = "wd", value_name = "DIRECTORY")]
+    wdir: Option<PathBuf>,
+    /// slot, node, hwthread, core, l3cache, numa, socket or ppr:N:socket; :PE=K gives each rank K cores
+    #[arg(long, value_name = "POLICY")]
+    map_by: Option<MapBy>,
+    /// none, hwthread, core, l3cache, numa or socket [default: only on CPUs that a scheduler granted]
+    #[arg(long, value_name = "PART")]
+    bind_to: Option<BindTo>,
+    /// Print each rank's CPUs, in the kernel's numbers
+    #[arg(long)]
+    report_bindings: bool,
+    /// Print where each rank would run, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Begin each line of output with its rank
+    #[arg(short = 'l', long, alias = "prepend-rank")]
+    tag_output: bool,
+    /// After this long, show what each rank is doing and end the job. SIGQUIT shows it at any time
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// How long ranks may take to exit after SIGTERM or SIGINT [default: 5]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    grace: Option<Duration>,
+    /// How to reach other hosts: ssh, slurm or lsf [default: the scheduler's way, or ssh]
+    #[arg(long, alias = "bootstrap", value_name = "KIND")]
+    launcher: Option<Starter>,
+    /// A command to use in place of ssh, srun or blaunch
+    #[arg(long, alias = "bootstrap-exec", value_name = "COMMAND")]
+    launcher_exec: Option<String>,
+
+    #[arg(long, hide = true, value_parser = value_parser!(u32).range(1..))]
+    npersocket: Option<u32>,
+    #[arg(long, hide = true)]
+    pernode: bool,
+    #[arg(long, hide = true)]
+    use_hwthread_cpus: bool,
+    #[arg(long, hide = true, aliases = ["gmca", "prtemca", "pmixmca"], num_args = 2, allow_hyphen_values = true)]
+    mca: Vec<String>,
+    /// These ask for what is always so.
+    #[arg(long, hide = true, aliases = ["allow-run-as-root", "genvall", "envall"], action = ArgAction::Count)]
+    oversubscribe: u8,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds")
+}
+
+/// Runs the job that `words` describe.
+pub fn main(words: &[OsString]) -> Status {
+    let mut job = Job { foreground: true, ..Job::default() };
+    let (mut parser, mut dry_run, mut ignored) = (Options::command(), false, Vec::new());
+    parser.build();
+    for words in words.split(|word| word == ":") {
+        let words = respell(&parser, words);
+        let matches = parser.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
+        let options = Options::from_arg_matches(&matches)?;
+        dry_run |= options.dry_run;
+        ignored.extend(options.mca.iter().step_by(2).cloned());
+        options.add_to(&mut job)?;
+    }
+    if !ignored.is_empty() {
+        say(&format!("ignoring --mca {}: these are settings of Open MPI", ignored.join(", ")));
+    }
+    if dry_run {
+        return match io::stdout().write_all(launcher::dry_run(&job)?.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(ExitCode::SUCCESS),
+        };
+    }
+    launch(&job)
+}
+
+/// Runs a job, and prints why it failed if it did.
+pub fn launch(job: &Job) -> Status {
+    let outcome = launcher::run(job)?;
+    outcome.cause.as_deref().inspect(|cause| say(cause));
+    Ok(outcome.status.into())
+}
+
+/// Gives long options their second dash, up to the program, whose own arguments stay as they are.
+fn respell(parser: &clap::Command, words: &[OsString]) -> Vec<OsString> {
+    let (mut respelled, mut words) = (vec![OsString::from("run")], words.iter());
+    while let Some(word) = words.next() {
+        let Some(flag) = word.to_str().filter(|word| word.starts_with('-') && *word != "--") else {
+            respelled.push(word.clone());
+            break;
+        };
+        let spelling = flag.trim_start_matches('-');
+        let name = spelling.split('=').next().unwrap_or_default();
+        let is_long = |option: &&clap::Arg| {
+            option
+                .get_long()
+                .into_iter()
+                .chain(option.get_all_aliases().unwrap_or_default())
+                .any(|long| long == name)
+        };
+        let is_short = |option: &&clap::Arg| {
+            option
+                .get_short()
+                .into_iter()
+                .chain(option.get_all_short_aliases().unwrap_or_default())
+                .any(|short| name.chars().eq([short]))
+        };
+        let (long, short) = (parser.get_arguments().find(is_long), parser.get_arguments().find(is_short));
+        // An unknown word must not pass for a short option with its value attached, except for `-n4`.
+        let has_number = name.get(1..).is_some_and(|rest| rest.parse::<u32>().is_ok());
+        respelled.push(if long.is_none() && (short.is_some() || has_number) {
+            word.clone()
+        } else {
+            format!("--{spelling}").into()
+        });
+        let values = long.or(short).filter(|_| name == spelling).and_then(clap::Arg::get_num_args);
+        match words.as_slice().first().and_then(|value| split_assignment(value)) {
+            // Hydra also takes `-genv NAME=VALUE`.
+            Some((variable, value)) if name == "genv" || name == "env" => {
+                respelled.extend([variable, value]);
+                words.next();
+            }
+            _ => {
+                respelled.extend(words.by_ref().take(values.map_or(0, |values| values.min_values())).cloned())
+            }
+        }
+    }
+    respelled.extend(words.cloned());
+    respelled
+}
+
+fn split_assignment(word: &OsStr) -> Option<(OsString, OsString)> {
+    let (name, value) = word.as_bytes().split_at(word.as_bytes().iter().position(|&byte| byte == b'=')?);
+    Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
+}
+
+impl Options {
+    /// Adds a program. Options that are about the whole job may come with any program.
+    fn add_to(self, job: &mut Job) -> Result<(), Error> {
+        let pairs = |words: &[OsString]| {
+            words.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect::<Vec<_>>()
+        };
+        job.environment.extend(pairs(&self.genv));
+        // A bare name is passed on even if it is one that would stay behind.
+        let export =
+            |word: &OsString| split_assignment(word).or_else(|| Some((word.clone(), env::var_os(word)?)));
+        job.environment.extend(self.export.iter().filter_map(export));
+
+        job.map_by = self.map_by.unwrap_or(job.map_by);
+        job.map_by.threads_as_cores |= self.use_hwthread_cpus;
+        if let Some(each) = self.npersocket {
+            (job.map_by.per_part, job.map_by.part) = (Some(each), Some(Level::Package));
+        }
+        job.ranks_per_host = self.ppn.or(self.pernode.then_some(1)).or(job.ranks_per_host);
+        job.bind_to = self.bind_to.or(job.bind_to);
+        job.report_bindings |= self.report_bindings;
+        job.tag_output |= self.tag_output;
+        job.timeout = self.timeout.or(job.timeout).filter(|limit| !limit.is_zero());
+        job.grace = self.grace.unwrap_or(job.grace);
+        job.starter = self.launcher.or(job.starter);
+        job.starter_command = self.launcher_exec.or(job.starter_command.take());
+
+        let mut hosts =
+            self.hostfile.as_deref().map(launcher::read_hostfile).transpose()?.unwrap_or_default();
+        if !self.host.is_empty() {
+            hosts = launcher::parse_hosts(&self.host.join(","))
+                .map_err(|error| Error(format!("--host: {error}")))?;
+        }
+        let environment = pairs(&self.env);
+        job.programs.push(Program {
+            command: self.command,
+            ranks: self.ranks,
+            hosts,
+            environment,
+            directory: self.wdir,
+        });
+        Ok(())
+    }
+}
