@@ -132,11 +132,15 @@ impl Buffer {
         }
     }
 
-    /// Stores as much of `source`, which does not overlap it, as fits.
+    /// Stores as much of `source`, which is the same memory or lies apart, as fits.
     pub fn copy_from(&self, source: &Self) {
         let len = self.len.min(source.len);
         if let Some(bytes) = source.as_bytes() {
-            return self.write(0, bytes);
+            // Programs name their own block of a gather where they mean `MPI_IN_PLACE`.
+            if self.contiguous() != source.contiguous() {
+                self.write(0, bytes);
+            }
+            return;
         }
         // Small enough to stay in the first-level cache between the two copies.
         let mut stage = [0; 128 * GRAIN];

@@ -58,6 +58,7 @@ collectives! {
     CommCreate "MPI_Comm_create",
     CommCreateGroup "MPI_Comm_create_group",
     CartCreate "MPI_Cart_create",
+    CartSub "MPI_Cart_sub",
     IntercommCreate "MPI_Intercomm_create",
     IntercommMerge "MPI_Intercomm_merge",
     Finalize "MPI_Finalize",

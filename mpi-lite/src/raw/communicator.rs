@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use mpi_lite_transport::Peer;
 
-use super::{Group, Runtime};
+use super::{Cartesian, Group, Runtime};
 use crate::Result;
 use crate::engine::Context;
 
@@ -19,6 +19,7 @@ pub struct Communicator {
     pub(super) partners: Group,
     group: Group,
     inter: bool,
+    pub(super) topology: Option<Cartesian>,
     /// How many collective calls have begun.
     pub(super) collectives: AtomicU32,
 }
@@ -33,6 +34,7 @@ impl Communicator {
             inter: remote.is_some(),
             partners: remote.unwrap_or_else(|| group.clone()),
             group,
+            topology: None,
             collectives: AtomicU32::new(0),
         }
     }

@@ -6,6 +6,7 @@ mod cartesian;
 mod channel;
 pub mod collective;
 mod communicator;
+mod construct;
 mod datatype;
 mod group;
 mod info;

@@ -25,15 +25,6 @@ impl Blocks {
             Self::Uneven(blocks) => blocks[rank].clone(),
         }
     }
-
-    /// Whether there is exactly one block for each of `size` ranks.
-    #[inline]
-    pub fn fits(&self, size: usize) -> bool {
-        match self {
-            Self::Even { whole, len } => len.checked_mul(size) == Some(whole.len()),
-            Self::Uneven(blocks) => blocks.len() == size,
-        }
-    }
 }
 
 /// Where part `index` begins when `total` things are shared evenly among `parts`.

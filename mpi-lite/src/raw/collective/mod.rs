@@ -3,6 +3,8 @@
 //! Short data takes log P rounds. Long data is cut up so that no rank sends more than about twice its
 //! size. The choice, and with it the order of a reduction's operands, depends only on the number of
 //! ranks and on the amount and type of the data.
+//!
+//! To make a call, give its [`Operation`] to a communicator's `run` or `start`.
 
 mod allgather;
 mod allreduce;
@@ -12,6 +14,7 @@ mod blocks;
 mod broadcast;
 mod gather;
 mod operands;
+mod operation;
 mod pattern;
 mod reduce;
 mod reduce_scatter;
@@ -31,6 +34,7 @@ pub use blocks::{Blocks, Rooted};
 pub use broadcast::broadcast;
 pub use gather::gather;
 pub use operands::Operands;
+pub use operation::*;
 pub use reduce::reduce;
 pub use reduce_scatter::reduce_scatter;
 pub use scan::{exclusive_scan, scan};
