@@ -8,6 +8,7 @@ mod job;
 mod links;
 pub mod shm;
 mod waiting;
+pub mod tcp;
 
 pub use copy::copy_bytes;
 pub use fence::Fence;

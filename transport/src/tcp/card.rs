@@ -1,0 +1,181 @@
+//! What a rank publishes about itself, and the order in which another rank tries its addresses.
+
+use std::cmp::Reverse;
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::os::unix::fs::MetadataExt;
+
+use sha2::{Digest, Sha256};
+
+use super::interfaces::{Interface, Kind};
+
+/// More than a host has networks; the launcher carries them for every rank.
+const MAX_ADDRESSES: usize = 16;
+/// Room for a host name and [`MAX_ADDRESSES`] of the longest lines.
+const MAX_BYTES: usize = 2048;
+
+/// How to reach a rank.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Card {
+    pub(super) host: String,
+    pub(super) port: u16,
+    /// Equal for ranks that share a kernel and a network namespace, and so a loopback interface.
+    pub(super) stack: u64,
+    /// Best first.
+    pub(super) interfaces: Vec<Interface>,
+}
+
+/// One address of a peer, as this host sees it.
+#[derive(Debug)]
+pub(super) struct Route {
+    pub(super) address: SocketAddr,
+    /// The peer's interface and what it is.
+    pub(super) label: String,
+    /// Dialled only once the others have failed or stayed silent.
+    pub(super) last_resort: bool,
+    /// Why it is never dialled.
+    pub(super) skipped: Option<String>,
+}
+
+impl Card {
+    /// The published form: a line for the rank and one for each address.
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut text = format!("{} {:x} {}", self.port, self.stack, self.host.replace('\n', " "));
+        for Interface { name, ip, prefix, kind, speed } in self.interfaces.iter().take(MAX_ADDRESSES) {
+            text += &format!("\n{ip} {prefix} {} {speed} {name}", *kind as u8);
+        }
+        text.into_bytes()
+    }
+
+    /// Reads a published card of up to 2 KiB.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut lines = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_BYTES)?.split('\n');
+        let mut words = lines.next()?.splitn(3, ' ');
+        let interface = |line: &str| {
+            let mut words = line.splitn(5, ' ');
+            Some(Interface {
+                ip: words.next()?.parse().ok()?,
+                prefix: words.next()?.parse().ok()?,
+                kind: *Kind::ALL.get(words.next()?.parse::<usize>().ok()?)?,
+                speed: words.next()?.parse().ok()?,
+                name: words.next()?.to_owned(),
+            })
+        };
+        Some(Self {
+            port: words.next()?.parse().ok()?,
+            stack: u64::from_str_radix(words.next()?, 16).ok()?,
+            host: words.next()?.to_owned(),
+            interfaces: lines.map(interface).collect::<Option<_>>()?,
+        })
+    }
+
+    /// The addresses of `peer`, best first. `source` tells which of this host's addresses the
+    /// routing table picks for a destination: a path is only as good as its worse end.
+    pub(super) fn routes_to(&self, peer: &Self, source: impl Fn(SocketAddr) -> Option<IpAddr>) -> Vec<Route> {
+        let neighbour = self.stack == peer.stack;
+        let local = |ip| self.interfaces.iter().find(|mine| mine.ip == ip);
+        let mut ranked = Vec::new();
+        for theirs in peer.interfaces.iter().filter(|theirs| neighbour || theirs.kind != Kind::Loopback) {
+            let address = SocketAddr::new(theirs.ip, peer.port);
+            let skipped = match local(theirs.ip) {
+                _ if theirs.kind == Kind::Excluded => Some(theirs.kind.to_string()),
+                Some(_) if !neighbour => Some("also a local address".to_owned()),
+                _ => None,
+            };
+            let remote = theirs.kind != Kind::Loopback;
+            let mine = if remote && skipped.is_none() { source(address).and_then(local) } else { None };
+            let kind = mine.map_or(theirs.kind, |mine| mine.kind.max(theirs.kind));
+            let speed = mine.map_or(0, |mine| mine.speed.min(theirs.speed));
+            let routed = !mine.is_some_and(|mine| mine.shares_network_with(theirs.ip));
+            let label = format!("{}, {}", theirs.name, theirs.nature());
+            ranked.push((
+                (skipped.is_some(), remote, kind, Reverse(speed), routed),
+                Route { address, label, last_resort: remote && !kind.is_preferred(), skipped },
+            ));
+        }
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked.into_iter().map(|(_, route)| route).collect()
+    }
+}
+
+/// Asks the routing table; connecting a datagram socket sends nothing.
+pub(super) fn source_for(destination: SocketAddr) -> Option<IpAddr> {
+    let any: IpAddr =
+        if destination.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind((any, 0)).ok()?;
+    socket.connect(destination).ok()?;
+    Some(socket.local_addr().ok()?.ip())
+}
+
+/// Identifies this kernel and network namespace. A false match costs one failed handshake.
+pub(super) fn network_stack() -> u64 {
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = fs::metadata("/proc/thread-self/ns/net").map_or(0, |namespace| namespace.ino());
+    let digest = Sha256::new().chain_update(boot).chain_update(namespace.to_le_bytes()).finalize();
+    bytemuck::pod_read_unaligned(&digest[..8])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Host `n` of a cluster: a management network, a fast one, a VPN and Docker.
+    fn host(n: u64) -> Card {
+        let interface = |name: &str, ip: String, kind, speed| Interface {
+            name: name.to_owned(),
+            ip: ip.parse().unwrap(),
+            prefix: 24,
+            kind,
+            speed,
+        };
+        let interfaces = vec![
+            interface("lo", "127.0.0.1".to_owned(), Kind::Loopback, 0),
+            interface("ib0", format!("10.2.0.{n}"), Kind::Physical, 100_000),
+            interface("eno1", format!("10.1.0.{n}"), Kind::Physical, 1000),
+            interface("tun0", format!("10.8.0.{n}"), Kind::Tunnel, 0),
+            interface("docker0", "172.17.0.1".to_owned(), Kind::HostBridge, 0),
+            interface("virbr0", format!("192.168.0.{n}"), Kind::HostBridge, 0),
+        ];
+        Card { host: "a host".to_owned(), port: 4100, stack: n, interfaces }
+    }
+
+    fn on_link(destination: SocketAddr) -> Option<IpAddr> {
+        host(1).interfaces.iter().find(|mine| mine.shares_network_with(destination.ip())).map(|mine| mine.ip)
+    }
+
+    fn order(routes: &[Route]) -> String {
+        let mark = |route: &Route| match route {
+            Route { skipped: Some(_), .. } => "!",
+            Route { last_resort: true, .. } => "?",
+            _ => "",
+        };
+        routes
+            .iter()
+            .map(|route| format!("{}{} ", route.label.split(',').next().unwrap(), mark(route)))
+            .collect()
+    }
+
+    #[test]
+    fn the_fastest_link_leads_and_a_twin_address_is_never_dialled() {
+        assert_eq!(order(&host(1).routes_to(&host(2), on_link)), "ib0 eno1 tun0 virbr0? docker0! ");
+    }
+
+    #[test]
+    fn a_fast_link_that_is_reached_through_a_slow_one_comes_after_it() {
+        let gateway = |_| "10.1.0.1".parse().ok();
+        assert_eq!(order(&host(1).routes_to(&host(2), gateway)), "eno1 ib0 tun0 virbr0? docker0! ");
+    }
+
+    #[test]
+    fn ranks_of_one_host_try_loopback_first_and_skip_nothing() {
+        assert_eq!(order(&host(1).routes_to(&host(1), on_link)), "lo ib0 eno1 tun0 docker0? virbr0? ");
+    }
+
+    #[test]
+    fn a_card_survives_publishing_and_a_broken_one_is_refused() {
+        assert_eq!(Card::decode(&host(2).encode()), Some(host(2)));
+        for broken in [&b""[..], b"70000 1 h", b"1 1 h\n10.0.0.1 24 8 0 eth0", b"1 1 \xff", &[b'1'; 3000]] {
+            assert_eq!(Card::decode(broken), None);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The race among a peer's addresses: which to dial when, and when to give up. No I/O, no clock.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use super::card::Route;
+use crate::Peer;
+
+/// The head start of an address over the next: far above a round trip, and all that a dead one costs.
+const STAGGER: Duration = Duration::from_millis(250);
+/// The head start of an address whose host has answered, while its rank waits for a CPU; and of
+/// all others over a last resort. It outlasts one lost SYN.
+const LONG_STAGGER: Duration = Duration::from_secs(2);
+/// The pause before an address is dialled again.
+const RETRY: Duration = Duration::from_millis(200);
+
+/// How far an address has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Progress {
+    Untried,
+    Connecting,
+    /// Some kernel accepted the connection.
+    Reached,
+    /// It failed in a way that may pass; try again at this time.
+    Resting(Duration),
+    Hopeless,
+}
+
+struct Runner {
+    route: Route,
+    progress: Progress,
+    failure: Option<String>,
+}
+
+pub(super) struct Dial {
+    pub(super) peer: Peer,
+    pub(super) host: String,
+    runners: Vec<Runner>,
+    timeout: Duration,
+    /// When the first address was dialled, or the peer last proved to be there.
+    since: Option<Duration>,
+    last_start: Duration,
+    warned: bool,
+}
+
+impl Dial {
+    pub(super) fn new(peer: Peer, host: String, routes: Vec<Route>, timeout: Duration) -> Self {
+        let runner = |route: Route| Runner {
+            progress: if route.skipped.is_some() { Progress::Hopeless } else { Progress::Untried },
+            failure: route.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
+            route,
+        };
+        let runners = routes.into_iter().map(runner).collect();
+        Self { peer, host, runners, timeout, since: None, last_start: Duration::ZERO, warned: false }
+    }
+
+    pub(super) fn route(&self, index: usize) -> &Route {
+        &self.runners[index].route
+    }
+
+    fn any(&self, progress: Progress) -> bool {
+        self.runners.iter().any(|runner| runner.progress == progress)
+    }
+
+    /// An address that is due, which then counts as connecting.
+    pub(super) fn start(&mut self, now: Duration) -> Option<usize> {
+        self.since.get_or_insert(now);
+        let head_start = |route: &Route| {
+            let wait = match (self.any(Progress::Reached), self.any(Progress::Connecting)) {
+                (false, false) => Duration::ZERO,
+                (false, true) if !route.last_resort => STAGGER,
+                _ => LONG_STAGGER,
+            };
+            // Every address gets its turn within half of the timeout.
+            wait.min(self.timeout / 2 / self.runners.len() as u32)
+        };
+        let index = self.runners.iter().position(|runner| match runner.progress {
+            Progress::Untried => now >= self.last_start + head_start(&runner.route),
+            Progress::Resting(until) => now >= until,
+            _ => false,
+        })?;
+        let runner = &mut self.runners[index];
+        if runner.progress == Progress::Untried {
+            self.last_start = now;
+        }
+        runner.progress = Progress::Connecting;
+        Some(index)
+    }
+
+    pub(super) fn reached(&mut self, index: usize) {
+        self.runners[index].progress = Progress::Reached;
+    }
+
+    /// The peer turned down a proven connection, because its own is about to arrive or ours was slow.
+    pub(super) fn declined(&mut self, index: usize, now: Duration) {
+        self.since = Some(now);
+        self.last_start = now;
+        // Still the best address, so it keeps its turn.
+        self.runners[index].progress = Progress::Resting(now + RETRY);
+    }
+
+    pub(super) fn failed(&mut self, index: usize, error: &io::Error, now: Duration) {
+        use ErrorKind::{AddrNotAvailable, BrokenPipe, ConnectionReset, HostUnreachable, TimedOut};
+        let passing = matches!(
+            error.kind(),
+            ConnectionReset | BrokenPipe | TimedOut | HostUnreachable | AddrNotAvailable
+        );
+        let runner = &mut self.runners[index];
+        runner.progress = if passing { Progress::Resting(now + RETRY) } else { Progress::Hopeless };
+        runner.failure = (error.kind() != TimedOut).then(|| match error.raw_os_error() {
+            Some(libc::EMFILE) => "failed: out of file descriptors (raise `ulimit -n`)".to_owned(),
+            Some(_) => format!("failed: {error}"),
+            None => error.to_string(),
+        });
+    }
+
+    fn is_overdue(&self, now: Duration) -> bool {
+        self.since.is_some_and(|since| now - since >= self.timeout)
+    }
+
+    /// A rank that is stopped cannot shake hands, but its kernel accepts: that is worth waiting for.
+    pub(super) fn is_lost(&self, now: Duration) -> bool {
+        self.runners.iter().all(|runner| runner.progress == Progress::Hopeless)
+            || self.is_overdue(now) && !self.any(Progress::Reached)
+    }
+
+    /// True once, when the wait for a silent rank passes the timeout.
+    pub(super) fn deserves_warning(&mut self, now: Duration) -> bool {
+        self.is_overdue(now) && !std::mem::replace(&mut self.warned, true)
+    }
+
+    /// Each address, with what became of it.
+    pub(super) fn report(&self) -> String {
+        let timed_out = format!("timed out after {} s", self.timeout.as_secs_f64());
+        let line = |Runner { route, progress, failure }: &Runner| {
+            let fate = match (progress, failure) {
+                (Progress::Reached, _) => "accepted the connection, but says nothing",
+                (Progress::Untried, _) => "was not tried",
+                (_, failure) => failure.as_ref().unwrap_or(&timed_out),
+            };
+            format!("{} ({}) {fate}", route.address, route.label)
+        };
+        match &self.runners[..] {
+            [] => "it has no address but loopback".to_owned(),
+            runners => runners.iter().map(line).collect::<Vec<_>>().join("; "),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The handshake, as a state machine on bytes. Each end proves the job's secret without revealing it.
+//!
+//! 1. The dialler greets: protocol version, both ranks, a nonce and its host's name.
+//! 2. The acceptor greets, and signs both greetings.
+//! 3. The dialler signs both greetings. That is an offer, which binds it.
+//! 4. The acceptor takes the offer with one byte, or closes. So a pair agrees on one connection.
+
+use crate::job::random;
+use crate::{Job, Peer};
+
+const MAGIC: &[u8; 8] = b"mpi-lite";
+/// Changes with the handshake or the framing. The greeting's first 12 bytes and its size never do.
+const VERSION: u32 = 1;
+const NONCE: usize = 16;
+/// The longest host name on Linux.
+const HOST: usize = 64;
+const GREETING: usize = MAGIC.len() + 3 * size_of::<u32>() + NONCE + HOST;
+const PROOF: usize = 32;
+/// The acceptor's last word.
+pub(super) const TAKEN: u8 = 1;
+/// The longest message, and so the most that is ever held for a stranger.
+pub(super) const MAX_MESSAGE: usize = GREETING + PROOF;
+
+/// What one end says about itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Greeting {
+    version: u32,
+    pub(super) from: Peer,
+    to: Peer,
+    pub(super) host: String,
+}
+
+impl Greeting {
+    fn encode(job: &Job, to: Peer) -> Result<Vec<u8>, String> {
+        let numbers = [VERSION, job.me.0, to.0].map(u32::to_le_bytes);
+        let nonce = random::<NONCE>().map_err(|error| error.0)?;
+        let mut bytes = [MAGIC, numbers.as_flattened(), &nonce, job.host.as_bytes()].concat();
+        bytes.resize(GREETING, 0);
+        Ok(bytes)
+    }
+
+    /// Reads a greeting, which is exactly 100 bytes.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let body = bytes.strip_prefix(MAGIC).filter(|_| bytes.len() == GREETING)?;
+        let [version, from, to] = bytemuck::pod_read_unaligned::<[u32; 3]>(&body[..12]).map(u32::from_le);
+        let host = String::from_utf8_lossy(&bytes[GREETING - HOST..]).replace(char::is_control, "");
+        Some(Self { version, from: Peer(from), to: Peer(to), host })
+    }
+}
+
+/// What an end waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// The acceptor, for message 1.
+    Greeting,
+    /// The dialler, for message 2 from this peer.
+    Answer(Peer),
+    /// The acceptor, for message 3.
+    Offer,
+    /// The dialler, for message 4.
+    Verdict,
+}
+
+/// What to do after a message.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Step {
+    /// Send this, and go on.
+    Reply(Vec<u8>),
+    /// This rank offers the connection: send [`TAKEN`], or close.
+    Offered(Greeting),
+    /// This rank took the connection.
+    Taken(Greeting),
+}
+
+pub(super) struct Handshake {
+    pub(super) stage: Stage,
+    /// The dialler's greeting, then the acceptor's.
+    transcript: Vec<u8>,
+    theirs: Option<Greeting>,
+}
+
+impl Handshake {
+    pub(super) fn accepting() -> Self {
+        Self { stage: Stage::Greeting, transcript: Vec::new(), theirs: None }
+    }
+
+    /// The dialler's state and its first message.
+    pub(super) fn dialling(job: &Job, peer: Peer) -> Result<(Self, Vec<u8>), String> {
+        let greeting = Greeting::encode(job, peer)?;
+        Ok((Self { stage: Stage::Answer(peer), transcript: greeting.clone(), theirs: None }, greeting))
+    }
+
+    /// The size of the next message.
+    pub(super) fn expects(&self) -> usize {
+        match self.stage {
+            Stage::Greeting => GREETING,
+            Stage::Answer(_) => GREETING + PROOF,
+            Stage::Offer => PROOF,
+            Stage::Verdict => 1,
+        }
+    }
+
+    /// Takes the next message, or its beginning. An error says what is at the other end instead.
+    pub(super) fn receive(&mut self, job: &Job, message: &[u8]) -> Result<Option<Step>, String> {
+        const FOREIGN: &str = "answered, but is not mpi-lite";
+        const OTHER_JOB: &str = "belongs to another job";
+        let greets = matches!(self.stage, Stage::Greeting | Stage::Answer(_));
+        if greets && message.iter().zip(MAGIC).any(|(theirs, ours)| theirs != ours) {
+            return Err(FOREIGN.to_owned());
+        }
+        if message.len() < self.expects() {
+            return Ok(None);
+        }
+        if greets {
+            self.transcript.extend(&message[..GREETING]);
+            self.theirs = Greeting::decode(&message[..GREETING]);
+        }
+        let theirs = self.theirs.clone().ok_or(FOREIGN)?;
+        Ok(Some(match self.stage {
+            // Even a misdirected dialler gets an answer, so that it can say what it reached.
+            Stage::Greeting => {
+                let greeting = Greeting::encode(job, theirs.from)?;
+                self.transcript.extend(&greeting);
+                self.stage = Stage::Offer;
+                Step::Reply([&greeting[..], &job.secret.sign(&self.statement("acceptor"))].concat())
+            }
+            _ if theirs.version != VERSION => {
+                return Err(format!("speaks protocol version {}, not {VERSION}", theirs.version));
+            }
+            Stage::Answer(_) if !job.secret.verify(&self.statement("acceptor"), &message[GREETING..]) => {
+                return Err(OTHER_JOB.to_owned());
+            }
+            Stage::Answer(peer) if theirs.from != peer => {
+                return Err(format!("is {} on {}", theirs.from, theirs.host));
+            }
+            Stage::Answer(_) => {
+                self.stage = Stage::Verdict;
+                Step::Reply(job.secret.sign(&self.statement("dialler")).to_vec())
+            }
+            Stage::Offer if !job.secret.verify(&self.statement("dialler"), message) => {
+                return Err(OTHER_JOB.to_owned());
+            }
+            Stage::Offer if theirs.to != job.me || theirs.from.0 >= job.size => {
+                return Err(format!("is {} and wants {}", theirs.from, theirs.to));
+            }
+            Stage::Offer => Step::Offered(theirs),
+            Stage::Verdict if message == [TAKEN] => Step::Taken(theirs),
+            Stage::Verdict => return Err(FOREIGN.to_owned()),
+        }))
+    }
+
+    /// The role keeps one end's proof from serving as the other's.
+    fn statement(&self, role: &str) -> Vec<u8> {
+        [b"tcp ", role.as_bytes(), &self.transcript].concat()
+    }
+}
