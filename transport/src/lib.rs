@@ -7,8 +7,8 @@ mod interface;
 mod job;
 mod links;
 pub mod shm;
-mod waiting;
 pub mod tcp;
+mod waiting;
 
 pub use copy::copy_bytes;
 pub use fence::Fence;

@@ -28,3 +28,8 @@ fn shared_memory() {
 fn shared_memory_with_many_rings() {
     check(TransportKind::Shm, "shm", 12);
 }
+
+#[test]
+fn tcp() {
+    check(TransportKind::Tcp, "tcp", 4);
+}

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::BorrowedFd;
 use std::thread;
 
-use mpi_lite_bootstrap::Settings;
+use mpi_lite_bootstrap::{Settings, in_process};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::card::Card;
@@ -13,13 +13,13 @@ use super::*;
 use crate::Secret;
 
 fn job(rank: u32) -> Job {
+    let alone = Job::join(&*in_process(1).into_iter().next().unwrap(), Settings::default()).unwrap();
     Job {
         me: Peer(rank),
         size: 3,
         host: format!("node{rank}"),
         secret: Secret(b"a secret".to_vec()),
-        settings: Settings::default(),
-        services: Arc::default(),
+        ..alone
     }
 }
 
