@@ -3,6 +3,7 @@
 mod cost;
 mod mock;
 mod movement;
+mod real;
 mod reductions;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
