@@ -7,7 +7,7 @@ use std::{env, fmt};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use crate::{Bootstrap, Error, Result, Settings, pmi, process, threads};
+use crate::{Bootstrap, Error, Result, Settings, pmi, pmix, process, threads};
 
 /// The variables that make a process a rank. A rank sets them to [`TAKEN`] for its children.
 const IDENTITY: [&str; 2] = ["PMI_FD", "PMIX_NAMESPACE"];
@@ -110,9 +110,7 @@ pub fn join(settings: &Settings) -> Result<Arc<dyn Bootstrap>> {
         Launcher::Pmi { descriptor, rank, size } => {
             Arc::new(pmi::Client::connect(adopt(descriptor)?, rank, size, settings)?)
         }
-        Launcher::Pmix { .. } => {
-            return Err(Error("PMIx is not supported: use `srun --mpi=pmi2`".to_owned()));
-        }
+        Launcher::Pmix { rank } => Arc::new(pmix::Client::connect(rank, settings)?),
     };
     if launched {
         hide_identity_from_children();

@@ -198,7 +198,7 @@ impl Bootstrap for Client {
         let request = format!("cmd=abort exitcode={}", exit_status(status));
         let with_message = format!("{request} message={}", encode(message.as_bytes()));
         if !self.native || wire::send(&self.socket, &with_message).is_err() {
-            process::announce_abort(self.rank, message);
+            process::announce_foreign_abort(self.rank, status, message);
             let _ = wire::send(&self.socket, &request);
         }
         process::exit(status)

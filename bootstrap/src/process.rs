@@ -1,15 +1,18 @@
 //! What a rank does to its own process: messages, C's standard output, and leaving.
 
 use std::io::{self, Write};
-use std::ptr;
 use std::time::Duration;
+use std::{mem, ptr, thread};
 
 use rustix::fs::{FileType, fstat};
 
-use crate::Settings;
+use crate::{LOST_PEER_STATUS, Settings};
 
 /// A healthy start-up of thousands of ranks takes a few seconds.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Long enough for a launcher to see a crash, short enough to end a job within a second.
+const YIELDING: Duration = Duration::from_millis(300);
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -36,6 +39,30 @@ pub(crate) fn announce_abort(rank: u32, message: &str) {
     if !message.is_empty() {
         say(&format!("rank {rank} on {}: {message}", host_name()));
     }
+}
+
+/// As [`announce_abort`], but first lets a launcher that blames the first rank it hears of find the real one.
+pub(crate) fn announce_foreign_abort(rank: u32, status: i32, message: &str) {
+    if status == LOST_PEER_STATUS {
+        flush_stdio();
+        thread::sleep(YIELDING);
+    }
+    announce_abort(rank, message);
+}
+
+/// Threads that `start` creates inherit a full signal mask.
+pub fn with_signals_blocked<R>(start: impl FnOnce() -> R) -> R {
+    // SAFETY: a zeroed `sigset_t` is valid, and the calls touch only the two sets and this thread's mask.
+    let before = unsafe {
+        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        before
+    };
+    let result = start();
+    // SAFETY: `before` was filled in above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    result
 }
 
 /// Makes `printf` show whole lines at once, although the launcher's pipe is no terminal.
