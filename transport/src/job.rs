@@ -1,11 +1,12 @@
 //! What every transport is told about the job.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
-use std::{io, mem, ptr};
 
 use hmac::{Hmac, Mac};
+pub(crate) use mpi_lite_bootstrap::with_signals_blocked;
 use mpi_lite_bootstrap::{Bootstrap, Settings};
 use sha2::Sha256;
 
@@ -104,19 +105,4 @@ impl Service {
     pub fn running(&self) -> usize {
         self.running.load(Ordering::SeqCst)
     }
-}
-
-/// Threads that `start` creates inherit a full signal mask.
-pub(crate) fn with_signals_blocked<R>(start: impl FnOnce() -> R) -> R {
-    // SAFETY: a zeroed `sigset_t` is valid, and the calls touch only the two sets and this thread's mask.
-    let before = unsafe {
-        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        before
-    };
-    let result = start();
-    // SAFETY: `before` was filled in above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
-    result
 }
