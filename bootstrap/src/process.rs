@@ -29,7 +29,7 @@ pub fn exit_status(code: i32) -> u8 {
 }
 
 /// Prints a line in one write, so that ranks do not splice theirs.
-pub(crate) fn say(message: &str) {
+pub fn say(message: &str) {
     let _ = io::stderr().write_all(format!("mpi-lite: {}\n", message.trim_end()).as_bytes());
 }
 

@@ -1,5 +1,6 @@
 //! All of a rank's transports as one: each peer is served by the best that reaches it.
 
+mod fallback;
 mod loopback;
 mod networks;
 mod select;
@@ -66,7 +67,7 @@ impl Links {
     /// Uses a transport of the caller's own for all other ranks. Every rank calls it.
     pub fn over(network: Box<dyn Network>, job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Result<Self> {
         let mut links = Self::alone(job, bootstrap);
-        links.networks.publish(vec![network])?;
+        links.networks.publish(select::Opened { networks: vec![network], unused_port: None })?;
         Ok(links)
     }
 

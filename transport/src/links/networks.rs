@@ -1,11 +1,14 @@
 //! The transports between hosts, and the choice of one for each peer.
 
+use std::mem;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use mpi_lite_bootstrap::Bootstrap;
 use rustix::event::epoll;
 
+use super::fallback::{self, MAX_REASON, UNUSED_PORT};
+use super::select::Opened;
 use crate::{Connection, Error, Job, Network, Peer, Result, Sleep};
 
 /// The launcher's key for a rank's [`Card`].
@@ -13,7 +16,7 @@ const CARD: &str = "card";
 
 /// What a rank publishes: its host's name, then a name and an address for each of its transports.
 #[derive(Debug, PartialEq)]
-struct Card(Vec<Vec<u8>>);
+pub struct Card(Vec<Vec<u8>>);
 
 impl Card {
     /// Each field follows its length in two bytes, which is also the limit on its size.
@@ -31,7 +34,16 @@ impl Card {
         (bytes.is_empty() && fields.len() % 2 == 1).then_some(Self(fields))
     }
 
-    fn address(&self, transport: &str) -> Option<&[u8]> {
+    pub fn fetch(bootstrap: &dyn Bootstrap, peer: Peer) -> Result<Self> {
+        let card = Self::decode(&bootstrap.get(peer.0, CARD)?);
+        card.ok_or_else(|| Error(format!("the launcher garbled the address of {peer}")))
+    }
+
+    pub fn host(&self) -> String {
+        String::from_utf8_lossy(&self.0[0]).into_owned()
+    }
+
+    pub fn address(&self, transport: &str) -> Option<&[u8]> {
         self.0[1..].chunks(2).find(|entry| entry[0] == transport.as_bytes()).map(|entry| &entry[1][..])
     }
 }
@@ -50,24 +62,35 @@ pub struct Networks {
     routes: Vec<Route>,
     /// Made when a sleep first has to cover several descriptors.
     sleep_set: Option<OwnedFd>,
+    /// A fallback to TCP has been reported.
+    has_warned: bool,
     bootstrap: Arc<dyn Bootstrap>,
     job: Job,
 }
 
 impl Networks {
     pub fn none(job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Self {
-        Self { open: Vec::new(), routes: Vec::new(), sleep_set: None, bootstrap, job: job.clone() }
+        Self {
+            open: Vec::new(),
+            routes: Vec::new(),
+            sleep_set: None,
+            has_warned: false,
+            bootstrap,
+            job: job.clone(),
+        }
     }
 
-    /// Tells the job how to reach `open`. Either every rank calls it, or none.
-    pub fn publish(&mut self, open: Vec<Box<dyn Network>>) -> Result<()> {
+    /// Tells the job how to reach what is open. Either every rank calls it, or none.
+    pub fn publish(&mut self, Opened { networks: open, unused_port }: Opened) -> Result<()> {
         let entries = open.iter().flat_map(|network| [network.name(self.job.me).into(), network.address()]);
+        let note = |reason: String| [UNUSED_PORT.into(), reason.bytes().take(MAX_REASON).collect()];
+        let entries = entries.chain(unused_port.into_iter().flat_map(note));
         let card = Card([self.job.host.clone().into_bytes()].into_iter().chain(entries).collect());
         self.bootstrap.put(CARD, &card.encode())?;
         self.bootstrap.barrier("waiting for every rank to open its network endpoints")?;
         self.routes = (0..self.job.size).map(|_| Route::Unknown).collect();
         self.open = open;
-        Ok(())
+        fallback::at_start(&self.job, &*self.bootstrap, &card)
     }
 
     /// The index of the transport that serves `peer`, if that is settled.
@@ -86,13 +109,11 @@ impl Networks {
         let route =
             self.routes.get_mut(peer.index()).ok_or_else(|| Error(format!("{me} has no path to {peer}")))?;
         if let Route::Unknown = route {
-            let card = Card::decode(&self.bootstrap.get(peer.0, CARD)?);
-            let card = card.ok_or_else(|| Error(format!("the launcher garbled the address of {peer}")))?;
-            *route = Route::Trying(Box::new((card, Vec::new())));
+            *route = Route::Trying(Box::new((Card::fetch(&*self.bootstrap, peer)?, Vec::new())));
         }
         let Route::Trying(attempt) = route else { return Ok(self.chosen(peer)) };
         let (card, refusals) = &mut **attempt;
-        let their_host = String::from_utf8_lossy(&card.0[0]).into_owned();
+        let their_host = card.host();
         while let Some(network) = self.open.get_mut(refusals.len()) {
             let name = network.name(peer);
             let absent = || Connection::Refused(format!("{peer} does not have it"));
@@ -101,6 +122,11 @@ impl Networks {
                 Connection::Refused(reason) => refusals.push(format!("; {name}: {reason}")),
                 Connection::Ready(why) => {
                     log::info!("{me} reaches {peer} on {their_host} by {name}: {why}{}", refusals.concat());
+                    let fell_back = name == "tcp" && !refusals.is_empty() && fallback::has_rdma(card);
+                    if fell_back && me.0 == 0 && !mem::replace(&mut self.has_warned, true) {
+                        let peer = format!("{peer} on {their_host}");
+                        fallback::at_refusal(&self.job, &*self.bootstrap, &peer, &refusals.concat())?;
+                    }
                     *route = Route::Chosen(refusals.len());
                     return Ok(self.chosen(peer));
                 }

@@ -1,0 +1,379 @@
+//! The wire: packets are plain messages, and pieces are tagged ones between the users' buffers.
+
+use std::cell::{Cell, UnsafeCell};
+use std::collections::HashMap;
+use std::ffi::{c_int, c_void};
+use std::mem::{self, MaybeUninit};
+use std::os::fd::BorrowedFd;
+use std::ptr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::beacon::Beacon;
+use super::endpoint::{Domain, Object, Region};
+use super::offer::Offer;
+use super::sys::*;
+use crate::rdma::*;
+use crate::{Error, Job, Limits, Peer, Result};
+
+/// Packets no longer than what providers send without a round trip of their own.
+const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 256, sends: 64 };
+/// A system call costs as much as copying tens of KiB, so packets are long, and few to stay in cache.
+const SOFTWARE_POOL: Shape = Shape { packet: (64 << 10) + 128, receives: 16, sends: 32 };
+const SOFTWARE_LIMITS: Limits = Limits { eager: 64 << 10, lead: 0, bulk: true };
+/// Completions taken at once.
+const BATCH: usize = 16;
+const ANY_SOURCE: fi_addr_t = u64::MAX;
+const FULL: isize = -(libc::EAGAIN as isize);
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Receive(Slot),
+    Send(Peer, Slot),
+    Expose(Piece),
+    Put(Peer, Piece),
+}
+
+/// Names a request, and stays where it is until that completes.
+#[repr(C)]
+struct Context {
+    /// The provider's, as `FI_CONTEXT2` asks.
+    scratch: UnsafeCell<[usize; 8]>,
+    operation: Operation,
+    withdrawn: Cell<bool>,
+}
+
+impl Context {
+    fn new(operation: Operation) -> Self {
+        Self { scratch: UnsafeCell::new([0; 8]), operation, withdrawn: Cell::new(false) }
+    }
+
+    fn raw(&self) -> *mut c_void {
+        ptr::from_ref(self).cast_mut().cast()
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Contact {
+    handle: fi_addr_t,
+    beacon: Option<u64>,
+    /// The first and the latest of the requests for the peer that the provider has refused in a row.
+    refused: Option<(Instant, Instant)>,
+    /// Requests that will complete, or else fail.
+    pending: u32,
+}
+
+/// The fields are in the order in which they must be closed.
+pub struct Messages {
+    endpoint: Object<fid_ep>,
+    pieces: HashMap<Piece, (Box<Context>, Region)>,
+    region: Region,
+    domain: Domain,
+    /// One for each slot.
+    contexts: Box<[Context]>,
+    pool: Arc<Pool>,
+    unposted: Vec<Slot>,
+    contacts: Vec<Contact>,
+    name: Vec<u8>,
+    beacon: Option<Beacon>,
+    sizes: Sizes,
+    /// The bits of a tag above its piece. They follow from the job's secret.
+    tag: u64,
+    timeout: Duration,
+}
+
+impl Messages {
+    pub fn open(offer: Offer, job: &Job) -> Result<Self> {
+        let longest = offer.endpoint.max_msg_size;
+        let (mut sizes, mut best) = (Sizes::with_registration(longest), HARDWARE_POOL);
+        if !offer.is_hardware() {
+            sizes = Sizes { limits: SOFTWARE_LIMITS, piece: longest.min(1 << 30), least_piece: 0, ..sizes };
+            best = SOFTWARE_POOL;
+        }
+        // Packets and pieces each get half of a queue.
+        let (sends, receives) = (offer.sends.size / 2, offer.receives.size / 2);
+        sizes.pieces = sizes.pieces.min(sends).min(receives);
+        let best = Shape {
+            packet: best.packet.min(longest),
+            receives: receives.min(best.receives as usize) as u32,
+            sends: sends.min(best.sends as usize) as u32,
+        };
+        let tags = u64::MAX.checked_shr(offer.endpoint.mem_tag_format.leading_zeros()).unwrap_or(u64::MAX);
+        if best.receives < 2 || best.sends < 2 || best.packet < 2 << 10 || tags < Piece::MAX.into() {
+            return Err(Error("its queues, messages or tags are too short".to_owned()));
+        }
+        let beacon = (offer.core() == "shm").then(Beacon::new).transpose()?;
+        let completions = (best.receives + best.sends) as usize + 4 * sizes.pieces;
+        let mut domain = Domain::open(offer, job.size as usize, completions)?;
+        let (endpoint, name) = domain.endpoint()?;
+        let (pool, region) = match domain.requires(FI_MR_LOCAL) {
+            true => {
+                // SAFETY: the pool outlives its region.
+                with_pool(best, |pool| unsafe { domain.register(&endpoint, pool.memory, FI_SEND | FI_RECV) })?
+            }
+            false => (Pool::new(best)?, Region::NONE),
+        };
+        let secret: u64 = bytemuck::pod_read_unaligned(&job.secret.sign(b"ofi tag")[..8]);
+        let mut wire = Self {
+            contexts: (0..pool.send_slots().end).map(|slot| Context::new(Operation::Receive(slot))).collect(),
+            pieces: HashMap::new(),
+            unposted: Vec::new(),
+            contacts: vec![Contact::default(); job.size as usize],
+            tag: secret << Piece::BITS & tags,
+            timeout: job.settings.timeout,
+            endpoint,
+            region,
+            domain,
+            pool,
+            name,
+            beacon,
+            sizes,
+        };
+        wire.pool.receive_slots().try_for_each(|slot| wire.receive(slot))?;
+        Ok(wire)
+    }
+
+    /// What endpoints must have in common. An address starts with it.
+    fn kind(&self) -> String {
+        let offer = &self.domain.offer;
+        format!("{} with address format {}\n", offer.provider, offer.address_format)
+    }
+
+    #[inline]
+    fn posted(&mut self, step: &str, peer: Peer, code: isize, success: Posted) -> Result<Posted> {
+        let contact = &mut self.contacts[peer.index()];
+        if code == FULL {
+            let now = Instant::now();
+            contact.refused = Some((contact.refused.map_or(now, |(first, _)| first), now));
+            return Ok(Posted::Full);
+        }
+        self.domain.library.check(step, code)?;
+        contact.refused = None;
+        contact.pending += u32::from(success == Posted::Started);
+        Ok(success)
+    }
+
+    /// # Safety
+    /// `context` comes from a completion, and is not null.
+    #[inline]
+    unsafe fn finish(&mut self, context: *mut c_void, len: usize) -> (Option<Peer>, Completion) {
+        // SAFETY: every request names a `Context`, which is kept until here.
+        let (peer, completion) = match unsafe { (*context.cast::<Context>()).operation } {
+            Operation::Receive(slot) => (None, Completion::Received(slot, 0..len)),
+            Operation::Send(peer, slot) => (Some(peer), Completion::Sent(peer, slot)),
+            Operation::Expose(piece) => (None, Completion::Moved(piece)),
+            Operation::Put(peer, piece) => (Some(peer), Completion::Moved(piece)),
+        };
+        if let Completion::Moved(piece) = completion {
+            self.pieces.remove(&piece);
+        }
+        peer.inspect(|peer| self.contacts[peer.index()].pending -= 1);
+        (peer, completion)
+    }
+
+    #[cold]
+    fn take_error(&mut self, found: &mut Vec<Completion>) -> Result<()> {
+        let (queue, mut entry) = (self.domain.queue.0, zeroed!(fi_cq_err_entry {}));
+        // SAFETY: the queue is open, and the entry has the layout of the version that was asked for.
+        if unsafe { ((*(*queue).ops).readerr)(queue, &mut entry, 0) } != 1 {
+            return Ok(());
+        }
+        let cause = self.domain.library.explain(entry.err.abs());
+        if entry.op_context.is_null() {
+            return Err(Error(format!("a message was lost: {cause}. A peer has ended, or a link is down")));
+        }
+        // SAFETY: every request names a `Context`, which is kept until it is finished.
+        let withdrawn = unsafe { (*entry.op_context.cast::<Context>()).withdrawn.get() };
+        // SAFETY: it has just been checked.
+        match unsafe { self.finish(entry.op_context, 0) } {
+            (Some(peer), completion) => {
+                found.push(Completion::Lost(peer, cause));
+                found.extend(matches!(completion, Completion::Sent(..)).then_some(completion));
+            }
+            // No rank of the job sends more than a slot holds.
+            (_, Completion::Received(slot, _)) if entry.err.abs() == FI_ETRUNC as c_int => {
+                self.receive(slot)?
+            }
+            _ if withdrawn => {}
+            _ => {
+                return Err(Error(format!(
+                    "a receive ended with: {cause}. A peer has ended, or a link is down"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Messages {
+    fn drop(&mut self) {
+        // An endpoint that has regions bound to it cannot be closed.
+        if self.domain.requires(FI_MR_ENDPOINT) {
+            self.pieces.values_mut().for_each(|(_, region)| *region = Region::NONE);
+            self.region = Region::NONE;
+        }
+    }
+}
+
+impl Wire for Messages {
+    const NAME: &'static str = "ofi";
+    type Route = Vec<u8>;
+
+    fn description(&self) -> String {
+        self.domain.offer.name.clone()
+    }
+
+    fn sizes(&self) -> Sizes {
+        self.sizes
+    }
+
+    fn pool(&self) -> &Arc<Pool> {
+        &self.pool
+    }
+
+    fn address(&self) -> Vec<u8> {
+        let beacon = self.beacon.as_ref().map_or(0, |beacon| beacon.name);
+        [self.kind().as_bytes(), &beacon.to_ne_bytes(), &self.name].concat()
+    }
+
+    fn resolver(&self) -> Resolver<Vec<u8>> {
+        Box::new(|address| Ok(address.to_vec()))
+    }
+
+    fn compatible(&self, address: &[u8]) -> Result<()> {
+        let (ours, theirs) = (self.kind(), String::from_utf8_lossy(address));
+        let theirs = theirs.lines().next().unwrap_or_default();
+        match ours.trim_end() {
+            ours if ours == theirs => Ok(()),
+            ours => Err(Error(format!("one end has {ours}, the other {theirs}"))),
+        }
+    }
+
+    fn attach(&mut self, peer: Peer, address: Vec<u8>) -> Result<()> {
+        let parts = address.strip_prefix(self.kind().as_bytes()).and_then(<[u8]>::split_first_chunk);
+        let (beacon, name) =
+            parts.ok_or_else(|| Error("the peer's address is of another kind".to_owned()))?;
+        let contact = &mut self.contacts[peer.index()];
+        contact.handle = self.domain.insert(name)?;
+        contact.beacon = Some(u64::from_ne_bytes(*beacon)).filter(|&name| name != 0 && !Beacon::misses(name));
+        Ok(())
+    }
+
+    #[inline]
+    fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
+        let (endpoint, start) = (self.endpoint.0, self.pool.start(slot).cast());
+        let to = self.contacts[peer.index()].handle;
+        if mode == Mode::Reliable && len <= self.domain.offer.sends.inject_size {
+            // SAFETY: the bytes are copied during the call.
+            let code = unsafe { ((*(*endpoint).msg).inject)(endpoint, start, len, to) };
+            return self.posted("fi_inject", peer, code, Posted::Done);
+        }
+        let context = &raw mut self.contexts[slot as usize];
+        // SAFETY: the slot is registered, and it and its context are the wire's until the completion.
+        let code = unsafe {
+            (*context).operation = Operation::Send(peer, slot);
+            ((*(*endpoint).msg).send)(endpoint, start, len, self.region.descriptor, to, context.cast())
+        };
+        self.posted("fi_send", peer, code, Posted::Started)
+    }
+
+    #[inline]
+    fn receive(&mut self, slot: Slot) -> Result<()> {
+        let (endpoint, start, len) = (self.endpoint.0, self.pool.start(slot).cast(), self.pool.shape.packet);
+        let (descriptor, context) = (self.region.descriptor, self.contexts[slot as usize].raw());
+        // SAFETY: the slot is registered, and the caller gives it up.
+        match unsafe { ((*(*endpoint).msg).recv)(endpoint, start, len, descriptor, ANY_SOURCE, context) } {
+            FULL => self.unposted.push(slot),
+            code => self.domain.library.check("fi_recv", code)?,
+        }
+        Ok(())
+    }
+
+    unsafe fn expose(&mut self, piece: Piece, memory: *mut [u8]) -> Option<Target> {
+        let (endpoint, tag) = (self.endpoint.0, self.tag | u64::from(piece));
+        let context = Box::new(Context::new(Operation::Expose(piece)));
+        // SAFETY: the caller's promise. The context and the region are kept until the completion.
+        unsafe {
+            let region = self.domain.register(&self.endpoint, memory, FI_RECV).ok()?;
+            let (call, start) = ((*(*endpoint).tagged).recv, memory.cast());
+            let code =
+                call(endpoint, start, memory.len(), region.descriptor, ANY_SOURCE, tag, 0, context.raw());
+            (code == 0).then(|| self.pieces.insert(piece, (context, region)))?;
+        }
+        Some([tag, 0])
+    }
+
+    fn withdraw(&mut self, piece: Piece) {
+        if let Some((context, region)) = self.pieces.get_mut(&piece) {
+            // SAFETY: the endpoint is open. If the request stays, nothing will ever match its tag.
+            unsafe { ((*(*self.endpoint.0).ops).cancel)(self.endpoint.id(), context.raw()) };
+            *region = Region::NONE;
+            context.withdrawn.set(true);
+        }
+    }
+
+    unsafe fn put(
+        &mut self,
+        peer: Peer,
+        piece: Piece,
+        memory: *mut [u8],
+        to: Target,
+    ) -> Result<Option<Posted>> {
+        let (endpoint, handle) = (self.endpoint.0, self.contacts[peer.index()].handle);
+        let context = Box::new(Context::new(Operation::Put(peer, piece)));
+        // SAFETY: the caller's promise. The context and the region are kept until the completion.
+        let code = unsafe {
+            let Ok(region) = self.domain.register(&self.endpoint, memory, FI_SEND) else { return Ok(None) };
+            let (call, start) = ((*(*endpoint).tagged).send, memory.cast());
+            let code = call(endpoint, start, memory.len(), region.descriptor, handle, to[0], context.raw());
+            self.pieces.extend((code == 0).then_some((piece, (context, region))));
+            code
+        };
+        self.posted("fi_tsend", peer, code, Posted::Started).map(Some)
+    }
+
+    #[inline]
+    fn poll(&mut self, found: &mut Vec<Completion>) -> Result<()> {
+        if !self.unposted.is_empty() {
+            mem::take(&mut self.unposted).into_iter().try_for_each(|slot| self.receive(slot))?;
+        }
+        let (queue, mut entries) = (self.domain.queue.0, [MaybeUninit::<fi_cq_msg_entry>::uninit(); BATCH]);
+        // SAFETY: the queue is open, and its entries have this format.
+        let count = unsafe { ((*(*queue).ops).read)(queue, entries.as_mut_ptr().cast(), BATCH) };
+        match count {
+            FULL => return Ok(()),
+            _ if count == -(FI_EAVAIL as isize) => return self.take_error(found),
+            _ => self.domain.library.check("fi_cq_read", count)?,
+        }
+        for entry in &entries[..count as usize] {
+            // SAFETY: the call has written that many.
+            let entry = unsafe { entry.assume_init() };
+            if !entry.op_context.is_null() {
+                // SAFETY: it has just been checked.
+                found.push(unsafe { self.finish(entry.op_context, entry.len) }.1);
+            }
+        }
+        Ok(())
+    }
+
+    fn needs_probe(&mut self, peer: Peer) -> Result<bool> {
+        let Contact { beacon, refused, pending, .. } = self.contacts[peer.index()];
+        match (beacon, refused) {
+            (Some(name), _) if Beacon::misses(name) => Err(Error("its endpoint is gone".to_owned())),
+            (Some(_), _) => Ok(false),
+            // Some providers report a broken connection only by trying for ever to make a new one.
+            (_, Some((first, latest))) if pending == 0 && latest - first > self.timeout => {
+                Err(Error(format!("nothing could be sent for {} s", self.timeout.as_secs_f64())))
+            }
+            _ => Ok(true),
+        }
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.domain.descriptor()
+    }
+
+    fn arm(&mut self) -> bool {
+        self.domain.arm()
+    }
+}

@@ -1,0 +1,161 @@
+//! The endpoints that libfabric offers, in the order in which to try them.
+
+use std::ffi::c_int;
+use std::net::IpAddr;
+use std::ptr::{self, NonNull};
+
+use super::sys::*;
+use crate::rdma::text;
+use crate::tcp::{Kind, interfaces};
+use crate::{Error, Job, Result};
+
+/// The version of the interface that is asked for: 1.15, which Slingshot systems still ship.
+const VERSION: u32 = 1 << 16 | 15;
+/// The providers that need no fabric, best first. Any other is hardware, and comes before them.
+const SOFTWARE: [&str; 5] = ["tcp", "net", "sockets", "udp", "shm"];
+
+/// A list of descriptions that the library has allocated.
+pub struct Info(NonNull<fi_info>, pub &'static Library);
+
+// SAFETY: it is plain data, and belongs to no thread.
+unsafe impl Send for Info {}
+
+impl Info {
+    /// A copy of one description, or a blank one.
+    fn copy(library: &'static Library, of: Option<&fi_info>) -> Result<Self> {
+        // SAFETY: the description is the library's own, or null.
+        let copy = unsafe { (library.fi_dupinfo)(of.map_or(ptr::null(), ptr::from_ref)) };
+        NonNull::new(copy)
+            .map(|copy| Self(copy, library))
+            .ok_or_else(|| Error("fi_dupinfo failed".to_owned()))
+    }
+
+    pub fn raw(&self) -> *mut fi_info {
+        self.0.as_ptr()
+    }
+}
+
+impl Drop for Info {
+    fn drop(&mut self) {
+        // SAFETY: the list is this value's alone.
+        unsafe { (self.1.fi_freeinfo)(self.raw()) }
+    }
+}
+
+/// One way to make an endpoint.
+pub struct Offer {
+    pub info: Info,
+    /// With its layers, such as `verbs;ofi_rxm`.
+    pub provider: String,
+    pub name: String,
+    pub domain_name: String,
+    pub ip: Option<IpAddr>,
+    pub address_format: u32,
+    pub domain: fi_domain_attr,
+    pub endpoint: fi_ep_attr,
+    pub sends: fi_tx_attr,
+    pub receives: fi_rx_attr,
+}
+
+// SAFETY: the pointers in the attributes lead into `info`.
+unsafe impl Send for Offer {}
+
+impl Offer {
+    fn new(info: Info) -> Self {
+        // SAFETY: the library fills in every attribute of a description that it returns.
+        unsafe {
+            let raw = *info.raw();
+            let (provider, domain_name) = (text((*raw.fabric_attr).prov_name), text((*raw.domain_attr).name));
+            let ip = match raw.addr_format {
+                _ if raw.src_addr.is_null() => None,
+                FI_SOCKADDR_IN => Some(raw.src_addr.byte_add(4).cast::<[u8; 4]>().read().into()),
+                FI_SOCKADDR_IN6 => Some(raw.src_addr.byte_add(8).cast::<[u8; 16]>().read().into()),
+                _ => None,
+            };
+            let place = ip.map(|ip: IpAddr| format!(" ({ip})")).unwrap_or_default();
+            Self {
+                name: format!("{domain_name}{place} through {provider}"),
+                address_format: raw.addr_format,
+                domain: *raw.domain_attr,
+                endpoint: *raw.ep_attr,
+                sends: *raw.tx_attr,
+                receives: *raw.rx_attr,
+                info,
+                provider,
+                domain_name,
+                ip,
+            }
+        }
+    }
+
+    /// The provider beneath any layers.
+    pub fn core(&self) -> &str {
+        self.provider.split(';').next().unwrap_or_default()
+    }
+
+    pub fn is_hardware(&self) -> bool {
+        !SOFTWARE.contains(&self.core())
+    }
+}
+
+/// The offers that can do what [`Messages`](super::Messages) needs, in the library's order.
+fn ask(library: &'static Library) -> Result<Vec<Offer>> {
+    let (hints, mut first) = (Info::copy(library, None)?, ptr::null_mut());
+    // SAFETY: a blank description has all its attributes, and the list is freed after it is copied.
+    unsafe {
+        let wanted = &mut *hints.raw();
+        wanted.caps = (FI_MSG | FI_TAGGED).into();
+        wanted.mode = FI_CONTEXT | FI_CONTEXT2;
+        (*wanted.ep_attr).type_ = FI_EP_RDM;
+        let domain = &mut *wanted.domain_attr;
+        domain.threading = FI_THREAD_DOMAIN;
+        domain.data_progress = FI_PROGRESS_MANUAL;
+        domain.resource_mgmt = FI_RM_ENABLED;
+        domain.mr_mode =
+            (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT) as c_int;
+        let code = (library.fi_getinfo)(VERSION, ptr::null(), ptr::null(), 0, wanted, &mut first);
+        library.check("fi_getinfo", code).map_err(|error| {
+            let chosen = std::env::var("FI_PROVIDER").map(|chosen| format!(" with FI_PROVIDER={chosen}"));
+            Error(format!("no provider has a reliable endpoint{}: {error}", chosen.unwrap_or_default()))
+        })?;
+        let _list = NonNull::new(first).map(|first| Info(first, library));
+        let all = std::iter::successors(first.as_ref(), |info| info.next.as_ref());
+        all.map(|info| Info::copy(library, Some(info)).map(Offer::new)).collect()
+    }
+}
+
+/// Each offer by name, best first, or why it is ruled out. `only` limits the providers.
+pub fn list(
+    library: &'static Library,
+    job: &Job,
+    only: Option<&[&str]>,
+    one_host: bool,
+) -> Result<Vec<(String, Result<Offer>)>> {
+    let (mut offers, ranked) = (ask(library)?, interfaces(&job.settings)?);
+    let place = |offer: &Offer| ranked.iter().position(|interface| Some(interface.ip) == offer.ip);
+    offers.sort_by_key(|offer| {
+        let software = SOFTWARE.iter().position(|name| *name == offer.core());
+        // The layer that builds on unreliable datagrams is a last resort.
+        let slow = offer.provider.contains("ofi_rxd");
+        (slow, software, offer.ip.map(|_| place(offer).unwrap_or(usize::MAX)))
+    });
+    // A provider lists variants of one domain, its favourite first.
+    let mut seen = std::collections::HashSet::new();
+    offers.retain(|offer| seen.insert(offer.name.clone()));
+    let judge = |offer: Offer| {
+        let (filter, interface) = (&job.settings.interfaces, place(&offer).map(|place| &ranked[place]));
+        let is_local = offer.core() == "shm" || interface.is_some_and(|found| found.kind == Kind::Loopback);
+        // EFA's domains are named after their device, with a suffix.
+        let device = offer.domain_name.trim_end_matches("-rdm");
+        let names = [device, interface.map_or(device, |interface| &interface.name)];
+        let allowed = names.iter().any(|name| filter.allows(name, offer.ip))
+            && !names.iter().any(|name| filter.excludes(name, offer.ip));
+        Err(Error(String::from(match () {
+            _ if only.is_some_and(|only| !only.contains(&offer.core())) => "no fabric of this host needs it",
+            _ if !is_local && !allowed => "MPI_LITE_INTERFACES leaves it out",
+            _ if !is_local && one_host && !offer.is_hardware() => "a job on one host keeps to loopback",
+            _ => return Ok(offer),
+        })))
+    };
+    Ok(offers.into_iter().map(|offer| (offer.name.clone(), judge(offer))).collect())
+}

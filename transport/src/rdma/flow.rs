@@ -1,0 +1,437 @@
+//! Packets in and out: order, credits, gathering, and the search for dead peers.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use super::bulk::Transfers;
+use super::channel::Errand;
+use super::handshake::Meeting;
+use super::packet::{HEAD, Head, RECORD, Record, split};
+use super::{Completion, Mode, Pool, Posted, Slot, Wire};
+use crate::{Error, GRAIN, Job, Peer, Result};
+
+/// Packets that a peer may have sent and this rank not yet consumed: enough to cover a round trip.
+const WINDOW: u8 = 64;
+/// Up to here, copying a record into a gathered packet costs less than a packet of its own.
+const GATHER_RECORD: usize = 2 << 10;
+/// A gathered packet leaves at this size, so that the receiver works while the next one fills.
+const GATHER_PACKET: usize = 16 << 10;
+/// Peers looked at in one check, so that waiting stays cheap among thousands.
+const PEERS_PER_CHECK: usize = 8;
+
+/// What a rank knows of one peer.
+#[derive(Default)]
+pub struct Link {
+    pub meeting: Meeting,
+    pub key: u64,
+    /// The longest packet and piece that both ends take.
+    pub packet: usize,
+    pub piece: usize,
+    /// Send slots that the wire holds.
+    pub in_flight: u32,
+    /// The burst in which frames last went to the peer, and how many.
+    pub burst: (u64, u32),
+    unconsumed: u8,
+    owed: u8,
+    owes_notice: bool,
+    next_out: u16,
+    next_in: u16,
+    early: Vec<(u16, Incoming)>,
+    backlog: VecDeque<(Slot, usize)>,
+    /// Checks since the peer was last heard.
+    silence: u32,
+}
+
+/// The records of a packet that has arrived.
+pub struct Incoming {
+    pub peer: Peer,
+    records: *const [u8],
+    /// What holds them: a receive slot, or else the heap.
+    slot: Option<Slot>,
+    _heap: Vec<u8>,
+}
+
+// SAFETY: the packet owns its slot or its copy.
+unsafe impl Send for Incoming {}
+
+impl Incoming {
+    #[inline]
+    pub fn records(&self) -> &[u8] {
+        // SAFETY: the slot is not posted again before `retire` has taken the packet.
+        unsafe { &*self.records }
+    }
+}
+
+/// A channel's state, which its user and its service thread share under a lock.
+pub struct Flow<W> {
+    pub wire: W,
+    pub pool: Arc<Pool>,
+    pub job: Job,
+    links: Vec<Option<Box<Link>>>,
+    /// The peers that are ready, in the order of their next check.
+    pub known: VecDeque<Peer>,
+    /// The peers whose answer to a greeting is due.
+    pub asking: Vec<Peer>,
+    pub transfers: Transfers,
+    pub inbox: VecDeque<Incoming>,
+    pub failure: Option<Error>,
+    pub errands: Sender<Errand>,
+    pub alarm: Alarm,
+    key: u64,
+    free: Vec<Slot>,
+    /// Where the next record is written. The service thread leaves it alone.
+    spare: Option<Slot>,
+    gathered: Option<(Peer, Slot, usize)>,
+    /// The peers for which something could not be posted.
+    stalled: Vec<Peer>,
+    /// Receive slots in the inbox.
+    held: u32,
+    found: Vec<Completion>,
+}
+
+/// Ends the user's sleep when another thread has taken the completion that would have.
+pub struct Alarm {
+    pub bell: OwnedFd,
+    pub sleeping: bool,
+    pub rung: bool,
+    /// A reservation was refused, and no room has come back since.
+    pub wants_room: bool,
+    /// Something has changed that no event will show.
+    pub news: bool,
+}
+
+impl Alarm {
+    #[inline]
+    pub fn ring(&mut self) {
+        if self.sleeping && !mem::replace(&mut self.rung, true) {
+            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        }
+    }
+
+    pub fn announce(&mut self) {
+        self.news = true;
+        self.ring();
+    }
+
+    #[inline]
+    fn room_returned(&mut self) {
+        if mem::take(&mut self.wants_room) {
+            self.announce();
+        }
+    }
+}
+
+/// What packets for `peer` start with.
+pub fn key_of(job: &Job, peer: Peer) -> u64 {
+    let proof = job.secret.sign(&[b"rdma packet", &peer.0.to_le_bytes()[..]].concat());
+    bytemuck::pod_read_unaligned(&proof[..8])
+}
+
+impl<W: Wire> Flow<W> {
+    pub fn new(wire: W, job: &Job, errands: Sender<Errand>, bell: OwnedFd) -> Self {
+        let pool = Arc::clone(wire.pool());
+        Self {
+            links: (0..job.size).map(|_| None).collect(),
+            known: VecDeque::new(),
+            asking: Vec::new(),
+            transfers: Transfers::default(),
+            inbox: VecDeque::new(),
+            failure: None,
+            alarm: Alarm { bell, sleeping: false, rung: false, wants_room: false, news: false },
+            key: key_of(job, job.me),
+            free: pool.send_slots().rev().collect(),
+            spare: None,
+            gathered: None,
+            stalled: Vec::new(),
+            held: 0,
+            found: Vec::new(),
+            job: job.clone(),
+            errands,
+            wire,
+            pool,
+        }
+    }
+
+    #[inline]
+    pub fn link(&mut self, peer: Peer) -> &mut Link {
+        self.links[peer.index()].get_or_insert_with(Box::default)
+    }
+
+    /// Room for the payload of the next record to `peer`: `want` bytes, or fewer in whole grains.
+    pub fn room(&mut self, peer: Peer, want: usize) -> Option<*mut [u8]> {
+        // Half of the slots, so that a peer which is stopped cannot hold them all.
+        let share = self.pool.shape.sends / 2;
+        self.spare = self.spare.or_else(|| self.free.pop());
+        let link = self.link(peer);
+        let open = link.meeting.is_ready() && link.backlog.is_empty();
+        let open = open && link.unconsumed < WINDOW && link.in_flight < share;
+        let most = link.packet.saturating_sub(HEAD + RECORD);
+        let len = if want <= most { want } else { most / GRAIN * GRAIN };
+        let slot = self.spare.filter(|_| open && self.failure.is_none());
+        self.alarm.wants_room |= slot.is_none();
+        // SAFETY: the spare slot is neither free nor posted.
+        Some(unsafe { self.pool.bytes(slot?, HEAD + RECORD..HEAD + RECORD + len) })
+    }
+
+    /// Adds the record whose payload fills the last [`room`](Self::room) to the gathered packet.
+    pub fn gather(&mut self, peer: Peer, record: Record) {
+        let (spare, len) = (self.spare.expect("a record follows its room"), RECORD + record.len as usize);
+        // SAFETY: the spare slot is neither free nor posted.
+        let bytes = unsafe { self.pool.bytes(spare, HEAD..HEAD + len) };
+        bytes[..RECORD].copy_from_slice(bytemuck::bytes_of(&record));
+        let most = self.link(peer).packet.min(GATHER_PACKET);
+        match &mut self.gathered {
+            Some((to, slot, end)) if *to == peer && len <= GATHER_RECORD && *end + len <= most => {
+                // SAFETY: the gathered slot is another, and not posted either.
+                unsafe { self.pool.bytes(*slot, *end..*end + len) }.copy_from_slice(bytes);
+                *end += len;
+            }
+            _ => {
+                self.depart();
+                self.link(peer).unconsumed += 1;
+                (self.gathered, self.spare) = (Some((peer, spare, HEAD + len)), None);
+                if len > GATHER_RECORD {
+                    self.depart();
+                }
+            }
+        }
+    }
+
+    /// Sends the gathered packet.
+    #[inline]
+    pub fn depart(&mut self) {
+        let Some((peer, slot, len)) = self.gathered.take() else { return };
+        if !self.link(peer).backlog.is_empty() || !self.post_records(peer, slot, len) {
+            self.link(peer).backlog.push_back((slot, len));
+            self.stall(peer);
+        }
+    }
+
+    /// Whether committed frames are still waiting on this side.
+    pub fn is_holding(&self) -> bool {
+        self.gathered.is_some() || !self.stalled.is_empty()
+    }
+
+    fn stall(&mut self, peer: Peer) {
+        if !self.stalled.contains(&peer) {
+            self.stalled.push(peer);
+        }
+    }
+
+    fn post_records(&mut self, peer: Peer, slot: Slot, len: usize) -> bool {
+        let posted = self.post(peer, slot, len, Head::RECORDS);
+        let link = self.link(peer);
+        link.next_out = link.next_out.wrapping_add(posted.into());
+        posted
+    }
+
+    /// Writes the head, and gives the slot to the wire unless that is full.
+    fn post(&mut self, peer: Peer, slot: Slot, len: usize, kind: u8) -> bool {
+        let (from, link) = (self.job.me.0, self.link(peer));
+        let head = Head { key: link.key, from, sequence: link.next_out, credits: link.owed, kind };
+        // SAFETY: the caller has taken the slot, and it is not posted yet.
+        unsafe { self.pool.bytes(slot, 0..HEAD) }.copy_from_slice(bytemuck::bytes_of(&head));
+        let mode = if kind == Head::PROBE { Mode::Probe } else { Mode::Reliable };
+        let posted = self.hand_over(peer, slot, len, mode);
+        if posted {
+            let link = self.link(peer);
+            (link.owed, link.owes_notice) = (0, false);
+        }
+        posted
+    }
+
+    fn hand_over(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> bool {
+        match self.wire.send(peer, slot, len, mode) {
+            Ok(Posted::Full) => return false,
+            Ok(Posted::Started) => self.link(peer).in_flight += 1,
+            Ok(Posted::Done) => self.free.push(slot),
+            Err(error) => {
+                self.free.push(slot);
+                self.lost(peer, error.0);
+            }
+        }
+        true
+    }
+
+    /// Sends a whole greeting, or drops it.
+    pub fn post_greeting(&mut self, peer: Peer, packet: &[u8]) {
+        let Some(slot) = self.free.pop() else { return };
+        // SAFETY: the slot was free.
+        unsafe { self.pool.bytes(slot, 0..packet.len()) }.copy_from_slice(packet);
+        if !self.hand_over(peer, slot, packet.len(), Mode::Greeting) {
+            self.free.push(slot);
+        }
+    }
+
+    fn post_head(&mut self, peer: Peer, kind: u8) -> bool {
+        let Some(slot) = self.free.pop() else { return false };
+        let posted = self.post(peer, slot, HEAD, kind);
+        self.free.extend((!posted).then_some(slot));
+        posted
+    }
+
+    /// Tells `peer` of its credits, and that this rank lives, as soon as there is room.
+    pub fn notify(&mut self, peer: Peer) {
+        if !self.post_head(peer, Head::NOTICE) {
+            self.link(peer).owes_notice = true;
+            self.stall(peer);
+        }
+    }
+
+    /// Takes a batch of completions from the wire, and says whether there were any.
+    pub fn pump(&mut self) -> bool {
+        let mut found = mem::take(&mut self.found);
+        let polled = self.wire.poll(&mut found);
+        let any = !found.is_empty();
+        for completion in found.drain(..) {
+            match completion {
+                Completion::Received(slot, bytes) => self.arrived(slot, bytes),
+                Completion::Sent(peer, slot) => {
+                    self.free.push(slot);
+                    self.link(peer).in_flight -= 1;
+                    self.alarm.room_returned();
+                }
+                Completion::Moved(piece) => {
+                    self.transfers.moved.push(piece);
+                    self.alarm.ring();
+                }
+                Completion::Lost(peer, cause) => self.lost(peer, cause),
+            }
+        }
+        self.found = found;
+        self.check(polled);
+        if !self.stalled.is_empty() {
+            mem::take(&mut self.stalled).into_iter().for_each(|peer| self.retry(peer));
+        }
+        any
+    }
+
+    fn retry(&mut self, peer: Peer) {
+        while let Some(&(slot, len)) = self.link(peer).backlog.front() {
+            if !self.post_records(peer, slot, len) {
+                return self.stall(peer);
+            }
+            self.link(peer).backlog.pop_front();
+            self.alarm.room_returned();
+        }
+        if self.link(peer).owes_notice {
+            self.notify(peer);
+        }
+    }
+
+    fn arrived(&mut self, slot: Slot, range: Range<usize>) {
+        // SAFETY: the device has given the slot back, and it is posted again only after its last use.
+        let packet: &[u8] = unsafe { self.pool.bytes(slot, range) };
+        let mut kept = false;
+        match split::<Head>(packet).filter(|(head, _)| head.from < self.job.size) {
+            Some((head, _)) if head.kind >= Head::HELLO => self.greeted(head, packet),
+            Some((head, records)) if head.key == self.key => kept = self.accept(head, slot, records),
+            _ => log::debug!("{} dropped a packet from outside the job", self.job.me),
+        }
+        if !kept {
+            let posted = self.wire.receive(slot);
+            self.check(posted);
+        }
+    }
+
+    /// Acts on a peer's packet, and says whether its slot is still in use.
+    fn accept(&mut self, head: Head, slot: Slot, records: &[u8]) -> bool {
+        let peer = Peer(head.from);
+        let link = self.link(peer);
+        link.silence = 0;
+        link.unconsumed = link.unconsumed.saturating_sub(head.credits);
+        let in_order = head.sequence == link.next_in;
+        if !link.meeting.is_ready() {
+            self.settle(peer, Ok(()));
+        }
+        if head.credits > 0 {
+            self.alarm.room_returned();
+        }
+        if head.kind != Head::RECORDS {
+            if head.kind == Head::PROBE {
+                self.notify(peer);
+            }
+            return false;
+        }
+        // Half of the slots stay posted, so that credits and greetings always get through.
+        let keep = in_order && self.held < self.pool.shape.receives / 2;
+        self.held += u32::from(keep);
+        let heap = if keep { Vec::new() } else { records.to_vec() };
+        let records: *const [u8] = if keep { records } else { heap.as_slice() };
+        let mut next = Some(Incoming { peer, records, slot: keep.then_some(slot), _heap: heap });
+        if !in_order {
+            self.link(peer).early.extend(next.take().map(|packet| (head.sequence, packet)));
+        }
+        while let Some(packet) = next {
+            self.inbox.push_back(packet);
+            self.alarm.ring();
+            let link = self.link(peer);
+            link.next_in = link.next_in.wrapping_add(1);
+            let waiting = link.early.iter().position(|(sequence, _)| *sequence == link.next_in);
+            next = waiting.map(|index| link.early.swap_remove(index).1);
+        }
+        keep
+    }
+
+    /// Gives back a packet whose records have all been consumed.
+    pub fn retire(&mut self, packet: Incoming) {
+        if let Some(slot) = packet.slot {
+            self.held -= 1;
+            let posted = self.wire.receive(slot);
+            self.check(posted);
+        }
+        let link = self.link(packet.peer);
+        link.owed += 1;
+        if link.owed == WINDOW / 2 {
+            self.notify(packet.peer);
+        }
+    }
+
+    /// Probes a few silent peers. Only the fabric's errors count as death: silence may be a debugger.
+    pub fn check_peers(&mut self) {
+        for _ in 0..self.known.len().min(PEERS_PER_CHECK) {
+            let peer = self.known[0];
+            self.known.rotate_left(1);
+            let link = self.link(peer);
+            // A running peer answers. A stopped one is probed ever less, so that its queues do not fill.
+            let due = link.silence > 1 && link.silence.is_power_of_two() && link.in_flight == 0;
+            let refused = match self.wire.needs_probe(peer) {
+                Ok(needed) => needed && due && !self.post_head(peer, Head::PROBE),
+                Err(error) => return self.lost(peer, error.0),
+            };
+            let link = self.link(peer);
+            link.silence = link.silence.wrapping_add((!refused).into());
+        }
+    }
+
+    /// Notes that something did not reach `peer`. That is the end, unless it was only a greeting.
+    #[cold]
+    pub fn lost(&mut self, peer: Peer, cause: String) {
+        let meeting = &mut self.link(peer).meeting;
+        if meeting.is_ready() {
+            self.fail(format!("lost {peer}: {cause}. Its process has ended, or its host or link is down"));
+        } else {
+            meeting.obstacle = Some(cause);
+        }
+    }
+
+    #[inline]
+    fn check(&mut self, result: Result<()>) {
+        if let Err(error) = result {
+            self.fail(format!("failed: {error}"));
+        }
+    }
+
+    #[cold]
+    pub fn fail(&mut self, what: String) {
+        if self.failure.is_none() {
+            let (Job { me, host, .. }, device) = (&self.job, self.wire.description());
+            self.failure = Some(Error(format!("{me} on {host}, over {} on {device}, {what}", W::NAME)));
+            self.alarm.ring();
+        }
+    }
+}

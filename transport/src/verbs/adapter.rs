@@ -1,0 +1,257 @@
+//! An open port: its address, its limits, and the objects made from it.
+
+use std::ffi::c_int;
+use std::io;
+use std::net::Ipv6Addr;
+use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::sys::*;
+use crate::rdma::ports::{FULL_MEMBER, Fabric, Gid, Port};
+use crate::rdma::{lock_limit_advice, raise_lock_limit, text, zeroed};
+use crate::{Error, Job, Result};
+
+/// Opens libibverbs, once and for good.
+fn library() -> Result<&'static Library> {
+    static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
+    // SAFETY: this is the library that the bindings describe.
+    let open = || unsafe { Library::new("libibverbs.so.1") };
+    let library = LIBRARY.get_or_init(|| open().map_err(|error| Error(format!("loading failed: {error}"))));
+    library.as_ref().map_err(Error::clone)
+}
+
+/// Judges a call that returns an error number, or -1 with `errno`.
+pub fn check(step: &str, code: c_int) -> Result<()> {
+    if code == 0 { Ok(()) } else { Err(failure(step, code)) }
+}
+
+#[cold]
+fn failure(step: &str, code: c_int) -> Error {
+    let error =
+        if code == -1 { io::Error::last_os_error() } else { io::Error::from_raw_os_error(code.abs()) };
+    Error(format!("{step} failed: {error}{}", lock_limit_advice(error.raw_os_error().unwrap_or(0))))
+}
+
+/// An object of the library, destroyed when dropped. It must go before what it was made from.
+pub struct Owned<T>(NonNull<T>, unsafe extern "C" fn(*mut T) -> c_int);
+
+// SAFETY: libibverbs may be called from any thread, also on one object at once.
+unsafe impl<T> Send for Owned<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Owned<T> {}
+
+impl<T> Owned<T> {
+    /// # Safety
+    /// `object` is null, with `errno` set, or new and for `destroy` to destroy.
+    pub unsafe fn new(
+        step: &str,
+        object: *mut T,
+        destroy: unsafe extern "C" fn(*mut T) -> c_int,
+    ) -> Result<Self> {
+        NonNull::new(object).map(|object| Self(object, destroy)).ok_or_else(|| failure(step, -1))
+    }
+
+    #[inline]
+    pub fn raw(&self) -> *mut T {
+        self.0.as_ptr()
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: the promise of `new`.
+        unsafe { self.1(self.raw()) };
+    }
+}
+
+/// Registered memory.
+pub struct Region {
+    pub local_key: u32,
+    pub remote_key: u32,
+    _registration: Owned<ibv_mr>,
+}
+
+/// How peers reach a rank.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Address {
+    gid: [u8; 16],
+    /// The queue pair that takes greetings.
+    pub greeter: u32,
+    lid: u16,
+    partition: u16,
+    pub mtu: u16,
+    /// An index into [`KINDS`].
+    kind: u8,
+    /// Packets need a global routing header.
+    global: u8,
+}
+
+/// Ports reach each other only if they are of one kind.
+const KINDS: [&str; 4] = ["InfiniBand", "RoCE v1", "RoCE v2 over IPv4", "RoCE v2 over IPv6"];
+
+impl Address {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let address = bytemuck::try_pod_read_unaligned::<Self>(bytes).ok();
+        let address = address.filter(|address| usize::from(address.kind) < KINDS.len());
+        address.ok_or_else(|| Error("the peer's address is garbled".to_owned()))
+    }
+
+    /// Gives the same answer with the two swapped.
+    pub fn compatible(&self, other: &Self) -> Result<()> {
+        let (ours, theirs) = (self.partition, other.partition);
+        let kind = |address: &Self| KINDS[usize::from(address.kind)];
+        Err(Error(if self.kind != other.kind {
+            format!("one end has {}, the other {}", kind(self), kind(other))
+        } else if self.kind == 0 && self.gid[..8] != other.gid[..8] {
+            format!("{} and {} are in different subnets", Ipv6Addr::from(self.gid), Ipv6Addr::from(other.gid))
+        } else if (ours ^ theirs) & !FULL_MEMBER != 0 || (ours | theirs) & FULL_MEMBER == 0 {
+            format!("the partition keys {ours:#06x} and {theirs:#06x} do not match")
+        } else {
+            return Ok(());
+        }))
+    }
+}
+
+/// An open port with its protection domain.
+pub struct Adapter {
+    pub library: &'static Library,
+    pub domain: Owned<ibv_pd>,
+    pub context: Owned<ibv_context>,
+    pub limits: ibv_device_attr,
+    pub longest_message: usize,
+    /// All but the greeter.
+    pub address: Address,
+    pub description: String,
+    pub port: u8,
+    pub partition_index: u16,
+    gid_index: u8,
+}
+
+impl Adapter {
+    pub fn open(port: &Port, job: &Job) -> Result<Self> {
+        let (gid, (partition_index, partition)) = (port.gid(&job.settings.interfaces)?, port.partition()?);
+        raise_lock_limit();
+        let library = library()?;
+        let context = open_device(library, &port.device)?;
+        let (mut limits, mut state) = (zeroed!(ibv_device_attr {}), zeroed!(ibv_port_attr {}));
+        // SAFETY: the context is open, and the queries write no more than their structures.
+        let domain = unsafe {
+            check("ibv_query_device", (library.ibv_query_device)(context.raw(), &mut limits))?;
+            let queried = (library.ibv_query_port)(context.raw(), port.number, (&raw mut state).cast());
+            check("ibv_query_port", queried)?;
+            Owned::new("ibv_alloc_pd", (library.ibv_alloc_pd)(context.raw()), library.ibv_dealloc_pd)?
+        };
+        let roce = port.fabric == Fabric::Roce;
+        let kind = match gid.address.to_ipv4_mapped() {
+            _ if !gid.routed => roce.into(),
+            Some(_) => 2,
+            None => 3,
+        };
+        let global = roce || u32::from(state.flags) & IB_UVERBS_QPF_GRH_REQUIRED != 0;
+        let (lid, mtu) = (state.lid, state.active_mtu as u16);
+        let address = Address {
+            gid: gid.address.octets(),
+            greeter: 0,
+            lid,
+            partition,
+            mtu,
+            kind,
+            global: global.into(),
+        };
+        Ok(Self {
+            description: describe(port, &gid, &address),
+            longest_message: limits.max_mr_size.min(state.max_msg_sz.into()) as usize,
+            port: port.number,
+            gid_index: gid.index,
+            library,
+            domain,
+            context,
+            limits,
+            address,
+            partition_index,
+        })
+    }
+
+    pub fn path_to(&self, peer: &Address) -> ibv_ah_attr {
+        let dgid = ibv_gid { raw: peer.gid };
+        let grh = zeroed!(ibv_global_route { dgid, sgid_index: self.gid_index, hop_limit: u8::MAX });
+        let is_global = self.address.global | peer.global;
+        zeroed!(ibv_ah_attr { grh, dlid: peer.lid, is_global, port_num: self.port })
+    }
+
+    /// On RoCE, this waits while the kernel finds the next hop.
+    pub fn handle_for(&self, peer: &Address) -> Result<Owned<ibv_ah>> {
+        // SAFETY: the domain is open, and the path is read during the call.
+        unsafe {
+            let handle = (self.library.ibv_create_ah)(self.domain.raw(), &mut self.path_to(peer));
+            Owned::new("ibv_create_ah", handle, self.library.ibv_destroy_ah)
+        }
+    }
+
+    /// # Safety
+    /// The device may use the memory as `access` says until the region is dropped.
+    pub unsafe fn register(&self, memory: *mut [u8], access: ibv_access_flags) -> Result<Region> {
+        // SAFETY: the domain is open, and the rest is the caller's promise.
+        unsafe {
+            let region =
+                (self.library.ibv_reg_mr)(self.domain.raw(), memory.cast(), memory.len(), access as c_int);
+            let _registration = Owned::new("ibv_reg_mr", region, self.library.ibv_dereg_mr)?;
+            Ok(Region { local_key: (*region).lkey, remote_key: (*region).rkey, _registration })
+        }
+    }
+}
+
+fn open_device(library: &Library, name: &str) -> Result<Owned<ibv_context>> {
+    // SAFETY: the list ends in null, and its devices are used only until it is freed.
+    unsafe {
+        let list = (library.ibv_get_device_list)(ptr::null_mut());
+        if list.is_null() {
+            return Err(failure("ibv_get_device_list", -1));
+        }
+        let mut devices = (0..).map(|index| *list.add(index)).take_while(|device| !device.is_null());
+        let context = match devices.find(|&device| text((library.ibv_get_device_name)(device)) == name) {
+            Some(device) => {
+                Owned::new("ibv_open_device", (library.ibv_open_device)(device), library.ibv_close_device)
+            }
+            None => Err(Error(
+                "ibv_get_device_list lacks it: its driver (ibverbs-providers) or /dev/infiniband is missing"
+                    .into(),
+            )),
+        };
+        (library.ibv_free_device_list)(list);
+        context
+    }
+}
+
+fn describe(port: &Port, gid: &Gid, address: &Address) -> String {
+    let place = match port.fabric {
+        Fabric::Roce => format!("GID {} is {}", gid.index, gid.address.to_canonical()),
+        _ => format!("LID {}, partition {:#06x}", address.lid, address.partition),
+    };
+    let (kind, mtu) = (KINDS[usize::from(address.kind)], 128 << address.mtu);
+    format!("{} ({kind}, {place}, MTU {mtu}, {} Gb/s)", port.name(), port.gigabits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ends_judge_a_pair_of_addresses_alike() {
+        let full = Address { partition: 0x8001, ..Address::zeroed() };
+        let limited = Address { partition: 0x0001, ..full };
+        for (one, other, reaches) in [
+            (full, limited, true),
+            (limited, limited, false),
+            (full, Address { partition: 0x8002, ..full }, false),
+            (full, Address { kind: 2, ..full }, false),
+            (full, Address { gid: [1; 16], ..full }, false),
+            (Address { kind: 3, ..full }, Address { kind: 3, gid: [1; 16], ..full }, true),
+        ] {
+            assert_eq!([one.compatible(&other).is_ok(), other.compatible(&one).is_ok()], [reaches; 2]);
+        }
+    }
+}
