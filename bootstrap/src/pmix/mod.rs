@@ -4,7 +4,7 @@ mod library;
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use std::{env, slice, thread};
@@ -86,12 +86,17 @@ impl Client {
 
     /// Gives `take` a value of this `kind`, and what it points to.
     fn fetch<T>(&self, rank: u32, key: &CStr, kind: u16, take: impl FnOnce(&Data) -> T) -> Result<T> {
-        // Without the directive, a key that is missing would be waited for.
-        let (owner, at_once, mut value) =
-            (Process { rank, ..self.me }, Info::enabled(c"pmix.immediate"), null_mut());
-        // SAFETY: all arguments outlive the call.
-        let status = unsafe { (self.api.get)(&owner, key.as_ptr(), &at_once, 1, &mut value) };
-        self.check(status, &format!("fetching {key:?} of rank {rank}"))?;
+        let (api, owner, name) = (self.api, Process { rank, ..self.me }, key.to_owned());
+        let step = format!("fetching {key:?} of rank {rank}");
+        // No `pmix.immediate`: with it, version 5 finds nothing from other hosts, even after a fence.
+        let (status, value) = watched(Some(self.stall), &step, move || {
+            let mut value = null_mut();
+            // SAFETY: all arguments outlive the call.
+            let status = unsafe { (api.get)(&owner, name.as_ptr(), null(), 0, &mut value) };
+            (status, AtomicPtr::new(value))
+        })?;
+        self.check(status, &step)?;
+        let value = value.into_inner();
         // SAFETY: on success the value is ours, from `malloc`.
         let taken =
             unsafe { value.as_ref() }.filter(|value| value.kind == kind).map(|value| take(&value.data));
