@@ -4,6 +4,7 @@ use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 use std::{fs, thread};
 
 use rustix::process::{
@@ -20,21 +21,21 @@ const SPARE_DESCRIPTORS: u64 = 32;
 /// Linux has this on every architecture that we support; the `libc` crate lacks it.
 const F_SETSIG: i32 = 10;
 
-/// Kills a child's whole process group when it is dropped, or when this process dies in any way.
+/// Signals a child's whole process group when it is dropped, or when this process dies in any way.
 ///
-/// It is a pipe whose ends ask for SIGKILL as their I/O signal: whichever closes first sets off the other.
+/// It is a pipe whose ends ask for that as their I/O signal: whichever closes first sets off the other.
 pub struct Lifeline(#[expect(dead_code, reason = "held to be closed")] (PipeReader, PipeWriter));
 
 impl Lifeline {
     /// Gives the child of `command` a process group of its own, and ties that to the result.
-    pub fn tie(command: &mut Command) -> io::Result<Self> {
+    pub fn tie(command: &mut Command, signal: i32) -> io::Result<Self> {
         let pipe = io::pipe()?;
         let ends = [pipe.0.as_raw_fd(), pipe.1.as_raw_fd()];
         let arm = move || {
             let group = -getpid().as_raw_nonzero().get();
             for end in ends {
                 for (request, value) in
-                    [(libc::F_SETOWN, group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC)]
+                    [(libc::F_SETOWN, group), (F_SETSIG, signal), (libc::F_SETFL, libc::O_ASYNC)]
                 {
                     // SAFETY: these requests take an integer, and touch no memory.
                     if unsafe { libc::fcntl(end, request, value) } < 0 {
@@ -88,15 +89,18 @@ impl Drop for Orphanage {
         // A child's own children become ours when it dies. One that is stuck in the kernel never does.
         const ROUNDS: usize = 500;
         for _ in 0..ROUNDS {
-            let mut strays = children();
-            strays.retain(|child| !self.spared.contains(child) && kill_process(*child, Signal::KILL).is_ok());
-            if strays.is_empty() {
+            let mut found = false;
+            for stray in children().into_iter().filter(|child| !self.spared.contains(child)) {
+                // This also proves that it is ours, in case /proc belongs to another namespace.
+                found |= match waitpid(Some(stray), WaitOptions::NOHANG) {
+                    Ok(None) => kill_process(stray, Signal::KILL).is_ok(),
+                    reaped => reaped.is_ok(),
+                };
+            }
+            if !found {
                 return;
             }
-            strays.retain(|stray| matches!(waitpid(Some(*stray), WaitOptions::NOHANG), Ok(None)));
-            if !strays.is_empty() {
-                thread::sleep(std::time::Duration::from_millis(2));
-            }
+            thread::sleep(Duration::from_millis(1));
         }
     }
 }

@@ -97,14 +97,15 @@ pub fn command(
 }
 
 /// Runs `command`, and gives the agent's reports to `report`. The last call of that is `None`.
-/// The command is killed when the lifeline is dropped.
+/// The command is ended when the lifeline is dropped.
 pub fn start(
     mut command: Command,
     timeout: Duration,
     report: impl Fn(Option<Report>) + Send + 'static,
 ) -> Result<(Sender<Order>, Lifeline)> {
     let program = command.get_program().display().to_string();
-    let lifeline = Lifeline::tie(&mut command)?;
+    // Not SIGKILL, which would keep `srun` from ending its step.
+    let lifeline = Lifeline::tie(&mut command, libc::SIGTERM)?;
     let (their_input, input) = io::pipe()?;
     let (output, their_output) = io::pipe()?;
     let (errors, their_errors) = io::pipe()?;

@@ -65,7 +65,7 @@ fn start_as(program: &Path, assignment: &Assignment, local_rank: usize) -> io::R
         _ => Stdio::null(),
     });
 
-    let lifeline = Lifeline::tie(&mut command)?;
+    let lifeline = Lifeline::tie(&mut command, libc::SIGKILL)?;
     let mask = (!seat.cpus.is_empty()).then(|| CpuMask::of(&seat.cpus));
     let prepare = move || {
         // SAFETY: `theirs` stays open until the child has been started.

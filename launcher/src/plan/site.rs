@@ -41,9 +41,11 @@ impl Site {
         // By name; `None` stands for this host, whatever it is called.
         let mut numbers = HashMap::new();
         for program in &job.programs {
-            let listed = [&program.hosts[..], &job.programs[0].hosts, allocated]
-                .into_iter()
-                .find(|hosts| !hosts.is_empty());
+            if let Some(first) = site.slots.first().filter(|_| program.hosts.is_empty()) {
+                site.slots.push(first.clone());
+                continue;
+            }
+            let listed = [&program.hosts[..], allocated].into_iter().find(|hosts| !hosts.is_empty());
             let is_local =
                 listed.map_or(vec![true], |hosts| site.which_are_local(hosts, granted.as_ref(), &here));
             let (mut slots, mut positions) = (Vec::new(), HashMap::new());
