@@ -64,8 +64,11 @@ impl Protocol {
                 request.transfer =
                     Transfer { receiver: Some(receiver), end: Some(end), in_bulk: bulk, ..request.transfer };
                 // While the lead is still leaving, its end takes this step.
-                if offset == offer.lead as usize {
+                if offset == offer.lead as usize && end > offset {
                     self.links.outbox(peer).rests.push_back(sender);
+                } else if offset == offer.lead as usize {
+                    // Not by way of the outbox, which a peer that has finalized no longer drains.
+                    self.requests.finish(sender, Status::EMPTY.into());
                 }
             }
             Frame::Credit(cost) => {
