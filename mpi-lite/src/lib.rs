@@ -1,5 +1,6 @@
 //! A small, fast MPI.
 
+pub mod deadlock;
 pub mod engine;
 mod error;
 pub mod raw;

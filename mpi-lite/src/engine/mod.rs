@@ -50,6 +50,12 @@ pub struct Pending {
     pub envelope: Envelope,
     /// The message's length, or the receive's room.
     pub bytes: usize,
+    /// How many of an early message's bytes this rank keeps.
+    pub held: usize,
+    /// It is a send that completes only once it is matched.
+    pub synchronous: bool,
+    /// It is a short send that found its pair's allowance spent.
+    pub starved: bool,
 }
 
 /// The engine's state apart from its transport, which lends out frames while this changes.
@@ -367,7 +373,10 @@ impl<T: Transport> Engine<T> {
         open.map(|(id, request)| {
             let unmatched = matches!(request.stage, Stage::Posted | Stage::External);
             let bytes = if unmatched { request.buffer.len() } else { request.len };
-            (id, Pending { stage: request.stage, peer: request.peer, envelope: request.envelope, bytes })
+            let request::Request { stage, peer, envelope, ref transfer, .. } = *request;
+            let sending = matches!(stage, Stage::Queued | Stage::Sending);
+            let (synchronous, starved) = (sending && transfer.synchronous, sending && transfer.offer.starved);
+            (id, Pending { stage, peer, envelope, bytes, held: request.held.len(), synchronous, starved })
         })
     }
 }

@@ -68,6 +68,12 @@ collectives! {
 const KIND_BITS: u32 = 5;
 
 impl Collective {
+    /// The tag of this call's messages, when it has `number` on its communicator.
+    #[inline]
+    pub fn tag(self, number: u32) -> i32 {
+        (number << KIND_BITS | self as u32) as i32 & i32::MAX
+    }
+
     /// The kind and the number, which wraps, of the call whose messages have `tag`.
     pub fn from_tag(tag: i32) -> Option<(Self, u32)> {
         Some((*Self::ALL.get(tag as usize % (1 << KIND_BITS))?, tag as u32 >> KIND_BITS))
@@ -237,7 +243,7 @@ impl Communicator {
         // MPI forbids two threads to begin collectives on one communicator at once.
         let number = self.collectives.load(Ordering::Relaxed);
         self.collectives.store(number.wrapping_add(1), Ordering::Relaxed);
-        let tag = (number << KIND_BITS | kind as u32) as i32 & i32::MAX;
+        let tag = kind.tag(number);
         let (me, context) = (self.runtime.job().me, self.context());
         Channel { peers, rank, me, context, lane: Lane::Collective, tag, error: Cell::new(None) }
     }
