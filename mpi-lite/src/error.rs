@@ -43,7 +43,7 @@ pub enum ErrorClass {
 }
 
 /// What went wrong, with the value that caused it.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("{}", .0.1)]
 pub struct Error(Box<(ErrorClass, String)>); // One word, so that a `Result` travels in registers.
 
@@ -60,6 +60,13 @@ impl Error {
     /// The kind of error.
     pub fn class(&self) -> ErrorClass {
         self.0.0
+    }
+}
+
+/// Reads as a sentence, since this is what a `main` that returns it prints.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{self} (error class {:?})", self.class())
     }
 }
 

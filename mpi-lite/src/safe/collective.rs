@@ -1,0 +1,184 @@
+//! Collective calls that move the same amount to or from every rank.
+
+use super::plain::{lend, lend_mut, zeroed};
+use super::{Comm, Plain, Request};
+use crate::raw::Buffer;
+use crate::raw::collective::{Allgather, Alltoall, Barrier, Blocks, Broadcast, Gather, Rooted, Scatter};
+use crate::{Error, ErrorClass, Result};
+
+#[inline(always)]
+pub(super) fn check_count(what: &str, found: usize, needed: usize) -> Result<()> {
+    #[cold]
+    fn mismatch(what: &str, found: usize, needed: usize) -> Error {
+        Error::new(ErrorClass::Count, format!("the slice for {what} has length {found}, but needs {needed}"))
+    }
+    if found == needed { Ok(()) } else { Err(mismatch(what, found, needed)) }
+}
+
+/// # Collective calls
+///
+/// Every rank gives or gets the same number of values. A slice for all ranks holds their parts in order.
+impl<'job> Comm<'job> {
+    /// An equal part of `whole` for each rank. `raw` refuses a remainder.
+    #[inline(always)]
+    fn even(&self, whole: Buffer) -> Blocks {
+        Blocks::Even { len: whole.len() / self.size(), whole }
+    }
+
+    #[inline(always)]
+    fn check_all(&self, all: usize, each: usize) -> Result<()> {
+        check_count("all ranks", all, each.saturating_mul(self.size()))
+    }
+
+    /// Returns once every rank has called it.
+    #[inline]
+    pub fn barrier(&self) -> Result<()> {
+        self.raw.run(Barrier {})
+    }
+
+    /// Starts a [`barrier`](Self::barrier). See [`Request::test`] for an example.
+    #[doc(alias = "MPI_Ibarrier")]
+    pub fn start_barrier(&self) -> Result<Request<'job, ()>> {
+        // SAFETY: there is no buffer.
+        unsafe { Request::start(self, (), |()| self.raw.start(Barrier {})) }
+    }
+
+    /// Gives every rank the `values` of `root`.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(3, |world| {
+    /// let mut shape = if world.rank() == 0 { [640, 480] } else { [0; 2] };
+    /// world.broadcast(&mut shape, 0)?;
+    /// assert_eq!(shape, [640, 480]);
+    /// # Ok(()) });
+    /// ```
+    #[inline]
+    #[doc(alias = "bcast", alias = "MPI_Bcast")]
+    pub fn broadcast<T: Plain>(&self, values: &mut [T], root: usize) -> Result<()> {
+        // SAFETY: the call blocks.
+        self.raw.run(Broadcast { data: unsafe { lend_mut(values) }, root })
+    }
+
+    /// Starts a [`broadcast`](Self::broadcast).
+    #[doc(alias = "MPI_Ibcast")]
+    pub fn start_broadcast<T: Plain>(&self, values: Vec<T>, root: usize) -> Result<Request<'job, Vec<T>>> {
+        // SAFETY: the request owns the vector, whose values are on the heap.
+        unsafe {
+            Request::start(self, values, |values| self.raw.start(Broadcast { data: lend_mut(values), root }))
+        }
+    }
+
+    /// Gives `root` every rank's value.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(3, |world| {
+    /// if let Some(ranks) = world.gather(world.rank(), 0)? {
+    ///     assert_eq!(ranks, [0, 1, 2]);
+    /// }
+    /// # Ok(()) });
+    /// ```
+    pub fn gather<T: Plain>(&self, value: T, root: usize) -> Result<Option<Vec<T>>> {
+        let mut all = (self.rank() == root).then(|| zeroed(self.size()));
+        self.gather_into(&[value], all.as_deref_mut().unwrap_or_default(), root).map(|()| all)
+    }
+
+    /// [`gather`](Self::gather) for a slice. Only the root's `all` is used.
+    #[inline]
+    pub fn gather_into<T: Plain>(&self, data: &[T], all: &mut [T], root: usize) -> Result<()> {
+        // SAFETY: the call blocks.
+        let (own, whole) = unsafe { (lend(data), lend_mut(all)) };
+        if self.rank() != root {
+            return self.raw.run(Gather { role: Rooted::Even(own), root });
+        }
+        self.check_all(all.len(), data.len())?;
+        self.raw.run(Gather { role: Rooted::Root { all: self.even(whole), own: Some(own) }, root })
+    }
+
+    /// Gives each rank its value out of the root's. Only the root's `all` is used.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let seeds: &[u64] = if world.rank() == 0 { &[17, 23] } else { &[] };
+    /// assert_eq!(world.scatter(seeds, 0)?, [17, 23][world.rank()]);
+    /// # Ok(()) });
+    /// ```
+    pub fn scatter<T: Plain>(&self, all: &[T], root: usize) -> Result<T> {
+        let mut own = [T::zeroed()];
+        self.scatter_into(all, &mut own, root).map(|()| own[0])
+    }
+
+    /// [`scatter`](Self::scatter) for a slice.
+    #[inline]
+    pub fn scatter_into<T: Plain>(&self, all: &[T], into: &mut [T], root: usize) -> Result<()> {
+        // SAFETY: the call blocks.
+        let (whole, own) = unsafe { (lend(all), lend_mut(into)) };
+        if self.rank() != root {
+            return self.raw.run(Scatter { role: Rooted::Even(own), root });
+        }
+        self.check_all(all.len(), into.len())?;
+        self.raw.run(Scatter { role: Rooted::Root { all: self.even(whole), own: Some(own) }, root })
+    }
+
+    /// Gives every rank every rank's value.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(3, |world| {
+    /// assert_eq!(world.allgather(world.rank())?, [0, 1, 2]);
+    /// # Ok(()) });
+    /// ```
+    pub fn allgather<T: Plain>(&self, value: T) -> Result<Vec<T>> {
+        let mut all = zeroed(self.size());
+        self.allgather_into(&[value], &mut all).map(|()| all)
+    }
+
+    /// [`allgather`](Self::allgather) for a slice.
+    #[inline]
+    pub fn allgather_into<T: Plain>(&self, data: &[T], all: &mut [T]) -> Result<()> {
+        self.check_all(all.len(), data.len())?;
+        // SAFETY: the call blocks.
+        self.raw.run(unsafe { Allgather { own: Some(lend(data)), all: self.even(lend_mut(all)) } })
+    }
+
+    /// Starts to gather every rank's `data` into a new vector.
+    #[doc(alias = "MPI_Iallgather")]
+    pub fn start_allgather<T: Plain>(&self, data: &[T]) -> Result<Request<'job, Vec<T>>> {
+        let mut all = zeroed(data.len() * self.size());
+        all[self.rank() * data.len()..][..data.len()].copy_from_slice(data);
+        // SAFETY: the request owns the vector, whose values are on the heap.
+        unsafe {
+            Request::start(self, all, |all| {
+                self.raw.start(Allgather { own: None, all: self.even(lend_mut(all)) })
+            })
+        }
+    }
+
+    /// Sends each rank its part of `data`, and receives a part from each.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let (row, mut column) = ([[1, 2], [3, 4]][world.rank()], [0; 2]);
+    /// world.alltoall_into(&row, &mut column)?;
+    /// assert_eq!(column, [[1, 3], [2, 4]][world.rank()]);
+    /// # Ok(()) });
+    /// ```
+    #[inline]
+    pub fn alltoall_into<T: Plain>(&self, data: &[T], into: &mut [T]) -> Result<()> {
+        self.check_all(data.len(), data.len().div_ceil(self.size()))?;
+        check_count("the result", into.len(), data.len())?;
+        // SAFETY: the call blocks.
+        self.raw
+            .run(unsafe { Alltoall { data: Some(self.even(lend(data))), into: self.even(lend_mut(into)) } })
+    }
+
+    /// Starts [`alltoall_into`](Self::alltoall_into), with the result in place of the data.
+    #[doc(alias = "MPI_Ialltoall")]
+    pub fn start_alltoall<T: Plain>(&self, values: Vec<T>) -> Result<Request<'job, Vec<T>>> {
+        self.check_all(values.len(), values.len().div_ceil(self.size()))?;
+        // SAFETY: the request owns the vector, whose values are on the heap.
+        unsafe {
+            Request::start(self, values, |all| {
+                self.raw.start(Alltoall { data: None, into: self.even(lend_mut(all)) })
+            })
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Communicators, and how they are made and shared.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use mpi_lite_transport::Transport;
+
+use crate::Result;
+use crate::raw::{Communicator, Runtime};
+
+/// A group of ranks with a message space of its own. It cannot outlive the job, and stays on one
+/// thread unless it is [shared](Self::share).
+///
+/// All ranks make a communicator's collective calls, those that make new ones included, in the same order.
+///
+/// ```
+/// mpi_lite::testing::run(2, |world| {
+///     if world.rank() == 0 {
+///         world.send(&[1.0, 2.0], 1, 0)?;
+///     } else {
+///         assert_eq!(world.receive_vec::<f64>(0, 0)?.0, [1.0, 2.0]);
+///     }
+///     Ok(())
+/// });
+/// ```
+#[doc(alias = "MPI_Comm", alias = "Communicator")]
+pub struct Comm<'job> {
+    pub(super) raw: Communicator,
+    pub(super) runtime: &'job Arc<Runtime>,
+    /// A deadlock can be proved only while it is known which threads may send.
+    one_thread: PhantomData<*const ()>,
+}
+
+impl<'job> Comm<'job> {
+    pub(super) fn new(runtime: &'job Arc<Runtime>, raw: Communicator) -> Self {
+        Self { raw, runtime, one_thread: PhantomData }
+    }
+
+    /// This rank's number, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.raw.rank()
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.raw.size()
+    }
+
+    /// The name of this rank's host.
+    pub fn host(&self) -> &'job str {
+        &self.runtime.job().host
+    }
+
+    /// The transport that carries messages to `rank`, such as `shm` or `tcp`. Between hosts it is
+    /// chosen by the first send.
+    pub fn transport_to(&self, rank: usize) -> Option<&'static str> {
+        let peer = *self.raw.group().peers().get(rank)?;
+        Some(self.runtime.lock().transport.name(peer)).filter(|&name| name != "none yet")
+    }
+
+    /// Ends the whole job with `status`, and shows `message` as the cause.
+    ///
+    /// ```
+    /// let error = mpi_lite::testing::try_run::<()>(1, |world| world.abort(3, "the mesh is torn"));
+    /// assert_eq!(error.unwrap_err().to_string(), "rank 0: the mesh is torn");
+    /// ```
+    pub fn abort(&self, status: i32, message: &str) -> ! {
+        self.runtime.abort(status, message)
+    }
+
+    /// The same ranks, with a message space of their own: one for each library or thread.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(1, |world| {
+    /// let private = world.duplicate()?;
+    /// private.send(&[1], 0, 0)?;
+    /// assert_eq!(world.try_probe::<i32>(0, 0)?, None);
+    /// # private.receive_value::<i32>(0, 0)?;
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Comm_dup")]
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(Self::new(self.runtime, self.raw.duplicate()?))
+    }
+
+    /// The ranks that give the same `colour`, in order of `key` and then of rank.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(4, |world| {
+    /// let row = world.split(world.rank() as u32 / 2, 0)?;
+    /// assert_eq!((row.rank(), row.size()), (world.rank() % 2, 2));
+    /// # Ok(()) });
+    /// ```
+    pub fn split(&self, colour: u32, key: i32) -> Result<Self> {
+        Ok(self.child(self.raw.split(Some(colour), key)?))
+    }
+
+    /// The ranks that can share memory with this one.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let device = world.split_by_host()?.rank();
+    /// # assert_eq!(device, world.rank());
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Comm_split_type")]
+    pub fn split_by_host(&self) -> Result<Self> {
+        Ok(self.child(self.raw.split_by_host(true, 0)?))
+    }
+
+    /// The communicator of the ranks that are a `member`, for them.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(3, |world| {
+    /// if let Some(workers) = world.subset(world.rank() != 0)? {
+    ///     assert_eq!(workers.size(), 2);
+    /// }
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Comm_create")]
+    pub fn subset(&self, member: bool) -> Result<Option<Self>> {
+        Ok(self.raw.split(member.then_some(0), 0)?.map(|raw| Self::new(self.runtime, raw)))
+    }
+
+    pub(super) fn child(&self, raw: Option<Communicator>) -> Self {
+        Self::new(self.runtime, raw.expect("a rank that takes part gets a communicator"))
+    }
+
+    /// A handle that other threads can use. Threads that make collective calls at the same time need a
+    /// [`duplicate`](Self::duplicate) each.
+    ///
+    /// From here on, this rank counts as deadlocked only when all threads of its process are blocked.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let (world, other) = (world.share(), 1 - world.rank());
+    /// let (got, _) = std::thread::scope(|threads| {
+    ///     threads.spawn(|| world.send(&[7], other, 0).unwrap());
+    ///     world.receive_value::<i32>(other, 0)
+    /// })?;
+    /// assert_eq!(got, 7);
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_THREAD_MULTIPLE")]
+    pub fn share(&self) -> Shared<'_> {
+        self.runtime.allow_threads();
+        Shared(self)
+    }
+
+    /// The layer below, with derived datatypes, groups and intercommunicators.
+    ///
+    /// # Safety
+    /// The caller leaves alone the requests that this layer has started, and does not finalize.
+    #[inline]
+    pub unsafe fn raw(&self) -> &Communicator {
+        &self.raw
+    }
+}
+
+impl fmt::Debug for Comm<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Comm").field("rank", &self.rank()).field("size", &self.size()).finish()
+    }
+}
+
+/// A [`Comm`] that any thread may use. See [`Comm::share`].
+#[derive(Clone, Copy, Debug)]
+pub struct Shared<'a>(&'a Comm<'a>);
+
+// SAFETY: all that a `Comm` holds is `Sync`; its marker only makes the program announce its threads.
+unsafe impl Send for Shared<'_> where Communicator: Sync {}
+// SAFETY: as above.
+unsafe impl Sync for Shared<'_> where Communicator: Sync {}
+
+impl<'a> Deref for Shared<'a> {
+    type Target = Comm<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Comm<'a> {
+        self.0
+    }
+}

@@ -1,0 +1,95 @@
+//! Ranks as the points of a grid.
+
+use std::array;
+use std::ops::Deref;
+
+use super::Comm;
+use crate::raw::{Axis, Cartesian, balance_dimensions};
+use crate::{Error, ErrorClass, Result};
+
+impl<'job> Comm<'job> {
+    /// Lays all ranks out in a grid of `shape`, whose zeros are filled in as evenly as can be.
+    /// The ends of a `periodic` axis are joined. See [`Grid`] for an example.
+    #[doc(alias = "MPI_Cart_create", alias = "MPI_Dims_create")]
+    pub fn grid<const N: usize>(&self, shape: [usize; N], periodic: [bool; N]) -> Result<Grid<'job, N>> {
+        let mut lengths = shape.map(|len| len.try_into().unwrap_or(u32::MAX));
+        balance_dimensions(self.size() as u32, &mut lengths)?;
+        let axes = (0..N).map(|axis| Axis { len: lengths[axis] as usize, periodic: periodic[axis] });
+        Ok(Grid(self.child(self.raw.with_grid(Cartesian::new(axes.collect())?)?)))
+    }
+}
+
+/// A communicator whose ranks are the points of an `N`-dimensional grid, with the last axis running fastest.
+///
+/// ```
+/// # mpi_lite::testing::run(6, |world| {
+/// let grid = world.grid([0, 0], [false, true])?;
+/// assert_eq!(grid.shape(), [3, 2]);
+/// let [row, column] = grid.coordinates();
+/// let [above, _below] = grid.neighbours(0)?;
+/// assert_eq!(above.is_none(), row == 0);
+/// assert_eq!(grid.along([1])?.rank(), column);
+/// # Ok(()) });
+/// ```
+#[derive(Debug)]
+pub struct Grid<'job, const N: usize>(Comm<'job>);
+
+impl<'job, const N: usize> Grid<'job, N> {
+    fn topology(&self) -> &Cartesian {
+        self.0.raw.topology().expect("a grid has a topology")
+    }
+
+    /// The number of ranks along each axis.
+    pub fn shape(&self) -> [usize; N] {
+        array::from_fn(|axis| self.topology().axes()[axis].len)
+    }
+
+    /// Where this rank is.
+    pub fn coordinates(&self) -> [usize; N] {
+        self.coordinates_of(self.rank()).expect("a rank is in its grid")
+    }
+
+    /// Where `rank` is.
+    #[doc(alias = "MPI_Cart_coords")]
+    pub fn coordinates_of(&self, rank: usize) -> Result<[usize; N]> {
+        self.topology().coordinates(rank).map(|coordinates| array::from_fn(|axis| coordinates[axis]))
+    }
+
+    /// The rank at `coordinates`, which wrap round on a periodic axis. `None` past an open end.
+    #[doc(alias = "MPI_Cart_rank")]
+    pub fn rank_at(&self, coordinates: [i32; N]) -> Option<usize> {
+        self.topology().rank_at(&coordinates).ok()
+    }
+
+    /// The ranks before and after this one along `axis`. `None` past an open end.
+    pub fn neighbours(&self, axis: usize) -> Result<[Option<usize>; 2]> {
+        self.shift(axis, 1)
+    }
+
+    /// As [`neighbours`](Self::neighbours), `steps` away.
+    #[doc(alias = "MPI_Cart_shift")]
+    pub fn shift(&self, axis: usize, steps: i32) -> Result<[Option<usize>; 2]> {
+        self.topology().shift(self.rank(), axis, steps)
+    }
+
+    /// The grid of the ranks that differ from this one only along `axes`, which are in rising order.
+    /// It is a collective call.
+    #[doc(alias = "MPI_Cart_sub")]
+    pub fn along<const M: usize>(&self, axes: [usize; M]) -> Result<Grid<'job, M>> {
+        if !axes.is_sorted_by(|a, b| a < b) || axes.last().is_some_and(|&last| last >= N) {
+            let message = format!("the axes {axes:?} are not rising axes of a grid of {N} dimensions");
+            return Err(Error::new(ErrorClass::Dims, message));
+        }
+        let kept: [bool; N] = array::from_fn(|axis| axes.contains(&axis));
+        Ok(Grid(Comm::new(self.0.runtime, self.0.raw.sub_grid(&kept)?)))
+    }
+}
+
+impl<'job, const N: usize> Deref for Grid<'job, N> {
+    type Target = Comm<'job>;
+
+    #[inline]
+    fn deref(&self) -> &Comm<'job> {
+        &self.0
+    }
+}

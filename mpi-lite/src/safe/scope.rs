@@ -1,0 +1,179 @@
+//! Non-blocking messages on borrowed buffers.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use smallvec::SmallVec;
+
+use super::job::abort_on_panic;
+use super::plain::{item_size, lend_mut};
+use super::{Comm, Destination, Plain, Request, Source, Status, Tag, TagPattern};
+use crate::Result;
+use crate::raw::{RequestId, Runtime};
+
+/// A halo exchange with six neighbours needs no allocation.
+const INLINE_OPERATIONS: usize = 16;
+
+impl Comm<'_> {
+    /// Lets `body` start transfers on borrowed buffers, and waits for all of them before it returns.
+    ///
+    /// If `body` fails, the transfers that have not been matched are withdrawn, which for a send takes
+    /// an answer from its receiver. If `body` panics, the job ends.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(3, |world| {
+    /// let line = world.grid([0], [false])?;
+    /// let [left, right] = line.neighbours(0)?;
+    /// let mut cells = [world.rank() as f64; 10];
+    /// let (left_halo, rest) = cells.split_at_mut(1);
+    /// let (inner, right_halo) = rest.split_at_mut(8);
+    /// line.scope(|scope| {
+    ///     scope.receive(left_halo, left, 0)?;
+    ///     scope.receive(right_halo, right, 0)?;
+    ///     scope.send(&inner[..1], left, 0)?;
+    ///     scope.send(&inner[7..], right, 0)
+    /// })?;
+    /// assert_eq!(cells[0], left.unwrap_or(0) as f64);
+    /// # Ok(()) });
+    /// ```
+    #[inline]
+    pub fn scope<'env, R>(
+        &'env self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
+    ) -> Result<R> {
+        let scope = Scope { comm: self, ledger: Ledger::default(), lifetimes: PhantomData };
+        let result = abort_on_panic(self.runtime, || body(&scope));
+        let settled = scope.ledger.settle(self.runtime, result.is_err());
+        result.and_then(|value| settled.map(|()| value))
+    }
+}
+
+/// Starts transfers whose buffers stay borrowed until the scope ends. See [`Comm::scope`].
+pub struct Scope<'scope, 'env: 'scope> {
+    comm: &'env Comm<'env>,
+    ledger: Ledger,
+    /// Invariant, so that neither can shrink to admit a buffer that dies inside the scope.
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts a send, which is complete when the scope ends.
+    #[inline]
+    pub fn send<T: Plain>(&'scope self, data: &'scope [T], to: impl Destination, tag: Tag) -> Result<()> {
+        // SAFETY: the scope, which the data outlives, waits for what is in its ledger.
+        self.ledger.enter(unsafe { self.comm.start_sending(data, to, tag) }?, 1);
+        Ok(())
+    }
+
+    /// Starts a receive, which is complete when the scope ends. The scope gives its error, if it has one.
+    #[inline]
+    pub fn receive<T: Plain>(
+        &'scope self,
+        into: &'scope mut [T],
+        from: impl Source,
+        tag: impl TagPattern,
+    ) -> Result<()> {
+        // SAFETY: the scope, which the buffer outlives, waits for what is in its ledger.
+        let id = self.comm.raw.start_receive(unsafe { lend_mut(into) }, from.raw_rank()?, tag.raw_tag()?)?;
+        self.ledger.enter(id, item_size::<T>());
+        Ok(())
+    }
+
+    /// As [`send`](Self::send), with a request to wait for it sooner.
+    #[inline]
+    pub fn start_send<T: Plain>(
+        &'scope self,
+        data: &'scope [T],
+        to: impl Destination,
+        tag: Tag,
+    ) -> Result<Request<'scope, ()>> {
+        // SAFETY: the request goes to the scope, which the data outlives.
+        let request = unsafe { Request::start(self.comm, (), |()| self.comm.start_sending(data, to, tag)) }?;
+        Ok(request.within(|id| self.ledger.enter(id, 1)))
+    }
+
+    /// As [`receive`](Self::receive), with a request that gives the buffer back inside the scope.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(1, |world| {
+    /// let mut room = [0; 4];
+    /// world.scope(|scope| {
+    ///     let incoming = scope.start_receive(&mut room, 0, 0)?;
+    ///     scope.send(&[1, 2], 0, 0)?;
+    ///     let (room, status) = incoming.wait()?;
+    ///     assert_eq!(room[..status.count], [1, 2]);
+    ///     Ok(())
+    /// })?;
+    /// # Ok(()) });
+    /// ```
+    #[inline]
+    pub fn start_receive<T: Plain>(
+        &'scope self,
+        into: &'scope mut [T],
+        from: impl Source,
+        tag: impl TagPattern,
+    ) -> Result<Request<'scope, (&'scope mut [T], Status)>> {
+        // SAFETY: the request goes to the scope, which the buffer outlives.
+        let request = unsafe { Request::receiving(self.comm, into, from, tag) }?;
+        Ok(request.within(|id| self.ledger.enter(id, item_size::<T>())))
+    }
+}
+
+/// The operations that a scope must wait for, whatever becomes of their requests.
+#[derive(Default)]
+struct Ledger(RefCell<Lines>);
+
+#[derive(Default)]
+struct Lines {
+    /// Each operation, with the size of its values.
+    operations: SmallVec<[Option<(RequestId, usize)>; INLINE_OPERATIONS]>,
+    vacant: SmallVec<[usize; INLINE_OPERATIONS]>,
+}
+
+/// An operation's line in a ledger.
+pub(super) struct Entry<'a>(&'a Ledger, usize);
+
+impl Entry<'_> {
+    /// Says that the operation's outcome has been taken.
+    #[inline]
+    pub fn strike(self) {
+        let mut lines = self.0.0.borrow_mut();
+        lines.operations[self.1] = None;
+        lines.vacant.push(self.1);
+    }
+}
+
+impl Ledger {
+    /// `None` for a send that is complete already.
+    #[inline]
+    fn enter(&self, id: RequestId, item_size: usize) -> Option<Entry<'_>> {
+        if id == RequestId::SENT {
+            return None;
+        }
+        let mut lines = self.0.borrow_mut();
+        let line = lines.vacant.pop().unwrap_or_else(|| {
+            lines.operations.push(None);
+            lines.operations.len() - 1
+        });
+        lines.operations[line] = Some((id, item_size));
+        Some(Entry(self, line))
+    }
+
+    /// Waits for every operation, and gives the first error.
+    fn settle(&self, runtime: &Runtime, withdraw: bool) -> Result<()> {
+        const NAME: &str = "MPI_Waitall";
+        let lines = self.0.borrow();
+        let operations = lines.operations.iter().flatten();
+        if withdraw {
+            operations.clone().for_each(|&(id, _)| runtime.lock().cancel(id));
+        }
+        // This ends the burst, even if every send was complete at once.
+        runtime.wait(NAME, RequestId::SENT);
+        let mut result = Ok(());
+        for &(id, item_size) in operations {
+            let status = runtime.wait(NAME, id).into_result();
+            result = result.and(status.and_then(|status| Status::counting(status, item_size)).map(drop));
+        }
+        result
+    }
+}
