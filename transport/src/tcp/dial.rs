@@ -23,6 +23,8 @@ pub(super) enum Progress {
     Reached,
     /// It failed in a way that may pass; try again at this time.
     Resting(Duration),
+    /// The peer is there, but turned the connection down; try again at this time.
+    Declined(Duration),
     Hopeless,
 }
 
@@ -65,8 +67,9 @@ impl Dial {
     /// An address that is due, which then counts as connecting.
     pub(super) fn start(&mut self, now: Duration) -> Option<usize> {
         self.since.get_or_insert(now);
+        let answered = |runner: &Runner| matches!(runner.progress, Progress::Reached | Progress::Declined(_));
         let head_start = |route: &Route| {
-            let wait = match (self.any(Progress::Reached), self.any(Progress::Connecting)) {
+            let wait = match (self.runners.iter().any(answered), self.any(Progress::Connecting)) {
                 (false, false) => Duration::ZERO,
                 (false, true) if !route.last_resort => STAGGER,
                 _ => LONG_STAGGER,
@@ -76,7 +79,7 @@ impl Dial {
         };
         let index = self.runners.iter().position(|runner| match runner.progress {
             Progress::Untried => now >= self.last_start + head_start(&runner.route),
-            Progress::Resting(until) => now >= until,
+            Progress::Resting(until) | Progress::Declined(until) => now >= until,
             _ => false,
         })?;
         let runner = &mut self.runners[index];
@@ -95,8 +98,7 @@ impl Dial {
     pub(super) fn declined(&mut self, index: usize, now: Duration) {
         self.since = Some(now);
         self.last_start = now;
-        // Still the best address, so it keeps its turn.
-        self.runners[index].progress = Progress::Resting(now + RETRY);
+        self.runners[index].progress = Progress::Declined(now + RETRY);
     }
 
     pub(super) fn failed(&mut self, index: usize, error: &io::Error, now: Duration) {
@@ -144,5 +146,56 @@ impl Dial {
             [] => "it has no address but loopback".to_owned(),
             runners => runners.iter().map(line).collect::<Vec<_>>().join("; "),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(30);
+    const ZERO: Duration = Duration::ZERO;
+
+    /// Two good addresses and a last resort, with the first being dialled.
+    fn race() -> Dial {
+        let route = |last_resort| Route {
+            address: ([127, 0, 0, 1], 1).into(),
+            label: String::new(),
+            last_resort,
+            skipped: None,
+        };
+        let mut dial = Dial::new(Peer(1), String::new(), [false, false, true].map(route).into(), TIMEOUT);
+        assert_eq!([dial.start(ZERO), dial.start(ZERO)], [Some(0), None]);
+        dial
+    }
+
+    #[test]
+    fn silent_addresses_are_joined_by_the_next_until_the_timeout() {
+        let mut dial = race();
+        assert_eq!([dial.start(STAGGER), dial.start(2 * STAGGER)], [Some(1), None]);
+        assert_eq!(dial.start(STAGGER + LONG_STAGGER), Some(2));
+        assert!(!dial.is_lost(TIMEOUT - RETRY) && dial.is_lost(TIMEOUT));
+    }
+
+    #[test]
+    fn refusals_pass_the_turn_on_and_end_the_race_at_once() {
+        let mut dial = race();
+        for (index, next) in [(0, Some(1)), (1, Some(2)), (2, None)] {
+            assert!(!dial.is_lost(ZERO));
+            dial.failed(index, &ErrorKind::ConnectionRefused.into(), ZERO);
+            assert_eq!(dial.start(ZERO), next);
+        }
+        assert!(dial.is_lost(ZERO));
+    }
+
+    #[test]
+    fn a_host_that_answers_keeps_its_lead_and_is_waited_for() {
+        let mut dial = race();
+        dial.reached(0);
+        assert_eq!(dial.start(STAGGER), None);
+        assert!(!dial.is_lost(TIMEOUT) && dial.deserves_warning(TIMEOUT) && !dial.deserves_warning(TIMEOUT));
+        dial.declined(0, TIMEOUT);
+        assert_eq!([dial.start(TIMEOUT), dial.start(TIMEOUT + RETRY)], [None, Some(0)]);
+        assert!(!dial.is_lost(TIMEOUT + RETRY));
     }
 }

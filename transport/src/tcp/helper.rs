@@ -71,6 +71,7 @@ impl Helper {
     }
 
     pub(super) fn run(mut self) {
+        shorten_time_slice();
         if let Err(error) = self.serve() {
             let hint = if error.raw_os_error() == Some(libc::EMFILE) { ". Raise `ulimit -n`." } else { "" };
             let error = self.shared.error(format_args!("cannot accept TCP connections: {error}{hint}"));
@@ -159,17 +160,12 @@ impl Helper {
                 }
                 Err(error) => error,
             };
-            match error.raw_os_error() {
-                Some(libc::EAGAIN) => (self.callers, self.starved) = (false, None),
-                Some(libc::EMFILE | libc::ENFILE | libc::ENOBUFS | libc::ENOMEM) => {
-                    let overdue = self.now - *self.starved.get_or_insert(self.now) > timeout;
-                    if !self.evict() {
-                        return if overdue { Err(error) } else { Ok(()) };
-                    }
-                }
-                Some(libc::EBADF | libc::ENOTSOCK | libc::EINVAL) => return Err(error),
-                // The caller's own trouble.
-                _ => {}
+            // The kernel reports a lack of descriptors even when nobody calls.
+            if error.kind() == ErrorKind::WouldBlock || !socket::has_caller(&self.listener) {
+                (self.callers, self.starved) = (false, None);
+            } else if error.kind() != ErrorKind::ConnectionAborted && !self.evict() {
+                let overdue = self.now - *self.starved.get_or_insert(self.now) > timeout;
+                return if overdue { Err(error) } else { Ok(()) };
             }
         }
         let now = self.now;
@@ -214,7 +210,7 @@ impl Helper {
             if dial.deserves_warning(self.now) {
                 let (host, report) = (&dial.host, dial.report());
                 let waits = format_args!("still waits for {peer} on {host}, which may be stopped: {report}");
-                log::warn!("{}", self.shared.error(waits));
+                mpi_lite_bootstrap::say(&self.shared.error(waits).0);
             }
             self.dials.insert(peer, dial);
         }
@@ -304,5 +300,20 @@ impl Helper {
         self.lines.insert(peer, line);
         self.shared.news.post(News::Connected(peer));
         self.flush(peer);
+    }
+}
+
+/// Lets this thread preempt a rank that computes on the same core, instead of waiting some
+/// milliseconds for the end of its slice. Linux before 6.12 ignores it.
+fn shorten_time_slice() {
+    /// The shortest that the kernel grants, in nanoseconds.
+    const SLICE: u64 = 100_000;
+    // SAFETY: all zeroes are a valid `sched_attr`, and the calls touch only it and this thread's scheduling.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of_val(&attributes), 0) == 0 {
+            attributes.sched_runtime = SLICE;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
     }
 }

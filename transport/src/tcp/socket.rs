@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -84,6 +85,10 @@ pub(super) fn accept(listener: &Socket, timeout: Duration) -> io::Result<(Socket
     configure(&socket, timeout)?;
     let from = from.as_socket().ok_or(ErrorKind::Unsupported)?;
     Ok((socket, SocketAddr::new(from.ip().to_canonical(), from.port())))
+}
+
+pub(super) fn has_caller(listener: &Socket) -> bool {
+    poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
 }
 
 fn configure(socket: &Socket, timeout: Duration) -> io::Result<()> {
