@@ -142,6 +142,10 @@ impl Buffer {
             }
             return;
         }
+        if let Some(base) = self.contiguous().filter(|_| len > 0) {
+            // SAFETY: the maker promised `len` writable bytes that nothing else uses.
+            return source.read(0, unsafe { slice::from_raw_parts_mut(base, len) });
+        }
         // Small enough to stay in the first-level cache between the two copies.
         let mut stage = [0; 128 * GRAIN];
         for offset in (0..len).step_by(stage.len()) {
