@@ -8,14 +8,13 @@ mod pool;
 mod ring;
 mod segment;
 
-use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, slice};
 
 use alarm::Alarm;
 use doorbell::Doorbell;
 pub use open::Host;
-use pool::{CHUNK, CHUNKS_PER_PEER, Chunks, Pool};
+use pool::{CHUNK, Loan, Pool, PoolMemory};
 use ring::{Consumer, INLINE, Place, Position, Producer};
 
 use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Transport, copy_bytes};
@@ -23,7 +22,7 @@ use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Transpo
 /// Above `eager`, the receiver's answer costs little beside the copy. `lead` covers its round trip.
 const LIMITS: Limits = Limits { eager: 64 << 10, lead: 2 * CHUNK, bulk: false };
 /// Longer payloads go through the pool.
-const SPILL_UP_TO: usize = 4 << 10;
+const SPILL_UP_TO: usize = 256;
 /// Polling this many idle rings costs less than the fence that it takes to drop them.
 const FEW_RINGS: usize = 8;
 /// How often a busy rank looks for idle rings to drop.
@@ -33,11 +32,10 @@ const SCANS_PER_SWEEP: u32 = 1 << 14;
 struct Pair {
     to: Producer,
     from: Consumer,
-    chunks: Chunks,
+    pool: PoolMemory,
     doorbell: Doorbell,
     alarm: u64,
-    /// The frames in `to` that may still hold a chunk.
-    borrowed: VecDeque<u32>,
+    loan: Loan,
     /// Where the peer was when a reservation last failed.
     refused_at: Option<Position>,
     consumed_at_sweep: u32,
@@ -80,20 +78,22 @@ impl Shm {
 
     /// Room for a payload that does not fit in its slot.
     fn room_outside_slot(&mut self, peer: Peer, want: usize) -> Option<(Place, *mut u8, usize)> {
-        let Pair { to, borrowed, .. } = pair(&mut self.pairs, peer);
-        let spill_len = want.min(to.spill_limit()).min(SPILL_UP_TO);
-        if want > spill_len {
-            if borrowed.len() == CHUNKS_PER_PEER {
-                borrowed.pop_front_if(|frame| to.is_consumed(*frame))?;
+        if want > SPILL_UP_TO {
+            let (Pair { to, loan, .. }, len) = (pair(&mut self.pairs, peer), pool::piece(want));
+            let mut offset = self.pool.continue_chunk(peer, loan, len);
+            if offset.is_none() {
+                loan.may_grow(|frame| to.is_consumed(frame)).then_some(())?;
+                offset =
+                    self.pool.free_chunk(|holder, frame| pair(&mut self.pairs, holder).to.is_consumed(frame));
             }
-            let free =
-                self.pool.find_free(|holder, frame| pair(&mut self.pairs, holder).to.is_consumed(frame));
-            // With none free, the spill area carries on, so that no pair waits for another.
-            if let Some(index) = free {
-                return Some((Place::chunk(index), self.pool.chunks.get(index), want.min(CHUNK)));
+            // With no chunk free, the spill area carries on, so that no pair waits for another.
+            if let Some(offset) = offset {
+                return Some((Place::pool(offset), self.pool.memory.at(offset), len));
             }
         }
-        Some((Place::SPILL, pair(&mut self.pairs, peer).to.free_spill(spill_len)?, spill_len))
+        let to = &mut pair(&mut self.pairs, peer).to;
+        let len = want.min(to.spill_limit());
+        Some((Place::SPILL, to.free_spill(len)?, len))
     }
 
     #[cold]
@@ -186,7 +186,7 @@ impl Shm {
     fn show<'a>(&mut self, peer: Peer) -> Option<Event<'a>> {
         let pair = self.pairs.get_mut(peer.index())?.as_mut()?;
         let frame = pair.from.peek()?;
-        let start = frame.place.chunk_index().map_or(frame.payload, |index| pair.chunks.get(index));
+        let start = frame.place.pool_offset().map_or(frame.payload, |offset| pair.pool.at(offset));
         self.shown = Some(peer);
         // SAFETY: the sender filled these bytes, and leaves them alone until `release`, which needs `&mut self`.
         let payload = unsafe { slice::from_raw_parts(start, frame.len) };
@@ -222,10 +222,9 @@ impl Transport for Shm {
     #[inline]
     fn commit(&mut self, _: Peer, header: Header, _: Departure) {
         let (peer, place, len) = self.reserved.take().expect("commit follows reserve");
-        if let Some(index) = place.chunk_index() {
+        if let Some(offset) = place.pool_offset() {
             let pair = pair(&mut self.pairs, peer);
-            pair.borrowed.push_back(pair.to.next_frame());
-            self.pool.lend(index, peer, pair.to.next_frame());
+            self.pool.lend(peer, &mut pair.loan, pair.to.next_frame(), offset, len);
         }
         // SAFETY: `reserve` found the slot and the room free, and every frame clears the reservation.
         unsafe { self.publish(peer, header, place, len) };

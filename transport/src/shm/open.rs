@@ -1,13 +1,12 @@
 //! Setting up shared memory.
 
-use std::collections::VecDeque;
 use std::io;
 
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
 use super::alarm::Alarm;
 use super::attach::Attachment;
-use super::pool::{Chunks, Pool};
+use super::pool::{Loan, Pool, PoolMemory};
 use super::ring::{Consumer, Producer};
 use super::segment::{Member, Segment};
 use super::{Pair, Shm};
@@ -71,10 +70,10 @@ impl Shm {
             pairs[peer.index()] = Some(Box::new(Pair {
                 to: Producer::new(to),
                 from: Consumer::new(from),
-                chunks: Chunks(segment.pool(theirs)),
+                pool: PoolMemory(segment.pool(theirs)),
                 doorbell,
                 alarm: member.alarm,
-                borrowed: VecDeque::new(),
+                loan: Loan::default(),
                 refused_at: None,
                 consumed_at_sweep: 0,
             }));
@@ -85,7 +84,7 @@ impl Shm {
             fence: if all_asymmetric { job.fence } else { Fence::SYMMETRIC },
             shown: None,
             reserved: None,
-            pool: Pool::new(Chunks(segment.pool(place))),
+            pool: Pool::new(PoolMemory(segment.pool(place))),
             // SAFETY: the transport owns the segment.
             doorbell: unsafe { segment.doorbell(place) },
             polled: Vec::new(),

@@ -1,53 +1,111 @@
-//! The chunks through which one sender pipelines long payloads to all of its peers.
+//! The memory through which one sender pipelines payloads to all of its peers.
+//!
+//! It is used in rotation, and is larger than a core's own cache. Writing a line that the receiver
+//! still has there takes three times as long as writing one that has moved on to the shared cache.
 
+use std::collections::VecDeque;
 use std::ptr::NonNull;
 
-use crate::Peer;
+use rustix::mm::{Advice, madvise};
 
-/// Small enough that the receiver starts early, large enough to hide the cost of a frame.
+use crate::{GRAIN, Peer};
+
+/// The unit that is lent to one peer. Its payloads follow each other in it.
 pub const CHUNK: usize = 16 << 10;
-/// Used in rotation, so that a chunk has left the receiver's cache before it is written again.
 const CHUNKS: usize = 128;
 pub const POOL_BYTES: usize = CHUNK * CHUNKS;
 /// What one receiver may hold, so that one which is computing leaves chunks for the others.
-pub const CHUNKS_PER_PEER: usize = CHUNKS / 2;
+const CHUNKS_PER_PEER: usize = CHUNKS / 2;
+
+/// How much of `want` bytes to send in one frame. Short pieces let the receiver start, and finish,
+/// early; long ones hide the cost of a frame.
+#[inline]
+pub fn piece(want: usize) -> usize {
+    want.min(match want {
+        ..=0x4000 => 4 << 10,
+        0x4001..=0x20000 => 8 << 10,
+        _ => CHUNK,
+    })
+}
 
 /// A pool's memory, as any rank of the host sees it.
 #[derive(Clone, Copy)]
-pub struct Chunks(pub NonNull<u8>);
+pub struct PoolMemory(pub NonNull<u8>);
 
 // SAFETY: the pointer is into shared memory, which belongs to no thread.
-unsafe impl Send for Chunks {}
+unsafe impl Send for PoolMemory {}
 
-impl Chunks {
+impl PoolMemory {
     #[inline]
-    pub fn get(self, index: usize) -> *mut u8 {
-        self.0.as_ptr().wrapping_add(index % CHUNKS * CHUNK)
+    pub fn at(self, offset: usize) -> *mut u8 {
+        self.0.as_ptr().wrapping_add(offset)
+    }
+}
+
+/// What one peer has of the pool.
+#[derive(Default)]
+pub struct Loan {
+    /// Where its next payload goes, unless that is the start of a chunk.
+    next: usize,
+    /// The last frame in each chunk that it may still hold, oldest first.
+    last_frames: VecDeque<u32>,
+}
+
+impl Loan {
+    /// Whether the peer may have another chunk.
+    #[inline]
+    pub fn may_grow(&mut self, mut is_consumed: impl FnMut(u32) -> bool) -> bool {
+        self.last_frames.len() < CHUNKS_PER_PEER
+            || self.last_frames.pop_front_if(|frame| is_consumed(*frame)).is_some()
     }
 }
 
 /// The owner's record of which frame last used each chunk.
 pub struct Pool {
-    pub chunks: Chunks,
+    pub memory: PoolMemory,
     lent: [Option<(Peer, u32)>; CHUNKS],
     next: usize,
+    populated: bool,
 }
 
 impl Pool {
-    pub fn new(chunks: Chunks) -> Self {
-        Self { chunks, lent: [None; CHUNKS], next: 0 }
+    pub fn new(memory: PoolMemory) -> Self {
+        Self { memory, lent: [None; CHUNKS], next: 0, populated: false }
     }
 
-    /// The next chunk whose frame `is_consumed`.
+    /// The offset of room for `len` bytes in the chunk that `peer` is filling.
     #[inline]
-    pub fn find_free(&self, mut is_consumed: impl FnMut(Peer, u32) -> bool) -> Option<usize> {
+    pub fn continue_chunk(&self, peer: Peer, loan: &Loan, len: usize) -> Option<usize> {
+        let used = loan.next % CHUNK;
+        // A chunk that was left unfinished and is consumed may have gone to another peer, and come back.
+        let still_lent =
+            || self.lent[loan.next / CHUNK % CHUNKS] == loan.last_frames.back().map(|&frame| (peer, frame));
+        (used != 0 && used + len <= CHUNK && !loan.last_frames.is_empty() && still_lent())
+            .then_some(loan.next)
+    }
+
+    /// The offset of the next chunk whose last frame `is_consumed`.
+    pub fn free_chunk(&mut self, mut is_consumed: impl FnMut(Peer, u32) -> bool) -> Option<usize> {
+        if !std::mem::replace(&mut self.populated, true) {
+            // SAFETY: the advice changes no contents. It saves a fault per page, where the kernel knows it.
+            let _ = unsafe { madvise(self.memory.at(0).cast(), POOL_BYTES, Advice::LinuxPopulateWrite) };
+        }
         let mut rotation = (self.next..self.next + CHUNKS).map(|index| index % CHUNKS);
-        rotation.find(|&index| self.lent[index].is_none_or(|(peer, frame)| is_consumed(peer, frame)))
+        let free =
+            rotation.find(|&index| self.lent[index].is_none_or(|(peer, frame)| is_consumed(peer, frame)));
+        free.map(|index| index * CHUNK)
     }
 
+    /// Records that `frame` to `peer` has its `len` bytes at `offset`.
     #[inline]
-    pub fn lend(&mut self, index: usize, peer: Peer, frame: u32) {
-        self.lent[index] = Some((peer, frame));
-        self.next = index + 1;
+    pub fn lend(&mut self, peer: Peer, loan: &mut Loan, frame: u32, offset: usize, len: usize) {
+        if offset.is_multiple_of(CHUNK) {
+            self.next = offset / CHUNK + 1;
+            loan.last_frames.push_back(frame);
+        } else if let Some(last) = loan.last_frames.back_mut() {
+            *last = frame;
+        }
+        self.lent[offset / CHUNK % CHUNKS] = Some((peer, frame));
+        loan.next = offset + len.next_multiple_of(GRAIN);
     }
 }

@@ -1,7 +1,7 @@
 //! The queue from one rank to another: one producer, one consumer, no read-modify-write.
 //!
 //! A frame is one cache line, a [`Slot`], that holds its header, its stamp and a short payload. A
-//! longer payload lies in the ring's spill area or in a chunk of the sender's pool.
+//! longer payload lies in the ring's spill area or in the sender's pool.
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
@@ -43,19 +43,21 @@ pub struct Control {
 
 /// Where a payload lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place(u8);
+pub struct Place(u16);
 
 impl Place {
     pub const INLINE: Self = Self(0);
     pub const SPILL: Self = Self(1);
 
-    pub fn chunk(index: usize) -> Self {
-        Self(u8::try_from(index + 2).expect("a pool has fewer than 254 chunks"))
+    /// At `offset`, a multiple of [`GRAIN`] below 4 MiB, in the sender's pool.
+    #[inline]
+    pub fn pool(offset: usize) -> Self {
+        Self((offset / GRAIN + 2) as u16)
     }
 
     #[inline]
-    pub fn chunk_index(self) -> Option<usize> {
-        usize::from(self.0).checked_sub(2)
+    pub fn pool_offset(self) -> Option<usize> {
+        usize::from(self.0).checked_sub(2).map(|grains| grains * GRAIN)
     }
 }
 
@@ -190,7 +192,7 @@ impl Producer {
         unsafe { slot.header.get().write(header) };
         // Pairs with the acquire in `Consumer::peek`: header and payload are there before the stamp.
         slot.stamp
-            .store(u64::from(number) | u64::from(place.0) << 32 | (len as u64) << 40, Ordering::Release);
+            .store(u64::from(number) | u64::from(place.0) << 32 | (len as u64) << 48, Ordering::Release);
         self.sent.frames = number;
         if place == Place::SPILL {
             self.sent.spilled = self.ring.spill_after(self.sent.spilled, len).1;
@@ -202,7 +204,7 @@ impl Producer {
 pub struct Arrived {
     pub header: Header,
     pub place: Place,
-    /// Meaningless for a chunk, which the ring does not know.
+    /// Meaningless for a place in the pool, which the ring does not know.
     pub payload: *const u8,
     pub len: usize,
 }
@@ -232,7 +234,7 @@ impl Consumer {
         if stamp as u32 != self.consumed.frames.wrapping_add(1) {
             return None;
         }
-        let (place, len) = (Place((stamp >> 32) as u8), (stamp >> 40) as usize);
+        let (place, len) = (Place((stamp >> 32) as u16), (stamp >> 48) as usize);
         // SAFETY: the stamp says that the producer has finished with the slot.
         let (header, mut payload) = (unsafe { slot.header.get().read() }, slot.inline.get().cast());
         if place == Place::SPILL {

@@ -19,8 +19,8 @@ use crate::Peer;
 
 /// What the rings into one rank may take together. More ranks get smaller rings.
 const RINGS_PER_RANK: usize = 2 << 20;
-/// A ring's share, of which a quarter is slots and half is spill area: 32 to 1,024 frames.
-const RING_SHARE: (usize, usize) = (8 << 10, 256 << 10);
+/// A ring's share, of which a quarter is slots and half is spill area: 32 to 512 frames.
+const RING_SHARE: (usize, usize) = (8 << 10, 128 << 10);
 /// Parts start on multiples of this, so that a pair touches no page of another.
 const PAGE: usize = 4096;
 
