@@ -1,16 +1,17 @@
 //! What a communicator's handle stands for, and the calls that need nothing more.
 
+use raw::Communicator;
+
 use crate::attribute::{Attributes, Labelled, Name};
+use crate::buffered::BufferSlot;
 use crate::errhandler::HandlerSlot;
 use crate::prelude::*;
-
-/// Becomes `raw::Communicator` when that lands.
-type Communicator = ();
 
 pub struct CommObject {
     pub raw: Communicator,
     pub handler: HandlerSlot,
     pub attributes: Attributes,
+    pub send_buffer: BufferSlot,
     name: Name,
 }
 
@@ -20,6 +21,7 @@ impl CommObject {
             raw,
             handler: HandlerSlot::default(),
             attributes: Attributes::default(),
+            send_buffer: BufferSlot::default(),
             name: Name::default(),
         }
     }
@@ -59,6 +61,14 @@ impl Comm {
 }
 
 calls!(
+    fn Comm_rank(comm: Comm, rank: Out<c_int>) {
+        rank.set(comm.peek()?.raw.rank() as c_int)
+    }
+
+    fn Comm_size(comm: Comm, size: Out<c_int>) {
+        size.set(comm.peek()?.raw.size() as c_int)
+    }
+
     fn Comm_free(comm: Out<Comm>) {
         let handle = comm.get()?;
         handle.free().map_err(|failure| failure.on(handle))?;

@@ -4,6 +4,8 @@ use std::ffi::c_void;
 use std::sync::LazyLock;
 use std::time::Instant;
 
+use mpi_lite_bootstrap::host_name;
+
 use crate::prelude::*;
 
 /// A cache line, which also suits every vector instruction.
@@ -11,10 +13,6 @@ const DEFAULT_ALIGNMENT: usize = 64;
 
 /// A recent origin leaves a `double` its precision for nanoseconds.
 static CLOCK_ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
 
 export!("Wtime", fn() -> f64 { CLOCK_ORIGIN.elapsed().as_secs_f64() });
 

@@ -84,6 +84,9 @@ impl Comm {
 
 /// The communicator that an error belongs to, and its handler.
 fn route(comm: Option<Comm>) -> (Comm, Errhandler) {
+    if !process::is_running() {
+        return (abi::COMM_NULL, abi::ERRORS_ARE_FATAL);
+    }
     let chosen = |comm: Comm| comm.get().ok().map(|object| (comm, object.handler.chosen()));
     let retired = |comm: Comm| {
         let index = comm.is_predefined().then(|| Comm::table().index_of(comm.0))?;
@@ -108,7 +111,9 @@ pub fn raise(call: &str, comm: Option<Comm>, failure: Failure) -> c_int {
 
 pub fn invoke(handler: Errhandler, mut comm: Comm, call: &str, failure: Failure) -> c_int {
     let (code, detail) = (failure.0.code, format!("{call}: {}", failure.0.message));
+    let returned = if failure.0.is_in_status { abi::ERR_IN_STATUS } else { code };
     error_code::remember(code, &detail);
+    error_code::remember(returned, &detail);
     if let Some(callback) = handler.peek().ok().and_then(|handler| handler.callback) {
         // SAFETY: the program registered the callback for these parameters.
         unsafe { callback(&mut comm, &mut { code }) };
@@ -116,7 +121,7 @@ pub fn invoke(handler: Errhandler, mut comm: Comm, call: &str, failure: Failure)
         let status = if (1..126).contains(&code) { code } else { 1 };
         process::abort(status, &format!("{detail} ({})", error_code::name(code)));
     }
-    code
+    returned
 }
 
 calls!(

@@ -18,6 +18,8 @@ pub struct Details {
     pub message: String,
     /// The communicator whose handler is called, where that is not a parameter of the call.
     pub comm: Option<Comm>,
+    /// The handler gets the code, but the call returns `MPI_ERR_IN_STATUS`.
+    pub is_in_status: bool,
 }
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
@@ -43,13 +45,19 @@ impl Failure {
     #[cold]
     #[inline(never)]
     pub fn new(code: c_int, message: impl FnOnce() -> String) -> Self {
-        Self(Box::new(Details { code, message: message(), comm: None }))
+        Self(Box::new(Details { code, message: message(), comm: None, is_in_status: false }))
     }
 
     /// Sends the failure to the handler of `comm`.
     #[cold]
     pub fn on(mut self, comm: Comm) -> Self {
         self.0.comm = Some(comm);
+        self
+    }
+
+    #[cold]
+    pub fn in_status(mut self) -> Self {
+        self.0.is_in_status = true;
         self
     }
 

@@ -54,7 +54,7 @@ fn environment(command: Vec<String>) -> raw::Info {
         ("command", command.first().cloned()),
         ("argv", command.get(1..).map(|arguments| arguments.join(" "))),
         ("maxprocs", process::job_size().map(|size| size.to_string())),
-        ("host", Some(crate::environment::host_name())),
+        ("host", Some(mpi_lite_bootstrap::host_name())),
         ("arch", Some(std::env::consts::ARCH.to_owned())),
         ("wdir", std::env::current_dir().ok().map(|path| path.display().to_string())),
         ("thread_level", process::thread_level_name().map(String::from)),

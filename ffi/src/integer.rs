@@ -42,7 +42,6 @@ conversions! {
     Info: Info_toint = to_integer, Info_fromint = from_integer;
     Message: Message_toint = to_integer, Message_fromint = from_integer;
     Op: Op_toint = to_integer, Op_fromint = from_integer;
-    Request: Request_toint = to_integer, Request_fromint = from_integer;
     isize: File_toint = narrow, File_fromint = widen;
     isize: Session_toint = narrow, Session_fromint = widen;
     isize: Win_toint = narrow, Win_fromint = widen;

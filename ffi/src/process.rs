@@ -1,27 +1,154 @@
 //! The one runtime of a C program: starting it, ending it, and what it knows.
 
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicU8};
+use std::sync::{Arc, OnceLock};
 
+use crate::comm::CommObject;
 use crate::prelude::*;
+use crate::table::THREADS_OVERLAP;
+
+const UNSTARTED: u8 = 0;
+const STARTING: u8 = 1;
+const RUNNING: u8 = 2;
+const FINALIZED: u8 = 3;
+static PHASE: AtomicU8 = AtomicU8::new(UNSTARTED);
+
+static PROCESS: OnceLock<Process> = OnceLock::new();
+
+const THREAD_LEVELS: [(c_int, &str); 4] = [
+    (abi::THREAD_SINGLE, "MPI_THREAD_SINGLE"),
+    (abi::THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
+    (abi::THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
+    (abi::THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
+];
+
+struct Process {
+    runtime: Arc<raw::Runtime>,
+    thread_level: (c_int, &'static str),
+    main_thread: libc::pthread_t,
+    /// The program gets pointers to these values.
+    attributes: [(c_int, AtomicI32); 6],
+}
+
+#[inline(always)]
+pub fn is_running() -> bool {
+    PHASE.load(Acquire) == RUNNING
+}
 
 #[inline(always)]
 pub fn require_running() -> Result {
+    let when = || if PHASE.load(Acquire) == FINALIZED { "after MPI_Finalize" } else { "before MPI_Init" };
+    ensure!(is_running(), ERR_OTHER, "called {}", when());
     Ok(())
 }
 
+#[inline(always)]
+fn process() -> &'static Process {
+    PROCESS.get().expect("MPI is running")
+}
+
+#[inline(always)]
+pub fn runtime() -> &'static raw::Runtime {
+    &process().runtime
+}
+
+/// Ends the job, or just this process if it is in none.
 pub fn abort(status: i32, message: &str) -> ! {
-    eprintln!("mpi-lite: {message}");
-    std::process::exit(status)
+    if is_running() {
+        runtime().abort(status, message);
+    }
+    mpi_lite_bootstrap::say(message);
+    // SAFETY: neither call has preconditions. The program's exit handlers are skipped, as they may call MPI.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(mpi_lite_bootstrap::exit_status(status).into())
+    }
 }
 
 pub fn predefined_attribute(key: c_int) -> Option<&'static AtomicI32> {
-    (key == abi::LASTUSEDCODE).then_some(&crate::error_code::LAST_USED)
+    let fixed = process().attributes.iter().find(|(known, _)| *known == key).map(|(_, value)| value);
+    fixed.or((key == abi::LASTUSEDCODE).then_some(&crate::error_code::LAST_USED))
 }
 
-pub fn job_size() -> Option<usize> {
-    None
+pub fn job_size() -> Option<u32> {
+    Some(PROCESS.get()?.runtime.job().size)
 }
 
 pub fn thread_level_name() -> Option<&'static str> {
-    None
+    Some(PROCESS.get()?.thread_level.1)
 }
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+/// Joins the job, and gives the thread level.
+fn init(required: c_int) -> Result<c_int> {
+    let is_first = PHASE.compare_exchange(UNSTARTED, STARTING, Acquire, Acquire).is_ok();
+    ensure!(is_first, ERR_OTHER, "MPI has already been initialized; a process can do that only once");
+    let runtime = raw::Runtime::init()?;
+    let thread_level =
+        THREAD_LEVELS.into_iter().find(|(level, _)| *level >= required).unwrap_or(THREAD_LEVELS[3]);
+    if thread_level.0 == abi::THREAD_MULTIPLE {
+        runtime.allow_threads();
+        THREADS_OVERLAP.store(true, Relaxed);
+    }
+    Comm::table().define(abi::COMM_WORLD.0, CommObject::new(raw::Communicator::world(&runtime)));
+    Comm::table().define(abi::COMM_SELF.0, CommObject::new(raw::Communicator::only_self(&runtime)));
+    let attributes = [
+        (abi::TAG_UB, c_int::MAX),
+        (abi::IO, abi::ANY_SOURCE),
+        (abi::HOST, abi::PROC_NULL),
+        (abi::WTIME_IS_GLOBAL, 0),
+        (abi::APPNUM, runtime.app_number() as c_int),
+        (abi::UNIVERSE_SIZE, runtime.job().size as c_int),
+    ];
+    let attributes = attributes.map(|(key, value)| (key, value.into()));
+    PROCESS.get_or_init(|| Process { runtime, thread_level, main_thread: this_thread(), attributes });
+    PHASE.store(RUNNING, Release);
+    crate::info::refresh_environment()?;
+    Ok(thread_level.0)
+}
+
+anytime_calls!(
+    fn Init(_argc: usize, _argv: usize) {
+        init(abi::THREAD_SINGLE).map(drop)
+    }
+
+    fn Init_thread(_argc: usize, _argv: usize, required: c_int, provided: Out<c_int>) {
+        provided.checked()?.set(init(required)?)
+    }
+
+    fn Initialized(flag: Out<c_int>) {
+        flag.set((PHASE.load(Acquire) >= RUNNING).into())
+    }
+
+    fn Finalized(flag: Out<c_int>) {
+        flag.set((PHASE.load(Acquire) == FINALIZED).into())
+    }
+
+    fn Abort(_comm: Comm, code: c_int) {
+        abort(code, &format!("MPI_Abort was called with code {code}"))
+    }
+);
+
+calls!(
+    fn Finalize() {
+        // Libraries hook their clean-up onto these attributes, and may still use all of MPI in it.
+        let deleted = [abi::COMM_SELF, abi::COMM_WORLD].map(|comm| comm.get()?.attributes.delete_all(comm));
+        deleted.into_iter().collect::<Result>()?;
+        abi::COMM_WORLD.get()?.raw.finalize()?;
+        PHASE.store(FINALIZED, Release);
+        Ok(())
+    }
+
+    fn Query_thread(provided: Out<c_int>) {
+        provided.set(process().thread_level.0)
+    }
+
+    fn Is_thread_main(flag: Out<c_int>) {
+        flag.set((process().main_thread == this_thread()).into())
+    }
+);

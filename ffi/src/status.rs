@@ -24,9 +24,30 @@ impl Status {
         bytes: 0,
         unused: 0,
     };
+
+    /// Sets all but the error code, which only the calls on many requests set.
+    #[inline(always)]
+    pub fn fill(&mut self, found: raw::Status) {
+        (self.source, self.tag) = (found.source, found.tag);
+        (self.bytes, self.cancelled) = (found.bytes, found.cancelled.into());
+    }
 }
 
 impl Out<Status> {
+    #[inline(always)]
+    pub fn store(self, found: raw::Status) {
+        if let Some(status) = self.optional() {
+            status.fill(found);
+        }
+    }
+
+    /// Stores the status of a receive, and gives its error.
+    #[inline(always)]
+    pub fn report(self, outcome: raw::Outcome) -> Result {
+        self.store(outcome.status);
+        outcome.error.map_or(Ok(()), |error| Err(error.into()))
+    }
+
     /// The status itself, in a call where it may not be `MPI_STATUS_IGNORE`.
     pub fn required<'call>(self) -> Result<&'call mut Status> {
         self.optional().ok_or_else(|| failure!(ERR_ARG, "the status is null or MPI_STATUS_IGNORE"))

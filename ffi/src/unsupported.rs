@@ -1,6 +1,5 @@
 //! The functions outside the subset. They are exported so that programs which only mention them load.
 
-use std::io::Write;
 use std::sync::Once;
 
 use crate::errhandler::{invoke, raise};
@@ -41,7 +40,7 @@ fn call_with_handler(call: &str, area: &str, handler: usize) -> c_int {
 fn file_call(call: &str, area: &str) -> c_int {
     static WARNING: Once = Once::new();
     let failure = refusal(area);
-    WARNING.call_once(|| drop(writeln!(std::io::stderr(), "mpi-lite: {call}: {}", failure.0.message)));
+    WARNING.call_once(|| mpi_lite_bootstrap::say(&format!("{call}: {}", failure.0.message)));
     invoke(abi::ERRORS_RETURN, abi::COMM_NULL, call, failure)
 }
 

@@ -2,12 +2,15 @@
 
 mod blocking;
 mod buffer;
+mod buffered;
 mod cartesian;
 mod channel;
 pub mod collective;
 mod communicator;
+mod completion;
 mod construct;
 mod datatype;
+mod exchange;
 mod group;
 mod info;
 mod op;
@@ -16,9 +19,11 @@ mod port;
 mod runtime;
 
 pub use buffer::{Access, Buffer};
+pub use buffered::SendBuffer;
 pub use cartesian::{Axis, Cartesian, balance_dimensions};
 pub use channel::{BlockingPort, Collective, TaskPort};
 pub use communicator::Communicator;
+pub use completion::Patience;
 pub use datatype::{DarrayAxis, Datatype, Distribution, Order, Primitive, Recipe, SubarrayAxis};
 pub use group::{Group, Likeness};
 pub use info::Info;

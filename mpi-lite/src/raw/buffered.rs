@@ -1,0 +1,123 @@
+//! Buffered sends, which complete at once because the library keeps a copy.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Buffer, Communicator, Context, PROC_NULL, RequestId, Runtime, SendMode, Status};
+use crate::{Error, ErrorClass, Result};
+
+/// A message's bytes, set aside so that their memory may be reused.
+pub(super) struct Snapshot(Vec<u8>);
+
+impl Snapshot {
+    pub fn of(data: &Buffer) -> Result<Self> {
+        let (mut copy, len) = (Vec::new(), data.len());
+        copy.try_reserve_exact(len)
+            .map_err(|_| Error::new(ErrorClass::NoMemory, format!("no memory for a copy of {len} bytes")))?;
+        match data.as_bytes() {
+            Some(bytes) => copy.extend_from_slice(bytes),
+            None => {
+                copy.resize(len, 0);
+                data.read(0, &mut copy);
+            }
+        }
+        Ok(Self(copy))
+    }
+
+    /// # Safety
+    /// The result is only sent, and the snapshot outlives that send. Moving it is allowed.
+    pub unsafe fn buffer(&self) -> Buffer {
+        // SAFETY: the bytes are on the heap, and nothing changes them.
+        unsafe { Buffer::new(self.0.as_ptr(), self.0.len()) }
+    }
+}
+
+/// An allowance of memory for copies of messages that have not left yet. Clones share it.
+#[derive(Clone)]
+pub struct SendBuffer(Arc<Mutex<Ledger>>);
+
+#[derive(Default)]
+struct Ledger {
+    capacity: usize,
+    used: usize,
+    next_number: u64,
+    /// The messages that are here, by number.
+    held: BTreeSet<u64>,
+    /// Requests that complete once no message below their number is here.
+    flushes: VecDeque<(u64, RequestId)>,
+}
+
+impl SendBuffer {
+    /// What a message takes beyond its length: `MPI_BSEND_OVERHEAD`.
+    pub const OVERHEAD: usize = 512;
+
+    /// With room for `capacity` bytes. `usize::MAX` leaves memory as the only limit.
+    pub fn new(capacity: usize) -> Self {
+        Self(Arc::new(Mutex::new(Ledger { capacity, ..Ledger::default() })))
+    }
+
+    /// Copies a message and starts to send it, or fails if there is no room for it.
+    pub fn send(&self, comm: &Communicator, data: &Buffer, to: i32, tag: i32) -> Result<()> {
+        comm.check_send(to, tag)?;
+        if to == PROC_NULL {
+            return Ok(());
+        }
+        let (copy, cost) = (Snapshot::of(data)?, data.len() + Self::OVERHEAD);
+        let number = self.admit(comm.runtime(), cost)?;
+        // SAFETY: the task below owns the copy until the send is complete.
+        let send = comm.start_send(unsafe { copy.buffer() }, to, tag, SendMode::Standard)?;
+        let buffer = self.clone();
+        // SAFETY: the task borrows nothing, and all that it holds is `Send`.
+        let task = unsafe {
+            comm.runtime().spawn(comm.context(), |waiter| async move {
+                let outcome = waiter.wait(send).await;
+                drop(copy);
+                buffer.discharge(waiter.runtime(), number, cost);
+                outcome
+            })
+        };
+        comm.runtime().release(task);
+        Ok(())
+    }
+
+    /// Starts a request that completes when all messages that are here now have left.
+    pub fn start_flush(&self, runtime: &Runtime) -> RequestId {
+        let ledger = &mut *self.0.lock();
+        if ledger.held.is_empty() {
+            return RequestId::SENT;
+        }
+        let flush = runtime.lock().start_external(Context::SELF);
+        ledger.flushes.push_back((ledger.next_number, flush));
+        flush
+    }
+
+    fn admit(&self, runtime: &Runtime, cost: usize) -> Result<u64> {
+        let room = |ledger: &Ledger| ledger.capacity - ledger.used;
+        // Earlier messages may be able to leave.
+        while room(&self.0.lock()) < cost && runtime.advance() {}
+        let ledger = &mut *self.0.lock();
+        if room(ledger) < cost {
+            let (len, free, capacity) = (cost - Self::OVERHEAD, room(ledger), ledger.capacity);
+            let message = format!(
+                "a message of {len} bytes needs {cost} in the attached buffer, but {free} of {capacity} are free"
+            );
+            return Err(Error::new(ErrorClass::Buffer, message));
+        }
+        let number = ledger.next_number;
+        ledger.held.insert(number);
+        (ledger.used, ledger.next_number) = (ledger.used + cost, number + 1);
+        Ok(number)
+    }
+
+    fn discharge(&self, runtime: &Runtime, number: u64, cost: usize) {
+        let ledger = &mut *self.0.lock();
+        ledger.used -= cost;
+        ledger.held.remove(&number);
+        let oldest = ledger.held.first().copied().unwrap_or(u64::MAX);
+        while let Some((_, flush)) = ledger.flushes.pop_front_if(|(below, _)| *below <= oldest) {
+            runtime.lock().finish_external(flush, Status::EMPTY.into());
+        }
+    }
+}
