@@ -189,6 +189,11 @@ impl Memory {
         self.0.addr() == Self::IN_PLACE
     }
 
+    /// The memory at a displacement from here.
+    pub fn offset(self, bytes: Aint) -> Self {
+        Self(self.0.wrapping_byte_offset(bytes as isize))
+    }
+
     /// `count` elements of `datatype` here.
     #[inline(always)]
     pub fn buffer(self, count: impl Into<i64>, datatype: Datatype) -> Result<raw::Buffer> {

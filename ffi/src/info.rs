@@ -27,7 +27,7 @@ impl Info {
         if self == abi::INFO_NULL { Ok(raw::Info::default()) } else { self.with(|info| info.clone()) }
     }
 
-    fn with<R>(self, action: impl FnOnce(&mut raw::Info) -> R) -> Result<R> {
+    pub fn with<R>(self, action: impl FnOnce(&mut raw::Info) -> R) -> Result<R> {
         Ok(action(&mut lock(&self.peek()?.0)))
     }
 

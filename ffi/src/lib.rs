@@ -9,13 +9,16 @@ mod entry;
 mod argument;
 mod attribute;
 mod buffered;
+mod collective;
 mod comm;
+mod comm_create;
 mod completion;
 mod datatype;
 mod environment;
 mod errhandler;
 mod error_code;
 mod generalized;
+mod group;
 mod handle;
 mod info;
 mod integer;
@@ -26,6 +29,7 @@ mod process;
 mod request;
 mod status;
 mod table;
+mod topology;
 mod unsupported;
 
 /// The constants of `mpi.h`, without their prefix.

@@ -1,0 +1,270 @@
+/* Every collective in its four forms, on any number of ranks. The algorithms have tests of their own:
+ * these are about the arguments. */
+#include "harness.h"
+
+#include <limits.h>
+
+#define EACH(i, n) for (int i = 0; i < (n); i++)
+#define MOST_RANKS 32
+#define GAP (-7)
+
+static int root, large, started;
+static MPI_Request request;
+/* An int with a gap after it. */
+static MPI_Datatype spaced;
+static int *in, *out;
+
+/* Makes a call in the current form. Arrays of counts go through `CALL_V`. */
+#define AWAIT(call) (call, MPI_Wait(&request, MPI_STATUS_IGNORE))
+#define EITHER(name, iname, ...) (started ? AWAIT(iname(__VA_ARGS__, &request)) : name(__VA_ARGS__))
+#define CALL(name, iname, ...) \
+    (large ? EITHER(MPI_##name##_c, MPI_##iname##_c, __VA_ARGS__) : EITHER(MPI_##name, MPI_##iname, __VA_ARGS__))
+
+/* Counts and displacements, in the width of the current form. */
+typedef union {
+    int narrow[MOST_RANKS];
+    MPI_Count wide[MOST_RANKS];
+} Numbers;
+
+static void put(Numbers *numbers, int index, int value) {
+    if (large) numbers->wide[index] = value;
+    else numbers->narrow[index] = value;
+}
+
+static int value(int from, int to, int index) { return from * 1000003 + to * 1009 + index; }
+
+static void clear(int count) { EACH(i, 2 * (count + 3) * size) in[i] = out[i] = GAP; }
+
+static void broadcast(int count) {
+    clear(count);
+    if (rank == root) EACH(i, count) out[i] = value(root, 0, i);
+    CALL(Bcast, Ibcast, out, count, rank == root ? MPI_INT : spaced, root, WORLD);
+    if (rank != root) EACH(i, count) CHECK(out[2 * i] == value(root, 0, i) && out[2 * i + 1] == GAP);
+}
+
+/* What only the root needs is nonsense on the other ranks. */
+static void gather_and_scatter(int count, int in_place) {
+    int is_root = rank == root, all_count = is_root ? count : -1, stays = in_place && is_root;
+    void *all = is_root ? out : NULL, *own = stays ? MPI_IN_PLACE : in;
+    MPI_Datatype all_type = is_root ? spaced : MPI_DATATYPE_NULL, own_type = stays ? MPI_DATATYPE_NULL : MPI_INT;
+    clear(count);
+    EACH(i, count) *(stays ? &out[2 * (rank * count + i)] : &in[i]) = value(rank, 0, i);
+    CALL(Gather, Igather, own, stays ? -1 : count, own_type, all, all_count, all_type, root, WORLD);
+    if (is_root) EACH(i, size * count) CHECK(out[2 * i] == value(i / count, 0, i % count) && out[2 * i + 1] == GAP);
+
+    EACH(i, count) in[i] = GAP;
+    CALL(Scatter, Iscatter, all, all_count, all_type, own, stays ? -1 : count, own_type, root, WORLD);
+    EACH(i, count) CHECK(in[i] == (stays ? GAP : value(rank, 0, i)));
+
+    clear(count);
+    EACH(i, count) *(in_place ? &out[rank * count + i] : &in[2 * i]) = value(rank, 0, i);
+    CALL(Allgather, Iallgather, in_place ? MPI_IN_PLACE : in, count, spaced, out, count, MPI_INT, WORLD);
+    EACH(i, size * count) CHECK(out[i] == value(i / count, 0, i % count));
+}
+
+/* Blocks of several lengths lie in falling order, at negative displacements. */
+static void uneven_gather_and_scatter(int count, int in_place) {
+    Numbers counts, places;
+    int stride = count + 3, mine = count * (rank % 2) + rank % 3, stays = in_place && rank == root;
+    int *end = out + size * stride;
+    EACH(r, size) put(&counts, r, count * (r % 2) + r % 3), put(&places, r, -(r + 1) * stride);
+    void *c = &counts, *p = &places, *root_c = rank == root ? c : NULL, *root_p = rank == root ? p : NULL;
+
+    EACH(to_all, 2) {
+        int placed = to_all ? in_place : stays;
+        void *own = placed ? MPI_IN_PLACE : in;
+        clear(count);
+        EACH(i, mine) (placed ? end - (rank + 1) * stride : in)[i] = value(rank, 0, i);
+        if (to_all) CALL(Allgatherv, Iallgatherv, own, mine, MPI_INT, end, c, p, MPI_INT, WORLD);
+        else CALL(Gatherv, Igatherv, own, mine, MPI_INT, end, root_c, root_p, MPI_INT, root, WORLD);
+        if (to_all || rank == root) EACH(r, size) EACH(i, stride)
+            CHECK(end[i - (r + 1) * stride] == (i < count * (r % 2) + r % 3 ? value(r, 0, i) : GAP));
+    }
+    EACH(i, stride) in[i] = GAP;
+    CALL(Scatterv, Iscatterv, end, root_c, root_p, MPI_INT, stays ? MPI_IN_PLACE : in, mine, MPI_INT, root, WORLD);
+    EACH(i, stride) CHECK(in[i] == (i < mine && !stays ? value(rank, 0, i) : GAP));
+}
+
+static void all_to_all(int count, int in_place) {
+    Numbers counts, places, byte_places;
+    MPI_Datatype types[MOST_RANKS];
+    void *data = in_place ? MPI_IN_PLACE : in, *c = &counts, *p = &places, *b = &byte_places;
+    EACH(r, size) {
+        int left_out = (rank + r) % 3 == 1;
+        put(&counts, r, left_out ? 0 : count), put(&places, r, r * count), put(&byte_places, r, 8 * r * count);
+        types[r] = left_out ? MPI_DATATYPE_NULL : spaced;
+    }
+    void *data_c = in_place ? NULL : c, *data_p = in_place ? NULL : p, *data_b = in_place ? NULL : b;
+    EACH(variant, 3) {
+        clear(count);
+        EACH(i, size * count) in[2 * i] = out[2 * i] = value(rank, i / count, i % count);
+        if (variant == 0) CALL(Alltoall, Ialltoall, data, count, spaced, out, count, spaced, WORLD);
+        if (variant == 1) CALL(Alltoallv, Ialltoallv, data, data_c, data_p, spaced, out, c, p, spaced, WORLD);
+        if (variant == 2) CALL(Alltoallw, Ialltoallw, data, data_c, data_b, types, out, c, b, types, WORLD);
+        EACH(i, size * count) {
+            int r = i / count, moved = variant == 0 || (rank + r) % 3 != 1;
+            CHECK(out[2 * i] == (moved ? value(r, rank, i % count) : in[2 * i]) && out[2 * i + 1] == GAP);
+        }
+    }
+}
+
+/* Rank r gives r + i at index i. */
+static void *operands(int count, int in_place) {
+    EACH(i, count + 1) out[i] = GAP;
+    EACH(i, count) (in_place ? out : in)[i] = rank + i;
+    return in_place ? MPI_IN_PLACE : in;
+}
+
+static void check_sums(int ranks, int first, int count) {
+    EACH(i, count) CHECK(out[i] == ranks * (ranks - 1) / 2 + ranks * (first + i));
+}
+
+static void reductions(int count, int in_place) {
+    CALL(Allreduce, Iallreduce, operands(count, in_place), out, count, MPI_INT, MPI_SUM, WORLD);
+    check_sums(size, 0, count);
+    CHECK(out[count] == GAP);
+    void *at_root = rank == root ? out : NULL;
+    CALL(Reduce, Ireduce, operands(count, in_place && at_root), at_root, count, MPI_INT, MPI_SUM, root, WORLD);
+    if (at_root) check_sums(size, 0, count);
+    CALL(Scan, Iscan, operands(count, in_place), out, count, MPI_INT, MPI_SUM, WORLD);
+    check_sums(rank + 1, 0, count);
+    CALL(Exscan, Iexscan, operands(count, in_place), rank || in_place ? out : NULL, count, MPI_INT, MPI_SUM, WORLD);
+    if (rank > 0) check_sums(rank, 0, count);
+
+    void *input = operands(size * count, in_place);
+    CALL(Reduce_scatter_block, Ireduce_scatter_block, input, out, count, MPI_INT, MPI_SUM, WORLD);
+    check_sums(size, rank * count, count);
+    Numbers counts;
+    EACH(r, size) put(&counts, r, r % 2 * count);
+    input = operands(size / 2 * count, in_place);
+    CALL(Reduce_scatter, Ireduce_scatter, input, out, (void *)&counts, MPI_INT, MPI_SUM, WORLD);
+    check_sums(size, rank / 2 * count, rank % 2 * count);
+}
+
+typedef struct {
+    double first;
+    int last;
+} Run;
+
+/* Joins two runs of ranks, which must be neighbours. It assigns whole structs, padding and all. */
+static void join(void *left, void *right, int *count, MPI_Datatype *type) {
+    Run *a = left, *b = right;
+    CHECK(*type == MPI_DOUBLE_INT);
+    EACH(i, *count) {
+        CHECK(a[i].last + 1 == b[i].first);
+        b[i] = (Run){a[i].first, b[i].last};
+    }
+}
+
+static void user_operation(int count) {
+    MPI_Op op;
+    Run *runs = calloc(count + 1, sizeof *runs);
+    EACH(i, count) runs[i] = (Run){rank + i, rank + i};
+    MPI_Op_create(join, 0, &op);
+    MPI_Iallreduce(MPI_IN_PLACE, runs, count, MPI_DOUBLE_INT, op, WORLD, &request);
+    MPI_Op_free(&op);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EACH(i, count) CHECK(runs[i].first == i && runs[i].last == size - 1 + i);
+    free(runs);
+}
+
+/* Calls that are in flight together keep apart, and outlive their communicator and datatype. */
+static void overlapping_calls(void) {
+    enum { CALLS = 40 };
+    MPI_Request requests[CALLS];
+    MPI_Comm comm;
+    MPI_Datatype one;
+    int values[CALLS], message = -1, total;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Type_contiguous(1, MPI_INT, &one);
+    MPI_Type_commit(&one);
+    MPI_Irecv(&message, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &request);
+    EACH(i, CALLS) {
+        values[i] = rank + i;
+        if (i % 2) MPI_Ibcast(&values[i], 1, one, i % size, comm, &requests[i]);
+        else MPI_Iallreduce(MPI_IN_PLACE, &values[i], 1, MPI_INT, MPI_MAX, comm, &requests[i]);
+    }
+    MPI_Allreduce(&size, &total, 1, MPI_INT, MPI_SUM, comm);
+    MPI_Send(&rank, 1, MPI_INT, rank, 0, comm);
+    MPI_Type_free(&one);
+    MPI_Comm_free(&comm);
+    EACH(i, CALLS) MPI_Wait(&requests[rank % 2 ? i : CALLS - 1 - i], MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EACH(i, CALLS) CHECK(values[i] == (i % 2 ? i % size : size - 1) + i);
+    CHECK(message == rank && total == size * size);
+}
+
+/* A started collective moves on while its rank waits in another call. */
+static void progress_in_other_calls(void) {
+    MPI_Iallreduce(operands(20000, 0), out, 20000, MPI_INT, MPI_SUM, WORLD, &request);
+    if (rank > 0) MPI_Recv(NULL, 0, MPI_INT, rank - 1, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank + 1 < size) MPI_Send(NULL, 0, MPI_INT, rank + 1, 0, WORLD);
+    check_sums(size, 0, 20000);
+}
+
+static void bad_arguments(void) {
+    int negative[MOST_RANKS] = {-1}, zeros[MOST_RANKS] = {0};
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    FAILS(MPI_Bcast(out, 1, MPI_INT, size, WORLD), MPI_ERR_ROOT, "root");
+    FAILS(MPI_Reduce(MPI_IN_PLACE, out, 1, MPI_INT, MPI_SUM, MPI_ROOT, WORLD), MPI_ERR_ROOT, "root -4");
+    FAILS(MPI_Allgather(in, 1, MPI_INT, out, -1, MPI_INT, WORLD), MPI_ERR_COUNT, "-1");
+    FAILS(MPI_Alltoall_c(in, LLONG_MAX, MPI_INT, out, LLONG_MAX, MPI_INT, WORLD), MPI_ERR_COUNT, "too large");
+    FAILS(MPI_Alltoallv(in, negative, zeros, MPI_INT, out, zeros, zeros, MPI_INT, WORLD), MPI_ERR_COUNT, "-1");
+    FAILS(MPI_Reduce_scatter(in, out, negative, MPI_INT, MPI_SUM, WORLD), MPI_ERR_COUNT, "-1");
+    FAILS(MPI_Allgatherv(in, 0, MPI_INT, out, NULL, zeros, MPI_INT, WORLD), MPI_ERR_ARG, "null");
+    FAILS(MPI_Ibarrier(WORLD, NULL), MPI_ERR_ARG, "null");
+    FAILS(MPI_Scan(in, out, 1, MPI_DATATYPE_NULL, MPI_SUM, WORLD), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
+    FAILS(MPI_Allreduce(in, out, 1, MPI_INT, MPI_OP_NULL, WORLD), MPI_ERR_OP, "MPI_OP_NULL");
+    FAILS(MPI_Allreduce(in, out, 1, MPI_FLOAT, MPI_BAND, WORLD), MPI_ERR_OP, "MPI_BAND");
+    FAILS(MPI_Allreduce(in, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, "");
+    FAILS(MPI_Allreduce(NULL, out, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, "");
+    FAILS(MPI_Alltoall(out, 1, MPI_INT, out, 1, MPI_INT, WORLD), MPI_ERR_BUFFER, "MPI_IN_PLACE");
+    FAILS(MPI_Barrier(MPI_COMM_NULL), MPI_ERR_COMM, "MPI_COMM_NULL");
+
+    /* The root has room for one int from each rank, and gets two from the last. */
+    if (size > 8) return; /* The rank that relays them would notice instead. */
+    clear(2);
+    in[0] = in[1] = rank;
+    int code = MPI_Gather(in, rank == size - 1 ? 2 : 1, MPI_INT, out, 1, MPI_INT, 0, WORLD);
+    if (rank == 0) FAILS(code, MPI_ERR_TRUNCATE, "MPI_Gather");
+    CHECK(out[size] == GAP);
+}
+
+/* Not allowed by the standard, but common, and its meaning is plain. */
+static void own_block_named_instead_of_in_place(void) {
+    out[rank] = rank;
+    MPI_Allgather(&out[rank], 1, MPI_INT, out, 1, MPI_INT, WORLD);
+    EACH(r, size) CHECK(out[r] == r);
+}
+
+int main(void) {
+    static const int counts[] = {0, 1, 50, 20000};
+    start(MPI_THREAD_SINGLE);
+    CHECK(size <= MOST_RANKS);
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    in = malloc(2 * 20003 * size * sizeof(int)), out = malloc(2 * 20003 * size * sizeof(int));
+
+    EACH(c, 4) EACH(form, 8) {
+        int count = counts[c], in_place = form >> 2;
+        large = form & 1, started = form >> 1 & 1, root = (root + 1) % size;
+        /* Long data takes long, and does not depend on the form. */
+        if (count > 50 && (size > 8 || (form != 0 && form != 7))) continue;
+        EITHER(MPI_Barrier, MPI_Ibarrier, WORLD);
+        broadcast(count);
+        gather_and_scatter(count, in_place);
+        uneven_gather_and_scatter(count, in_place);
+        all_to_all(count, in_place);
+        reductions(count, in_place);
+        user_operation(count);
+    }
+    overlapping_calls();
+    progress_in_other_calls();
+    own_block_named_instead_of_in_place();
+    bad_arguments();
+    free(in), free(out);
+    MPI_Type_free(&spaced);
+    return finish();
+}
