@@ -94,7 +94,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// Runs the job that `words` describe.
 pub fn main(words: &[OsString]) -> Status {
-    let mut job = Job { foreground: true, ..Job::default() };
+    let mut job = Job { foreground: true, render: mpi_lite::deadlock::table, ..Job::default() };
     let (mut parser, mut dry_run, mut ignored) = (Options::command(), false, Vec::new());
     parser.build();
     for words in words.split(|word| word == ":") {

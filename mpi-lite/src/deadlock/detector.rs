@@ -46,7 +46,9 @@ pub trait Subject {
     fn state(&self) -> Vec<u8>;
 }
 
+#[derive(Default)]
 enum Phase {
+    #[default]
     Idle,
     /// A wave waits here until this rank is stuck.
     Holding,
@@ -58,6 +60,7 @@ enum Phase {
 }
 
 /// One rank's part in the proof. One wave travels at a time, so a busy rank is sent one signal at most.
+#[derive(Default)]
 pub struct Detector {
     me: u32,
     size: u32,
@@ -74,15 +77,7 @@ pub struct Detector {
 impl Detector {
     /// For rank `me` of `size`.
     pub fn new(me: Peer, size: u32) -> Self {
-        Self {
-            me: me.0,
-            size,
-            phase: Phase::Idle,
-            missing: 0,
-            seen: Traffic::default(),
-            still: 0,
-            last: None,
-        }
+        Self { me: me.0, size, ..Self::default() }
     }
 
     /// Called a few times a second while the rank waits.

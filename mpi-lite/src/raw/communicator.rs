@@ -66,6 +66,11 @@ impl Communicator {
         self.context.store(context.0, Ordering::Relaxed);
     }
 
+    /// Sets what deadlock reports call it.
+    pub fn set_name(&self, name: &str) {
+        self.runtime.name_context(self.context(), Some(name));
+    }
+
     /// This rank's number in the group.
     #[inline]
     pub fn rank(&self) -> usize {
@@ -96,5 +101,11 @@ impl Communicator {
         let port = self.collective(super::Collective::Finalize);
         port.run(super::collective::barrier(&port))?;
         self.runtime.leave()
+    }
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        self.runtime.name_context(self.context(), None);
     }
 }

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::task::{self, Poll, Waker};
 
 use fastrand::Rng;
-use mpi_lite::deadlock::{Detector, Subject};
-use mpi_lite::engine::{Context, Engine, Outcome, RequestId, Stage, Status, Traffic};
+use mpi_lite::deadlock::{self, Detector, Subject};
+use mpi_lite::engine::{Context, Engine, Outcome, Pending, RequestId, Stage, Status, Traffic};
 use mpi_lite::raw::Call;
 use mpi_lite::transport::{Peer, Sleep, Transport};
 
@@ -136,7 +136,17 @@ impl Subject for &Rank {
     }
 
     fn state(&self) -> Vec<u8> {
-        vec![1; self.me % 200]
+        let engine = self.engine();
+        let pending = engine.pending().map(|(id, pending)| {
+            (
+                id,
+                Pending {
+                    peer: pending.peer.map(|peer| Peer(engine.transport.rank(peer) as u32)),
+                    ..pending
+                },
+            )
+        });
+        deadlock::describe(self.idle_in.get().as_slice(), pending, |_| None)
     }
 }
 

@@ -20,6 +20,7 @@ use fastrand::Rng;
 use interpreter::Interpreter;
 use job::Job;
 use model::History;
+use mpi_lite::deadlock;
 use mpi_lite::raw::Collective;
 use mpi_lite::transport::Limits;
 use network::Shape;
@@ -63,6 +64,12 @@ fn run_program(seed: u64) -> bool {
     });
     assert!(job.is_finished() || !program.correct, "a correct program deadlocked");
     history.borrow_mut().check(&job, shape);
+    if let Some(report) = job.states.as_deref().map(deadlock::report) {
+        assert!(report.contains("Likely cause: ") && !report.contains("outside MPI"), "{report}");
+        if env::var_os("SIMULATOR_SEEDS").is_some_and(|_| seeds(0..0).count() <= 100) {
+            println!("{report}\n");
+        }
+    }
     job.is_finished()
 }
 
@@ -115,5 +122,7 @@ fn long_and_all_to_all_collectives_work_on_odd_numbers_of_ranks() {
 #[test]
 fn one_rank_of_thousands_that_skips_a_collective_is_found() {
     let job = run_collectives(seeds(0..1).start, MANY_RANKS, &[(Collective::Reduce, 1)], Some(2731));
-    assert!(!job.is_finished());
+    let report = deadlock::report(job.states.as_ref().unwrap());
+    let cause = "waits in MPI_Reduce for rank 2731, which has called MPI_Finalize instead";
+    assert!(report.contains(cause) && report.lines().count() < 20, "{report}");
 }

@@ -1,6 +1,7 @@
 //! One rank of a running job: its engine, shared among its threads, from start-up to the end.
 
 mod lock;
+mod stuck;
 mod task;
 mod wait;
 
@@ -16,6 +17,7 @@ use rustix::event::{EventfdFlags, eventfd};
 pub use task::Waiter;
 pub use wait::Call;
 
+use crate::deadlock::Detector;
 use crate::engine::{self, Context, Engine};
 use crate::{Error, ErrorClass, Result};
 
@@ -28,6 +30,7 @@ struct State {
     backoff: Backoff,
     tasks: task::Tasks,
     waiters: wait::Waiters,
+    detector: Detector,
 }
 
 /// One rank of a job. Any thread may use it.
@@ -39,6 +42,8 @@ pub struct Runtime {
     job: Job,
     neighbours: Vec<Peer>,
     contexts_drawn: AtomicU64,
+    /// What the program has called its communicators.
+    names: parking_lot::Mutex<foldhash::HashMap<Context, String>>,
     threaded: AtomicBool,
     over: AtomicBool,
 }
@@ -67,6 +72,7 @@ impl Runtime {
             backoff: Backoff::default(),
             tasks: task::Tasks::default(),
             waiters: wait::Waiters::default(),
+            detector: Detector::new(job.me, job.size),
         };
         Ok(Arc::new(Self {
             state: BiasedLock::new(state, job.fence),
@@ -75,6 +81,7 @@ impl Runtime {
             job,
             neighbours,
             contexts_drawn: AtomicU64::new(0),
+            names: Default::default(),
             threaded: AtomicBool::new(false),
             over: AtomicBool::new(false),
         }))

@@ -9,6 +9,7 @@ use mpi_lite_bootstrap::Notice;
 use mpi_lite_transport::{Links, Pause, Peer, Transport};
 
 use super::{LOST, Locked, Runtime, State};
+use crate::deadlock::Subject;
 use crate::engine::{Engine, Envelope, Outcome, RequestId};
 
 /// How often a rank that is stuck looks at its peers and its launcher.
@@ -45,6 +46,13 @@ pub(super) struct Waiters {
     /// The others. Each has found its condition false since the last change that could affect it.
     parked: Vec<(Thread, Call)>,
     next_tick: Option<Instant>,
+}
+
+impl Waiters {
+    /// What each blocked thread waits in.
+    pub(super) fn calls(&self) -> impl Iterator<Item = Call> {
+        self.polling.into_iter().chain(self.parked.iter().map(|&(_, call)| call))
+    }
 }
 
 impl State {
@@ -182,7 +190,7 @@ impl<'a> Locked<'a> {
     #[cold]
     fn sleep(self) -> Self {
         let nudge = &self.runtime.nudge;
-        let mut locked = self.tick();
+        let mut locked = self.tick().watch_for_deadlock();
         let sleep = locked.transport.begin_sleep();
         locked.state.waiters.asleep = true;
         locked = locked.unlocked(|| sleep.take(TICK, Some(nudge.as_fd())));
@@ -225,9 +233,14 @@ impl<'a> Locked<'a> {
         }
         self.state.waiters.next_tick = Some(now + TICK);
         self.transport.check_peers();
-        if self.runtime.bootstrap.notice() == Some(Notice::Ended) {
-            let me = self.runtime.job.me;
-            self.fail(&format!("{me} lost its job: the launcher has gone, or another rank has failed"));
+        let (traffic, me) = (self.traffic(), self.runtime.job.me);
+        self.state.detector.tick(traffic);
+        match self.runtime.bootstrap.notice() {
+            Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.state()),
+            Some(Notice::Ended) => {
+                self.fail(&format!("{me} lost its job: the launcher has gone, or another rank has failed"))
+            }
+            None => {}
         }
         self
     }

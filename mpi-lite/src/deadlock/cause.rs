@@ -1,0 +1,236 @@
+//! The likely causes of a deadlock, in plain words.
+//!
+//! Most ranks only wait for one that is stuck itself. Following who waits for whom leads to a knot:
+//! a cycle, or a rank that waits for a finished one or for no one in particular. Only knots are explained.
+
+use super::state::{Action, Entry, State};
+use super::{group, ranges};
+use crate::raw::Collective;
+
+const MOST_CAUSES: usize = 4;
+/// How many ranks of a cycle, or groups of ranks, one sentence names.
+const MOST_NAMED: usize = 4;
+const ROOTS: &str = "the ranks probably disagree about its root or its counts";
+
+/// Causes that differ only in their numbers are given once.
+pub fn likely(states: &[Option<State>]) -> Vec<String> {
+    let job = Job(states);
+    let mut causes: Vec<_> = job.knots().iter().flat_map(|knot| job.explain(knot)).collect();
+    if states.iter().flatten().all(State::has_finalized) {
+        let made = |_: &State, entry: &Entry| Some(format!("after {}", entry.collective?.1));
+        let ranks = job.census(made);
+        causes.push(format!("ranks finalize after different numbers of collective calls: {ranks}"));
+    }
+    let wordings = causes.iter().map(|cause| cause.replace(|letter: char| letter.is_ascii_digit(), ""));
+    let first = |(_, alike): (_, Vec<usize>)| {
+        let mut distinct: Vec<_> = alike.iter().map(|&place| &causes[place]).collect();
+        distinct.dedup();
+        match distinct.len() - 1 {
+            0 => distinct[0].clone(),
+            more => format!("{} (and {more} more like this)", distinct[0]),
+        }
+    };
+    group(wordings.enumerate()).into_iter().take(MOST_CAUSES).map(first).collect()
+}
+
+struct Job<'a>(&'a [Option<State>]);
+
+impl Job<'_> {
+    fn state(&self, rank: usize) -> Option<&State> {
+        self.0.get(rank)?.as_ref()
+    }
+
+    fn obstacle(&self, rank: usize) -> Option<&Entry> {
+        self.state(rank)?.obstacle()
+    }
+
+    fn is_blocked(&self, rank: usize) -> bool {
+        self.state(rank).is_some_and(|state| !state.has_finalized())
+    }
+
+    /// The blocked rank that `rank` waits for.
+    fn next(&self, rank: usize) -> Option<usize> {
+        self.obstacle(rank)?.peer.filter(|&peer| self.is_blocked(peer))
+    }
+
+    fn knots(&self) -> Vec<Vec<usize>> {
+        let (mut seen, mut knots) = (vec![false; self.0.len()], Vec::new());
+        for start in (0..self.0.len()).filter(|&rank| self.is_blocked(rank)) {
+            let (mut path, mut next) = (Vec::new(), Some(start));
+            while let Some(rank) = next.filter(|&rank| !seen[rank]) {
+                (seen[rank], next) = (true, self.next(rank));
+                path.push(rank);
+            }
+            let knot = path.iter().position(|&rank| Some(rank) == next.or(path.last().copied()));
+            knots.extend(knot.map(|start| path.split_off(start)));
+        }
+        knots
+    }
+
+    fn explain(&self, knot: &[usize]) -> Vec<String> {
+        let mut causes: Vec<_> = knot.iter().filter_map(|&rank| self.mismatch(rank)).collect();
+        if causes.is_empty() {
+            // A message from another rank may well be for a later receive, so this does not stand alone.
+            causes.extend(knot.iter().filter_map(|&rank| self.wrong_source(rank)));
+            causes.extend(if self.next(knot[0]).is_some() {
+                self.cycle(knot)
+            } else {
+                self.dead_end(knot[0])
+            });
+        }
+        causes
+    }
+
+    /// Each awaited receive or probe of `rank`, with each unmatched message of the same kind.
+    fn near_misses(&self, rank: usize) -> impl Iterator<Item = (&Entry, &Entry)> {
+        self.state(rank).into_iter().flat_map(|state| {
+            let receives = state.awaited.entries.iter().chain(&state.pending.entries);
+            let pairs =
+                receives.flat_map(|wanted| state.unmatched.entries.iter().map(move |came| (wanted, came)));
+            pairs.filter(|(wanted, came)| {
+                !wanted.action.is_send() && wanted.collective.is_some() == came.collective.is_some()
+            })
+        })
+    }
+
+    /// A message has come from the right rank, but with another tag, communicator or collective call.
+    fn mismatch(&self, rank: usize) -> Option<String> {
+        self.near_misses(rank).find_map(|(wanted, came)| {
+            let (same_context, sender) = (wanted.context == came.context, came.peer_text());
+            if let Some(((kind, number), (other, other_number))) = wanted.collective.zip(came.collective) {
+                let (mine, theirs) = (kind.name(), other.name());
+                // Ranks that are still in their calls are better named all at once, by `cycle`.
+                let left = self.obstacle(came.peer?).is_none_or(|now| now.collective != came.collective);
+                return (same_context && number == other_number && kind != other && left)
+                    .then(|| format!("rank {rank} called {mine} where {sender} called {theirs}"));
+            }
+            let waits = format!("rank {rank} waits for {} from {}", wanted.tag_text(), wanted.peer_text());
+            let who = if wanted.peer.is_some() { "which".to_owned() } else { format!("but {sender}") };
+            match (accepts(wanted.peer, came.peer), accepts(wanted.tag, came.tag), same_context) {
+                (true, false, true) => Some(format!("{waits}, {who} sent {}", came.tag_text())),
+                (true, true, false) => Some(format!(
+                    "{waits} on {}, but {sender} sent it on {}",
+                    wanted.communicator, came.communicator
+                )),
+                _ => None,
+            }
+        })
+    }
+
+    fn wrong_source(&self, rank: usize) -> Option<String> {
+        let (wanted, came) = self.near_misses(rank).find(|(wanted, came)| {
+            wanted.collective.is_none() && wanted.context == came.context && accepts(wanted.tag, came.tag)
+        })?;
+        let (tag, named, sender) = (wanted.tag_text(), wanted.peer_text(), came.peer_text());
+        Some(format!("rank {rank} waits for {tag} from {named}, but it came from {sender}"))
+    }
+
+    fn dead_end(&self, rank: usize) -> Option<String> {
+        let entry = self.obstacle(rank)?;
+        let (peer, tag) = (entry.peer_text(), entry.tag_text());
+        Some(match (entry.collective, entry.peer) {
+            (_, None) => format!("rank {rank} waits for {tag} from any rank, and no rank is left to send it"),
+            (Some((kind, number)), Some(other)) => {
+                let waits = format!("rank {rank} waits in {} for {peer}", kind.name());
+                let last = self.obstacle(other).filter(|last| last.context == entry.context);
+                match last.and_then(|last| last.collective) {
+                    Some((_, made)) if made > number && has_root(kind) => {
+                        format!("{waits}, which has left it: {ROOTS}")
+                    }
+                    Some((_, made)) if made > number => {
+                        format!("{waits}, which made another call in its place")
+                    }
+                    _ => format!("{waits}, which has called MPI_Finalize instead"),
+                }
+            }
+            _ if entry.action.is_send() => {
+                format!(
+                    "rank {rank} sends {tag} to {peer}, which has called MPI_Finalize without receiving it"
+                )
+            }
+            _ => format!("rank {rank} waits for {tag} from {peer}, which has called MPI_Finalize"),
+        })
+    }
+
+    fn cycle(&self, knot: &[usize]) -> Option<String> {
+        let entries: Vec<_> = knot.iter().map(|&rank| self.obstacle(rank)).collect::<Option<_>>()?;
+        if entries.iter().any(|entry| entry.collective.is_some()) {
+            return Some(self.collective_cycle(&entries));
+        }
+        let mut order: Vec<_> = knot.iter().take(MOST_NAMED).map(usize::to_string).collect();
+        order.extend((knot.len() > MOST_NAMED).then(|| "...".to_owned()));
+        let (first, order) = (knot[0], format!("{} -> {}", order.join(" -> "), knot[0]));
+        let sends = entries.iter().filter(|entry| entry.action.is_send()).count();
+        Some(if knot.len() == 1 && sends == 1 {
+            format!("rank {first} sends to itself before it receives; use MPI_Sendrecv or MPI_Isend")
+        } else if sends == knot.len() {
+            let why = match entries[0].action {
+                Action::SynchronousSend => "a synchronous send waits for its receive".to_owned(),
+                Action::StarvedSend => {
+                    "the receiver already holds all the short messages that it will".to_owned()
+                }
+                _ => format!("a message of {} bytes is too long to be buffered", entries[0].bytes),
+            };
+            format!("each rank sends before it receives ({order}), and {why}; use MPI_Sendrecv or MPI_Isend")
+        } else if knot.len() == 1 {
+            format!("rank {first} waits for a message from itself")
+        } else if sends == 0 {
+            format!("each rank receives before it sends, in a cycle ({order})")
+        } else {
+            format!("ranks wait for each other in a cycle of sends and receives ({order})")
+        })
+    }
+
+    fn collective_cycle(&self, entries: &[&Entry]) -> String {
+        let kind = |entry: &Entry| entry.collective.map(|(kind, _)| kind.name());
+        let call = |state: &State, entry: &Entry| format!("in {}", kind(entry).unwrap_or(&state.call));
+        let first = entries[0];
+        if entries.iter().any(|entry| kind(entry) != kind(first)) {
+            self.census(|state, entry| (!state.has_finalized()).then(|| call(state, entry)))
+        } else if entries.iter().any(|entry| entry.context != first.context) {
+            let on =
+                |state: &State, entry: &Entry| format!("{} on {}", call(state, entry), entry.communicator);
+            self.census(|state, entry| (kind(entry) == kind(first)).then(|| on(state, entry)))
+        } else if entries.iter().any(|entry| entry.collective != first.collective) {
+            let place = |_: &State, entry: &Entry| {
+                Some(format!(
+                    "in call {}",
+                    entry.collective.filter(|_| entry.context == first.context)?.1 + 1
+                ))
+            };
+            format!(
+                "ranks differ in their order of collective calls on {}: {}",
+                first.communicator,
+                self.census(place)
+            )
+        } else {
+            format!("ranks wait for each other within one {}: {ROOTS}", kind(first).unwrap_or_default())
+        }
+    }
+
+    /// Such as `rank 2 is in MPI_Bcast, the others in MPI_Barrier`, with the fewest first.
+    fn census(&self, label: impl Fn(&State, &Entry) -> Option<String>) -> String {
+        let labelled = |rank| Some((rank, label(self.state(rank)?, self.obstacle(rank)?)?));
+        let mut groups = group((0..self.0.len()).filter_map(labelled));
+        groups.sort_by_key(|(_, ranks)| ranks.len());
+        let everyone = groups.iter().map(|(_, ranks)| ranks.len()).sum::<usize>() == self.0.len();
+        let clause = |(place, (label, ranks)): (usize, &(String, Vec<usize>))| match (place, ranks.len()) {
+            (0, 1) => format!("rank {} is {label}", ranks[0]),
+            (0, _) => format!("ranks {} are {label}", ranges(ranks)),
+            (_, 1) => format!("rank {} {label}", ranks[0]),
+            _ if everyone && place + 1 == groups.len() => format!("the others {label}"),
+            _ => format!("ranks {} {label}", ranges(ranks)),
+        };
+        groups.iter().enumerate().take(MOST_NAMED).map(clause).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// Whether a field of a pattern, where `None` is the wildcard, lets a message's pass.
+fn accepts<T: PartialEq>(wanted: Option<T>, came: Option<T>) -> bool {
+    wanted.is_none() || wanted == came
+}
+
+fn has_root(kind: Collective) -> bool {
+    use Collective::*;
+    matches!(kind, Bcast | Gather | Gatherv | Scatter | Scatterv | Reduce)
+}

@@ -1,0 +1,77 @@
+//! What a waiting rank tells the deadlock detector and its launcher.
+
+use std::sync::atomic::Ordering;
+use std::{fs, mem};
+
+use mpi_lite_transport::Peer;
+
+use super::{Locked, Runtime};
+use crate::deadlock::{self, Subject};
+use crate::engine::{Context, Stage, Traffic};
+
+impl Runtime {
+    /// Sets or, with `None`, forgets what reports call the communicator with `context`.
+    pub(in crate::raw) fn name_context(&self, context: Context, name: Option<&str>) {
+        let mut names = self.names.lock();
+        match name {
+            Some(name) => names.insert(context, name.to_owned()),
+            None => names.remove(&context),
+        };
+    }
+}
+
+impl Locked<'_> {
+    /// Takes this rank's steps towards a proof of deadlock, and on rank 0 ends the job after one.
+    /// The caller is the thread that polls, and has just found its condition false.
+    pub(super) fn watch_for_deadlock(mut self) -> Self {
+        let mut detector = mem::take(&mut self.state.detector);
+        let states = detector.advance(&mut self);
+        self.state.detector = detector;
+        let Some(states) = states else { return self };
+        let runtime = self.runtime;
+        drop(self);
+        runtime.abort(deadlock::STATUS, &deadlock::report(&states))
+    }
+
+    /// Whether a thread of the program may yet make a call.
+    fn has_free_thread(&self) -> bool {
+        // In this order, so that a service which starts or ends meanwhile counts as the program's.
+        let (all, services) = (threads_in_process(), self.runtime.job.services.running());
+        all != Some(services + self.state.waiters.calls().count())
+    }
+}
+
+impl Subject for Locked<'_> {
+    fn traffic(&self) -> Traffic {
+        self.state.engine.traffic()
+    }
+
+    fn is_blocked(&self) -> bool {
+        // A task that is running is not in the table, and the program completes its own requests at will.
+        let needs_no_frame = |(id, stage)| stage == Stage::External && !self.state.tasks.contains_key(&id);
+        self.is_quiet()
+            && !(self.runtime.threaded.load(Ordering::SeqCst) && self.has_free_thread())
+            && !self.pending().map(|(id, pending)| (id, pending.stage)).any(needs_no_frame)
+    }
+
+    fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
+        self.state.engine.signal(to, bytes);
+    }
+
+    fn next_signal(&mut self) -> Option<(Peer, Vec<u8>)> {
+        self.state.engine.next_signal()
+    }
+
+    fn state(&self) -> Vec<u8> {
+        let (calls, names): (Vec<_>, _) = (self.state.waiters.calls().collect(), self.runtime.names.lock());
+        deadlock::describe(&calls, self.pending(), |context| names.get(&context).cloned())
+    }
+}
+
+/// One number from the kernel: a listing of the threads could miss some that come and go.
+fn threads_in_process() -> Option<usize> {
+    let status = fs::read("/proc/self/status").ok()?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| line.strip_prefix("Threads:")?.trim().parse().ok())
+}
