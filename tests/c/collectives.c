@@ -210,7 +210,7 @@ static void bad_arguments(void) {
     FAILS(MPI_Bcast(out, 1, MPI_INT, size, WORLD), MPI_ERR_ROOT, "root");
     FAILS(MPI_Reduce(MPI_IN_PLACE, out, 1, MPI_INT, MPI_SUM, MPI_ROOT, WORLD), MPI_ERR_ROOT, "root -4");
     FAILS(MPI_Allgather(in, 1, MPI_INT, out, -1, MPI_INT, WORLD), MPI_ERR_COUNT, "-1");
-    FAILS(MPI_Alltoall_c(in, LLONG_MAX, MPI_INT, out, LLONG_MAX, MPI_INT, WORLD), MPI_ERR_COUNT, "too large");
+    FAILS(MPI_Alltoall_c(in, LLONG_MAX, MPI_INT, out, LLONG_MAX, MPI_INT, WORLD), MPI_ERR_COUNT, "9223372036854775807");
     FAILS(MPI_Alltoallv(in, negative, zeros, MPI_INT, out, zeros, zeros, MPI_INT, WORLD), MPI_ERR_COUNT, "-1");
     FAILS(MPI_Reduce_scatter(in, out, negative, MPI_INT, MPI_SUM, WORLD), MPI_ERR_COUNT, "-1");
     FAILS(MPI_Allgatherv(in, 0, MPI_INT, out, NULL, zeros, MPI_INT, WORLD), MPI_ERR_ARG, "null");
