@@ -1,5 +1,6 @@
 //! The `mpi-lite` command.
 
+mod bench;
 mod run;
 
 use std::env;
@@ -35,6 +36,8 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Measure latency, bandwidth and more, as the OSU benchmarks do
+    Bench(bench::Options),
 }
 
 fn main() -> ExitCode {
@@ -55,6 +58,7 @@ fn dispatch(words: &[OsString]) -> Status {
         [_, command, rest @ ..] if command == "run" => run::main(rest),
         _ => match Arguments::parse_from(words).command {
             Command::Run { arguments } => run::main(&arguments),
+            Command::Bench(options) => bench::main(options),
         },
     }
 }
