@@ -216,6 +216,31 @@ static void long_message(void) {
     MPI_Type_free(&backwards);
 }
 
+static void portable_form(void) {
+    typedef struct { long whole; struct { short value; int index; } pair; long double real; } record;
+    record in[2] = {{-2, {3, 4}, -1.5L}, {5, {6, 7}, 1 / 3.0L}}, out[2] = {0};
+    MPI_Aint at[] = {0, offsetof(record, pair), offsetof(record, real)}, len, position = 0;
+    MPI_Datatype type, parts[] = {MPI_LONG, MPI_SHORT_INT, MPI_LONG_DOUBLE};
+    unsigned char packed[52];
+    MPI_Type_create_struct(3, (int[]){1, 1, 1}, at, parts, &type);
+    MPI_Type_commit(&type);
+    MPI_Pack_external_size("external32", 2, type, &len);
+    MPI_Pack_external("external32", in, 2, type, packed, sizeof packed, &position);
+    CHECK(len == sizeof packed && position == len);
+    SAME(packed, unsigned char, 0xff, 0xff, 0xff, 0xfe, 0, 3, 0, 0, 0, 4, 0xbf, 0xff, 0x80, 0);
+    position = 0;
+    MPI_Unpack_external("external32", packed, len, &position, out, 2, type);
+    for (int i = 0; i < 2; i++)
+        CHECK(out[i].whole == in[i].whole && out[i].pair.index == in[i].pair.index && out[i].real == in[i].real);
+    MPI_Type_free(&type);
+
+    /* A third with all 113 digits, which is rounded where long double has fewer. */
+    memset(packed + 38, 0x55, 14);
+    position = 36;
+    MPI_Unpack_external("external32", packed, len, &position, &out[0].real, 1, MPI_LONG_DOUBLE);
+    CHECK(out[0].real == 1 / 3.0L);
+}
+
 static void counting(void) {
     MPI_Datatype mixed, huge, empty, matched;
     MPI_Status status;
@@ -264,6 +289,7 @@ static void mistakes(void) {
     FAILS(MPI_Pack(numbers, 2, MPI_INT, packed, sizeof packed, &position, WORLD), MPI_ERR_TRUNCATE, "4 left");
     FAILS(MPI_Unpack(packed, sizeof packed, &position, numbers, 2, MPI_INT, WORLD), MPI_ERR_TRUNCATE, "4 left");
     FAILS(MPI_Pack(NULL, 1, MPI_INT, packed, sizeof packed, &position, WORLD), MPI_ERR_BUFFER, "0x0");
+    FAILS(MPI_Pack_external_size("xdr", 1, MPI_INT, addresses), MPI_ERR_UNSUPPORTED_DATAREP, "xdr");
     CHECK(position == 4);
 
     MPI_Type_contiguous_c(1, MPI_INT, &type);
@@ -283,6 +309,7 @@ int main(void) {
     padding();
     scattered_variables();
     long_message();
+    portable_form();
     counting();
     mistakes();
     return finish();

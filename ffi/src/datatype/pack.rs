@@ -24,6 +24,17 @@ fn part(packed: Memory, start: Count, end: Count) -> Result<raw::Buffer> {
     Ok(packed.buffer(end, abi::PACKED)?.slice(start as usize..end as usize))
 }
 
+/// The bytes of `count` items in `representation`.
+fn external_size(representation: Text, count: impl Into<i64>, datatype: Datatype) -> Result<usize> {
+    let name = representation.lossy()?;
+    ensure!(
+        name == "external32",
+        ERR_UNSUPPORTED_DATAREP,
+        "the representation {name:?} is not \"external32\""
+    );
+    Ok(datatype.raw()?.external_size_of(length(count)?)?)
+}
+
 calls!(
     fn Pack<C>(
         data: Memory,
@@ -60,5 +71,39 @@ calls!(
     fn Pack_size<C>(count: C, datatype: Datatype, comm: Comm, size: Out<C>) {
         comm.peek()?;
         size.set_or_undefined(datatype.raw()?.size_of(length(count)?).ok())
+    }
+
+    fn Pack_external<C>(
+        representation: Text,
+        data: Memory,
+        count: C,
+        datatype: Datatype,
+        packed: Memory,
+        size: Aint,
+        position: Out<Aint>,
+    ) {
+        let (data, start) = (data.buffer(count, datatype)?, position.get()?);
+        let end = end(start, external_size(representation, count, datatype)?, size)?;
+        datatype.raw()?.pack_external(&data, &part(packed, start, end)?);
+        position.set(end)
+    }
+
+    fn Unpack_external<C>(
+        representation: Text,
+        packed: Memory,
+        size: Aint,
+        position: Out<Aint>,
+        data: Memory,
+        count: C,
+        datatype: Datatype,
+    ) {
+        let (data, start) = (data.buffer(count, datatype)?, position.get()?);
+        let end = end(start, external_size(representation, count, datatype)?, size)?;
+        datatype.raw()?.unpack_external(&part(packed, start, end)?, &data);
+        position.set(end)
+    }
+
+    fn Pack_external_size<C>(representation: Text, count: C, datatype: Datatype, size: Out<Aint>) {
+        size.set(external_size(representation, count, datatype)? as Aint)
     }
 );

@@ -5,6 +5,7 @@
 
 mod array;
 mod elements;
+mod external;
 mod layout;
 mod primitive;
 mod recipe;

@@ -56,6 +56,7 @@ pub struct Typemap {
     alignment: usize,
     /// How many basic elements it has. A pair is two.
     pub(super) elements: usize,
+    pub(super) external_size: usize,
     pub(super) sole_primitive: Option<Primitive>,
 }
 
@@ -67,6 +68,7 @@ impl Typemap {
         resized: false,
         alignment: 1,
         elements: 0,
+        external_size: 0,
         sole_primitive: None,
     };
 
@@ -85,6 +87,7 @@ impl Typemap {
             resized: false,
             alignment: primitive.alignment(),
             elements: if primitive.pair().is_some() { 2 } else { 1 },
+            external_size: primitive.external_size(),
             sole_primitive: Some(primitive),
         }
     }
@@ -112,6 +115,7 @@ impl Typemap {
             data: map(self.data, |data| data.repeated(count, stride))?,
             bounds: map(self.bounds, |bounds| bounds.repeated(count, stride))?,
             elements: self.elements * count,
+            external_size: self.external_size * count,
             ..*self
         })
     }
@@ -165,6 +169,7 @@ impl Typemap {
             whole.resized |= part.resized;
             whole.alignment = whole.alignment.max(part.alignment);
             whole.elements += part.elements;
+            whole.external_size += part.external_size;
             sequence.push(part.layout);
         }
         Some(Self { layout: sequence.finish(), ..whole })
