@@ -4,7 +4,9 @@
 //! polling a ring says so, fences heavily, and looks once more. So one of them sees the other.
 
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, fence};
+use std::sync::atomic::Ordering;
+
+use super::sync::{AtomicBool, AtomicU64, fence};
 
 /// One rank's doorbell: a bit for each rank of the host, and whether the owner sleeps.
 #[derive(Clone, Copy)]
@@ -45,7 +47,8 @@ impl Doorbell {
 
     /// The owner says so before its last look for work.
     pub fn set_asleep(&self, asleep: bool) {
-        self.parts().0.store(asleep, Ordering::Relaxed);
+        // A swap, since loom does not order a plain store against the swap above.
+        self.parts().0.swap(asleep, Ordering::Relaxed);
         fence(Ordering::SeqCst);
     }
 

@@ -5,26 +5,30 @@
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
+use super::sync::{AtomicBool, AtomicU64, Handed};
 use crate::{GRAIN, Header};
 
 /// The payload that fits in a slot beside the header and the stamp.
 pub const INLINE: usize = 40;
 
+#[derive(Default)]
 #[repr(C, align(64))]
 pub struct Slot {
     /// Written last: the frame's number, its length and its [`Place`].
     stamp: AtomicU64,
-    header: UnsafeCell<Header>,
-    inline: UnsafeCell<[u8; INLINE]>,
+    header: Handed<Header>,
+    inline: UnsafeCell<[u64; INLINE / 8]>,
 }
 
 /// A value on cache lines of its own. Two lines, since processors fetch them in pairs.
+#[derive(Default)]
 #[repr(C, align(128))]
 pub struct Apart<T>(pub T);
 
 /// Seldom written, so that both ends can read it at every frame for free.
+#[derive(Default)]
 #[repr(C)]
 pub struct Flags {
     /// The consumer polls this ring, so the producer need not ring its doorbell.
@@ -34,6 +38,7 @@ pub struct Flags {
 }
 
 /// All zeros is an empty ring.
+#[derive(Default)]
 #[repr(C)]
 pub struct Control {
     flags: Apart<Flags>,
@@ -189,7 +194,7 @@ impl Producer {
         let number = self.sent.frames.wrapping_add(1);
         let slot = self.ring.slot(self.sent.frames);
         // SAFETY: the slot is free, so the consumer reads only its stamp.
-        unsafe { slot.header.get().write(header) };
+        unsafe { slot.header.set(header) };
         // Pairs with the acquire in `Consumer::peek`: header and payload are there before the stamp.
         slot.stamp
             .store(u64::from(number) | u64::from(place.0) << 32 | (len as u64) << 48, Ordering::Release);
@@ -236,7 +241,7 @@ impl Consumer {
         }
         let (place, len) = (Place((stamp >> 32) as u16), (stamp >> 48) as usize);
         // SAFETY: the stamp says that the producer has finished with the slot.
-        let (header, mut payload) = (unsafe { slot.header.get().read() }, slot.inline.get().cast());
+        let (header, mut payload) = (unsafe { slot.header.get() }, slot.inline.get().cast());
         if place == Place::SPILL {
             (payload, self.spilled_next) = self.ring.spill_after(self.consumed.spilled, len);
         }

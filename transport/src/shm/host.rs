@@ -1,15 +1,13 @@
-//! Setting up shared memory.
+//! Setting up shared memory among the ranks of a host.
 
 use std::io;
 
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
+use super::Shm;
 use super::alarm::Alarm;
 use super::attach::Attachment;
-use super::pool::{Loan, Pool, PoolMemory};
-use super::ring::{Consumer, Producer};
 use super::segment::{Member, Segment};
-use super::{Pair, Shm};
 use crate::{Error, Fence, Job, Peer, Result};
 
 /// The ranks that found each other on this host, before any memory is mapped.
@@ -58,45 +56,9 @@ impl Shm {
             Segment::map(&host.attachment.memory, job.size, host.roster.len()).map_err(|error| {
                 Error(format!("{}. Lift the limit, or set MPI_LITE_TRANSPORT=tcp.", failure(job, &error)))
             })?;
-        let members = host.ranks();
-        let place = members.binary_search(&job.me).expect("this rank has enrolled");
-        let mut pairs: Vec<_> = (0..job.size).map(|_| None).collect();
-        for (theirs, &(peer, member)) in host.roster.iter().enumerate().filter(|&(theirs, _)| theirs != place)
-        {
-            // SAFETY: the transport owns the segment, and each rank takes only its own ends of the rings.
-            let (to, from, doorbell) = unsafe {
-                (segment.ring(place, theirs), segment.ring(theirs, place), segment.doorbell(theirs))
-            };
-            pairs[peer.index()] = Some(Box::new(Pair {
-                to: Producer::new(to),
-                from: Consumer::new(from),
-                pool: PoolMemory(segment.pool(theirs)),
-                doorbell,
-                alarm: member.alarm,
-                loan: Loan::default(),
-                refused_at: None,
-                consumed_at_sweep: 0,
-            }));
-        }
         let all_asymmetric = host.roster.iter().all(|(_, member)| member.asymmetric_fence != 0);
-        Ok(Self {
-            pairs,
-            fence: if all_asymmetric { job.fence } else { Fence::SYMMETRIC },
-            shown: None,
-            reserved: None,
-            pool: Pool::new(PoolMemory(segment.pool(place))),
-            // SAFETY: the transport owns the segment.
-            doorbell: unsafe { segment.doorbell(place) },
-            polled: Vec::new(),
-            turn: 0,
-            scans: 0,
-            refused: Vec::new(),
-            members,
-            place,
-            alarm: host.alarm,
-            host: job.host.clone(),
-            failure: None,
-            _segment: segment,
-        })
+        let fence = if all_asymmetric { job.fence } else { Fence::SYMMETRIC };
+        let alarms: Vec<_> = host.roster.iter().map(|(peer, member)| (*peer, member.alarm)).collect();
+        Ok(Self::new(job.me, &job.host, &alarms, segment, host.alarm, fence))
     }
 }

@@ -1,0 +1,344 @@
+//! One rank's end of shared memory: sending, polling and sleeping.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, slice};
+
+use super::alarm::Alarm;
+use super::doorbell::Doorbell;
+use super::pool::{self, CHUNK, Loan, Pool, PoolMemory};
+use super::ring::{Consumer, INLINE, Place, Position, Producer};
+use super::segment::Segment;
+
+use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Transport, copy_bytes};
+
+/// Above `eager`, the receiver's answer costs little beside the copy. `lead` covers its round trip.
+const LIMITS: Limits = Limits { eager: 64 << 10, lead: 2 * CHUNK, bulk: false };
+/// Longer payloads go through the pool.
+const SPILL_UP_TO: usize = 256;
+/// Polling this many idle rings costs less than the fence that it takes to drop them.
+const FEW_RINGS: usize = 8;
+/// How often a busy rank looks for idle rings to drop.
+const SCANS_PER_SWEEP: u32 = 1 << 14;
+
+/// This rank's ends of the two rings that it shares with a peer.
+struct Pair {
+    to: Producer,
+    from: Consumer,
+    pool: PoolMemory,
+    doorbell: Doorbell,
+    alarm: u64,
+    loan: Loan,
+    /// Where the peer was when a reservation last failed.
+    refused_at: Option<Position>,
+    consumed_at_sweep: u32,
+}
+
+/// The shared-memory transport.
+pub struct Shm {
+    /// By peer; `None` for this rank and for those of other hosts.
+    pairs: Vec<Option<Box<Pair>>>,
+    fence: Fence,
+    shown: Option<Peer>,
+    reserved: Option<(Peer, Place, usize)>,
+    pool: Pool,
+    doorbell: Doorbell,
+    /// The peers whose rings are polled. All others ring the doorbell.
+    polled: Vec<Peer>,
+    turn: usize,
+    scans: u32,
+    refused: Vec<Peer>,
+    /// The ranks of this host, and this one's place among them.
+    members: Vec<Peer>,
+    place: usize,
+    alarm: Alarm,
+    host: String,
+    failure: Option<Error>,
+    _segment: Segment,
+}
+
+#[inline]
+fn pair(pairs: &mut [Option<Box<Pair>>], peer: Peer) -> &mut Pair {
+    pairs[peer.index()].as_mut().expect("the peer shares memory")
+}
+
+impl Shm {
+    /// `roster` has the host's ranks in order, each with the name of its alarm.
+    pub(super) fn new(
+        me: Peer,
+        host: &str,
+        roster: &[(Peer, u64)],
+        segment: Segment,
+        alarm: Alarm,
+        fence: Fence,
+    ) -> Self {
+        let members: Vec<_> = roster.iter().map(|&(peer, _)| peer).collect();
+        let place = members.binary_search(&me).expect("this rank has enrolled");
+        let mut pairs = Vec::new();
+        for (theirs, &(peer, alarm)) in roster.iter().enumerate().filter(|&(theirs, _)| theirs != place) {
+            // SAFETY: the transport owns the segment, and each rank takes only its own ends of the rings.
+            let (to, from, doorbell) = unsafe {
+                (segment.ring(place, theirs), segment.ring(theirs, place), segment.doorbell(theirs))
+            };
+            pairs.resize_with(peer.index(), || None);
+            pairs.push(Some(Box::new(Pair {
+                to: Producer::new(to),
+                from: Consumer::new(from),
+                pool: PoolMemory(segment.pool(theirs)),
+                doorbell,
+                alarm,
+                loan: Loan::default(),
+                refused_at: None,
+                consumed_at_sweep: 0,
+            })));
+        }
+        Self {
+            pairs,
+            fence,
+            shown: None,
+            reserved: None,
+            pool: Pool::new(PoolMemory(segment.pool(place))),
+            // SAFETY: the transport owns the segment.
+            doorbell: unsafe { segment.doorbell(place) },
+            polled: Vec::new(),
+            turn: 0,
+            scans: 0,
+            refused: Vec::new(),
+            members,
+            place,
+            alarm,
+            host: host.to_owned(),
+            failure: None,
+            _segment: segment,
+        }
+    }
+
+    /// Whether `peer` is another rank of this host.
+    #[inline]
+    pub fn reaches(&self, peer: Peer) -> bool {
+        matches!(self.pairs.get(peer.index()), Some(Some(_)))
+    }
+
+    /// Room for a payload that does not fit in its slot.
+    fn room_outside_slot(&mut self, peer: Peer, want: usize) -> Option<(Place, *mut u8, usize)> {
+        if want > SPILL_UP_TO {
+            let (Pair { to, loan, .. }, len) = (pair(&mut self.pairs, peer), pool::piece(want));
+            let mut offset = self.pool.continue_chunk(peer, loan, len);
+            if offset.is_none() {
+                loan.may_grow(|frame| to.is_consumed(frame)).then_some(())?;
+                offset =
+                    self.pool.free_chunk(|holder, frame| pair(&mut self.pairs, holder).to.is_consumed(frame));
+            }
+            // With no chunk free, the spill area carries on, so that no pair waits for another.
+            if let Some(offset) = offset {
+                return Some((Place::pool(offset), self.pool.memory.at(offset), len));
+            }
+        }
+        let to = &mut pair(&mut self.pairs, peer).to;
+        let len = want.min(to.spill_limit());
+        Some((Place::SPILL, to.free_spill(len)?, len))
+    }
+
+    #[cold]
+    fn note_refusal(&mut self, peer: Peer) {
+        let pair = pair(&mut self.pairs, peer);
+        if pair.refused_at.replace(pair.to.known()).is_none() {
+            self.refused.push(peer);
+        }
+    }
+
+    /// # Safety
+    /// As for [`Producer::publish`].
+    #[inline(always)]
+    unsafe fn publish(&mut self, peer: Peer, header: Header, place: Place, len: usize) {
+        let to = &mut pair(&mut self.pairs, peer).to;
+        // SAFETY: the caller's promise.
+        unsafe { to.publish(header, place, len) };
+        self.fence.light();
+        if !to.ring.flags().polled.load(Relaxed) {
+            self.ring_doorbell(peer);
+        }
+    }
+
+    #[cold]
+    fn ring_doorbell(&mut self, peer: Peer) {
+        pair(&mut self.pairs, peer).doorbell.ring(self.place);
+        self.wake(peer);
+    }
+
+    #[cold]
+    fn wake(&mut self, peer: Peer) {
+        let pair = pair(&mut self.pairs, peer);
+        if pair.doorbell.claim_sleeper() {
+            self.alarm.wake(pair.alarm);
+        }
+    }
+
+    #[cold]
+    fn answer_doorbell(&mut self) {
+        self.doorbell.answer(|visitor| {
+            let peer = self.members[visitor];
+            if !pair(&mut self.pairs, peer).from.ring.flags().polled.swap(true, Relaxed) {
+                self.polled.push(peer);
+            }
+        });
+    }
+
+    /// Stops polling the rings that are `idle`, except those on which a frame is just arriving.
+    #[cold]
+    fn drop_rings(&mut self, mut idle: impl FnMut(&mut Pair) -> bool) {
+        for &peer in &self.polled {
+            let pair = pair(&mut self.pairs, peer);
+            if idle(pair) {
+                pair.from.ring.flags().polled.store(false, Relaxed);
+            }
+        }
+        self.fence.heavy();
+        self.polled.retain(|&peer| {
+            let from = &mut pair(&mut self.pairs, peer).from;
+            if from.peek().is_some() {
+                from.ring.flags().polled.store(true, Relaxed);
+            }
+            from.ring.flags().polled.load(Relaxed)
+        });
+    }
+
+    /// Looks at up to `count` polled rings, in turn, for one that has a frame.
+    #[inline]
+    fn scan(&mut self, count: usize) -> Option<Peer> {
+        if self.doorbell.has_rung() {
+            self.answer_doorbell();
+        }
+        if self.polled.len() > FEW_RINGS {
+            self.scans = self.scans.wrapping_add(1);
+            if self.scans.is_multiple_of(SCANS_PER_SWEEP) {
+                self.drop_rings(|pair| {
+                    mem::replace(&mut pair.consumed_at_sweep, pair.from.consumed()) == pair.from.consumed()
+                });
+            }
+        }
+        (0..count.min(self.polled.len())).find_map(|_| {
+            self.turn = if self.turn + 1 < self.polled.len() { self.turn + 1 } else { 0 };
+            let peer = self.polled[self.turn];
+            pair(&mut self.pairs, peer).from.peek().map(|_| peer)
+        })
+    }
+
+    /// The oldest frame from `peer`. The caller ties the lifetime to its borrow of the transport.
+    #[inline(always)]
+    fn show<'a>(&mut self, peer: Peer) -> Option<Event<'a>> {
+        let pair = self.pairs.get_mut(peer.index())?.as_mut()?;
+        let frame = pair.from.peek()?;
+        let start = frame.place.pool_offset().map_or(frame.payload, |offset| pair.pool.at(offset));
+        self.shown = Some(peer);
+        // SAFETY: the sender filled these bytes, and leaves them alone until `release`, which needs `&mut self`.
+        let payload = unsafe { slice::from_raw_parts(start, frame.len) };
+        Some(Event::Frame { peer, header: frame.header, payload })
+    }
+}
+
+impl Transport for Shm {
+    fn name(&self, _: Peer) -> &'static str {
+        "shm"
+    }
+
+    #[inline]
+    fn limits(&self, _: Peer) -> Limits {
+        LIMITS
+    }
+
+    #[inline]
+    fn reserve(&mut self, peer: Peer, want: usize) -> Option<&mut [u8]> {
+        let room = match pair(&mut self.pairs, peer).to.free_slot() {
+            Some(inline) if want <= INLINE => Some((Place::INLINE, inline, want)),
+            Some(_) => self.room_outside_slot(peer, want),
+            None => None,
+        };
+        self.reserved = room.map(|(place, _, len)| (peer, place, len));
+        if room.is_none() {
+            self.note_refusal(peer);
+        }
+        // SAFETY: the room is mapped and free, so no other rank touches it before `commit`.
+        room.map(|(_, start, len)| unsafe { slice::from_raw_parts_mut(start, len) })
+    }
+
+    #[inline]
+    fn commit(&mut self, _: Peer, header: Header, _: Departure) {
+        let (peer, place, len) = self.reserved.take().expect("commit follows reserve");
+        if let Some(offset) = place.pool_offset() {
+            let pair = pair(&mut self.pairs, peer);
+            self.pool.lend(peer, &mut pair.loan, pair.to.next_frame(), offset, len);
+        }
+        // SAFETY: `reserve` found the slot and the room free, and every frame clears the reservation.
+        unsafe { self.publish(peer, header, place, len) };
+    }
+
+    #[inline(always)]
+    fn send(&mut self, peer: Peer, header: Header, payload: &[u8], departure: Departure) -> bool {
+        if payload.len() <= INLINE
+            && let Some(inline) = pair(&mut self.pairs, peer).to.free_slot()
+        {
+            self.reserved = None;
+            // SAFETY: the slot is free and has room for the payload.
+            unsafe {
+                copy_bytes(payload.as_ptr(), inline, payload.len());
+                self.publish(peer, header, Place::INLINE, payload.len());
+            }
+            return true;
+        }
+        crate::send_in_place(self, peer, header, payload, departure)
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, expected: Option<Peer>) -> Option<Event<'_>> {
+        if let Some(event) = expected.and_then(|peer| self.show(peer)) {
+            return Some(event);
+        }
+        // With a peer in mind, one other ring per call keeps the wait short in a job of any size.
+        match self.scan(if expected.is_some() { 1 } else { usize::MAX }) {
+            Some(peer) => self.show(peer),
+            None => self.failure.as_ref().map(Event::Failed),
+        }
+    }
+
+    #[inline(always)]
+    fn release(&mut self) {
+        let Some(peer) = self.shown.take() else { return };
+        let from = &mut pair(&mut self.pairs, peer).from;
+        from.advance();
+        self.fence.light();
+        let wanted = &from.ring.flags().room_wanted;
+        if wanted.load(Relaxed) && wanted.swap(false, Relaxed) {
+            self.wake(peer);
+        }
+    }
+
+    fn begin_sleep(&mut self) -> Sleep {
+        self.doorbell.set_asleep(true);
+        for &peer in &self.refused {
+            pair(&mut self.pairs, peer).to.ring.flags().room_wanted.swap(true, Relaxed);
+        }
+        if !self.polled.is_empty() || !self.refused.is_empty() {
+            self.drop_rings(|_| true);
+        }
+        let mut busy = !self.polled.is_empty() || self.doorbell.has_rung() || self.failure.is_some();
+        for peer in self.refused.drain(..) {
+            let pair = pair(&mut self.pairs, peer);
+            busy |= pair.refused_at.take() != Some(pair.to.refresh());
+        }
+        if busy { Sleep::No } else { Sleep::UntilReadable(self.alarm.descriptor()) }
+    }
+
+    fn end_sleep(&mut self) {
+        self.doorbell.set_asleep(false);
+        self.alarm.clear();
+    }
+
+    /// Each rank watches the next, so the cost does not grow with the host.
+    fn check_peers(&mut self) {
+        let (me, next) = (self.members[self.place], self.members[(self.place + 1) % self.members.len()]);
+        if next != me && Alarm::is_gone(pair(&mut self.pairs, next).alarm) {
+            let host = &self.host;
+            self.failure = Some(Error(format!("{me} lost {next} on {host}: it ended without MPI_Finalize")));
+        }
+    }
+}
