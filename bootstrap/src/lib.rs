@@ -11,7 +11,7 @@ pub mod wire;
 
 pub use interfaces::InterfaceFilter;
 pub use join::{Launcher, join};
-pub use process::{exit_status, host_name, say, with_signals_blocked};
+pub use process::{attribute, exit_status, host_name, say, with_signals_blocked};
 pub use settings::{Settings, TransportKind};
 pub use threads::{Aborted, in_process};
 

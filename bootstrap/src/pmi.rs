@@ -197,10 +197,17 @@ impl Bootstrap for Client {
     fn abort(&self, status: i32, message: &str) -> ! {
         let request = format!("cmd=abort exitcode={}", exit_status(status));
         let with_message = format!("{request} message={}", encode(message.as_bytes()));
-        if !self.native || wire::send(&self.socket, &with_message).is_err() {
-            process::announce_foreign_abort(self.rank, status, message);
-            let _ = wire::send(&self.socket, &request);
+        if self.native {
+            // The launcher answers with SIGTERM, which must not cut the flush short.
+            process::with_signals_blocked(|| {
+                if wire::send(&self.socket, &with_message).is_err() {
+                    process::announce_abort(self.rank, message);
+                }
+                process::exit(status)
+            })
         }
+        process::announce_foreign_abort(self.rank, status, message);
+        let _ = wire::send(&self.socket, &request);
         process::exit(status)
     }
 }

@@ -13,6 +13,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Long enough for a launcher to see a crash, short enough to end a job within a second.
 const YIELDING: Duration = Duration::from_millis(300);
+/// `prterun` drops the output that it has not yet forwarded when it hears of an abort.
+const FORWARDING: Duration = Duration::from_millis(100);
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -21,6 +23,12 @@ unsafe extern "C" {
 /// This host's name, for messages.
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// `rank 1 on node2: ` and the message, unless that already begins with its rank and host.
+pub fn attribute(rank: u32, host: &str, message: &str) -> String {
+    let begins = format!("rank {rank} on ");
+    if message.starts_with(&begins) { message.to_owned() } else { format!("{begins}{host}: {message}") }
 }
 
 /// The exit status for an abort's code. Only 0 gives success, although the kernel keeps just 8 bits.
@@ -37,7 +45,7 @@ pub fn say(message: &str) {
 pub(crate) fn announce_abort(rank: u32, message: &str) {
     flush_stdio();
     if !message.is_empty() {
-        say(&format!("rank {rank} on {}: {message}", host_name()));
+        say(&attribute(rank, &host_name(), message));
     }
 }
 
@@ -48,6 +56,7 @@ pub(crate) fn announce_foreign_abort(rank: u32, status: i32, message: &str) {
         thread::sleep(YIELDING);
     }
     announce_abort(rank, message);
+    thread::sleep(FORWARDING);
 }
 
 /// Threads that `start` creates inherit a full signal mask.

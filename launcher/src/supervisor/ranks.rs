@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use mpi_lite_bootstrap::{LOST_PEER_STATUS, exit_status};
+use mpi_lite_bootstrap::{LOST_PEER_STATUS, attribute, exit_status};
 
 use crate::protocol::Step;
 use crate::{Outcome, name_ranks};
@@ -121,7 +121,7 @@ impl Ranks {
     }
 
     fn about(&self, number: u32, what: &str) -> String {
-        format!("rank {number} on {}: {what}", self.ranks[number as usize].host)
+        attribute(number, &self.ranks[number as usize].host, what)
     }
 
     fn blame(&mut self, number: u32, status: u8, what: &str) {
