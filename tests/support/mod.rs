@@ -1,6 +1,8 @@
 //! What the tests with real processes share: an installed tree, C programs, and running with a deadline.
 #![allow(dead_code)] // Each test binary uses its own part.
 
+pub mod shell;
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

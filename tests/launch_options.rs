@@ -1,0 +1,139 @@
+//! `mpi-lite run`: flags, hostfiles, placement and binding.
+
+mod support;
+
+use std::thread;
+
+use mpi_lite_launcher::{Job, Topology};
+use support::shell::{assert_fails, shell, sorted};
+use support::skipped_without;
+
+/// In an allocation no name is looked up, and `--dry-run` contacts nobody.
+const ALLOCATION: &str = "export SLURM_JOB_ID=1 SLURM_JOB_NODELIST=b,a SLURM_TASKS_PER_NODE=1,3";
+
+/// The host of each rank, as a letter.
+fn placement(setup: &str, options: &str) -> String {
+    let rows = shell(&format!("{ALLOCATION}\n{setup}\nmpi-lite run --dry-run {options} true")).success();
+    rows.lines().map(|row| row.split([' ', ',']).nth(3).unwrap()).collect()
+}
+
+#[test]
+fn both_launchers_spellings_place_ranks() {
+    for (options, expected) in [
+        ("", "baaa"),
+        ("-H a:2,b", "aab"),
+        ("--host a,b,a", "aab"),
+        ("-hosts a,b -np 4", "abab"),
+        ("-hosts a,b -ppn 2", "aabb"),
+        ("--host=a:4,b:4 -N 1", "ab"),
+        ("-host a:4,b:4 -n3 --allow-run-as-root --oversubscribe", "aaa"),
+        ("-H a:1,b:3 -map-by node", "abbb"),
+        ("-H a,b --map-by ppr:3:node -n 4", "aaab"),
+        ("-H a:2,b:2 -n 1 true : -n 2", "aab"),
+        ("-H b -n 2 true : -H a", "bba"),
+    ] {
+        assert_eq!(placement("", options), expected, "{options}");
+    }
+}
+
+#[test]
+fn hostfiles_give_one_placement_however_they_were_saved() {
+    for (flag, text) in [
+        ("--hostfile", r"a slots=2\nb slots=1\n"),
+        ("-f", r"a:2\nb"),
+        ("-machinefile", r"\xef\xbb\xbf# rack 1\r\na\r\n\r\na\r\n\tme@b\tslots=1 max_slots=1 # old\r\n"),
+    ] {
+        assert_eq!(
+            placement(&format!("printf \"{text}\" >hosts"), &format!("{flag} hosts")),
+            "aab",
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn bad_requests_name_their_cause() {
+    for (script, words) in [
+        (r"printf 'a\n\nb slots=x\n' >hosts; mpi-lite run -f hosts true", &["hosts:3: ", "`x`"][..]),
+        ("echo '# none' >hosts; mpi-lite run -f hosts true", &["hosts names no host"]),
+        ("mpi-lite run -f missing true", &["missing", "No such file"]),
+        ("mpi-lite run -f /dev/zero true", &["larger than"]),
+        ("mpi-lite run --host=-oProxyCommand=x true", &["--host", "is not a name"]),
+        ("echo localhost max_slots=2 >hosts; mpi-lite run -f hosts -n 3 true", &["max_slots allow 2"]),
+        ("mpi-lite run -n 4000000000 true", &["from 1 to"]),
+        ("mpi-lite run -n 1 --map-by slot:PE=9000 true", &["9000 cores"]),
+        ("MPI_LITE_PORTS=9-1 mpi-lite run -n 4 true", &["MPI_LITE_PORTS=9-1"]),
+        ("ulimit -n 100; mpi-lite run -n 200 true", &["need 1032 open files", "100 are allowed"]),
+    ] {
+        assert_fails(&shell(script), 1, words);
+    }
+    assert_fails(&shell("mpi-lite run -n 3 ./missing"), 127, &["rank 0 on ", "./missing"]);
+    assert_fails(&shell("mpi-lite run -wdir nowhere true"), 127, &["no directory", "nowhere"]);
+    let unknown = shell("mpi-lite run -nq 2 true");
+    assert!(unknown.status == Some(2) && unknown.stderr.contains("--nq"), "{unknown:?}");
+}
+
+#[test]
+fn each_program_gets_its_own_words_variables_and_directory() {
+    let outcome = shell(
+        r#"ln -s "$(type -P mpi-lite)" mpiexec; mkdir sub
+        show='echo "$MPI_LITE_RANK/$MPI_LITE_SIZE/$MPI_LITE_LOCAL_RANK $A|$B|$C|${D-}|$(ls)|$0 $*"'
+        ./mpiexec --mca btl self -mca pml ob1 -x 'A=a b' -genv B -1 -genv C=c=d -l -np 1 sh -c "$show" -n --help \
+            : -env D '$d' -wdir sub sh -c "$show" '' | tr '\n' ' '"#,
+    );
+    assert_eq!(outcome.stderr, "mpi-lite: ignoring --mca btl, pml: these are settings of Open MPI\n");
+    for line in ["[0] 0/2/0 a b|-1|c=d||mpiexec [0] sub|-n --help", "[1] 1/2/1 a b|-1|c=d|$d||  "] {
+        assert!(outcome.stdout.contains(line), "{outcome:?}");
+    }
+}
+
+#[test]
+fn programs_share_one_world() {
+    let output = shell("cp $PROGRAM here; mpi-lite run -n 2 here : -n 1 here | sed 's/ on .*,//'").success();
+    assert_eq!(sorted(&output), ["0 of 3 program 0", "1 of 3 program 0", "2 of 3 program 1"]);
+}
+
+#[test]
+fn a_misspelt_setting_is_named_once() {
+    let outcome = shell("MPI_LITE_TRANSPROT=tcp mpi-lite run -n 3 $PROGRAM");
+    assert_fails(&outcome, 0, &["did you mean MPI_LITE_TRANSPORT?"]);
+}
+
+#[test]
+fn ranks_get_the_cpus_that_lsf_names_and_no_others() {
+    let cpus = Topology::of_this_host().unwrap().cpus();
+    if skipped_without("two CPUs", cpus.len() >= 2) {
+        return;
+    }
+    let (first, last) = (cpus[0], cpus[cpus.len() - 1]);
+    let run = |start: &str| {
+        shell(&format!(
+            r#"printf '%s\n' "$HOSTNAME {last}" "$HOSTNAME {first} 0 1" >affinity
+            {start} -l --report-bindings awk '/Cpus_allowed_list/ {{ print $2 }}' /proc/self/status"#
+        ))
+    };
+    let bound = run("LSB_AFFINITY_HOSTFILE=affinity mpi-lite run");
+    assert_eq!(sorted(&bound.stdout), [format!("[0] {last}"), format!("[1] {first}")]);
+    assert!(bound.stderr.lines().next().unwrap().ends_with(&format!("CPUs {last}")), "{bound:?}");
+
+    let confined = run(&format!("LSB_AFFINITY_HOSTFILE=affinity taskset -c {last} mpi-lite run"));
+    assert_eq!(sorted(&confined.stdout), [format!("[0] {last}"), format!("[1] {last}")]);
+    assert!(confined.stderr.contains(&format!("CPUs {first} of LSB_AFFINITY_HOSTFILE")), "{confined:?}");
+
+    let asked = run(&format!("taskset -c {last} mpi-lite run -n 1 --bind-to core"));
+    assert!(asked.stdout == format!("[0] {last}\n") && asked.stderr.ends_with(&format!("CPUs {last}\n")));
+    assert!(run("mpi-lite run -n 1").stderr.ends_with("not bound\n"));
+}
+
+#[test]
+fn one_process_can_run_several_jobs_at_once() {
+    thread::scope(|scope| {
+        for status in 0..8 {
+            scope.spawn(move || {
+                let outcome =
+                    mpi_lite_launcher::run(&Job::new(3, ["sh", "-c", &format!("exit {status}")])).unwrap();
+                assert_eq!((outcome.status, outcome.cause.is_some()), (status, status != 0));
+            });
+        }
+    });
+}

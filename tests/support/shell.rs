@@ -1,0 +1,74 @@
+//! Launcher tests are shell scripts, as job scripts are.
+
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+use std::sync::OnceLock;
+use std::{env, fs, thread};
+
+use super::{MPI_LITE, Outcome, ROOT, SCRATCH, build_c, command, run};
+
+/// What every script can use.
+const PRELUDE: &str = r#"
+set -u -o pipefail
+export LC_ALL=C
+# The test's own deadline ends a wait that never would.
+await() { until "$@"; do sleep 0.02; done; }
+has_lines() { [[ -e $2 && $(wc -l <"$2") -ge $1 ]]; }
+# Every process of a job started as `marked ...`, on any node, carries the mark in its environment.
+marked() { exec env "MARK=$PWD" "$@"; }
+no_survivors() { ! grep -qszxF "MARK=$PWD" /proc/[0-9]*/environ; }
+"#;
+
+/// `tests/c/launch.c`, built.
+pub fn program() -> &'static Path {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    PROGRAM.get_or_init(|| build_c("tests/c/launch.c"))
+}
+
+/// A script, with `mpi-lite` on PATH, in an empty directory. `$PROGRAM` is [`program`].
+pub fn shell(script: &str) -> Outcome {
+    run_script(command("bash"), script)
+}
+
+/// As [`shell`], on node1 of `tests/labs/cluster`. `setup` is variables for the lab, then its options.
+pub fn cluster(setup: &[&str], script: &str) -> Outcome {
+    let (options, variables): (Vec<&str>, _) = setup.iter().partition(|word| word.starts_with('-'));
+    let mut lab = command("env");
+    lab.args(variables).arg(Path::new(ROOT).join("tests/labs/cluster")).args(options).arg("bash");
+    run_script(lab, script)
+}
+
+/// Whether [`cluster`] can be built with `daemon`.
+pub fn has_cluster(daemon: &str) -> bool {
+    let unshare = run(command("unshare").args(["--net", "--mount", "--pid", "--fork", "true"]));
+    unshare.status == Some(0) && Path::new("/usr/sbin").join(daemon).exists()
+}
+
+fn run_script(mut bash: Command, script: &str) -> Outcome {
+    let test = thread::current().name().unwrap_or_default().to_owned();
+    let directory = Path::new(SCRATCH).join(format!("{test}-{}", process::id()));
+    fs::create_dir_all(&directory).unwrap();
+    let path = format!("{}:{}", Path::new(MPI_LITE).parent().unwrap().display(), env::var("PATH").unwrap());
+    if script.contains("$PROGRAM") {
+        bash.env("PROGRAM", program());
+    }
+    let outcome =
+        run(bash.args(["-c", &format!("{PRELUDE}{script}")]).env("PATH", path).current_dir(&directory));
+    fs::remove_dir_all(directory).unwrap();
+    outcome
+}
+
+/// The lines of `text`, sorted.
+pub fn sorted(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}
+
+/// Asserts a failure with `status`, explained in one message that holds each of `words`.
+#[track_caller]
+pub fn assert_fails(outcome: &Outcome, status: i32, words: &[&str]) {
+    assert_eq!(outcome.status, Some(status), "{outcome:#?}");
+    assert_eq!(outcome.stderr.matches("mpi-lite: ").count(), 1, "{outcome:#?}");
+    assert!(words.iter().all(|word| outcome.stderr.contains(word)), "{words:?} in {outcome:#?}");
+}
