@@ -344,7 +344,7 @@ impl Network for Tcp {
             None => format!("{} ({})", route.address, route.label),
         };
         let ranking = routes.iter().map(describe).collect::<Vec<_>>().join("; ");
-        let text = format!("to {}, best first: {ranking}", card.host);
+        let text = format!("best first: {ranking}");
         let dial = Dial::new(peer, card.host, routes, self.shared.job.settings.timeout);
         self.shared.orders.post(Order::Dial(dial));
         Connection::Ready(text)
