@@ -10,13 +10,16 @@ use two_hosts::{assert_fails_with, script, skipped};
 const BUSY: &str = r#"on node2 'cd /sys/class/net; for link in *; do
     [ "$(cat $link/statistics/rx_bytes)" -lt 500000 ] || echo busy $link; done'"#;
 
-/// Runs a job with one and with two ranks a host, after `setup`. Gives the log.
+/// Broadcasts with one and with two ranks a host, after `setup`. Gives the log.
 #[track_caller]
 fn assert_path(docker0: &str, setup: &str, interfaces: &[&str]) -> String {
-    let jobs = r#"for ranks in 1 2; do MPI_LITE_LOG=info job $ranks "$NETWORK" first-contact; done"#;
+    let jobs = r#"for ranks in 1 2; do
+        MPI_LITE_LOG=info job $ranks "$MPI_LITE" bench bcast --validate -m 1:1M -i 1 -x 0; done"#;
     let outcome = script(docker0, &format!("{setup}\n{jobs}\n{BUSY}"));
     let log = outcome.stderr.clone();
     let output = outcome.success();
+    let passed = output.lines().filter(|line| line.starts_with("1048576 ") && line.ends_with("Pass"));
+    assert_eq!(passed.count(), 2, "{output}");
     let busy: Vec<_> = output.lines().filter_map(|line| line.strip_prefix("busy ")).collect();
     assert_eq!(busy, interfaces, "{log}");
     assert!(log.contains("by tcp") && log.contains("by shm"), "{log}");
