@@ -195,6 +195,7 @@ attribute_calls!(Datatype: Type_create_keyval, Type_free_keyval, Type_set_attr, 
 
 calls!(
     fn Comm_set_name(comm: Comm, name: Text) {
+        comm.get()?.raw.set_name(&String::from_utf8_lossy(name.bytes()?.trim_ascii_end()));
         set_name(comm, name)
     }
 

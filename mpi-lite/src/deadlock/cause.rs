@@ -75,7 +75,7 @@ impl Job<'_> {
             causes.extend(if self.next(knot[0]).is_some() {
                 self.cycle(knot)
             } else {
-                self.dead_end(knot[0])
+                Some(self.dead_end(knot[0]))
             });
         }
         causes
@@ -125,10 +125,12 @@ impl Job<'_> {
         Some(format!("rank {rank} waits for {tag} from {named}, but it came from {sender}"))
     }
 
-    fn dead_end(&self, rank: usize) -> Option<String> {
-        let entry = self.obstacle(rank)?;
+    fn dead_end(&self, rank: usize) -> String {
+        let Some(entry) = self.obstacle(rank) else {
+            return format!("rank {rank} waits for a generalized request that no thread is left to complete");
+        };
         let (peer, tag) = (entry.peer_text(), entry.tag_text());
-        Some(match (entry.collective, entry.peer) {
+        match (entry.collective, entry.peer) {
             (_, None) => format!("rank {rank} waits for {tag} from any rank, and no rank is left to send it"),
             (Some((kind, number)), Some(other)) => {
                 let waits = format!("rank {rank} waits in {} for {peer}", kind.name());
@@ -149,7 +151,7 @@ impl Job<'_> {
                 )
             }
             _ => format!("rank {rank} waits for {tag} from {peer}, which has called MPI_Finalize"),
-        })
+        }
     }
 
     fn cycle(&self, knot: &[usize]) -> Option<String> {

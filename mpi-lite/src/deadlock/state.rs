@@ -77,10 +77,9 @@ pub fn describe(
 ) -> Vec<u8> {
     let pending: Vec<_> = pending.collect();
     let is_named = |id| calls.iter().any(|call| call.request == Some(id));
-    let waits_for_any = calls.iter().any(|call| call.request.is_none() && call.pattern.is_none());
-    // A non-blocking collective is shown by the transfers of its present step.
-    let tasks = pending.iter().filter(|&&(id, task)| task.stage == Stage::External && is_named(id));
-    let tasks: Vec<_> = tasks.map(|(_, task)| task.envelope.context()).collect();
+    // A wait that names no transfer, such as for an attached buffer to empty, is shown with all of them.
+    let waits_for_any = calls.iter().any(|call| call.request.is_none() && call.pattern.is_none())
+        || pending.iter().any(|&(id, request)| request.stage == Stage::External && is_named(id));
 
     let probe = |call: &Call| Some((Action::Probe, call.pattern?, call.peer, 0));
     let [mut awaited, mut others, mut unmatched] = [calls.iter().filter_map(probe).collect(), vec![], vec![]];
@@ -93,9 +92,8 @@ pub fn describe(
             Stage::Unexpected => Action::Arrival,
             _ => continue,
         };
-        let of_task = envelope.lane() == Lane::Collective && tasks.contains(&envelope.context());
         let list = match (action, collective(envelope)) {
-            _ if action != Action::Arrival && (waits_for_any || of_task || is_named(id)) => &mut awaited,
+            _ if action != Action::Arrival && (waits_for_any || is_named(id)) => &mut awaited,
             // Other ranks' finalizing says nothing about this one.
             (_, Some((Collective::Finalize, _))) => continue,
             (Action::Arrival, _) => &mut unmatched,

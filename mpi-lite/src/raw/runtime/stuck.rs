@@ -5,9 +5,10 @@ use std::{fs, mem};
 
 use mpi_lite_transport::Peer;
 
-use super::{Locked, Runtime};
+use super::task::Task;
+use super::{Call, Locked, Runtime};
 use crate::deadlock::{self, Subject};
-use crate::engine::{Context, Stage, Traffic};
+use crate::engine::{Context, Pending, Stage, Traffic};
 
 impl Runtime {
     /// Sets or, with `None`, forgets what reports call the communicator with `context`.
@@ -47,11 +48,13 @@ impl Subject for Locked<'_> {
     }
 
     fn is_blocked(&self) -> bool {
-        // A task that is running is not in the table, and the program completes its own requests at will.
-        let needs_no_frame = |(id, stage)| stage == Stage::External && !self.state.tasks.contains_key(&id);
-        self.is_quiet()
-            && !(self.runtime.threaded.load(Ordering::SeqCst) && self.has_free_thread())
-            && !self.pending().map(|(id, pending)| (id, pending.stage)).any(needs_no_frame)
+        // Any thread may complete a generalized request, whatever level the program asked for.
+        let is_generalized = |(id, request): (_, Pending)| {
+            request.stage == Stage::External && !self.state.tasks.contains_key(&id)
+        };
+        let threads_matter =
+            || self.runtime.threaded.load(Ordering::SeqCst) || self.pending().any(is_generalized);
+        self.is_quiet() && !(threads_matter() && self.has_free_thread())
     }
 
     fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
@@ -63,7 +66,11 @@ impl Subject for Locked<'_> {
     }
 
     fn state(&self) -> Vec<u8> {
-        let (calls, names): (Vec<_>, _) = (self.state.waiters.calls().collect(), self.runtime.names.lock());
+        // A task is shown by the transfer at which it stands.
+        let transfer = |id| self.state.tasks.get(&id).and_then(Task::awaited).unwrap_or(id);
+        let calls =
+            self.state.waiters.calls().map(|call| Call { request: call.request.map(transfer), ..call });
+        let (calls, names): (Vec<_>, _) = (calls.collect(), self.runtime.names.lock());
         deadlock::describe(&calls, self.pending(), |context| names.get(&context).cloned())
     }
 }

@@ -17,6 +17,12 @@ pub(super) struct Task {
     awaited: Arc<AtomicU32>,
 }
 
+impl Task {
+    pub(super) fn awaited(&self) -> Option<RequestId> {
+        RequestId::from_number(self.awaited.load(Ordering::Relaxed))
+    }
+}
+
 // SAFETY: promised by the caller of `spawn`.
 unsafe impl Send for Task {}
 
@@ -79,7 +85,7 @@ impl Runtime {
                 self.lock().finish_external(id, outcome);
             }
             Poll::Pending => {
-                let awaited = RequestId::from_number(task.awaited.load(Ordering::Relaxed));
+                let awaited = task.awaited();
                 let mut locked = self.lock();
                 locked.state.tasks.insert(id, task);
                 locked.watch(awaited.expect("a task awaits only its waiter"), id);
