@@ -146,8 +146,8 @@ impl<'a> Locked<'a> {
             self = self.park(call);
         }
         self.state.waiters.polling = Some(call);
-        self.state.backoff.reset();
-        let mut pause = Pause::Spin;
+        // The caller may have made progress for others, in an earlier wait under the same lock.
+        let mut pause = self.note_progress();
         loop {
             let moved;
             // Anyone may have ended a sleep.
