@@ -3,12 +3,13 @@
 mod lock;
 mod stuck;
 mod task;
+mod threads;
 mod wait;
 
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use lock::{BiasedLock, Guard};
 use mpi_lite_bootstrap::{Bootstrap, Settings};
@@ -44,6 +45,7 @@ pub struct Runtime {
     contexts_drawn: AtomicU64,
     /// What the program has called its communicators.
     names: parking_lot::Mutex<foldhash::HashMap<Context, String>>,
+    helpers: OnceLock<threads::Helpers>,
     threaded: AtomicBool,
     over: AtomicBool,
 }
@@ -52,7 +54,13 @@ impl Runtime {
     /// Joins the job that this process was started in, or makes a job of one rank.
     pub fn init() -> Result<Arc<Self>> {
         let settings = Settings::from_env()?;
-        Self::join(mpi_lite_bootstrap::join(&settings)?, settings, Links::open)
+        let was_alone = threads::count() == Some(1);
+        let runtime = Self::join(mpi_lite_bootstrap::join(&settings)?, settings, Links::open)?;
+        // Then no other thread is the program's.
+        if was_alone && let Some(helpers) = threads::Helpers::all_others() {
+            let _ = runtime.helpers.set(helpers);
+        }
+        Ok(runtime)
     }
 
     /// Joins the job behind `bootstrap`, over the transports that `open` gives, usually [`Links::open`].
@@ -82,6 +90,7 @@ impl Runtime {
             neighbours,
             contexts_drawn: AtomicU64::new(0),
             names: Default::default(),
+            helpers: OnceLock::new(),
             threaded: AtomicBool::new(false),
             over: AtomicBool::new(false),
         }))

@@ -1,11 +1,12 @@
 //! What a waiting rank tells the deadlock detector and its launcher.
 
+use std::mem;
 use std::sync::atomic::Ordering;
-use std::{fs, mem};
 
 use mpi_lite_transport::Peer;
 
 use super::task::Task;
+use super::threads::{self, Helpers};
 use super::{Call, Locked, Runtime};
 use crate::deadlock::{self, Subject};
 use crate::engine::{Context, Pending, Stage, Traffic};
@@ -36,9 +37,11 @@ impl Locked<'_> {
 
     /// Whether a thread of the program may yet make a call.
     fn has_free_thread(&self) -> bool {
-        // In this order, so that a service which starts or ends meanwhile counts as the program's.
-        let (all, services) = (threads_in_process(), self.runtime.job.services.running());
-        all != Some(services + self.state.waiters.calls().count())
+        // In this order, so that a helper which ends meanwhile counts as the program's.
+        let all = threads::count();
+        // The two sets overlap, and too few is the safe side.
+        let helpers = self.runtime.helpers.get().map_or(0, Helpers::running);
+        all != Some(helpers.max(self.runtime.job.services.running()) + self.state.waiters.calls().count())
     }
 }
 
@@ -73,12 +76,4 @@ impl Subject for Locked<'_> {
         let (calls, names): (Vec<_>, _) = (calls.collect(), self.runtime.names.lock());
         deadlock::describe(&calls, self.pending(), |context| names.get(&context).cloned())
     }
-}
-
-/// One number from the kernel: a listing of the threads could miss some that come and go.
-fn threads_in_process() -> Option<usize> {
-    let status = fs::read("/proc/self/status").ok()?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| line.strip_prefix("Threads:")?.trim().parse().ok())
 }
