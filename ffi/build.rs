@@ -12,7 +12,7 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
     // The library's threads and thread-local destructors must outlive a `dlclose`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    println!("cargo::rerun-if-changed=src");
+    println!("cargo::rerun-if-changed=build.rs");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("constants.rs"), constants()).expect("OUT_DIR is writable");
     fs::write(out.join("unsupported.rs"), unsupported()).expect("OUT_DIR is writable");
@@ -39,11 +39,9 @@ fn constants() -> String {
 }
 
 fn unsupported() -> String {
-    let words = words_in("src".into());
-    let unwritten = |name: &str| !words.contains(name[4..].trim_end_matches("_c"));
     let mut code = String::new();
     for Function { name, area, in_subset, parameters, .. } in mpi_lite_abi::functions() {
-        if in_subset && !unwritten(&name) {
+        if in_subset {
             continue;
         }
         // A stub declares its parameters only as far as the one that says where the error goes.
@@ -61,18 +59,4 @@ fn unsupported() -> String {
             .unwrap();
     }
     code
-}
-
-/// While the subset is being written, a function that the source does not name yet gets a stub too.
-fn words_in(path: PathBuf) -> std::collections::HashSet<String> {
-    match fs::read_dir(&path) {
-        Ok(entries) => entries.flat_map(|entry| words_in(entry.unwrap().path())).collect(),
-        Err(_) => {
-            let text = fs::read_to_string(path).unwrap_or_default();
-            let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
-            code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
-                .map(String::from)
-                .collect()
-        }
-    }
 }

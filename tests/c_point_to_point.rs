@@ -55,7 +55,7 @@ fn bad_input_gives_its_error_class() {
 fn a_fatal_error_ends_the_job_and_names_its_cause() {
     let program = build_c("tests/c/bad_input.c");
     for (mistake, expected_status, words) in [
-        ("fatal", 6, ["MPI_Send: rank 77", "MPI_ERR_RANK"]),
+        ("fatal", 6, ["MPI_Send: destination rank 77", "MPI_ERR_RANK"]),
         ("unsupported", 55, ["MPI_Win_fence", "not supported"]),
         ("early", 16, ["MPI_Comm_rank", "before MPI_Init"]),
         ("late", 16, ["MPI_Send", "after MPI_Finalize"]),

@@ -18,7 +18,9 @@ pub struct Handler {
 
 impl Object for Handler {
     fn predefined(handle: usize) -> Option<Self> {
-        (handle != abi::ERRHANDLER_NULL.0).then(|| Self { callback: None, users: AtomicUsize::new(1) })
+        let known =
+            [abi::ERRORS_ARE_FATAL, abi::ERRORS_ABORT, abi::ERRORS_RETURN].contains(&Errhandler(handle));
+        known.then(|| Self { callback: None, users: AtomicUsize::new(1) })
     }
 }
 

@@ -1,5 +1,4 @@
 //! The C ABI: handles and argument checks over `mpi_lite::raw`. Start with `entry.rs`.
-#![allow(dead_code, unused_imports)] // Until every part of the subset has landed.
 
 #[macro_use]
 mod failure;

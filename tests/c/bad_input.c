@@ -8,9 +8,9 @@ static MPI_Request request;
 static MPI_Status status;
 
 static void values(void) {
-    FAILS(MPI_Send(&value, 1, MPI_INT, 77, 0, WORLD), MPI_ERR_RANK, "MPI_Send: rank 77");
+    FAILS(MPI_Send(&value, 1, MPI_INT, 77, 0, WORLD), MPI_ERR_RANK, "MPI_Send: destination rank 77");
     FAILS(MPI_Send(&value, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD), MPI_ERR_RANK, "-1");
-    FAILS(MPI_Irecv(&value, 1, MPI_INT, -9, 0, WORLD, &request), MPI_ERR_RANK, "MPI_Irecv: rank -9");
+    FAILS(MPI_Irecv(&value, 1, MPI_INT, -9, 0, WORLD, &request), MPI_ERR_RANK, "MPI_Irecv: source rank -9");
     FAILS(MPI_Probe(size, 0, WORLD, &status), MPI_ERR_RANK, "MPI_Probe");
     FAILS(MPI_Send_init(&value, 1, MPI_INT, 77, 0, WORLD, &request), MPI_ERR_RANK, "77");
     FAILS(MPI_Isend(&value, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD, &request), MPI_ERR_TAG, "MPI_Isend: tag -2");

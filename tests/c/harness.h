@@ -8,6 +8,8 @@
 #define LEN(array) ((int)(sizeof(array) / sizeof *(array)))
 
 static int rank, size;
+/* For `meet`, so that no wildcard takes its messages. */
+static MPI_Comm meetings;
 
 #define CHECK(condition)                                                                  \
     do {                                                                                  \
@@ -35,6 +37,7 @@ static inline void start(int level) {
     MPI_Init_thread(NULL, NULL, level, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
+    MPI_Comm_dup(WORLD, &meetings);
     CHECK(provided == level);
 }
 
@@ -75,5 +78,5 @@ static inline int untouched(const unsigned char *data, size_t len) {
 
 /* An empty message each way: what a rank sent before it has then reached the other. */
 static inline void meet(int peer) {
-    MPI_Sendrecv(NULL, 0, MPI_BYTE, peer, 32000, NULL, 0, MPI_BYTE, peer, 32000, WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, peer, 0, NULL, 0, MPI_BYTE, peer, 0, meetings, MPI_STATUS_IGNORE);
 }
