@@ -1,7 +1,7 @@
 //! Temporary memory that is reused from call to call.
 
 use std::cell::RefCell;
-use std::mem::{self, MaybeUninit};
+use std::mem;
 
 use crate::raw::Buffer;
 
@@ -10,26 +10,25 @@ const SPARE_AREAS: usize = 3;
 /// A larger area goes back to the system, so that one huge call does not hold its memory for good.
 const SPARE_BYTES: usize = 32 << 20;
 
-/// The unit of scratch memory, aligned for any element and any vector instruction.
-#[repr(C, align(64))]
-struct Line([u8; 64]);
+/// Enough for any element and any vector instruction.
+const ALIGNMENT: usize = 64;
 
 thread_local! {
     /// The allocator would hand large areas back to the kernel, and each call would fault them in anew.
-    static SPARES: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
+    static SPARES: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Uninitialised memory. A few elements fit in the value itself, so it must not move while in use.
+/// Memory with any content, though never uninitialised: if ranks disagree on a length, part of it is
+/// read without having been received. A few elements fit in the value itself, so it must not move while in use.
 pub(super) struct Scratch {
-    inline: MaybeUninit<[u128; 4]>,
-    /// Always empty: only its capacity is used.
-    area: Vec<Line>,
+    inline: [u128; 4],
+    area: Vec<u8>,
 }
 
 impl Scratch {
     #[inline]
     pub fn new() -> Self {
-        Self { inline: MaybeUninit::uninit(), area: Vec::new() }
+        Self { inline: [0; 4], area: Vec::new() }
     }
 
     /// Room for `len` bytes, aligned for any element. What was in it before is lost.
@@ -49,20 +48,21 @@ impl Scratch {
     }
 
     fn grow(&mut self, len: usize) -> *mut u8 {
-        let lines = len.div_ceil(size_of::<Line>());
         if self.area.capacity() == 0 {
             self.area =
                 SPARES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten().unwrap_or_default();
         }
-        if self.area.capacity() < lines {
-            self.area = Vec::with_capacity(lines);
+        if self.area.len() < len + ALIGNMENT {
+            // Fresh pages are zero already, so this touches none of a large area.
+            self.area = vec![0; len + ALIGNMENT];
         }
-        self.area.as_mut_ptr().cast()
+        let start = self.area.as_mut_ptr();
+        start.wrapping_add(start.align_offset(ALIGNMENT))
     }
 
     fn recycle(&mut self) {
         let area = mem::take(&mut self.area);
-        if area.capacity() * size_of::<Line>() <= SPARE_BYTES {
+        if area.len() <= SPARE_BYTES + ALIGNMENT {
             // A thread that is exiting has no spares, and the area is simply freed.
             let _ = SPARES.try_with(|spares| {
                 let mut spares = spares.borrow_mut();
