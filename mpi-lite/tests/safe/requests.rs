@@ -1,0 +1,129 @@
+use std::mem;
+
+use mpi_lite::testing::run;
+use mpi_lite::{ErrorClass, Op, Request};
+
+use crate::{LONG, class};
+
+#[test]
+fn a_dropped_or_forgotten_send_still_arrives() {
+    run(2, |world| {
+        if world.rank() == 0 {
+            drop(world.start_send(vec![1u8; LONG], 1, 0)?);
+            mem::forget(world.start_send(vec![2u8; LONG], 1, 0)?);
+        }
+        // These would take the place of a buffer that was freed too soon.
+        let _others = [vec![0xee_u8; LONG], vec![0xee; LONG]];
+        world.barrier()?;
+        if world.rank() == 1 {
+            assert!(world.receive_vec::<u8>(0, 0)?.0 == vec![1; LONG]);
+            assert!(world.receive_vec::<u8>(0, 0)?.0 == vec![2; LONG]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_dropped_receive_is_withdrawn_unless_it_has_matched() {
+    run(2, |world| {
+        if world.rank() == 1 {
+            drop(world.start_receive(vec![0u8; 1], 0, 0)?);
+        }
+        world.barrier()?;
+        if world.rank() == 0 {
+            world.send(&[7u8], 1, 0)?;
+            return Ok(world.send(&vec![1u8; LONG], 1, 1)?);
+        }
+        assert_eq!(world.receive_value::<u8>(0, 0)?.0, 7);
+        world.probe::<u8>(0, 1)?;
+        drop(world.start_receive(vec![0u8; LONG], 0, 1)?);
+        let other = vec![0xee_u8; LONG];
+        world.start_receive(vec![0u8; 0], None, 0)?.wait()?;
+        assert!(other == vec![0xee; LONG]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_dropped_collective_goes_on() {
+    run(3, |world| {
+        let request = world.start_allreduce(vec![1u32; LONG / 4], Op::new(|a, b| a + b))?;
+        if world.rank() == 1 {
+            assert!(request.wait()? == vec![3; LONG / 4]);
+        } else {
+            drop(request);
+        }
+        Ok(world.barrier()?)
+    });
+}
+
+#[test]
+fn a_scope_waits_for_forgotten_and_dropped_requests() {
+    run(2, |world| {
+        let (other, data) = (1 - world.rank(), vec![5u8; LONG]);
+        let mut rooms = [vec![0u8; LONG], vec![0; LONG]];
+        let [first, second] = &mut rooms;
+        world.scope(|scope| {
+            mem::forget(scope.start_receive(first, other, 0)?);
+            drop(scope.start_receive(second, other, 0)?);
+            mem::forget(scope.start_send(&data, other, 0)?);
+            scope.start_send(&data, other, 0).map(drop)
+        })?;
+        assert!(rooms.iter().all(|room| *room == data));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scope_does_not_wait_twice_for_a_reused_request_number() {
+    run(1, |world| {
+        let mut room = [0];
+        let later = world.scope(|scope| {
+            let mut room = &mut room[..];
+            for round in 0..100 {
+                let request = scope.start_receive(room, 0, 0)?;
+                world.send(&[round], 0, 0)?;
+                (room, _) = request.wait()?;
+                assert_eq!(room, [round]);
+            }
+            world.start_receive(vec![0], 0, 1)
+        })?;
+        world.send(&[7], 0, 1)?;
+        assert_eq!(later.wait()?.0, [7]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scope_that_fails_withdraws_its_transfers() {
+    run(2, |world| {
+        let (other, data, mut room) = (1 - world.rank(), vec![5u8; LONG], [0u8]);
+        let result = world.scope(|scope| {
+            scope.receive(&mut room, other, 0)?;
+            scope.send(&data, other, 1)?;
+            scope.send(&data, 2, 0)
+        });
+        assert_eq!(class(result), ErrorClass::Rank);
+        world.barrier()?;
+        assert_eq!(world.try_probe::<u8>(other, 1)?, None);
+        world.send_receive(&[9u8], other, &mut room, other, 0)?;
+        assert_eq!(room, [9]);
+        Ok(())
+    });
+}
+
+#[test]
+fn wait_any_gives_each_request_once() {
+    run(4, |world| {
+        let receive = |rank| world.start_receive(vec![0], rank, 0);
+        let mut receives = (0..4).map(receive).collect::<Result<Vec<_>, _>>()?;
+        let sends = (0..4).map(|rank| world.start_send(vec![world.rank()], rank, 0));
+        assert_eq!(Request::wait_all(sends.collect::<Result<Vec<_>, _>>()?)?.len(), 4);
+        let mut missing = vec![0, 1, 2, 3];
+        while let Some((index, (values, status))) = Request::wait_any(&mut receives)? {
+            assert_eq!([values[0], status.source], [missing.remove(index); 2]);
+        }
+        assert_eq!(missing, []);
+        Ok(())
+    });
+}

@@ -1,0 +1,94 @@
+//! Programs that must not compile. Each marked line gets an error with that text, and no other line does.
+
+use std::{mem, thread};
+
+use mpi_lite::{Comm, Op, Plain, Result};
+
+fn a_forgotten_request_outlives_its_buffer(world: &Comm) -> Result<()> {
+    world.scope(|scope| {
+        let mut room = [0; 4];
+        mem::forget(scope.start_receive(&mut room, 0, 0)?); // error: E0597
+        Ok(())
+    })
+}
+
+fn a_buffer_is_read_while_it_is_received_into(world: &Comm, room: &mut [u8]) -> Result<u8> {
+    world.scope(|scope| {
+        scope.receive(room, 0, 0)?;
+        Ok(room[0]) // error: E0503
+    })
+}
+
+fn a_buffer_is_changed_while_it_is_sent(world: &Comm, data: &mut [u8]) -> Result<()> {
+    world.scope(|scope| {
+        mem::forget(scope.start_send(data, 0, 0)?);
+        data[0] = 1; // error: E0506
+        Ok(())
+    })
+}
+
+fn a_request_leaves_its_scope(world: &Comm, room: &mut [u8]) {
+    let _ = world.scope(|scope| scope.start_receive(room, 0, 0)); // error: lifetime may not live long enough
+}
+
+fn an_owned_buffer_is_used_in_flight(world: &Comm, room: Vec<u8>) -> Result<u8> {
+    let _request = world.start_receive(room, 0, 0)?;
+    Ok(room[0]) // error: E0382
+}
+
+fn a_reduction_aliases_its_buffers(world: &Comm, values: &mut [u8]) -> Result<()> {
+    world.allreduce_into(values, values, Op::SUM) // error: E0502
+}
+
+fn types_with_invalid_values_are_received(world: &Comm) {
+    let _ = world.receive(&mut [false], 0, 0); // error: `bool` cannot travel as plain bytes
+    let _ = world.receive_value::<char>(0, 0); // error: `char` cannot travel as plain bytes
+    let _ = world.broadcast(&mut [String::new()], 0); // error: `String` cannot travel as plain bytes
+    let _ = world.receive_vec::<&u8>(0, 0); // error: `&u8` cannot travel as plain bytes
+}
+
+#[derive(Clone, Copy, Plain)] // error: `bool: Pod` is not satisfied
+#[repr(C)]
+struct Flagged(u8, bool);
+
+#[derive(Clone, Copy, Plain)] // error: `Padded` has padding
+#[repr(C)]
+struct Padded(u8, u32);
+
+#[derive(Clone, Copy, Plain)]
+struct Unordered(u32, u32); // error: add `#[repr(C)]`
+
+#[derive(Clone, Copy, Plain)]
+#[repr(C)]
+struct Generic<T>(u8, T); // error: a generic struct
+
+#[derive(Clone, Copy, Plain)]
+#[repr(C)]
+enum Choice { Yes, No } // error: only a struct
+
+fn a_communicator_is_returned_from_the_job() {
+    let _ = mpi_lite::run(|world| Ok(world.duplicate()?)); // error: lifetime may not live long enough
+}
+
+fn a_communicator_is_kept_after_the_job() {
+    let mut kept = None;
+    let _ = mpi_lite::run(|world| Ok(kept = Some(world.duplicate()?))); // error: E0521
+}
+
+fn a_request_is_kept_after_the_job() {
+    let mut kept = None;
+    let _ = mpi_lite::run(|world| Ok(kept = Some(world.start_barrier()?))); // error: E0521
+}
+
+fn a_thread_outlives_the_job(world: &Comm) {
+    let world = world.share();
+    thread::spawn(move || world.barrier()); // error: E0521
+}
+
+fn a_thread_is_not_announced(world: &Comm) {
+    thread::scope(|threads| drop(threads.spawn(|| world.barrier()))); // error: cannot be shared between threads
+}
+
+fn a_communicator_is_moved_to_a_thread(copy: Comm) {
+    thread::scope(|threads| drop(threads.spawn(move || copy.barrier()))); // error: cannot be sent between threads
+}
