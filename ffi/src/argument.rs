@@ -194,17 +194,23 @@ impl Memory {
         Self(self.0.wrapping_byte_offset(bytes as isize))
     }
 
+    /// `count` elements of a predefined, gap-free `datatype` at a real address.
+    #[inline(always)]
+    pub fn plain(self, count: impl Into<i64>, datatype: Datatype) -> Option<raw::Plain> {
+        let (count, size) = (count.into(), raw::Primitive::contiguous_size(datatype.0)?);
+        // One test keeps out a negative count and an overflow.
+        let ordinary = count as u64 >> 56 == 0 && self.0.addr() >= Self::LOWEST_ADDRESS;
+        // SAFETY: the caller lends this memory until the operation is complete.
+        ordinary.then(|| unsafe { raw::Plain::new(self.address(), count as usize * size) })
+    }
+
     /// `count` elements of `datatype` here.
     #[inline(always)]
     pub fn buffer(self, count: impl Into<i64>, datatype: Datatype) -> Result<raw::Buffer> {
         let count = count.into();
-        match raw::Primitive::contiguous_size(datatype.0) {
-            // One test keeps out a negative count and an overflow.
-            Some(size) if count as u64 >> 56 == 0 && self.0.addr() >= Self::LOWEST_ADDRESS => {
-                // SAFETY: the caller lends this memory until the operation is complete.
-                Ok(unsafe { raw::Buffer::new(self.address(), count as usize * size) })
-            }
-            _ => crate::datatype::buffer(self, count, datatype),
+        match self.plain(count, datatype) {
+            Some(plain) => Ok(plain.into()),
+            None => crate::datatype::buffer(self, count, datatype),
         }
     }
 }

@@ -13,18 +13,14 @@ fn wait_for_ordinary(call: &'static str, requests: &mut [Request], statuses: &mu
     // Even a wait for what is done pushes out the sends that the transport has held back.
     let mut engine = runtime().lock().wait(call, RequestId::SENT);
     for (at, request) in requests.iter_mut().enumerate() {
-        let status = match request.ordinary() {
-            Some(RequestId::SENT) => raw::Status::EMPTY,
-            Some(id) if engine.is_request(id) => {
-                if !engine.is_done(id) {
-                    engine = engine.wait(call, id);
-                }
-                let Some(&raw::Outcome { status, error: None }) = engine.outcome(id) else { return at };
-                engine.take(id);
-                status
-            }
-            _ => return at,
-        };
+        let Some(id) = request.ordinary() else { return at };
+        let mut status =
+            if id == RequestId::SENT { Some(raw::Status::EMPTY) } else { engine.take_success(id) };
+        if status.is_none() && engine.is_request(id) {
+            engine = engine.wait(call, id);
+            status = engine.take_success(id);
+        }
+        let Some(status) = status else { return at };
         if let Some(wanted) = statuses.get_mut(at) {
             wanted.fill(status);
         }

@@ -11,6 +11,9 @@
 //! That exports `MPI_Send` and `PMPI_Send` with `C = c_int`, and their `_c` forms with `C = i64`.
 //! `MPI_Count` and `MPI_Aint` are both `i64`, so `C` serves for displacements too. A failure or a panic
 //! goes, with the call's name, to the error handler of the first `Comm` parameter.
+//!
+//! The busiest calls follow their body with `express { ... }`, a shortcut that is tried first. It gives
+//! `Some(())` if it did the whole job, and otherwise has done nothing: errors are the body's to report.
 
 use std::ffi::c_int;
 use std::panic::{self, AssertUnwindSafe};
@@ -56,6 +59,19 @@ macro_rules! anytime_calls {
             anytime_calls!(@form concat!(stringify!($name), "_c"), $($rest)*);
         };
     };
+    (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block $express:block) => {
+        export!($name, fn($($parameter: $type),*) -> std::ffi::c_int {
+            #[inline(never)]
+            extern "C" fn general($($parameter: $type),*) -> std::ffi::c_int {
+                let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
+                $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
+            }
+            match $crate::entry::express(#[inline(always)] move || $express) {
+                Some(code) => code,
+                None => general($($parameter),*),
+            }
+        });
+    };
     (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block) => {
         export!($name, fn($($parameter: $type),*) -> std::ffi::c_int {
             let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
@@ -69,11 +85,12 @@ macro_rules! anytime_calls {
 
 /// Exports functions that return an error code, and fail unless MPI is running.
 macro_rules! calls {
-    ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
+    ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?)
+        $body:block $(express $express:block)?)*) => {
         $(anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) {
             $crate::process::require_running()?;
             $body
-        });)*
+        } $($express)?);)*
     };
 }
 
@@ -84,5 +101,17 @@ pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result
         Ok(Ok(())) => crate::abi::SUCCESS,
         Ok(Err(failure)) => errhandler::raise(call, comm, failure),
         Err(panic) => errhandler::raise(call, comm, Failure::from_panic(panic)),
+    }
+}
+
+/// Tries the shortcut of a call, and gives its error code unless it declined.
+#[inline(always)]
+pub fn express(shortcut: impl FnOnce() -> Option<()>) -> Option<c_int> {
+    if !crate::process::is_running() {
+        return None;
+    }
+    match panic::catch_unwind(AssertUnwindSafe(shortcut)) {
+        Ok(done) => done.map(|()| crate::abi::SUCCESS),
+        Err(panic) => Some(errhandler::raise("a point-to-point call", None, Failure::from_panic(panic))),
     }
 }

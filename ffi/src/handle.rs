@@ -52,6 +52,13 @@ pub trait Handle: Copy + Eq + Display {
         Ok(unsafe { find(self)?.as_ref() })
     }
 
+    /// [`peek`](Self::peek), for a shortcut: `None` is not yet an error.
+    #[inline(always)]
+    fn known<'call>(self) -> Option<&'call Self::Object> {
+        // SAFETY: the table owns the object until the handle is freed.
+        Self::table().find(self.bits()).map(|object| unsafe { object.as_ref() })
+    }
+
     /// Frees the handle. The object lives on for as long as something shares it.
     fn unregister(self) -> Result<Arc<Self::Object>> {
         self.peek()?;

@@ -10,6 +10,9 @@ macro_rules! sends {
         calls!(
             fn $blocking<C>(data: Memory, count: C, datatype: Datatype, to: c_int, tag: c_int, comm: Comm) {
                 Ok(comm.get()?.raw.send(data.buffer(count, datatype)?, to, tag, $mode)?)
+            } express {
+                ($mode == SendMode::Standard).then_some(())?;
+                comm.known()?.raw.try_send(data.plain(count, datatype)?, to, tag)
             }
 
             fn $immediate<C>(
@@ -24,6 +27,11 @@ macro_rules! sends {
                 let request = request.checked()?;
                 let id = comm.peek()?.raw.start_send(data.buffer(count, datatype)?, to, tag, $mode)?;
                 request.set(Request::started(id, comm))
+            } express {
+                let request = request.optional().filter(|_| $mode == SendMode::Standard)?;
+                let id = comm.known()?.raw.try_start_send(data.plain(count, datatype)?, to, tag)?;
+                *request = Request::started(id, comm);
+                Some(())
             }
 
             fn $persistent<C>(
@@ -60,6 +68,9 @@ calls!(
         status: Out<Status>,
     ) {
         status.report(comm.get()?.raw.receive(into.buffer(count, datatype)?, from, tag)?)
+    } express {
+        status.store(comm.known()?.raw.try_receive(into.plain(count, datatype)?, from, tag)?);
+        Some(())
     }
 
     fn Irecv<C>(
@@ -74,6 +85,11 @@ calls!(
         let request = request.checked()?;
         let id = comm.peek()?.raw.start_receive(into.buffer(count, datatype)?, from, tag)?;
         request.set(Request::started(id, comm))
+    } express {
+        let request = request.optional()?;
+        let id = comm.known()?.raw.try_start_receive(into.plain(count, datatype)?, from, tag)?;
+        *request = Request::started(id, comm);
+        Some(())
     }
 
     fn Recv_init<C>(

@@ -23,6 +23,7 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
             8..=16 => both_ends::<8>(from, to, len),
             4..=7 => both_ends::<4>(from, to, len),
             0 => {}
+            17..=32 => both_ends::<16>(from, to, len),
             _ => ptr::copy_nonoverlapping(from, to, len),
         }
     }

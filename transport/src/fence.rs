@@ -28,7 +28,7 @@ impl Fence {
     }
 
     /// The frequent side's half.
-    #[inline]
+    #[inline(always)]
     pub fn light(self) {
         if self.by_kernel { compiler_fence(Ordering::SeqCst) } else { fence(Ordering::SeqCst) }
     }

@@ -103,6 +103,17 @@ pub enum Event<'a> {
     Failed(&'a Error),
 }
 
+/// The answer to a frame that [`Transport::take_frames`] offers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Take {
+    /// It is consumed, and the next is wanted.
+    More,
+    /// It is consumed, and no other is wanted.
+    Last,
+    /// It stays.
+    No,
+}
+
 /// How to sleep until a transport has work.
 #[derive(Clone, Copy, Debug)]
 pub enum Sleep {
@@ -154,6 +165,28 @@ pub trait Transport: Send {
     /// Consumes the event that the last call, a [`poll`](Self::poll), showed.
     fn release(&mut self);
 
+    /// Offers `take` the frames from `peer` that are here, after up to `polls` looks for the first.
+    /// It is a shortcut for `poll` and `release`, and may offer nothing at all.
+    #[inline]
+    fn take_frames(&mut self, peer: Peer, polls: u32, mut take: impl FnMut(Header, &[u8]) -> Take)
+    where
+        Self: Sized,
+    {
+        for _ in 0..=polls {
+            let verdict = match self.poll(Some(peer)) {
+                None => continue,
+                Some(Event::Frame { peer: sender, header, payload }) if sender == peer => {
+                    take(header, payload)
+                }
+                Some(_) => Take::No,
+            };
+            if verdict != Take::No {
+                self.release();
+            }
+            return;
+        }
+    }
+
     /// Makes ready for a bulk transfer. The caller then tells the peer, which calls
     /// [`send_bulk`](Self::send_bulk). Transfers are not ordered with frames or with each other.
     ///
@@ -184,7 +217,7 @@ pub trait Transport: Send {
 }
 
 /// [`Transport::send`] by way of a reservation.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn send_in_place<T: Transport + ?Sized>(
     transport: &mut T,
     peer: Peer,

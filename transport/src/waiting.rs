@@ -44,10 +44,16 @@ pub enum Pause {
 }
 
 impl Backoff {
-    /// How many polls are worth making before anything else is tried.
-    #[inline]
-    pub fn spins_allowed(&self) -> u32 {
-        self.spins_allowed
+    /// How many looks at a single cache line are worth making before anything else is tried.
+    #[inline(always)]
+    pub fn quick_spins_allowed(&self) -> u32 {
+        // Such a look takes a small part of the time of a full poll.
+        self.spins_allowed * 8
+    }
+
+    /// Whether the core is shared, if the last [`Pause::Yield`] has just found that out.
+    pub fn fresh_sample(&self) -> Option<bool> {
+        (self.yields == 0).then_some(self.spins_allowed == 0)
     }
 
     /// Starts afresh, because something happened.

@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use endpoint::Shm;
 use loom::sync::Notify;
 use mpi_lite_transport::{
-    Departure, Error, Event, GRAIN, Header, Limits, Peer, Sleep, Transport, copy_bytes,
+    Departure, Error, Event, GRAIN, Header, Limits, Peer, Sleep, Take, Transport, copy_bytes,
 };
 
 #[derive(Clone, Copy)]

@@ -2,6 +2,8 @@
 
 use std::hash::{Hash, Hasher};
 
+use mpi_lite_transport::Header;
+
 /// Matches a message from any rank.
 pub const ANY_SOURCE: i32 = -1;
 /// Matches a message with any tag.
@@ -34,7 +36,7 @@ pub enum Lane {
 /// A context, a lane, a source and a tag, in the form of a frame's header.
 /// As the pattern of a receive, source and tag may be wildcards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Envelope(pub(super) [u64; 2]);
+pub struct Envelope(u64, u64);
 
 /// Which of source and tag a pattern leaves open, as a number below [`SHAPES`].
 pub(super) type Shape = usize;
@@ -42,25 +44,36 @@ pub(super) const SHAPES: usize = 4;
 
 impl Envelope {
     /// The low byte is left for the kind of frame.
-    #[inline]
+    #[inline(always)]
     pub fn new(context: Context, lane: Lane, source: i32, tag: i32) -> Self {
-        Self([context.0 << 10 | (lane as u64) << 8, 0]).with(source, tag)
+        Self(context.0 << 10 | (lane as u64) << 8, 0).with(source, tag)
     }
 
-    #[inline]
+    #[inline(always)]
     fn with(self, source: i32, tag: i32) -> Self {
-        Self([self.0[0], u64::from(source as u32) | u64::from(tag as u32) << 32])
+        Self(self.0, u64::from(source as u32) | u64::from(tag as u32) << 32)
+    }
+
+    #[inline(always)]
+    pub(super) fn from_header([first, second]: Header) -> Self {
+        Self(first, second)
+    }
+
+    /// The header of the `Whole` frame with this envelope.
+    #[inline(always)]
+    pub(super) fn header(self) -> Header {
+        [self.0, self.1]
     }
 
     /// The communicator.
-    #[inline]
+    #[inline(always)]
     pub fn context(self) -> Context {
-        Context(self.0[0] >> 10)
+        Context(self.0 >> 10)
     }
 
     /// The kind of traffic.
     pub fn lane(self) -> Lane {
-        match self.0[0] >> 8 & 3 {
+        match self.0 >> 8 & 3 {
             0 => Lane::PointToPoint,
             1 => Lane::Collective,
             _ => Lane::Subgroup,
@@ -68,31 +81,35 @@ impl Envelope {
     }
 
     /// The sender's rank: in its communicator on the point-to-point lane, else in the job.
-    #[inline]
+    #[inline(always)]
     pub fn source(self) -> i32 {
-        self.0[1] as i32
+        self.1 as i32
     }
 
     /// The tag.
-    #[inline]
+    #[inline(always)]
     pub fn tag(self) -> i32 {
-        (self.0[1] >> 32) as i32
+        (self.1 >> 32) as i32
+    }
+
+    #[cold]
+    fn accepts_by_wildcard(self, message: Self) -> bool {
+        self == message.widened(self.shape())
     }
 
     /// Whether this pattern accepts `message`.
-    #[inline]
+    #[inline(always)]
     pub fn accepts(self, message: Self) -> bool {
-        self.0[0] == message.0[0]
-            && (self.0[1] == message.0[1] || self.0[1] == message.widened(self.shape()).0[1])
+        self == message || self.accepts_by_wildcard(message)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn shape(self) -> Shape {
         usize::from(self.source() == ANY_SOURCE) | usize::from(self.tag() == ANY_TAG) << 1
     }
 
     /// The one pattern of `shape` that accepts this message.
-    #[inline]
+    #[inline(always)]
     pub(super) fn widened(self, shape: Shape) -> Self {
         let source = if shape & 1 == 0 { self.source() } else { ANY_SOURCE };
         self.with(source, if shape & 2 == 0 { self.tag() } else { ANY_TAG })
@@ -100,8 +117,8 @@ impl Envelope {
 }
 
 impl Hash for Envelope {
-    #[inline]
+    #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u128(u128::from(self.0[0]) << 64 | u128::from(self.0[1]));
+        state.write_u128(u128::from(self.0) << 64 | u128::from(self.1));
     }
 }

@@ -69,12 +69,13 @@ const SIGNAL: u64 = 8;
 
 impl Frame {
     /// The header, whose low byte is the kind, and for a `Start` the fields that serve as its payload.
-    #[inline]
+    #[inline(always)]
     pub fn encode(self) -> (Header, Option<[u8; FIELDS]>) {
         let number = |id: RequestId| u64::from(id.number());
         let header = match self {
-            Self::Whole(envelope) => envelope.0,
-            Self::Start(Envelope([first, second]), len, offer) => {
+            Self::Whole(envelope) => envelope.header(),
+            Self::Start(envelope, len, offer) => {
+                let [first, second] = envelope.header();
                 let flags =
                     u64::from(offer.charged) | u64::from(offer.starved) << 1 | u64::from(offer.bulk) << 2;
                 let fields =
@@ -95,16 +96,16 @@ impl Frame {
     }
 
     /// The envelope, if this is the header of a `Whole` frame.
-    #[inline]
+    #[inline(always)]
     pub fn whole(header: Header) -> Option<Envelope> {
-        (header[0] & 0xff == WHOLE).then_some(Envelope(header))
+        (header[0] & 0xff == WHOLE).then_some(Envelope::from_header(header))
     }
 
     /// `None` for what no rank of this version sends.
     pub fn decode(header @ [first, second]: Header, payload: &[u8]) -> Option<Self> {
         let id = |word: u64| RequestId::from_number(word as u32);
         Some(match first & 0xff {
-            WHOLE => Self::Whole(Envelope(header)),
+            WHOLE => Self::Whole(Envelope::from_header(header)),
             START => {
                 let fields: [[u8; 8]; 3] = bytemuck::try_pod_read_unaligned(payload).ok()?;
                 let [len, pair, flags] = fields.map(u64::from_le_bytes);
@@ -112,7 +113,7 @@ impl Frame {
                 let offer = Offer { sender: id(pair), lead: (pair >> 32) as u32, charged, starved, bulk };
                 let complete = u64::from(offer.lead) == len || offer.sender.is_some();
                 (u64::from(offer.lead) <= len && complete).then_some(())?;
-                Self::Start(Envelope([first - START, second]), len.try_into().ok()?, offer)
+                Self::Start(Envelope::from_header([first - START, second]), len.try_into().ok()?, offer)
             }
             LEAD => Self::Lead,
             CLEAR => {

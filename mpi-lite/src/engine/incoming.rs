@@ -18,9 +18,7 @@ impl Protocol {
         self.traffic.consumed += 1;
         match self.posted.take(envelope) {
             Some(id) => {
-                let buffer = &self.requests[id].buffer;
-                buffer.write(0, payload);
-                self.requests.finish(id, received(envelope, payload.len(), buffer.len()));
+                self.requests.deliver(id, envelope, payload);
                 self.links.repay(peer, cost(payload.len()));
             }
             None => self.hold_whole(peer, envelope, payload),
@@ -32,7 +30,9 @@ impl Protocol {
     fn hold_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
         let offer = Offer { lead: payload.len() as u32, charged: true, ..Offer::default() };
         let id = self.hold(peer, envelope, payload.len(), offer);
-        self.store(id, payload);
+        let request = &mut self.requests[id];
+        request.transfer.offset = payload.len();
+        request.held.extend_from_slice(payload);
     }
 
     #[inline(never)]
@@ -161,7 +161,8 @@ impl Protocol {
     }
 
     /// Frees what is held of a message.
-    fn let_go(&mut self, id: RequestId) -> Peer {
+    #[inline]
+    pub(super) fn let_go(&mut self, id: RequestId) -> Peer {
         let request = &mut self.requests[id];
         let peer = request.peer.expect("a message has a sender");
         mem::take(&mut request.held);

@@ -17,7 +17,7 @@ const ALLOWANCES: usize = 64 << 20;
 const ALLOWANCE_RANGE: (usize, usize) = (256 << 10, 4 << 20);
 
 /// The credit that a payload of `len` bytes takes.
-#[inline]
+#[inline(always)]
 pub fn cost(len: usize) -> usize {
     len + OVERHEAD
 }
@@ -69,6 +69,12 @@ pub struct Link {
 }
 
 impl Link {
+    /// Whether a message of `len` bytes may go unasked.
+    #[inline(always)]
+    pub fn admits(&self, len: usize) -> bool {
+        len <= self.eager && cost(len) <= self.credit
+    }
+
     /// Whether the link is still busy.
     pub fn settle(&mut self) -> bool {
         self.busy = self.outbox.as_ref().is_some_and(|outbox| !outbox.is_empty());
@@ -89,7 +95,7 @@ impl LinkTable {
         Self { links, busy: Vec::new(), allowance }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, peer: Peer) -> &mut Link {
         &mut self.links[peer.index()]
     }
@@ -109,14 +115,17 @@ impl LinkTable {
         self.busy.pop_if(|peer| !links[peer.index()].settle());
     }
 
-    /// Notes that a payload which `peer` paid for is gone. Credit returns a quarter at a time.
-    #[inline]
-    pub fn repay(&mut self, peer: Peer, cost: usize) {
+    /// Notes that a payload which `peer` paid for is gone. Credit returns a quarter at a time,
+    /// and this says whether some is now in the outbox.
+    #[inline(always)]
+    pub fn repay(&mut self, peer: Peer, cost: usize) -> bool {
         let link = &mut self.links[peer.index()];
         link.owed += cost;
-        if link.owed >= self.allowance / 4 {
+        let due = link.owed >= self.allowance / 4;
+        if due {
             self.return_credit(peer);
         }
+        due
     }
 
     #[cold]

@@ -3,6 +3,7 @@
 //! The engine never blocks, reads no clock and starts no thread, so a simulator can run thousands.
 
 mod envelope;
+mod express;
 mod frame;
 mod incoming;
 mod link;
@@ -20,7 +21,7 @@ use link::{LinkTable, cost};
 use mpi_lite_transport::{Departure, Event, Peer, Transport};
 pub use posted::Posted;
 pub use request::{Outcome, RequestId, Stage, Status};
-use request::{Requests, Transfer, received};
+use request::{Requests, Transfer};
 pub use unexpected::Unexpected;
 
 use crate::raw::Buffer;
@@ -89,25 +90,11 @@ impl<T: Transport> Engine<T> {
         Self { transport, protocol }
     }
 
-    /// Sends a short message at once, with no request, or does nothing.
-    #[inline(always)]
-    pub fn try_send(&mut self, to: Peer, envelope: Envelope, data: &Buffer, departure: Departure) -> bool {
-        let link = self.protocol.links.get(to);
-        let sent = !link.busy
-            && data.len() <= link.eager
-            && cost(data.len()) <= link.credit
-            && send_whole(&mut self.transport, to, envelope, data, departure);
-        if sent {
-            link.credit -= cost(data.len());
-            self.protocol.traffic.sent += 1;
-        }
-        sent
-    }
-
     /// Starts a send. A `synchronous` one completes only once a receive has matched it.
     #[inline(always)]
     pub fn start_send(&mut self, to: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> RequestId {
-        if !synchronous && self.try_send(to, envelope, &data, Departure::Soon) {
+        if !synchronous && data.plain().is_some_and(|data| self.try_send(to, envelope, data, Departure::Soon))
+        {
             return RequestId::SENT;
         }
         self.queue_send(to, envelope, data, synchronous)
@@ -129,39 +116,6 @@ impl<T: Transport> Engine<T> {
         self.transmit_to(to);
         self.protocol.links.settle_newest();
         id
-    }
-
-    /// Receives straight from the transport, with no request, if the very next frame is a short
-    /// message for `pattern` and comes within `polls`. `from` is a hint.
-    #[inline(always)]
-    pub fn try_receive(
-        &mut self,
-        from: Option<Peer>,
-        pattern: Envelope,
-        into: &Buffer,
-        polls: u32,
-    ) -> Option<Outcome> {
-        let protocol = &mut self.protocol;
-        let undisturbed = protocol.posted.is_empty()
-            && protocol.links.busy.is_empty()
-            && protocol.requests.ready.is_empty();
-        if !undisturbed || protocol.unexpected.find(pattern).is_some() {
-            return None;
-        }
-        self.transport.flush();
-        for _ in 0..=polls {
-            let Some(event) = self.transport.poll(from) else { continue };
-            let Event::Frame { peer, header, payload } = event else { return None };
-            let envelope = Frame::whole(header).filter(|&envelope| pattern.accepts(envelope))?;
-            let len = payload.len();
-            into.write(0, payload);
-            self.transport.release();
-            protocol.traffic.consumed += 1;
-            protocol.links.repay(peer, cost(len));
-            self.transmit();
-            return Some(received(envelope, len, into.len()));
-        }
-        None
     }
 
     /// Starts a receive. `from` is the peer that the pattern names, if it names one.
@@ -206,16 +160,19 @@ impl<T: Transport> Engine<T> {
 
     /// Moves frames both ways, and says whether any moved. An error is the end of the job.
     ///
-    /// Once `enough` holds, frames that no receive waits for are left in the transport, from where
-    /// a later receive takes them with one copy less.
+    /// Once `enough` holds, frames may be left in the transport, from where a later receive takes
+    /// them with one copy less.
     #[inline]
     pub fn progress(&mut self, expected: Option<Peer>, enough: impl Fn(&Self) -> bool) -> Result<bool> {
         let before = self.protocol.traffic;
         self.transmit();
         self.transport.flush();
+        if let Some(peer) = expected.filter(|_| !self.protocol.posted.is_empty()) {
+            self.deliver_expected(peer);
+        }
         let mut congested = !self.protocol.links.busy.is_empty();
         for _ in 0..EVENTS_PER_TURN {
-            if self.protocol.posted.is_empty() && enough(self) {
+            if enough(self) {
                 break;
             }
             match self.transport.poll(expected) {
@@ -359,6 +316,7 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Whether nothing waits for room in the transport, and no task can go on.
+    #[inline(always)]
     pub fn is_quiet(&self) -> bool {
         self.protocol.links.busy.is_empty() && self.protocol.requests.ready.is_empty()
     }
@@ -379,37 +337,6 @@ impl<T: Transport> Engine<T> {
             (id, Pending { stage, peer, envelope, bytes, held: request.held.len(), synchronous, starved })
         })
     }
-}
-
-/// Sends a message as one frame, or nothing.
-#[inline(always)]
-fn send_whole(
-    transport: &mut impl Transport,
-    to: Peer,
-    envelope: Envelope,
-    data: &Buffer,
-    departure: Departure,
-) -> bool {
-    match data.as_bytes() {
-        Some(bytes) => transport.send(to, envelope.0, bytes, departure),
-        None => pack_whole(transport, to, envelope, data, departure),
-    }
-}
-
-#[inline(never)]
-fn pack_whole(
-    transport: &mut impl Transport,
-    to: Peer,
-    envelope: Envelope,
-    data: &Buffer,
-    departure: Departure,
-) -> bool {
-    let Some(room) = transport.reserve(to, data.len()).filter(|room| room.len() == data.len()) else {
-        return false;
-    };
-    data.read(0, room);
-    transport.commit(to, envelope.0, departure);
-    true
 }
 
 #[cold]

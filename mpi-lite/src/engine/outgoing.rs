@@ -6,7 +6,7 @@ use mpi_lite_transport::{Bulk, Departure, Limits, Peer, Transport};
 
 use super::frame::{FIELDS, Frame, Offer};
 use super::link::{Outbox, cost};
-use super::request::{Stage, Transfer};
+use super::request::{Request, Stage, Transfer};
 use super::{Engine, RequestId, Status};
 
 /// A long message yields to arriving frames after this many of its own, so that in an exchange
@@ -112,24 +112,15 @@ impl<T: Transport> Engine<T> {
     /// Announces a send, and sends its lead.
     fn start(&mut self, peer: Peer, id: RequestId) -> Option<()> {
         if self.protocol.requests[id].stage == Stage::Queued {
+            if self.protocol.links.get(peer).eager == 0 {
+                self.limits(peer)?;
+            }
+            if self.send_whole(peer, id) {
+                return Some(());
+            }
             let limits = self.limits(peer)?;
             let offer = self.plan(peer, id, limits);
             let request = &self.protocol.requests[id];
-            let link = self.protocol.links.get(peer);
-            if offer.sender.is_none()
-                && super::send_whole(
-                    &mut self.transport,
-                    peer,
-                    request.envelope,
-                    &request.buffer,
-                    Departure::Soon,
-                )
-            {
-                link.credit -= cost(request.len);
-                self.protocol.traffic.sent += 1;
-                self.protocol.requests.finish(id, Status::EMPTY.into());
-                return Some(());
-            }
             self.emit(peer, Frame::Start(request.envelope, request.len, offer), Departure::Soon)?;
             self.protocol.links.get(peer).credit -= if offer.charged { cost(offer.lead as usize) } else { 0 };
             let request = &mut self.protocol.requests[id];
@@ -146,6 +137,29 @@ impl<T: Transport> Engine<T> {
             self.outbox(peer).replies.push_back(Frame::Cancel(id));
         }
         Some(())
+    }
+
+    /// Sends and completes a message as one frame, or does nothing.
+    fn send_whole(&mut self, peer: Peer, id: RequestId) -> bool {
+        let Request { envelope, len, ref buffer, transfer, .. } = self.protocol.requests[id];
+        let link = self.protocol.links.get(peer);
+        if transfer.synchronous || !link.admits(len) {
+            return false;
+        }
+        let sent = match buffer.as_bytes() {
+            Some(bytes) => self.transport.send(peer, envelope.header(), bytes, Departure::Soon),
+            None => {
+                let room = self.transport.reserve(peer, len).filter(|room| room.len() == len);
+                let packed = room.map(|room| buffer.read(0, room));
+                packed.map(|()| self.transport.commit(peer, envelope.header(), Departure::Soon)).is_some()
+            }
+        };
+        if sent {
+            link.credit -= cost(len);
+            self.protocol.traffic.sent += 1;
+            self.protocol.requests.finish(id, Status::EMPTY.into());
+        }
+        sent
     }
 
     /// Decides how much of a message goes unasked.

@@ -26,19 +26,19 @@ pub struct Posted {
 
 impl Posted {
     /// Whether no receive waits.
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.fresh.is_empty() && self.hashed.is_empty()
     }
 
     /// Adds the newest receive.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, pattern: Envelope, id: RequestId) {
         self.fresh.push_back((pattern, id));
     }
 
     /// Removes the oldest receive that accepts `message`.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<RequestId> {
         if self.hashed.is_empty() {
             let &(pattern, id) = self.fresh.front()?;

@@ -1,6 +1,7 @@
 //! Operations in flight, and how they end.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
@@ -23,18 +24,18 @@ impl RequestId {
     pub const FROM_NOBODY: Self = Self(NonZeroU32::MIN.saturating_add(1));
 
     /// The id with this [`number`](Self::number). It may name nothing: see [`is_request`](super::Engine::is_request).
-    #[inline]
+    #[inline(always)]
     pub fn from_number(number: u32) -> Option<Self> {
         NonZeroU32::new(number).map(Self)
     }
 
     /// At least 1, and at most 2 more than the most requests that ever existed at once.
-    #[inline]
+    #[inline(always)]
     pub fn number(self) -> u32 {
         self.0.get()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn index(self) -> usize {
         self.0.get() as usize
     }
@@ -59,7 +60,7 @@ impl Status {
     /// That of a receive from [`PROC_NULL`].
     pub const FROM_NOBODY: Self = Self { source: PROC_NULL, ..Self::EMPTY };
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(envelope: Envelope, bytes: usize) -> Self {
         Self { source: envelope.source(), tag: envelope.tag(), bytes, cancelled: false }
     }
@@ -76,14 +77,14 @@ pub struct Outcome {
 
 impl Outcome {
     /// The status, unless there is an error.
-    #[inline]
+    #[inline(always)]
     pub fn into_result(self) -> crate::Result<Status> {
         self.error.map_or(Ok(self.status), Err)
     }
 }
 
 impl From<Status> for Outcome {
-    #[inline]
+    #[inline(always)]
     fn from(status: Status) -> Self {
         Self { status, error: None }
     }
@@ -170,7 +171,7 @@ impl Request {
 }
 
 /// How a receive with `room` bytes ends when it meets a message of `len`.
-#[inline]
+#[inline(always)]
 pub(super) fn received(envelope: Envelope, len: usize, room: usize) -> Outcome {
     #[cold]
     fn truncated(envelope: Envelope, len: usize, room: usize) -> Error {
@@ -206,7 +207,7 @@ impl Requests {
         Self { slots, free: Vec::new(), ready: VecDeque::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: RequestId) -> Option<&Request> {
         self.slots.get(id.index())
     }
@@ -219,12 +220,14 @@ impl Requests {
     }
 
     /// `len` and `transfer` are left as the slot's last user left them.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, stage: Stage, peer: Option<Peer>, envelope: Envelope, buffer: Buffer) -> RequestId {
         let id = self.free.pop().unwrap_or_else(|| self.grow());
         let request = &mut self[id];
         (request.stage, request.detached, request.watcher) = (stage, false, None);
-        (request.peer, request.envelope, request.buffer) = (peer, envelope, buffer);
+        (request.peer, request.envelope) = (peer, envelope);
+        // `remove` left nothing in it to drop.
+        mem::forget(mem::replace(&mut request.buffer, buffer));
         id
     }
 
@@ -235,6 +238,25 @@ impl Requests {
             .ok()
             .and_then(RequestId::from_number)
             .expect("memory runs out first")
+    }
+
+    /// Completes a posted receive with a whole message.
+    #[inline(always)]
+    pub fn deliver(&mut self, id: RequestId, envelope: Envelope, payload: &[u8]) {
+        let request = &mut self[id];
+        let simple = request.watcher.is_none() && !request.detached;
+        if simple && request.buffer.plain().is_some_and(|into| into.fill(payload)) {
+            (request.stage, request.outcome.status) = (Stage::Done, Status::of(envelope, payload.len()));
+        } else {
+            self.deliver_in_general(id, envelope, payload);
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_in_general(&mut self, id: RequestId, envelope: Envelope, payload: &[u8]) {
+        let buffer = &self[id].buffer;
+        buffer.write(0, payload);
+        self.finish(id, received(envelope, payload.len(), buffer.len()));
     }
 
     #[inline]
@@ -249,7 +271,7 @@ impl Requests {
     }
 
     /// Frees the slot, and gives the outcome that was in it.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: RequestId) -> Outcome {
         let request = &mut self.slots[id.index()];
         let outcome = Outcome { status: request.outcome.status, error: request.outcome.error.take() };
@@ -265,14 +287,14 @@ impl Requests {
 impl Index<RequestId> for Requests {
     type Output = Request;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, id: RequestId) -> &Request {
         &self.slots[id.index()]
     }
 }
 
 impl IndexMut<RequestId> for Requests {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, id: RequestId) -> &mut Request {
         &mut self.slots[id.index()]
     }

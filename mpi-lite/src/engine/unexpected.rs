@@ -59,7 +59,7 @@ impl Unexpected {
     }
 
     /// The oldest message that `pattern` accepts.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, pattern: Envelope) -> Option<RequestId> {
         let (oldest, _) = self.all?;
         self.search(oldest, pattern)

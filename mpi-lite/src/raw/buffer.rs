@@ -23,6 +23,51 @@ pub trait Access: Send + Sync {
     unsafe fn write(&self, base: *mut u8, offset: usize, bytes: &[u8]);
 }
 
+/// A [`Buffer`] that is plain memory. It has nothing to drop, so it travels in registers.
+#[derive(Clone, Copy)]
+pub struct Plain {
+    base: *mut u8,
+    len: usize,
+}
+
+impl Plain {
+    /// # Safety
+    /// As for [`Buffer::new`], and `base` is not null.
+    #[inline(always)]
+    pub unsafe fn new(base: *const u8, len: usize) -> Self {
+        Self { base: base.cast_mut(), len }
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        // SAFETY: the maker promised `len` readable bytes.
+        unsafe { slice::from_raw_parts(self.base, self.len) }
+    }
+
+    /// Stores a whole message, if it fits.
+    #[inline(always)]
+    pub(crate) fn fill(self, message: &[u8]) -> bool {
+        let fits = message.len() <= self.len;
+        if fits {
+            // SAFETY: the maker promised `len` writable bytes.
+            unsafe { copy_bytes(message.as_ptr(), self.base, message.len()) };
+        }
+        fits
+    }
+}
+
+impl From<Plain> for Buffer {
+    #[inline(always)]
+    fn from(Plain { base, len }: Plain) -> Self {
+        Self { base, len, access: None }
+    }
+}
+
 /// Borrowed memory, seen as a stream of bytes.
 #[derive(Clone)]
 pub struct Buffer {
@@ -74,13 +119,19 @@ impl Buffer {
         self.access.is_none().then_some(self.base)
     }
 
+    /// The same memory, if it is plain.
+    #[inline(always)]
+    pub fn plain(&self) -> Option<Plain> {
+        // An empty C buffer may be null, which a slice may not.
+        let base = if self.base.is_null() { ptr::dangling_mut() } else { self.base };
+        self.access.is_none().then_some(Plain { base, len: self.len })
+    }
+
     /// The stream itself, if it is plain memory.
     #[inline]
     pub fn as_bytes(&self) -> Option<&[u8]> {
-        // An empty C buffer may be null, which a slice may not.
-        let base = if self.len == 0 { ptr::dangling() } else { self.base.cast_const() };
         // SAFETY: the maker promised `len` readable bytes.
-        self.access.is_none().then(|| unsafe { slice::from_raw_parts(base, self.len) })
+        self.plain().map(|Plain { base, len }| unsafe { slice::from_raw_parts(base.cast_const(), len) })
     }
 
     /// Lets go of a datatype or operation that the buffer keeps alive.

@@ -50,13 +50,13 @@ impl Communicator {
     }
 
     /// The rank that this communicator belongs to.
-    #[inline]
+    #[inline(always)]
     pub fn runtime(&self) -> &Arc<Runtime> {
         &self.runtime
     }
 
     /// What keeps its messages apart from all others.
-    #[inline]
+    #[inline(always)]
     pub fn context(&self) -> Context {
         Context(self.context.load(Ordering::Relaxed))
     }

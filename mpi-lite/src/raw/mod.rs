@@ -18,7 +18,7 @@ mod p2p;
 mod port;
 mod runtime;
 
-pub use buffer::{Access, Buffer};
+pub use buffer::{Access, Buffer, Plain};
 pub use buffered::SendBuffer;
 pub use cartesian::{Axis, Cartesian, balance_dimensions};
 pub use channel::{BlockingPort, Collective, TaskPort};

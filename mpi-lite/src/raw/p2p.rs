@@ -1,9 +1,9 @@
 //! Point-to-point calls: ranks and tags are checked here, and become peers and envelopes.
 
-use mpi_lite_transport::Peer;
+use mpi_lite_transport::{Departure, Peer};
 
 use super::blocking::{Incoming, Outgoing};
-use super::{Buffer, Call, Communicator, Runtime};
+use super::{Buffer, Call, Communicator, Plain, Runtime};
 use crate::engine::{ANY_SOURCE, ANY_TAG, Envelope, Lane, Outcome, PROC_NULL, RequestId, Status};
 use crate::{Error, ErrorClass, Result};
 
@@ -158,6 +158,47 @@ impl Communicator {
             return Ok(Some((None, Status::FROM_NOBODY)));
         };
         Ok(self.runtime.test(|engine| engine.claim(pattern).map(|id| (Some(id), engine.claimed_status(id)))))
+    }
+}
+
+/// The same calls for plain memory and a named peer, in a few dozen instructions. Each gives `None`,
+/// having done nothing, if it cannot finish at once or if an argument is anything but ordinary.
+impl Communicator {
+    #[inline(always)]
+    fn ordinary(&self, partner: i32, source: i32, tag: i32) -> Option<(Peer, Envelope)> {
+        let peer = *self.partners.peers().get(partner as usize).filter(|_| tag >= 0)?;
+        Some((peer, Envelope::new(self.context(), Lane::PointToPoint, source, tag)))
+    }
+
+    /// Tries a standard [`send`](Self::send).
+    #[inline(always)]
+    pub fn try_send(&self, data: Plain, to: i32, tag: i32) -> Option<()> {
+        let (to, envelope) = self.ordinary(to, self.rank as i32, tag)?;
+        self.runtime.try_send(to, envelope, data, Departure::Now)
+    }
+
+    /// Tries a standard [`start_send`](Self::start_send).
+    #[inline(always)]
+    pub fn try_start_send(&self, data: Plain, to: i32, tag: i32) -> Option<RequestId> {
+        let (to, envelope) = self.ordinary(to, self.rank as i32, tag)?;
+        self.runtime.try_send(to, envelope, data, Departure::Soon).map(|()| RequestId::SENT)
+    }
+
+    /// Tries [`receive`](Self::receive), for a microsecond or two.
+    #[inline(always)]
+    pub fn try_receive(&self, into: Plain, from: i32, tag: i32) -> Option<Status> {
+        let (from, pattern) = self.ordinary(from, from, tag)?;
+        self.runtime.try_receive(from, pattern, into)
+    }
+
+    /// Tries [`start_receive`](Self::start_receive).
+    #[inline(always)]
+    pub fn try_start_receive(&self, into: Plain, from: i32, tag: i32) -> Option<RequestId> {
+        let (from, pattern) = self.ordinary(from, from, tag)?;
+        self.runtime.express(
+            #[inline(always)]
+            |engine, _| engine.try_post(Some(from), pattern, into),
+        )
     }
 }
 

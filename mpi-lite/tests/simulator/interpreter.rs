@@ -136,7 +136,9 @@ impl Interpreter {
         let (rank, to) = (Rc::clone(&self.rank), Peer(to.peer as u32));
         let id = if !blocking {
             rank.engine().start_send(to, envelope, data, synchronous)
-        } else if !synchronous && rank.engine().try_send(to, envelope, &data, Departure::Now) {
+        } else if !synchronous
+            && data.plain().is_some_and(|data| rank.engine().try_send(to, envelope, data, Departure::Now))
+        {
             RequestId::SENT
         } else {
             rank.engine().queue_send(to, envelope, data, synchronous)
@@ -147,7 +149,10 @@ impl Interpreter {
 
     async fn receive(&mut self, from: End, blocking: bool) {
         let ((record, into), (peer, pattern)) = (self.begin(Kind::Receive, from), pattern(from));
-        if blocking && let Some(outcome) = self.rank.engine().try_receive(peer, pattern, &into, 2) {
+        if let (true, Some(peer), Some(into)) = (blocking, peer, into.plain())
+            && let Some(status) = self.rank.engine().try_receive(peer, pattern, into, 2)
+        {
+            let outcome = status.into();
             return self.end(record, outcome);
         }
         let id = self.rank.engine().start_receive(peer, pattern, into);

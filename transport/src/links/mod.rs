@@ -11,12 +11,14 @@ pub use loopback::Loopback;
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 use networks::Networks;
 
-use crate::shm::{Host, Shm};
-use crate::{Bulk, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result, Sleep, Transport};
+use crate::shm::{Host, Seats, Shm};
+use crate::{
+    Bulk, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result, Sleep, Take, Transport,
+};
 
 /// Every so many polls ignore the expected peer, so that a busy one starves no other. Between
 /// them, a rank that expects a local peer spares itself the networks' system calls.
-const POLLS_PER_FAIR_TURN: u32 = 64;
+const POLLS_PER_FAIR_TURN: u32 = 128;
 
 /// Who showed the last event.
 #[derive(Clone, Copy)]
@@ -35,6 +37,7 @@ pub struct Links {
     loopback: Loopback,
     networks: Networks,
     neighbours: Vec<Peer>,
+    seats: Option<Seats>,
     failure: Option<Error>,
 }
 
@@ -47,6 +50,7 @@ impl Links {
         }
         if let Some(host) = Host::meet(job, &*bootstrap)? {
             links.neighbours = host.ranks();
+            links.seats = Some(host.seats(job)?);
             if links.neighbours.len() > 1 && job.settings.allows(TransportKind::Shm) {
                 log::info!(
                     "{} reaches {} ranks by shm: they share memory on {}",
@@ -80,6 +84,7 @@ impl Links {
             loopback: Loopback::new(job.me),
             networks: Networks::none(job, bootstrap),
             neighbours: vec![job.me],
+            seats: None,
             failure: None,
         }
     }
@@ -89,9 +94,14 @@ impl Links {
         &self.neighbours
     }
 
+    /// Takes note of whether the core is `shared`, and moves to a free one if another rank is the cause.
+    pub fn take_seat(&mut self, shared: bool) {
+        self.seats.iter_mut().for_each(|seats| seats.take(shared));
+    }
+
     /// Drops every transport. From here on, a poll fails with `reason`.
     pub fn close(&mut self, reason: Error) {
-        self.shm = None;
+        (self.shm, self.seats) = (None, None);
         self.loopback = Loopback::new(self.me);
         self.networks.close();
         self.failure = Some(reason);
@@ -127,6 +137,19 @@ impl Links {
             })
         })?;
         Some(&mut *self.networks.open[index])
+    }
+
+    /// The header comes as two words, so that the local path need not store it for this one.
+    #[inline(never)]
+    fn send_afar(
+        &mut self,
+        peer: Peer,
+        first: u64,
+        second: u64,
+        payload: &[u8],
+        departure: Departure,
+    ) -> bool {
+        self.other(peer).is_some_and(|transport| transport.send(peer, [first, second], payload, departure))
     }
 
     #[inline(never)]
@@ -191,15 +214,27 @@ impl Transport for Links {
     fn send(&mut self, peer: Peer, header: Header, payload: &[u8], departure: Departure) -> bool {
         match self.local(peer) {
             Some(shm) => shm.send(peer, header, payload, departure),
-            None => {
-                self.other(peer).is_some_and(|transport| transport.send(peer, header, payload, departure))
-            }
+            None => self.send_afar(peer, header[0], header[1], payload, departure),
         }
     }
 
-    #[inline]
+    /// Only shared memory is quick enough for the shortcut to matter.
+    #[inline(always)]
+    fn take_frames(&mut self, peer: Peer, polls: u32, take: impl FnMut(Header, &[u8]) -> Take) {
+        // The fair turn is left to the poll that follows.
+        if !self.polls.wrapping_add(1).is_multiple_of(POLLS_PER_FAIR_TURN)
+            && let Some(shm) = self.shm.as_mut().filter(|shm| shm.reaches(peer))
+        {
+            self.polls = self.polls.wrapping_add(1);
+            shm.take_frames(peer, polls, take);
+        }
+    }
+
+    #[inline(always)]
     fn flush(&mut self) {
-        self.networks.open.iter_mut().for_each(|network| network.flush());
+        for network in &mut self.networks.open {
+            network.flush();
+        }
     }
 
     #[inline(always)]
@@ -240,6 +275,7 @@ impl Transport for Links {
     }
 
     fn begin_sleep(&mut self) -> Sleep {
+        self.seats.iter().for_each(Seats::leave);
         let local = self.shm.as_mut().map_or(Sleep::Forever, Shm::begin_sleep);
         let sleep = self.networks.begin_sleep(local);
         if self.failure.is_none() && self.loopback.is_empty() { sleep } else { Sleep::No }

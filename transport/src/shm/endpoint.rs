@@ -9,7 +9,7 @@ use super::pool::{self, CHUNK, Loan, Pool, PoolMemory};
 use super::ring::{Consumer, INLINE, Place, Position, Producer};
 use super::segment::Segment;
 
-use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Transport, copy_bytes};
+use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Take, Transport, copy_bytes};
 
 /// Above `eager`, the receiver's answer costs little beside the copy. `lead` covers its round trip.
 const LIMITS: Limits = Limits { eager: 64 << 10, lead: 2 * CHUNK, bulk: false };
@@ -31,6 +31,37 @@ struct Pair {
     /// Where the peer was when a reservation last failed.
     refused_at: Option<Position>,
     consumed_at_sweep: u32,
+}
+
+impl Pair {
+    /// Says whether the peer's doorbell must be rung.
+    ///
+    /// # Safety
+    /// As for [`Producer::publish`].
+    #[inline(always)]
+    unsafe fn publish(&mut self, header: Header, place: Place, len: usize, fence: Fence) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.to.publish(header, place, len) };
+        fence.light();
+        !self.to.ring.flags().polled.load(Relaxed)
+    }
+
+    /// The oldest frame. The caller uses the payload only until it calls `advance`.
+    #[inline(always)]
+    fn peek<'a>(&mut self) -> Option<(Header, &'a [u8])> {
+        let pool = self.pool;
+        let frame = self.from.peek(|offset| pool.at(offset))?;
+        // SAFETY: the sender filled these bytes, and leaves them alone until the frame is consumed.
+        Some((frame.header, unsafe { slice::from_raw_parts(frame.payload, frame.len) }))
+    }
+
+    /// Says, after frames were consumed, whether the peer must be woken to use the room.
+    #[inline(always)]
+    fn awaits_room(&self, fence: Fence) -> bool {
+        fence.light();
+        let wanted = &self.from.ring.flags().room_wanted;
+        wanted.load(Relaxed) && wanted.swap(false, Relaxed)
+    }
 }
 
 /// The shared-memory transport.
@@ -56,7 +87,7 @@ pub struct Shm {
     _segment: Segment,
 }
 
-#[inline]
+#[inline(always)]
 fn pair(pairs: &mut [Option<Box<Pair>>], peer: Peer) -> &mut Pair {
     pairs[peer.index()].as_mut().expect("the peer shares memory")
 }
@@ -113,12 +144,13 @@ impl Shm {
     }
 
     /// Whether `peer` is another rank of this host.
-    #[inline]
+    #[inline(always)]
     pub fn reaches(&self, peer: Peer) -> bool {
         matches!(self.pairs.get(peer.index()), Some(Some(_)))
     }
 
     /// Room for a payload that does not fit in its slot.
+    #[inline(always)]
     fn room_outside_slot(&mut self, peer: Peer, want: usize) -> Option<(Place, *mut u8, usize)> {
         if want > SPILL_UP_TO {
             let (Pair { to, loan, .. }, len) = (pair(&mut self.pairs, peer), pool::piece(want));
@@ -146,17 +178,10 @@ impl Shm {
         }
     }
 
-    /// # Safety
-    /// As for [`Producer::publish`].
-    #[inline(always)]
-    unsafe fn publish(&mut self, peer: Peer, header: Header, place: Place, len: usize) {
-        let to = &mut pair(&mut self.pairs, peer).to;
-        // SAFETY: the caller's promise.
-        unsafe { to.publish(header, place, len) };
-        self.fence.light();
-        if !to.ring.flags().polled.load(Relaxed) {
-            self.ring_doorbell(peer);
-        }
+    /// Sends a payload that does not fit in its slot, or finds the ring full.
+    #[inline(never)]
+    fn send_outside_slot(&mut self, peer: Peer, first: u64, second: u64, payload: &[u8]) -> bool {
+        crate::send_in_place(self, peer, [first, second], payload, Departure::Now)
     }
 
     #[cold]
@@ -195,7 +220,7 @@ impl Shm {
         self.fence.heavy();
         self.polled.retain(|&peer| {
             let from = &mut pair(&mut self.pairs, peer).from;
-            if from.peek().is_some() {
+            if from.spin(0) {
                 from.ring.flags().polled.store(true, Relaxed);
             }
             from.ring.flags().polled.load(Relaxed)
@@ -219,20 +244,16 @@ impl Shm {
         (0..count.min(self.polled.len())).find_map(|_| {
             self.turn = if self.turn + 1 < self.polled.len() { self.turn + 1 } else { 0 };
             let peer = self.polled[self.turn];
-            pair(&mut self.pairs, peer).from.peek().map(|_| peer)
+            pair(&mut self.pairs, peer).from.spin(0).then_some(peer)
         })
     }
 
     /// The oldest frame from `peer`. The caller ties the lifetime to its borrow of the transport.
     #[inline(always)]
     fn show<'a>(&mut self, peer: Peer) -> Option<Event<'a>> {
-        let pair = self.pairs.get_mut(peer.index())?.as_mut()?;
-        let frame = pair.from.peek()?;
-        let start = frame.place.pool_offset().map_or(frame.payload, |offset| pair.pool.at(offset));
+        let (header, payload) = self.pairs.get_mut(peer.index())?.as_mut()?.peek()?;
         self.shown = Some(peer);
-        // SAFETY: the sender filled these bytes, and leaves them alone until `release`, which needs `&mut self`.
-        let payload = unsafe { slice::from_raw_parts(start, frame.len) };
-        Some(Event::Frame { peer, header: frame.header, payload })
+        Some(Event::Frame { peer, header, payload })
     }
 }
 
@@ -246,7 +267,7 @@ impl Transport for Shm {
         LIMITS
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, peer: Peer, want: usize) -> Option<&mut [u8]> {
         let room = match pair(&mut self.pairs, peer).to.free_slot() {
             Some(inline) if want <= INLINE => Some((Place::INLINE, inline, want)),
@@ -261,31 +282,59 @@ impl Transport for Shm {
         room.map(|(_, start, len)| unsafe { slice::from_raw_parts_mut(start, len) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit(&mut self, _: Peer, header: Header, _: Departure) {
         let (peer, place, len) = self.reserved.take().expect("commit follows reserve");
+        let pair = pair(&mut self.pairs, peer);
         if let Some(offset) = place.pool_offset() {
-            let pair = pair(&mut self.pairs, peer);
             self.pool.lend(peer, &mut pair.loan, pair.to.next_frame(), offset, len);
         }
         // SAFETY: `reserve` found the slot and the room free, and every frame clears the reservation.
-        unsafe { self.publish(peer, header, place, len) };
+        if unsafe { pair.publish(header, place, len, self.fence) } {
+            self.ring_doorbell(peer);
+        }
     }
 
     #[inline(always)]
-    fn send(&mut self, peer: Peer, header: Header, payload: &[u8], departure: Departure) -> bool {
+    fn send(&mut self, peer: Peer, header: Header, payload: &[u8], _: Departure) -> bool {
+        let pair = pair(&mut self.pairs, peer);
         if payload.len() <= INLINE
-            && let Some(inline) = pair(&mut self.pairs, peer).to.free_slot()
+            && let Some(inline) = pair.to.free_slot()
         {
             self.reserved = None;
             // SAFETY: the slot is free and has room for the payload.
-            unsafe {
+            let unheard = unsafe {
                 copy_bytes(payload.as_ptr(), inline, payload.len());
-                self.publish(peer, header, Place::INLINE, payload.len());
+                pair.publish(header, Place::INLINE, payload.len(), self.fence)
+            };
+            if unheard {
+                self.ring_doorbell(peer);
             }
             return true;
         }
-        crate::send_in_place(self, peer, header, payload, departure)
+        self.send_outside_slot(peer, header[0], header[1], payload)
+    }
+
+    #[inline(always)]
+    fn take_frames(&mut self, peer: Peer, polls: u32, mut take: impl FnMut(Header, &[u8]) -> Take) {
+        let pair = pair(&mut self.pairs, peer);
+        if !pair.from.spin(polls) {
+            return;
+        }
+        self.shown = None;
+        while let Some((header, payload)) = pair.peek() {
+            match take(header, payload) {
+                Take::More => pair.from.advance(),
+                Take::Last => {
+                    pair.from.advance();
+                    break;
+                }
+                Take::No => break,
+            }
+        }
+        if pair.awaits_room(self.fence) {
+            self.wake(peer);
+        }
     }
 
     #[inline(always)]
@@ -303,11 +352,9 @@ impl Transport for Shm {
     #[inline(always)]
     fn release(&mut self) {
         let Some(peer) = self.shown.take() else { return };
-        let from = &mut pair(&mut self.pairs, peer).from;
-        from.advance();
-        self.fence.light();
-        let wanted = &from.ring.flags().room_wanted;
-        if wanted.load(Relaxed) && wanted.swap(false, Relaxed) {
+        let pair = pair(&mut self.pairs, peer);
+        pair.from.advance();
+        if pair.awaits_room(self.fence) {
             self.wake(peer);
         }
     }

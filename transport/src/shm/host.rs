@@ -4,10 +4,10 @@ use std::io;
 
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
-use super::Shm;
 use super::alarm::Alarm;
 use super::attach::Attachment;
-use super::segment::{Member, Segment};
+use super::segment::{Mapping, Member, Segment};
+use super::{Seats, Shm};
 use crate::{Error, Fence, Job, Peer, Result};
 
 /// The ranks that found each other on this host, before any memory is mapped.
@@ -23,7 +23,8 @@ impl Host {
     pub fn meet(job: &Job, bootstrap: &dyn Bootstrap) -> Result<Option<Self>> {
         let enrolled = Attachment::new(job).and_then(|attachment| {
             let alarm = Alarm::new()?;
-            let member = Member { alarm: alarm.name, asymmetric_fence: job.fence.is_asymmetric().into() };
+            let member =
+                Member { alarm: alarm.name, asymmetric_fence: job.fence.is_asymmetric().into(), seat: 0 };
             member.enrol(&attachment.memory, job.me)?;
             Ok((attachment, alarm))
         });
@@ -37,6 +38,12 @@ impl Host {
         let Ok((attachment, alarm)) = enrolled else { return Ok(None) };
         let roster = Member::roster(&attachment.memory, job.size).map_err(|error| failure(job, &error))?;
         Ok(Some(Self { attachment, alarm, roster }))
+    }
+
+    /// The record of where the ranks here run, which helps whichever transport they use.
+    pub fn seats(&self, job: &Job) -> Result<Seats> {
+        let roster = Mapping::new(&self.attachment.memory, job.size as usize * size_of::<Member>());
+        Ok(Seats::new(roster.map_err(|error| failure(job, &error))?, self.ranks(), job.me))
     }
 
     /// The ranks here, this one included, in order.

@@ -7,8 +7,10 @@ mod endpoint;
 mod host;
 mod pool;
 mod ring;
+mod seats;
 mod segment;
 mod sync;
 
 pub use endpoint::Shm;
 pub use host::Host;
+pub use seats::Seats;

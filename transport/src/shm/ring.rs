@@ -55,12 +55,12 @@ impl Place {
     pub const SPILL: Self = Self(1);
 
     /// At `offset`, a multiple of [`GRAIN`] below 4 MiB, in the sender's pool.
-    #[inline]
+    #[inline(always)]
     pub fn pool(offset: usize) -> Self {
         Self((offset / GRAIN + 2) as u16)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pool_offset(self) -> Option<usize> {
         usize::from(self.0).checked_sub(2).map(|grains| grains * GRAIN)
     }
@@ -95,18 +95,18 @@ impl Ring {
         Self { control, slots: slots.cast(), spill: spill.cast(), slot_count, spill_len }
     }
 
-    #[inline]
+    #[inline(always)]
     fn control(&self) -> &Control {
         // SAFETY: valid by `new`, and made of atomics.
         unsafe { self.control.as_ref() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn flags(&self) -> &Flags {
         &self.control().flags.0
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, frame: u32) -> &Slot {
         // SAFETY: the mask keeps the index within the slots, whose fields are all shared-mutable.
         unsafe { self.slots.add((frame & (self.slot_count - 1)) as usize).as_ref() }
@@ -114,7 +114,7 @@ impl Ring {
 
     /// Where `len` spill bytes go once `spilled` have passed, and the count after them.
     /// A payload never wraps: both ends skip the same tail.
-    #[inline]
+    #[inline(always)]
     fn spill_after(&self, spilled: u32, len: usize) -> (*mut u8, u32) {
         let (offset, len) = (spilled & (self.spill_len - 1), len.next_multiple_of(GRAIN) as u32);
         let (offset, skipped) =
@@ -137,7 +137,7 @@ impl Producer {
     }
 
     /// Looks up how far the consumer has come.
-    #[inline]
+    #[inline(always)]
     pub fn refresh(&mut self) -> Position {
         // Pairs with the release in `Consumer::advance`: it has finished reading what is reused here.
         let word = self.ring.control().consumed.0.load(Ordering::Acquire);
@@ -155,7 +155,7 @@ impl Producer {
     }
 
     /// Whether frame number `frame` has been consumed.
-    #[inline]
+    #[inline(always)]
     pub fn is_consumed(&mut self, frame: u32) -> bool {
         let sent = self.sent.frames;
         let passed = |at: Position| frame.wrapping_sub(at.frames) >= sent.wrapping_sub(at.frames);
@@ -163,7 +163,7 @@ impl Producer {
     }
 
     /// The next slot's inline payload, if that slot is free.
-    #[inline]
+    #[inline(always)]
     pub fn free_slot(&mut self) -> Option<*mut u8> {
         let full = self.sent.frames.wrapping_sub(self.ring.slot_count);
         (self.known.frames != full || self.refresh().frames != full)
@@ -171,13 +171,13 @@ impl Producer {
     }
 
     /// The longest payload for the spill area: a quarter, so that both ends can work at once.
-    #[inline]
+    #[inline(always)]
     pub fn spill_limit(&self) -> usize {
         self.ring.spill_len as usize / 4
     }
 
     /// Room for `len` bytes in the spill area.
-    #[inline]
+    #[inline(always)]
     pub fn free_spill(&mut self, len: usize) -> Option<*mut u8> {
         let ((room, end), capacity) = (self.ring.spill_after(self.sent.spilled, len), self.ring.spill_len);
         let fits = |at: Position| end.wrapping_sub(at.spilled) <= capacity;
@@ -189,7 +189,7 @@ impl Producer {
     /// # Safety
     /// [`free_slot`](Self::free_slot) has succeeded since the last frame, and `len` bytes of free
     /// room at `place` have been filled.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn publish(&mut self, header: Header, place: Place, len: usize) {
         let number = self.sent.frames.wrapping_add(1);
         let slot = self.ring.slot(self.sent.frames);
@@ -208,8 +208,6 @@ impl Producer {
 /// A frame that has arrived. It is valid until [`Consumer::advance`].
 pub struct Arrived {
     pub header: Header,
-    pub place: Place,
-    /// Meaningless for a place in the pool, which the ring does not know.
     pub payload: *const u8,
     pub len: usize,
 }
@@ -231,9 +229,21 @@ impl Consumer {
         self.consumed.frames
     }
 
-    /// The oldest frame, if there is one.
-    #[inline]
-    pub fn peek(&mut self) -> Option<Arrived> {
+    /// Whether a frame is there, or comes within `polls` more looks.
+    #[inline(always)]
+    pub fn spin(&self, mut polls: u32) -> bool {
+        let (stamp, number) =
+            (&self.ring.slot(self.consumed.frames).stamp, self.consumed.frames.wrapping_add(1));
+        while stamp.load(Ordering::Relaxed) as u32 != number {
+            let Some(left) = polls.checked_sub(1) else { return false };
+            polls = left;
+        }
+        true
+    }
+
+    /// The oldest frame, if there is one. `in_pool` gives the address of an offset in the sender's pool.
+    #[inline(always)]
+    pub fn peek(&mut self, in_pool: impl FnOnce(usize) -> *mut u8) -> Option<Arrived> {
         let slot = self.ring.slot(self.consumed.frames);
         let stamp = slot.stamp.load(Ordering::Acquire);
         if stamp as u32 != self.consumed.frames.wrapping_add(1) {
@@ -242,14 +252,17 @@ impl Consumer {
         let (place, len) = (Place((stamp >> 32) as u16), (stamp >> 48) as usize);
         // SAFETY: the stamp says that the producer has finished with the slot.
         let (header, mut payload) = (unsafe { slot.header.get() }, slot.inline.get().cast());
-        if place == Place::SPILL {
-            (payload, self.spilled_next) = self.ring.spill_after(self.consumed.spilled, len);
+        if place != Place::INLINE {
+            match place.pool_offset() {
+                Some(offset) => payload = in_pool(offset),
+                None => (payload, self.spilled_next) = self.ring.spill_after(self.consumed.spilled, len),
+            }
         }
-        Some(Arrived { header, place, payload, len })
+        Some(Arrived { header, payload, len })
     }
 
     /// Gives the frame last peeked at back to the producer.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) {
         self.consumed = Position { frames: self.consumed.frames.wrapping_add(1), spilled: self.spilled_next };
         let word = u64::from(self.consumed.frames) | u64::from(self.consumed.spilled) << 32;

@@ -19,8 +19,8 @@ use crate::Peer;
 
 /// What the rings into one rank may take together. More ranks get smaller rings.
 const RINGS_PER_RANK: usize = 2 << 20;
-/// A ring's share, of which a quarter is slots and half is spill area: 32 to 512 frames.
-const RING_SHARE: (usize, usize) = (8 << 10, 128 << 10);
+/// A ring's share, of which a quarter is slots and half is spill area: 32 to 1,024 frames.
+const RING_SHARE: (usize, usize) = (8 << 10, 256 << 10);
 /// Parts start on multiples of this, so that a pair touches no page of another.
 const PAGE: usize = 4096;
 
@@ -31,7 +31,9 @@ pub struct Member {
     /// The name of its alarm.
     pub alarm: u64,
     /// Non-zero if the kernel fences for it.
-    pub asymmetric_fence: u64,
+    pub asymmetric_fence: u32,
+    /// See [`Seats`](super::Seats).
+    pub seat: u32,
 }
 
 impl Member {
@@ -62,10 +64,42 @@ fn within_file_limit(len: usize) -> io::Result<()> {
     }
 }
 
-/// The mapped memory. Ranks are numbered here by their place in the roster.
-pub struct Segment {
+/// The start of the host's memory, mapped.
+pub struct Mapping {
     base: NonNull<u8>,
     len: usize,
+}
+
+// SAFETY: a mapping belongs to no thread.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    pub fn new(memory: &OwnedFd, len: usize) -> io::Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping at an address of the kernel's choice; the seal forbids shrinking the file.
+        let base = unsafe { rustix::mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, memory, 0)? };
+        // SAFETY: the advice changes no contents. A core dump would fill in every page of the sparse file.
+        let _ = unsafe { rustix::mm::madvise(base, len, Advice::LinuxDontDump) };
+        Ok(Self { base: NonNull::new(base.cast()).expect("mmap succeeded"), len })
+    }
+
+    pub fn at<T>(&self, offset: usize) -> NonNull<T> {
+        assert!(offset < self.len);
+        // SAFETY: within the mapping, by the assertion.
+        unsafe { self.base.add(offset).cast() }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and its users promised not to outlive it.
+        let _ = unsafe { rustix::mm::munmap(self.base.as_ptr().cast(), self.len) };
+    }
+}
+
+/// All of the memory. Ranks are numbered here by their place in the roster.
+pub struct Segment {
+    mapping: Mapping,
     members: usize,
     roster_len: usize,
     doorbell_len: usize,
@@ -73,9 +107,6 @@ pub struct Segment {
     ring_len: usize,
     member_len: usize,
 }
-
-// SAFETY: a mapping belongs to no thread.
-unsafe impl Send for Segment {}
 
 impl Segment {
     pub fn map(memory: &OwnedFd, job_size: u32, members: usize) -> io::Result<Self> {
@@ -87,19 +118,13 @@ impl Segment {
         let len = roster_len + members * member_len;
         within_file_limit(len)?;
         rustix::fs::ftruncate(memory, len as u64)?;
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: a new mapping at an address of the kernel's choice; the seal forbids shrinking the file.
-        let base = unsafe { rustix::mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, memory, 0)? };
-        // SAFETY: the advice changes no contents. A core dump would fill in every page of the sparse file.
-        let _ = unsafe { rustix::mm::madvise(base, len, Advice::LinuxDontDump) };
-        let base = NonNull::new(base.cast()).expect("mmap succeeded");
-        Ok(Self { base, len, members, roster_len, doorbell_len, ring_share, ring_len, member_len })
+        let mapping = Mapping::new(memory, len)?;
+        Ok(Self { mapping, members, roster_len, doorbell_len, ring_share, ring_len, member_len })
     }
 
     fn at<T>(&self, member: usize, offset: usize) -> NonNull<T> {
         assert!(member < self.members && offset < self.member_len);
-        // SAFETY: within the mapping, by the assertion.
-        unsafe { self.base.add(self.roster_len + member * self.member_len + offset).cast() }
+        self.mapping.at(self.roster_len + member * self.member_len + offset)
     }
 
     pub fn pool(&self, member: usize) -> NonNull<u8> {
@@ -124,12 +149,5 @@ impl Segment {
         let slots = NonNull::slice_from_raw_parts(self.at(to, slots), slots_len / size_of::<Slot>());
         // SAFETY: the file starts zeroed, the share is a power of two, and nothing else has these bytes.
         unsafe { Ring::new(self.at(to, control), slots, spill) }
-    }
-}
-
-impl Drop for Segment {
-    fn drop(&mut self) {
-        // SAFETY: this is the whole mapping, and its users promised not to outlive it.
-        let _ = unsafe { rustix::mm::munmap(self.base.as_ptr().cast(), self.len) };
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, compiler_fence};
 use std::thread;
 
 use mpi_lite_transport::Fence;
@@ -41,18 +41,43 @@ impl<T> BiasedLock<T> {
 
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
+        let shared = if self.enter_as_owner() { None } else { Some(self.lock_shared()) };
+        Guard { lock: self, shared, _borrows: PhantomData }
+    }
+
+    /// Runs `work` only if the lock is still this thread's for free.
+    #[inline(always)]
+    pub fn if_owner<R>(&self, work: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        struct Leave<'a>(&'a AtomicBool);
+        impl Drop for Leave<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.0.store(false, Ordering::Release);
+            }
+        }
+        if !self.enter_as_owner() {
+            return None;
+        }
+        let _leave = Leave(&self.owner_inside);
+        // SAFETY: the owner is inside, so no guard exists or can be made.
+        work(unsafe { &mut *self.value.get() })
+    }
+
+    #[inline(always)]
+    fn enter_as_owner(&self) -> bool {
         let me = thread_id();
         // An owner that is inside already goes on to block, as it would on any mutex.
-        if self.owner.load(Ordering::Relaxed) == me && !self.owner_inside.load(Ordering::Relaxed) {
-            self.owner_inside.store(true, Ordering::Relaxed);
-            // Pairs with the heavy fence below: we see the bias go, or the newcomer sees us inside.
-            std::sync::atomic::compiler_fence(Ordering::SeqCst);
-            if self.owner.load(Ordering::Relaxed) == me {
-                return Guard { lock: self, shared: None, _borrows: PhantomData };
-            }
-            self.owner_inside.store(false, Ordering::Release);
+        if self.owner.load(Ordering::Relaxed) != me || self.owner_inside.load(Ordering::Relaxed) {
+            return false;
         }
-        Guard { lock: self, shared: Some(self.lock_shared()), _borrows: PhantomData }
+        self.owner_inside.store(true, Ordering::Relaxed);
+        // Pairs with the heavy fence below: we see the bias go, or the newcomer sees us inside.
+        compiler_fence(Ordering::SeqCst);
+        if self.owner.load(Ordering::Relaxed) == me {
+            return true;
+        }
+        self.owner_inside.store(false, Ordering::Release);
+        false
     }
 
     #[cold]

@@ -134,6 +134,16 @@ impl Runtime {
         Locked { state: self.state.lock(), runtime: self }
     }
 
+    /// Runs `work` on the engine if no other thread uses it. The number is how many polls a
+    /// blocking receive may spend before it makes a request.
+    #[inline(always)]
+    pub(super) fn express<R>(&self, work: impl FnOnce(&mut Engine<Links>, u32) -> Option<R>) -> Option<R> {
+        self.state.if_owner(
+            #[inline(always)]
+            |state| work(&mut state.engine, state.backoff.quick_spins_allowed()),
+        )
+    }
+
     /// Leaves the job. Every rank calls it, after a barrier that all of its messages have preceded.
     pub(super) fn leave(&self) -> Result<()> {
         self.lock().transport.flush();
@@ -171,14 +181,6 @@ impl Runtime {
 pub struct Locked<'a> {
     state: Guard<'a, State>,
     runtime: &'a Runtime,
-}
-
-impl Locked<'_> {
-    /// How many polls a blocking receive may spend before it makes a request.
-    #[inline(always)]
-    pub(super) fn spins_allowed(&self) -> u32 {
-        if self.state.is_shared() { 0 } else { self.state.backoff.spins_allowed() }
-    }
 }
 
 impl Deref for Locked<'_> {

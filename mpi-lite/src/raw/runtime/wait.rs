@@ -106,8 +106,7 @@ impl Runtime {
             locked.state.backoff.reset();
         } else if locked.state.backoff.pause() != Pause::Spin {
             locked.state.backoff.reset();
-            drop(locked.tick());
-            thread::yield_now();
+            locked.tick().give_way();
         }
         result
     }
@@ -158,7 +157,7 @@ impl<'a> Locked<'a> {
             pause = if moved { self.note_progress() } else { self.state.backoff.pause() };
             match pause {
                 Pause::Spin => self.state.let_others_in(),
-                Pause::Yield => self = self.unlocked(thread::yield_now),
+                Pause::Yield => self = self.give_way(),
                 Pause::Sleep => self = self.sleep(),
             }
         }
@@ -185,6 +184,13 @@ impl<'a> Locked<'a> {
             self.state.unpark_waiters();
         }
         Pause::Spin
+    }
+
+    fn give_way(mut self) -> Self {
+        if let Some(shared) = self.state.backoff.fresh_sample() {
+            self.transport.take_seat(shared);
+        }
+        self.unlocked(thread::yield_now)
     }
 
     #[cold]

@@ -1,0 +1,116 @@
+//! The way of a short, contiguous message when nothing is in its path.
+//!
+//! Each function here does all of its job or none of it, and the general way then takes over.
+//! All are inlined into the entry points, so that a message stays in registers.
+
+use mpi_lite_transport::{Departure, Peer, Take, Transport};
+
+use super::link::cost;
+use super::request::Stage;
+use super::{Engine, Envelope, Frame, RequestId, Status};
+use crate::raw::Plain;
+
+impl<T: Transport> Engine<T> {
+    /// Sends a message as one frame, with no request.
+    #[inline(always)]
+    pub fn try_send(&mut self, to: Peer, envelope: Envelope, data: Plain, departure: Departure) -> bool {
+        let link = self.protocol.links.get(to);
+        let sent = !link.busy
+            && link.admits(data.len())
+            && self.transport.send(to, envelope.header(), data.as_bytes(), departure);
+        if sent {
+            link.credit -= cost(data.len());
+            self.protocol.traffic.sent += 1;
+        }
+        sent
+    }
+
+    /// Receives with no request: a message that is held here in full, or else the very next frame
+    /// from `from`, if that comes within `polls`.
+    #[inline(always)]
+    pub fn try_receive(&mut self, from: Peer, pattern: Envelope, into: Plain, polls: u32) -> Option<Status> {
+        if let Some(id) = self.protocol.unexpected.find(pattern) {
+            return self.try_receive_held(id, into);
+        }
+        if !(self.protocol.posted.is_empty() && self.is_quiet()) {
+            return None;
+        }
+        let mut status = None;
+        self.transport.take_frames(
+            from,
+            polls,
+            #[inline(always)]
+            |header, payload| match Frame::whole(header) {
+                Some(envelope) if pattern.accepts(envelope) && into.fill(payload) => {
+                    status = Some(Status::of(envelope, payload.len()));
+                    Take::Last
+                }
+                _ => Take::No,
+            },
+        );
+        self.protocol.traffic.consumed += u64::from(status.is_some());
+        self.repay(from, cost(status?.bytes));
+        status
+    }
+
+    #[inline(never)]
+    fn try_receive_held(&mut self, id: RequestId, into: Plain) -> Option<Status> {
+        let request = &self.protocol.requests[id];
+        let (offer, status) = (request.transfer.offer, Status::of(request.envelope, request.len));
+        let complete = offer.charged && offer.sender.is_none() && request.held.len() == request.len;
+        (complete && into.fill(&request.held)).then_some(())?;
+        self.protocol.unexpected.remove(id);
+        let peer = self.protocol.let_go(id);
+        self.protocol.requests.remove(id);
+        self.protocol.links.repay(peer, cost(status.bytes));
+        self.transmit();
+        Some(status)
+    }
+
+    /// Starts a receive, unless its message has come first.
+    #[inline(always)]
+    pub fn try_post(&mut self, from: Option<Peer>, pattern: Envelope, into: Plain) -> Option<RequestId> {
+        if self.protocol.unexpected.find(pattern).is_some() {
+            return None;
+        }
+        let id = self.protocol.requests.add(Stage::Posted, from, pattern, into.into());
+        self.protocol.posted.push(pattern, id);
+        Some(id)
+    }
+
+    /// Completes posted receives for as long as the next frame from `from` is one's whole message.
+    #[inline(never)]
+    pub(super) fn deliver_expected(&mut self, from: Peer) {
+        let (protocol, mut owed) = (&mut self.protocol, 0);
+        self.transport.take_frames(
+            from,
+            0,
+            #[inline(always)]
+            |header, payload| {
+                let Some(envelope) = Frame::whole(header) else { return Take::No };
+                let Some(id) = protocol.posted.take(envelope) else { return Take::No };
+                protocol.requests.deliver(id, envelope, payload);
+                protocol.traffic.consumed += 1;
+                owed += cost(payload.len());
+                // Looking for a frame that is not there would pull its line away from the sender.
+                if protocol.posted.is_empty() { Take::Last } else { Take::More }
+            },
+        );
+        self.repay(from, owed);
+    }
+
+    /// The status of an operation that has succeeded, whose id then names nothing.
+    #[inline(always)]
+    pub fn take_success(&mut self, id: RequestId) -> Option<Status> {
+        let request = self.protocol.requests.get(id)?;
+        (request.stage == Stage::Done && request.outcome.error.is_none())
+            .then(|| self.protocol.requests.remove(id).status)
+    }
+
+    #[inline(always)]
+    fn repay(&mut self, peer: Peer, cost: usize) {
+        if self.protocol.links.repay(peer, cost) {
+            self.transmit();
+        }
+    }
+}

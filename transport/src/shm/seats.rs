@@ -1,0 +1,74 @@
+//! Keeping two busy ranks off one core while another core is free.
+//!
+//! The kernel tends to wake a rank on the core of the rank that woke it, and can take a long time
+//! to part two tasks that keep yielding to each other. Nothing is bound: a rank only moves once.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use super::segment::{Mapping, Member};
+use crate::Peer;
+
+/// A move costs tens of microseconds, and may not help if other programs fill the other cores.
+const BETWEEN_MOVES: Duration = Duration::from_millis(5);
+/// The seat of a rank that sleeps, or has not yet waited. Others hold a CPU's number plus one.
+const NONE: u32 = 0;
+
+/// The CPU on which each rank of the host was last seen waiting.
+pub struct Seats {
+    roster: Mapping,
+    ranks: Vec<Peer>,
+    me: Peer,
+    next_move: Instant,
+}
+
+impl Seats {
+    /// `roster` maps the entries of all of `ranks`.
+    pub(super) fn new(roster: Mapping, ranks: Vec<Peer>, me: Peer) -> Self {
+        Self { roster, ranks, me, next_move: Instant::now() }
+    }
+
+    fn seat(&self, peer: Peer) -> &AtomicU32 {
+        let seat = self.roster.at(peer.index() * size_of::<Member>() + std::mem::offset_of!(Member, seat));
+        // SAFETY: the field is mapped and aligned, and is only ever changed atomically.
+        unsafe { seat.as_ref() }
+    }
+
+    /// Says that this rank is about to sleep.
+    pub fn leave(&self) {
+        self.seat(self.me).store(NONE, Relaxed);
+    }
+
+    /// Says where this rank is. If its core is `shared` with a lower rank, it moves to a free one.
+    pub fn take(&mut self, shared: bool) {
+        let mine = sched_getcpu() as u32 + 1;
+        if self.seat(self.me).load(Relaxed) != mine {
+            self.seat(self.me).store(mine, Relaxed);
+        }
+        let now = Instant::now();
+        if !shared || now < self.next_move {
+            return;
+        }
+        if self.ranks.iter().any(|&peer| peer < self.me && self.seat(peer).load(Relaxed) == mine) {
+            self.next_move = now + BETWEEN_MOVES;
+            // Where that is refused, the kernel parts the ranks in its own time.
+            let _ = self.move_to_free_core();
+        }
+    }
+
+    fn move_to_free_core(&self) -> rustix::io::Result<()> {
+        let allowed = sched_getaffinity(None)?;
+        let mut free = allowed;
+        let taken =
+            self.ranks.iter().filter_map(|&peer| (self.seat(peer).load(Relaxed) as usize).checked_sub(1));
+        taken.filter(|&cpu| cpu < CpuSet::MAX_CPU).for_each(|cpu| free.unset(cpu));
+        if free.count() > 0 {
+            sched_setaffinity(None, &free)?;
+            self.seat(self.me).store(sched_getcpu() as u32 + 1, Relaxed);
+            sched_setaffinity(None, &allowed)?;
+        }
+        Ok(())
+    }
+}
