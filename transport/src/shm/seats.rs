@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::segment::{Mapping, Member};
 use crate::Peer;
@@ -43,7 +43,7 @@ impl Seats {
 
     /// Says where this rank is. If its core is `shared` with a lower rank, it moves to a free one.
     pub fn take(&mut self, shared: bool) {
-        let mine = sched_getcpu() as u32 + 1;
+        let mine = current_seat();
         if self.seat(self.me).load(Relaxed) != mine {
             self.seat(self.me).store(mine, Relaxed);
         }
@@ -66,9 +66,14 @@ impl Seats {
         taken.filter(|&cpu| cpu < CpuSet::MAX_CPU).for_each(|cpu| free.unset(cpu));
         if free.count() > 0 {
             sched_setaffinity(None, &free)?;
-            self.seat(self.me).store(sched_getcpu() as u32 + 1, Relaxed);
+            self.seat(self.me).store(current_seat(), Relaxed);
             sched_setaffinity(None, &allowed)?;
         }
         Ok(())
     }
+}
+
+fn current_seat() -> u32 {
+    // SAFETY: it has no preconditions. It gives -1, and so `NONE`, if the kernel will not tell.
+    (unsafe { libc::sched_getcpu() } + 1) as u32
 }
