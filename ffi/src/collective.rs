@@ -4,7 +4,7 @@ use mpi_lite::raw::collective::{self as call, Blocks, Operands, Rooted};
 
 use crate::prelude::*;
 
-/// Exports a collective and its non-blocking twin. The body sees the communicator itself, and describes the call.
+/// Exports a collective and its non-blocking twin. The body describes the call to a communicator.
 macro_rules! collectives {
     ($(fn $blocking:ident / $started:ident $(<$count:ident>)?
         ($($parameter:ident: $type:ty,)* @$comm:ident) $body:block)*) => {$(
@@ -34,10 +34,12 @@ collectives!(
     }
 
     fn Gather / Igather<C>(
-        own: Memory, own_count: C, own_type: Datatype, all: Memory, count: C, datatype: Datatype, root: c_int, @comm
+        own: Memory, own_count: C, own_type: Datatype,
+        all: Memory, count: C, datatype: Datatype, root: c_int, @comm
     ) {
         let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm));
-        call::Gather { role: role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?, root }
+        let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?;
+        call::Gather { role, root }
     }
 
     fn Gatherv / Igatherv<C>(
@@ -45,14 +47,17 @@ collectives!(
         all: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, root: c_int, @comm
     ) {
         let (root, all) = (comm.root(root)?, || uneven(all, counts, places, datatype, comm));
-        call::Gather { role: role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Uneven)?, root }
+        let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Uneven)?;
+        call::Gather { role, root }
     }
 
     fn Scatter / Iscatter<C>(
-        all: Memory, count: C, datatype: Datatype, own: Memory, own_count: C, own_type: Datatype, root: c_int, @comm
+        all: Memory, count: C, datatype: Datatype,
+        own: Memory, own_count: C, own_type: Datatype, root: c_int, @comm
     ) {
         let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm));
-        call::Scatter { role: role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?, root }
+        let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?;
+        call::Scatter { role, root }
     }
 
     fn Scatterv / Iscatterv<C>(
@@ -60,7 +65,8 @@ collectives!(
         own: Memory, own_count: C, own_type: Datatype, root: c_int, @comm
     ) {
         let (root, all) = (comm.root(root)?, || uneven(all, counts, places, datatype, comm));
-        call::Scatter { role: role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Uneven)?, root }
+        let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Uneven)?;
+        call::Scatter { role, root }
     }
 
     fn Allgather / Iallgather<C>(
@@ -101,7 +107,9 @@ collectives!(
         call::Alltoallw { data, into: mixed(into, counts, places, datatypes, comm)? }
     }
 
-    fn Reduce / Ireduce<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, root: c_int, @comm) {
+    fn Reduce / Ireduce<C>(
+        input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, root: c_int, @comm
+    ) {
         let root = comm.root(root)?;
         let results = if comm.rank() == root { Some(count.into()) } else { None };
         call::Reduce { operands: operands(input, count.into(), output, results, datatype, op)?, root }
@@ -123,14 +131,16 @@ collectives!(
     fn Reduce_scatter_block / Ireduce_scatter_block<C>(
         input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm
     ) {
-        let operands = operands(input, for_each_rank(count, comm)?, output, Some(count.into()), datatype, op)?;
+        let total = for_each_rank(count, comm)?;
+        let operands = operands(input, total, output, Some(count.into()), datatype, op)?;
         call::ReduceScatter { operands, counts: None }
     }
 
     fn Reduce_scatter / Ireduce_scatter<C>(
         input: Memory, output: Memory, counts: Array<C>, datatype: Datatype, op: Op, @comm
     ) {
-        let counts: Vec<_> = counts.slice(comm.size())?.iter().map(|&count| length(count)).collect::<Result<_>>()?;
+        let counts = counts.slice(comm.size())?.iter().map(|&count| length(count));
+        let counts: Vec<_> = counts.collect::<Result<_>>()?;
         let total = counts.iter().try_fold(0i64, |total, &count| total.checked_add(count as i64));
         let total = total.ok_or_else(|| failure!(ERR_COUNT, "the sum of the counts is too large"))?;
         let operands = operands(input, total, output, Some(counts[comm.rank()] as i64), datatype, op)?;

@@ -60,8 +60,9 @@ mod sealed {
 }
 
 macro_rules! operations {
-    ($($name:ident { $($field:ident: $type:ty),* } |$comm:ident| $check:expr, $algorithm:ident $arguments:tt;)*) => {$(
-        #[doc = concat!("The arguments of [`", stringify!($algorithm), "`](super::", stringify!($algorithm), ").")]
+    ($($name:ident { $($field:ident: $type:ty),* }
+        |$comm:ident| $check:expr, $algorithm:ident $arguments:tt;)*) => {$(
+        #[doc = concat!("The arguments of [`super::", stringify!($algorithm), "()`].")]
         #[allow(missing_docs)] // The algorithm describes them.
         pub struct $name { $(pub $field: $type),* }
 
@@ -82,7 +83,9 @@ macro_rules! operations {
             }
         }
     )*};
-    (@call $algorithm:ident $port:ident ($($argument:expr),*)) => { super::$algorithm($port, $($argument),*) };
+    (@call $algorithm:ident $port:ident ($($argument:expr),*)) => {
+        super::$algorithm($port, $($argument),*)
+    };
 }
 
 use Collective as Kind;

@@ -23,7 +23,7 @@ impl Communicator {
         Ok(copy)
     }
 
-    /// A duplicate that must not carry messages before [`start_duplicate`](Self::start_duplicate) is complete.
+    /// A duplicate that must not be used before [`start_duplicate`](Self::start_duplicate) is complete.
     pub fn unfinished_duplicate(&self) -> Self {
         let mut copy =
             self.child(self.runtime.fresh_context(), self.group().clone(), self.remote_group().cloned());
