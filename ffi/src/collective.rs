@@ -7,13 +7,17 @@ use crate::prelude::*;
 /// Exports a collective and its non-blocking twin. The body describes the call to a communicator.
 macro_rules! collectives {
     ($(fn $blocking:ident / $started:ident $(<$count:ident>)?
-        ($($parameter:ident: $type:ty,)* @$comm:ident) $body:block)*) => {$(
+        ($($parameter:ident: $type:ty,)* @$comm:ident) $body:block $(express $express:block)?)*) => {$(
         calls!(
             fn $blocking $(<$count>)? ($($parameter: $type,)* handle: Comm) {
                 let held = handle.get()?;
                 let $comm = held.raw.for_collectives()?;
                 Ok($comm.run($body)?)
-            }
+            } $(express {
+                // It blocks, so it is only for a communicator that no other thread can free meanwhile.
+                let $comm = &handle.known().filter(|_| handle.is_safe_to_peek())?.raw;
+                $express
+            })?
 
             fn $started $(<$count>)? ($($parameter: $type,)* handle: Comm, request: Out<Request>) {
                 let held = handle.get()?;
@@ -117,6 +121,10 @@ collectives!(
 
     fn Allreduce / Iallreduce<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm) {
         call::Allreduce { operands: operands(input, count.into(), output, Some(count.into()), datatype, op)? }
+    } express {
+        let (input, output) = (if input.is_in_place() { output } else { input }, output.plain(count, datatype)?);
+        let (primitive, operator) = (raw::Primitive::from_handle(datatype.0)?, raw::Operator::from_handle(op.0)?);
+        Some(comm.try_allreduce(input.plain(count, datatype)?, output, primitive, operator)?.map_err(Into::into))
     }
 
     fn Scan / Iscan<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm) {

@@ -13,7 +13,7 @@
 //! goes, with the call's name, to the error handler of the first `Comm` parameter.
 //!
 //! The busiest calls follow their body with `express { ... }`, a shortcut that is tried first. It gives
-//! `Some(())` if it did the whole job, and otherwise has done nothing: errors are the body's to report.
+//! the result if it did the whole job, and otherwise has done nothing: a bad argument is the body's to report.
 
 use std::ffi::c_int;
 use std::panic::{self, AssertUnwindSafe};
@@ -66,7 +66,8 @@ macro_rules! anytime_calls {
                 let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
                 $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
             }
-            match $crate::entry::express(#[inline(always)] move || $express) {
+            let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
+            match $crate::entry::express(concat!("MPI_", $name), comm, #[inline(always)] move || $express) {
                 Some(code) => code,
                 None => general($($parameter),*),
             }
@@ -106,12 +107,15 @@ pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result
 
 /// Tries the shortcut of a call, and gives its error code unless it declined.
 #[inline(always)]
-pub fn express(shortcut: impl FnOnce() -> Option<()>) -> Option<c_int> {
+pub fn express(
+    call: &'static str,
+    comm: Option<Comm>,
+    shortcut: impl FnOnce() -> Option<Result>,
+) -> Option<c_int> {
     if !crate::process::is_running() {
         return None;
     }
-    match panic::catch_unwind(AssertUnwindSafe(shortcut)) {
-        Ok(done) => done.map(|()| crate::abi::SUCCESS),
-        Err(panic) => Some(errhandler::raise("a point-to-point call", None, Failure::from_panic(panic))),
-    }
+    let result = panic::catch_unwind(AssertUnwindSafe(shortcut));
+    let result = result.unwrap_or_else(|panic| Some(Err(Failure::from_panic(panic))))?;
+    Some(result.map_or_else(|failure| errhandler::raise(call, comm, failure), |()| crate::abi::SUCCESS))
 }

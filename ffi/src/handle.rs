@@ -59,6 +59,12 @@ pub trait Handle: Copy + Eq + Display {
         Self::table().find(self.bits()).map(|object| unsafe { object.as_ref() })
     }
 
+    /// Whether no other thread can free the object during a call that blocks.
+    #[inline(always)]
+    fn is_safe_to_peek(self) -> bool {
+        self.is_predefined() || !crate::table::THREADS_OVERLAP.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
     /// Frees the handle. The object lives on for as long as something shares it.
     fn unregister(self) -> Result<Arc<Self::Object>> {
         self.peek()?;

@@ -12,7 +12,7 @@ macro_rules! sends {
                 Ok(comm.get()?.raw.send(data.buffer(count, datatype)?, to, tag, $mode)?)
             } express {
                 ($mode == SendMode::Standard).then_some(())?;
-                comm.known()?.raw.try_send(data.plain(count, datatype)?, to, tag)
+                comm.known()?.raw.try_send(data.plain(count, datatype)?, to, tag).map(Ok)
             }
 
             fn $immediate<C>(
@@ -31,7 +31,7 @@ macro_rules! sends {
                 let request = request.optional().filter(|_| $mode == SendMode::Standard)?;
                 let id = comm.known()?.raw.try_start_send(data.plain(count, datatype)?, to, tag)?;
                 *request = Request::started(id, comm);
-                Some(())
+                Some(Ok(()))
             }
 
             fn $persistent<C>(
@@ -70,7 +70,7 @@ calls!(
         status.report(comm.get()?.raw.receive(into.buffer(count, datatype)?, from, tag)?)
     } express {
         status.store(comm.known()?.raw.try_receive(into.plain(count, datatype)?, from, tag)?);
-        Some(())
+        Some(Ok(()))
     }
 
     fn Irecv<C>(
@@ -89,7 +89,7 @@ calls!(
         let request = request.optional()?;
         let id = comm.known()?.raw.try_start_receive(into.plain(count, datatype)?, from, tag)?;
         *request = Request::started(id, comm);
-        Some(())
+        Some(Ok(()))
     }
 
     fn Recv_init<C>(

@@ -64,6 +64,8 @@ impl<T: Transport> Rank<'_, T> {
         let len = if number.is_multiple_of(2) && self.transport.send(peer, header(want), &payload, departure)
         {
             want
+        } else if number.is_multiple_of(3) {
+            self.transport.send_piece(peer, header(0), &payload, departure)?
         } else {
             // A reservation that is not committed leaves no trace.
             self.transport.reserve(peer, want / 2)?.fill(0xee);
@@ -95,7 +97,7 @@ impl<T: Transport> Rank<'_, T> {
         match self.transport.poll(expected.filter(|&peer| peer != self.me)) {
             Some(Event::Frame { peer, header: [number, len], payload }) => {
                 assert_eq!(number, self.received[peer.index()], "order of the frames from {peer}");
-                assert!(len == LAST || len == payload.len() as u64, "length of frame {number}");
+                assert!(len == LAST || len == 0 || len == payload.len() as u64, "length of frame {number}");
                 assert!(payload.iter().enumerate().all(|(index, &got)| got == byte(number, index)));
                 // Every so often, leave the frame: it must be shown again.
                 if self.steps.is_multiple_of(7) {

@@ -150,7 +150,28 @@ pub trait Transport: Send {
     /// Sends `payload` as one frame, or nothing at all.
     #[inline]
     fn send(&mut self, peer: Peer, header: Header, payload: &[u8], departure: Departure) -> bool {
-        send_in_place(self, peer, header, payload, departure)
+        match self.reserve(peer, payload.len()) {
+            Some(room) if room.len() == payload.len() => room.copy_from_slice(payload),
+            _ => return false,
+        }
+        self.commit(peer, header, departure);
+        true
+    }
+
+    /// Sends as much of `payload` as a reservation would hold, as one frame, and says how much.
+    #[inline]
+    fn send_piece(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &[u8],
+        departure: Departure,
+    ) -> Option<usize> {
+        let room = self.reserve(peer, payload.len())?;
+        let len = room.len();
+        room.copy_from_slice(&payload[..len]);
+        self.commit(peer, header, departure);
+        Some(len)
     }
 
     /// Ends a burst: gathered frames leave now. Nearly free when there are none.
@@ -214,23 +235,6 @@ pub trait Transport: Send {
 
     /// Called a few times a second during a long wait: looks for peers that died without a sign.
     fn check_peers(&mut self) {}
-}
-
-/// [`Transport::send`] by way of a reservation.
-#[inline(always)]
-pub(crate) fn send_in_place<T: Transport + ?Sized>(
-    transport: &mut T,
-    peer: Peer,
-    header: Header,
-    payload: &[u8],
-    departure: Departure,
-) -> bool {
-    match transport.reserve(peer, payload.len()) {
-        Some(room) if room.len() == payload.len() => room.copy_from_slice(payload),
-        _ => return false,
-    }
-    transport.commit(peer, header, departure);
-    true
 }
 
 /// The state of the path to one peer.

@@ -4,6 +4,8 @@
 //! `membarrier` stands in for a fence on both sides, and is modelled as that.
 #![allow(dead_code, missing_docs)] // Only a part of each file is used.
 
+#[path = "../src/shm/distance.rs"]
+mod distance;
 #[path = "../src/shm/doorbell.rs"]
 mod doorbell;
 #[path = "../src/shm/endpoint.rs"]
@@ -33,12 +35,6 @@ impl Fence {
     fn heavy(self) {
         sync::fence(SeqCst);
     }
-}
-
-/// Only short frames are sent, so this is reached only when the ring is full.
-fn send_in_place(shm: &mut Shm, peer: Peer, header: Header, payload: &[u8], departure: Departure) -> bool {
-    let sent = shm.reserve(peer, payload.len()).map(|room| room.copy_from_slice(payload));
-    sent.map(|()| shm.commit(peer, header, departure)).is_some()
 }
 
 mod sync {

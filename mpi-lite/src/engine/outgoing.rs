@@ -213,15 +213,23 @@ impl<T: Transport> Engine<T> {
         most: usize,
     ) -> Option<()> {
         let request = &mut self.protocol.requests[id];
-        let offset = &mut request.transfer.offset;
+        let (offset, header) = (&mut request.transfer.offset, frame.encode().0);
         for _ in 0..most {
             if *offset >= end {
                 break;
             }
-            let room = self.transport.reserve(peer, end - *offset)?;
-            request.buffer.read(*offset, room);
-            *offset += room.len();
-            self.transport.commit(peer, frame.encode().0, Departure::Soon);
+            *offset += match request.buffer.as_bytes() {
+                Some(bytes) => {
+                    self.transport.send_piece(peer, header, &bytes[*offset..end], Departure::Soon)?
+                }
+                None => {
+                    let room = self.transport.reserve(peer, end - *offset)?;
+                    let len = room.len();
+                    request.buffer.read(*offset, room);
+                    self.transport.commit(peer, header, Departure::Soon);
+                    len
+                }
+            };
             self.protocol.traffic.sent += 1;
         }
         (*offset >= end).then_some(())

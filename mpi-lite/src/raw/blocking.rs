@@ -77,21 +77,26 @@ impl Runtime {
     }
 
     #[inline(never)]
-    fn send_by_request(&self, name: &'static str, message: Outgoing, synchronous: bool) {
+    pub(super) fn send_by_request(&self, name: &'static str, message: Outgoing, synchronous: bool) {
         let mut engine = self.lock();
         let id = engine.start_send(message.to, message.envelope, message.data, synchronous);
         engine.finish(name, id);
     }
 
     #[inline(never)]
-    fn receive_by_request(&self, name: &'static str, message: Incoming) -> Outcome {
+    pub(super) fn receive_by_request(&self, name: &'static str, message: Incoming) -> Outcome {
         let mut engine = self.lock();
         let id = engine.start_receive(message.from, message.pattern, message.into);
         engine.finish(name, id)
     }
 
     #[inline(never)]
-    fn exchange_by_requests(&self, name: &'static str, outgoing: Outgoing, incoming: Incoming) -> Outcome {
+    pub(super) fn exchange_by_requests(
+        &self,
+        name: &'static str,
+        outgoing: Outgoing,
+        incoming: Incoming,
+    ) -> Outcome {
         let mut engine = self.lock();
         let receive = engine.start_receive(incoming.from, incoming.pattern, incoming.into);
         let send = engine.start_send(outgoing.to, outgoing.envelope, outgoing.data, false);

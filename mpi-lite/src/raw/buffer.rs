@@ -39,6 +39,11 @@ impl Plain {
     }
 
     #[inline(always)]
+    pub(crate) fn base(self) -> *mut u8 {
+        self.base
+    }
+
+    #[inline(always)]
     pub(crate) fn len(self) -> usize {
         self.len
     }

@@ -1,14 +1,15 @@
 //! The two ports that collectives run on: one that blocks, and one for tasks.
 
 use std::cell::Cell;
+use std::future::ready;
 use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::task::{self, Poll, Waker};
 
-use mpi_lite_transport::Peer;
+use mpi_lite_transport::{Departure, Peer};
 
 use super::blocking::{Incoming, Outgoing};
-use super::{Buffer, Communicator, Group, Port, Runtime, Waiter};
+use super::{Buffer, Communicator, Group, Plain, Port, Runtime, Waiter};
 use crate::engine::{Context, Envelope, Lane, Outcome, RequestId, Status};
 use crate::{Error, ErrorClass, Result};
 
@@ -93,21 +94,27 @@ struct Channel<G> {
 
 impl<G: AsRef<[Peer]>> Channel<G> {
     #[inline(always)]
-    fn outgoing(&self, to: usize, data: Buffer) -> Outgoing {
-        let envelope = Envelope::new(self.context, self.lane, self.me.0 as i32, self.tag);
-        Outgoing { to: self.peers.as_ref()[to], envelope, data }
+    fn route_to(&self, to: usize) -> (Peer, Envelope) {
+        (self.peers.as_ref()[to], Envelope::new(self.context, self.lane, self.me.0 as i32, self.tag))
     }
 
     #[inline(always)]
-    fn incoming(&self, from: usize, into: Buffer) -> Incoming {
+    fn route_from(&self, from: usize) -> (Peer, Envelope) {
         let peer = self.peers.as_ref()[from];
-        Incoming {
-            from: Some(peer),
-            pattern: Envelope::new(self.context, self.lane, peer.0 as i32, self.tag),
-            into,
-        }
+        (peer, Envelope::new(self.context, self.lane, peer.0 as i32, self.tag))
     }
 
+    fn outgoing(&self, to: usize, data: Buffer) -> Outgoing {
+        let (to, envelope) = self.route_to(to);
+        Outgoing { to, envelope, data }
+    }
+
+    fn incoming(&self, from: usize, into: Buffer) -> Incoming {
+        let (peer, pattern) = self.route_from(from);
+        Incoming { from: Some(peer), pattern, into }
+    }
+
+    #[inline(never)]
     fn start_send(&self, runtime: &Runtime, to: usize, data: Buffer) -> RequestId {
         let Outgoing { to, envelope, data } = self.outgoing(to, data);
         runtime.lock().start_send(to, envelope, data, false)
@@ -149,7 +156,53 @@ impl BlockingPort<'_> {
         let Poll::Ready(result) = pin!(algorithm).poll(&mut task::Context::from_waker(Waker::noop())) else {
             unreachable!("a blocking port never suspends")
         };
-        self.channel.error.take().map_or(Ok(result), Err)
+        self.finish().map(|()| result)
+    }
+
+    /// The first error that a step has met.
+    #[inline(always)]
+    pub(super) fn finish(&self) -> Result<()> {
+        self.channel.error.take().map_or(Ok(()), Err)
+    }
+
+    #[inline(always)]
+    pub(super) fn start_send_plain(&self, to: usize, data: Plain) -> RequestId {
+        let (peer, envelope) = self.channel.route_to(to);
+        match self.runtime.try_send(peer, envelope, data, Departure::Soon) {
+            Some(()) => RequestId::SENT,
+            None => self.channel.start_send(self.runtime, to, data.into()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn receive_plain(&self, from: usize, into: Plain) {
+        let (peer, pattern) = self.channel.route_from(from);
+        if self.runtime.try_receive(peer, pattern, into).is_none() {
+            self.receive_by_request(from, into.into());
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn complete(&self, id: RequestId) {
+        self.channel.note(self.runtime.wait(self.kind.name(), id).error);
+    }
+
+    #[inline(never)]
+    fn receive_by_request(&self, from: usize, into: Buffer) {
+        self.channel
+            .note(self.runtime.receive_by_request(self.kind.name(), self.channel.incoming(from, into)).error);
+    }
+
+    #[inline(never)]
+    fn receive_now(&self, from: usize, into: Plain) {
+        self.receive_plain(from, into);
+    }
+
+    /// Whether the message has left.
+    #[inline(never)]
+    fn sent_at_once(&self, to: usize, data: Plain) -> bool {
+        let (peer, envelope) = self.channel.route_to(to);
+        self.runtime.try_send(peer, envelope, data, Departure::Now).is_some()
     }
 }
 
@@ -174,25 +227,43 @@ impl Port for BlockingPort<'_> {
         self.channel.start_receive(self.runtime, from, into)
     }
 
-    async fn wait(&self, id: RequestId) {
-        self.channel.note(self.runtime.wait(self.kind.name(), id).error);
+    fn wait(&self, id: RequestId) -> impl Future<Output = ()> {
+        self.complete(id);
+        ready(())
     }
 
     fn copy(&self, data: &Buffer, into: &Buffer) {
         self.channel.copy(data, into);
     }
 
-    async fn send(&self, to: usize, data: Buffer) {
-        self.runtime.send(self.kind.name(), self.channel.outgoing(to, data), false);
+    // These work before they return, unlike an `async fn`, whose arguments would pass through memory.
+
+    #[inline(always)]
+    fn send(&self, to: usize, data: Buffer) -> impl Future<Output = ()> {
+        if !data.plain().is_some_and(|data| self.sent_at_once(to, data)) {
+            self.runtime.send_by_request(self.kind.name(), self.channel.outgoing(to, data), false);
+        }
+        ready(())
     }
 
-    async fn receive(&self, from: usize, into: Buffer) {
-        self.channel.note(self.runtime.receive(self.kind.name(), self.channel.incoming(from, into)).error);
+    #[inline(always)]
+    fn receive(&self, from: usize, into: Buffer) -> impl Future<Output = ()> {
+        match into.plain() {
+            Some(into) => self.receive_now(from, into),
+            None => self.receive_by_request(from, into),
+        }
+        ready(())
     }
 
-    async fn exchange(&self, to: usize, data: Buffer, from: usize, into: Buffer) {
-        let (outgoing, incoming) = (self.channel.outgoing(to, data), self.channel.incoming(from, into));
-        self.channel.note(self.runtime.exchange(self.kind.name(), outgoing, incoming).error);
+    #[inline(always)]
+    fn exchange(&self, to: usize, data: Buffer, from: usize, into: Buffer) -> impl Future<Output = ()> {
+        if data.plain().is_some_and(|data| self.sent_at_once(to, data)) {
+            drop(self.receive(from, into));
+        } else {
+            let (outgoing, incoming) = (self.channel.outgoing(to, data), self.channel.incoming(from, into));
+            self.channel.note(self.runtime.exchange_by_requests(self.kind.name(), outgoing, incoming).error);
+        }
+        ready(())
     }
 }
 

@@ -218,6 +218,20 @@ impl Transport for Links {
         }
     }
 
+    #[inline]
+    fn send_piece(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &[u8],
+        departure: Departure,
+    ) -> Option<usize> {
+        match self.local(peer) {
+            Some(shm) => shm.send_piece(peer, header, payload, departure),
+            None => self.other(peer)?.send_piece(peer, header, payload, departure),
+        }
+    }
+
     /// Only shared memory is quick enough for the shortcut to matter.
     #[inline(always)]
     fn take_frames(&mut self, peer: Peer, polls: u32, take: impl FnMut(Header, &[u8]) -> Take) {

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, slice};
 
 use super::alarm::Alarm;
+use super::distance::Distance;
 use super::doorbell::Doorbell;
 use super::pool::{self, CHUNK, Loan, Pool, PoolMemory};
 use super::ring::{Consumer, INLINE, Place, Position, Producer};
@@ -28,6 +29,7 @@ struct Pair {
     doorbell: Doorbell,
     alarm: u64,
     loan: Loan,
+    distance: Distance,
     /// Where the peer was when a reservation last failed.
     refused_at: Option<Position>,
     consumed_at_sweep: u32,
@@ -118,6 +120,7 @@ impl Shm {
                 doorbell,
                 alarm,
                 loan: Loan::default(),
+                distance: Distance::default(),
                 refused_at: None,
                 consumed_at_sweep: 0,
             })));
@@ -178,10 +181,28 @@ impl Shm {
         }
     }
 
-    /// Sends a payload that does not fit in its slot, or finds the ring full.
+    /// Sends at least `least` bytes of a payload as one frame, and says how many.
     #[inline(never)]
-    fn send_outside_slot(&mut self, peer: Peer, first: u64, second: u64, payload: &[u8]) -> bool {
-        crate::send_in_place(self, peer, [first, second], payload, Departure::Now)
+    fn send_copy(
+        &mut self,
+        peer: Peer,
+        (first, second): (u64, u64),
+        payload: &[u8],
+        least: usize,
+    ) -> Option<usize> {
+        let room = self.reserve(peer, payload.len()).filter(|room| room.len() >= least)?;
+        let (start, len) = (room.as_mut_ptr(), room.len());
+        let pooled = self.reserved.is_some_and(|(_, place, _)| place.pool_offset().is_some());
+        // SAFETY: this is the reservation again, detached from the borrow of `self`.
+        let room = unsafe { slice::from_raw_parts_mut(start, len) };
+        match pooled {
+            true => pair(&mut self.pairs, peer).distance.write(&payload[..len], room),
+            false => room.copy_from_slice(&payload[..len]),
+        }
+        self.commit(peer, [first, second], Departure::Now);
+        let Pair { to, distance, .. } = pair(&mut self.pairs, peer);
+        distance.note(len, || to.known() != to.refresh());
+        Some(len)
     }
 
     #[cold]
@@ -312,7 +333,13 @@ impl Transport for Shm {
             }
             return true;
         }
-        self.send_outside_slot(peer, header[0], header[1], payload)
+        pool::piece(payload.len()) == payload.len()
+            && self.send_copy(peer, header.into(), payload, payload.len()).is_some()
+    }
+
+    #[inline(always)]
+    fn send_piece(&mut self, peer: Peer, header: Header, payload: &[u8], _: Departure) -> Option<usize> {
+        self.send_copy(peer, header.into(), payload, 0)
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 mod alarm;
 mod attach;
+mod distance;
 mod doorbell;
 mod endpoint;
 mod host;

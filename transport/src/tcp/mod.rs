@@ -268,6 +268,17 @@ impl Transport for Tcp {
         payload.len() <= MAX_FRAME && self.try_submit(peer, header, payload, departure)
     }
 
+    fn send_piece(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        payload: &[u8],
+        departure: Departure,
+    ) -> Option<usize> {
+        let piece = &payload[..payload.len().min(MAX_FRAME)];
+        self.try_submit(peer, header, piece, departure).then_some(piece.len())
+    }
+
     #[inline]
     fn flush(&mut self) {
         self.burst += 1;

@@ -12,6 +12,7 @@ mod alltoall;
 mod barrier;
 mod blocks;
 mod broadcast;
+mod express;
 mod gather;
 mod operands;
 mod operation;

@@ -11,6 +11,7 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use catalogue::find as find_kernel;
 pub use kernel::Kernel;
 pub use reduction::Reduction;
 

@@ -1,0 +1,118 @@
+//! Choosing how to write the pool: into the cache for a near peer, past it for a far one.
+//!
+//! Between cores that share no cache, handing over dirty lines is several times slower than going
+//! through main memory; between cores that do, it is faster. The kernel's topology does not tell
+//! them apart under a hypervisor, which moves virtual CPUs at any moment. So the sender measures.
+
+/// How many bytes go to a peer between two measurements, each of which costs one cache miss.
+const BYTES_PER_SAMPLE: usize = 128 << 10;
+/// Samples lean a peer one way or the other, up to this far, so that one outlier changes nothing.
+const MOST_LEAN: i8 = 3;
+
+/// Whether a peer's cache is as far away as main memory.
+#[derive(Default)]
+pub struct Distance {
+    lean: i8,
+    far: bool,
+    unsampled: usize,
+}
+
+impl Distance {
+    /// Copies a payload into the pool. It is visible to whoever sees this thread's later stores.
+    #[inline(always)]
+    pub fn write(&self, payload: &[u8], room: &mut [u8]) {
+        if self.far { cpu::copy_past_cache(payload, room) } else { room.copy_from_slice(payload) }
+    }
+
+    /// Notes `len` more bytes for the peer. `read_theirs` loads a line that the peer writes, and says
+    /// whether it had changed: only then did it come from the peer's cache.
+    #[inline(always)]
+    pub fn note(&mut self, len: usize, read_theirs: impl FnOnce() -> bool) {
+        self.unsampled += len;
+        if self.unsampled >= BYTES_PER_SAMPLE {
+            self.sample(read_theirs);
+        }
+    }
+
+    #[cold]
+    fn sample(&mut self, read_theirs: impl FnOnce() -> bool) {
+        self.unsampled = 0;
+        if let Some(far) = cpu::is_as_slow_as_memory(read_theirs) {
+            self.lean = (self.lean + if far { 1 } else { -1 }).clamp(-MOST_LEAN, MOST_LEAN);
+            if self.lean.abs() == MOST_LEAN {
+                self.far = self.lean > 0;
+            }
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod cpu {
+    use std::arch::x86_64::{
+        __m128i, _mm_clflush, _mm_lfence, _mm_loadu_si128, _mm_mfence, _mm_sfence, _mm_stream_si128, _rdtsc,
+    };
+    use std::sync::LazyLock;
+
+    use crate::GRAIN;
+
+    /// The least time that a load from main memory takes.
+    static MEMORY_TICKS: LazyLock<u64> = LazyLock::new(|| {
+        let lines = Box::new([[1u8; 128]; 16]);
+        let miss = |line: &[u8; 128]| {
+            // SAFETY: the line is valid memory, and flushing it changes no contents.
+            unsafe {
+                _mm_clflush(&line[64]);
+                _mm_mfence();
+                timed(|| std::ptr::read_volatile(&line[64])).1
+            }
+        };
+        lines.iter().map(miss).min().unwrap_or(u64::MAX)
+    });
+
+    fn timed<R>(load: impl FnOnce() -> R) -> (R, u64) {
+        // SAFETY: these only order instructions and read the clock.
+        let now = || unsafe {
+            _mm_lfence();
+            let ticks = _rdtsc();
+            _mm_lfence();
+            ticks
+        };
+        let began = now();
+        let result = load();
+        (result, now().wrapping_sub(began))
+    }
+
+    pub fn is_as_slow_as_memory(missed: impl FnOnce() -> bool) -> Option<bool> {
+        let (missed, ticks) = timed(missed);
+        missed.then(|| ticks >= *MEMORY_TICKS - *MEMORY_TICKS / 8)
+    }
+
+    #[inline(never)]
+    pub fn copy_past_cache(payload: &[u8], room: &mut [u8]) {
+        assert!(room.len() == payload.len() && room.as_ptr().addr().is_multiple_of(GRAIN));
+        let ((lines, tail), (room_lines, room_tail)) =
+            (payload.as_chunks::<GRAIN>(), room.as_chunks_mut::<GRAIN>());
+        for (from, to) in lines.iter().zip(room_lines) {
+            let (from, to) = (from.as_ptr().cast::<__m128i>(), to.as_mut_ptr().cast::<__m128i>());
+            for part in 0..GRAIN / size_of::<__m128i>() {
+                // SAFETY: both lines hold that part, and the room is aligned.
+                unsafe { _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part))) };
+            }
+        }
+        room_tail.copy_from_slice(tail);
+        // SAFETY: it only orders stores, which these ones are not by themselves.
+        unsafe { _mm_sfence() };
+    }
+}
+
+/// Elsewhere no gain has been measured, and every peer counts as near.
+#[cfg(not(target_arch = "x86_64"))]
+mod cpu {
+    pub fn is_as_slow_as_memory(_: impl FnOnce() -> bool) -> Option<bool> {
+        None
+    }
+
+    pub fn copy_past_cache(payload: &[u8], room: &mut [u8]) {
+        room.copy_from_slice(payload);
+    }
+}
