@@ -239,6 +239,18 @@ static void own_block_named_instead_of_in_place(void) {
     EACH(r, size) CHECK(out[r] == r);
 }
 
+/* A few numbers take a shortcut when the call blocks, which must round as the general way does. */
+static void sums_have_the_same_bits_in_every_form(void) {
+    double terms[8], few[4], started_few[4], many[8];
+    MPI_Request request;
+    EACH(i, 8) terms[i] = (rank % 3 - 1) * 1e15 / (i + 3) + 1.0 / (rank + 7);
+    MPI_Allreduce(terms, few, 4, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Iallreduce(terms, started_few, 4, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Allreduce(terms, many, 8, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    CHECK(!memcmp(few, started_few, sizeof few) && !memcmp(few, many, sizeof few));
+}
+
 int main(void) {
     static const int counts[] = {0, 1, 50, 20000};
     start(MPI_THREAD_SINGLE);
@@ -260,6 +272,7 @@ int main(void) {
         reductions(count, in_place);
         user_operation(count);
     }
+    sums_have_the_same_bits_in_every_form();
     overlapping_calls();
     progress_in_other_calls();
     own_block_named_instead_of_in_place();

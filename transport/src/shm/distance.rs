@@ -116,3 +116,21 @@ mod cpu {
         room.copy_from_slice(payload);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_past_the_cache_is_exact() {
+        #[repr(align(64))]
+        struct Room([u8; 512]);
+        let source: Vec<u8> = (0..=400).map(|index| (index % 251) as u8).collect();
+        for len in 0..400 {
+            let mut room = Room([0xee; 512]);
+            Distance { far: true, ..Distance::default() }.write(&source[1..][..len], &mut room.0[..len]);
+            assert_eq!(room.0[..len], source[1..][..len]);
+            assert!(room.0[len..].iter().all(|&byte| byte == 0xee));
+        }
+    }
+}
