@@ -86,6 +86,7 @@ pub fn draw(report: &Report) -> Result<String> {
 fn short(figure: f64) -> String {
     match figure {
         1e6.. => format!("{} M", (figure / 1e6) as f32),
+        1e3.. => format!("{} k", (figure / 1e3) as f32),
         _ => (figure as f32).to_string(),
     }
 }

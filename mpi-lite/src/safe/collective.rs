@@ -60,6 +60,13 @@ impl<'job> Comm<'job> {
     }
 
     /// Starts a [`broadcast`](Self::broadcast).
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let next_input = world.start_broadcast(vec![world.rank(); 3], 1)?;
+    /// assert_eq!(next_input.wait()?, [1; 3]);
+    /// # Ok(()) });
+    /// ```
     #[doc(alias = "MPI_Ibcast")]
     pub fn start_broadcast<T: Plain>(&self, values: Vec<T>, root: usize) -> Result<Request<'job, Vec<T>>> {
         // SAFETY: the request owns the vector, whose values are on the heap.
@@ -83,6 +90,14 @@ impl<'job> Comm<'job> {
     }
 
     /// [`gather`](Self::gather) for a slice. Only the root's `all` is used.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let mut all = vec![0; if world.rank() == 0 { 4 } else { 0 }];
+    /// world.gather_into(&[world.rank(); 2], &mut all, 0)?;
+    /// assert!(world.rank() != 0 || all == [0, 0, 1, 1]);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn gather_into<T: Plain>(&self, data: &[T], all: &mut [T], root: usize) -> Result<()> {
         // SAFETY: the call blocks.
@@ -108,6 +123,14 @@ impl<'job> Comm<'job> {
     }
 
     /// [`scatter`](Self::scatter) for a slice.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let mut mine = [0; 2];
+    /// world.scatter_into(&[0, 0, 1, 1], &mut mine, 0)?;
+    /// assert_eq!(mine, [world.rank(); 2]);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn scatter_into<T: Plain>(&self, all: &[T], into: &mut [T], root: usize) -> Result<()> {
         // SAFETY: the call blocks.
@@ -132,6 +155,14 @@ impl<'job> Comm<'job> {
     }
 
     /// [`allgather`](Self::allgather) for a slice.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let mut all = [0; 4];
+    /// world.allgather_into(&[world.rank(); 2], &mut all)?;
+    /// assert_eq!(all, [0, 0, 1, 1]);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn allgather_into<T: Plain>(&self, data: &[T], all: &mut [T]) -> Result<()> {
         self.check_all(all.len(), data.len())?;
@@ -140,6 +171,12 @@ impl<'job> Comm<'job> {
     }
 
     /// Starts to gather every rank's `data` into a new vector.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// assert_eq!(world.start_allgather(&[world.rank()])?.wait()?, [0, 1]);
+    /// # Ok(()) });
+    /// ```
     #[doc(alias = "MPI_Iallgather")]
     pub fn start_allgather<T: Plain>(&self, data: &[T]) -> Result<Request<'job, Vec<T>>> {
         let mut all = zeroed(data.len() * self.size());
@@ -171,6 +208,12 @@ impl<'job> Comm<'job> {
     }
 
     /// Starts [`alltoall_into`](Self::alltoall_into), with the result in place of the data.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// assert_eq!(world.start_alltoall(vec![world.rank(); 2])?.wait()?, [0, 1]);
+    /// # Ok(()) });
+    /// ```
     #[doc(alias = "MPI_Ialltoall")]
     pub fn start_alltoall<T: Plain>(&self, values: Vec<T>) -> Result<Request<'job, Vec<T>>> {
         self.check_all(values.len(), values.len().div_ceil(self.size()))?;

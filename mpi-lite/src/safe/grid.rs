@@ -56,6 +56,13 @@ impl<'job, const N: usize> Grid<'job, N> {
     }
 
     /// The rank at `coordinates`, which wrap round on a periodic axis. `None` past an open end.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let ring = world.grid([2], [true])?;
+    /// assert_eq!((ring.rank_at([-1]), ring.coordinates_of(1)?), (Some(1), [1]));
+    /// # Ok(()) });
+    /// ```
     #[doc(alias = "MPI_Cart_rank")]
     pub fn rank_at(&self, coordinates: [i32; N]) -> Option<usize> {
         self.topology().rank_at(&coordinates).ok()

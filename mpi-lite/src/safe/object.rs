@@ -86,6 +86,14 @@ impl Comm<'_> {
     }
 
     /// Gives `root` every rank's value.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// if let Some(converged) = world.gather_objects(&(world.rank() == 1), 0)? {
+    ///     assert_eq!(converged, [false, true]);
+    /// }
+    /// # Ok(()) });
+    /// ```
     pub fn gather_objects<T: Serialize + DeserializeOwned>(
         &self,
         value: &T,
@@ -107,6 +115,13 @@ impl Comm<'_> {
     }
 
     /// Gives each rank its value out of the root's. Only the root's `all` is used.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let file = world.scatter_objects(&["0.dat".to_owned(), "1.dat".to_owned()], 0)?;
+    /// assert_eq!(file, format!("{}.dat", world.rank()));
+    /// # Ok(()) });
+    /// ```
     pub fn scatter_objects<T: Serialize + DeserializeOwned>(&self, all: &[T], root: usize) -> Result<T> {
         let parts: Result<Vec<_>> = all.iter().filter(|_| self.rank() == root).map(encode).collect();
         decode(&self.scatter_vecs(&parts?, root)?, root)

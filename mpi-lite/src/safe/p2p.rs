@@ -29,6 +29,15 @@ impl Comm<'_> {
     }
 
     /// As [`send`](Self::send), but returns only once a receive has matched the message.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// match world.rank() {
+    ///     0 => world.send_synchronous(&[1], 1, 0)?,
+    ///     _ => assert_eq!(world.receive_value::<i32>(0, 0)?.0, 1),
+    /// }
+    /// # Ok(()) });
+    /// ```
     #[inline]
     #[doc(alias = "MPI_Ssend")]
     pub fn send_synchronous<T: Plain>(&self, data: &[T], to: impl Destination, tag: Tag) -> Result<()> {
@@ -131,6 +140,12 @@ impl Comm<'_> {
     }
 
     /// [`probe`](Self::probe), without waiting.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// assert_eq!(world.try_probe::<u8>(mpi_lite::Any, 0)?, None);
+    /// # Ok(()) });
+    /// ```
     #[doc(alias = "MPI_Iprobe")]
     pub fn try_probe<T: Plain>(&self, from: impl Source, tag: impl TagPattern) -> Result<Option<Status>> {
         let found = self.raw.try_probe(from.raw_rank()?, tag.raw_tag()?)?;

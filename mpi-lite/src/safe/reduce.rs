@@ -52,6 +52,14 @@ impl<'job> Comm<'job> {
     }
 
     /// [`allreduce_into`](Self::allreduce_into), with the result in place of the data.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let mut histogram = [1, 0, 3];
+    /// world.allreduce_in_place(&mut histogram, mpi_lite::Op::SUM)?;
+    /// assert_eq!(histogram, [2, 0, 6]);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn allreduce_in_place<T: Plain>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
         // SAFETY: the call blocks.
@@ -94,6 +102,14 @@ impl<'job> Comm<'job> {
     }
 
     /// [`reduce`](Self::reduce) for a slice. Only the root's `into` is used.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let mut greatest = [0; 2];
+    /// world.reduce_into(&[world.rank(), 5], &mut greatest, mpi_lite::Op::MAX, 0)?;
+    /// assert!(world.rank() != 0 || greatest == [1, 5]);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn reduce_into<T: Plain>(&self, data: &[T], into: &mut [T], op: Op<T>, root: usize) -> Result<()> {
         let mut output = ptr::null_mut();
@@ -135,6 +151,14 @@ impl<'job> Comm<'job> {
     }
 
     /// [`scan`](Self::scan) for a slice.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let mut ends = [1, 10];
+    /// world.scan_in_place(&mut ends, mpi_lite::Op::SUM)?;
+    /// assert_eq!(ends, [[1, 10], [2, 20]][world.rank()]);
+    /// # Ok(()) });
+    /// ```
     pub fn scan_in_place<T: Plain>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
         // SAFETY: the call blocks.
         self.raw.run(Scan { operands: unsafe { self.in_place(op, values) }? })

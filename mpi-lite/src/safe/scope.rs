@@ -41,9 +41,10 @@ impl Comm<'_> {
         &'env self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
     ) -> Result<R> {
-        let scope = Scope { comm: self, ledger: Ledger::default(), lifetimes: PhantomData };
+        let ledger = Ledger::default();
+        let scope = Scope { comm: self, ledger: &ledger, lifetimes: PhantomData };
         let result = abort_on_panic(self.runtime, || body(&scope));
-        let settled = scope.ledger.settle(self.runtime, result.is_err());
+        let settled = ledger.settle(self.runtime, result.is_err());
         result.and_then(|value| settled.map(|()| value))
     }
 }
@@ -51,7 +52,7 @@ impl Comm<'_> {
 /// Starts transfers whose buffers stay borrowed until the scope ends. See [`Comm::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
     comm: &'env Comm<'env>,
-    ledger: Ledger,
+    ledger: &'scope Ledger,
     /// Invariant, so that neither can shrink to admit a buffer that dies inside the scope.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -151,15 +152,16 @@ impl Ledger {
             return None;
         }
         let mut lines = self.0.borrow_mut();
-        let line = lines.vacant.pop().unwrap_or_else(|| {
-            lines.operations.push(None);
-            lines.operations.len() - 1
-        });
-        lines.operations[line] = Some((id, item_size));
+        let (line, operation) = (lines.vacant.pop().unwrap_or(lines.operations.len()), Some((id, item_size)));
+        match lines.operations.get_mut(line) {
+            Some(vacant) => *vacant = operation,
+            None => lines.operations.push(operation),
+        }
         Some(Entry(self, line))
     }
 
     /// Waits for every operation, and gives the first error.
+    #[inline]
     fn settle(&self, runtime: &Runtime, withdraw: bool) -> Result<()> {
         const NAME: &str = "MPI_Waitall";
         let lines = self.0.borrow();
@@ -167,8 +169,10 @@ impl Ledger {
         if withdraw {
             operations.clone().for_each(|&(id, _)| runtime.lock().cancel(id));
         }
-        // This ends the burst, even if every send was complete at once.
-        runtime.wait(NAME, RequestId::SENT);
+        if operations.clone().next().is_none() {
+            // A wait ends the burst, even if every send was complete at once.
+            runtime.wait(NAME, RequestId::SENT);
+        }
         let mut result = Ok(());
         for &(id, item_size) in operations {
             let status = runtime.wait(NAME, id).into_result();
