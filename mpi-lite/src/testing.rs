@@ -81,13 +81,22 @@ pub fn try_run_with<R: Send>(
     for (rank, ending) in endings.into_iter().enumerate() {
         match ending.map_err(|panic| panic.downcast::<Aborted>()) {
             Ok(Ok(value)) => values.push(value),
-            Ok(Err(error)) => failures.push(format!("rank {rank}: {error}")),
+            Ok(Err(error)) => failures.push(about(rank, &error.to_string())),
             Err(Ok(abort)) if abort.first => {
-                return Err(Error::new(ErrorClass::Other, format!("rank {rank}: {}", abort.message)));
+                return Err(Error::new(ErrorClass::Other, about(rank, &abort.message)));
             }
-            Err(Ok(abort)) => failures.push(format!("rank {rank}: {}", abort.message)),
+            Err(Ok(abort)) => failures.push(about(rank, &abort.message)),
             Err(Err(panic)) => panic::resume_unwind(panic),
         }
     }
     if failures.is_empty() { Ok(values) } else { Err(Error::new(ErrorClass::Other, failures.join("\n"))) }
+}
+
+/// Names the rank, unless the message does, as those of the transports do.
+fn about(rank: usize, message: &str) -> String {
+    if message.starts_with(&format!("rank {rank} on ")) {
+        message.into()
+    } else {
+        format!("rank {rank}: {message}")
+    }
 }

@@ -239,12 +239,12 @@ impl<'a> Locked<'a> {
         }
         self.state.waiters.next_tick = Some(now + TICK);
         self.transport.check_peers();
-        let (traffic, me) = (self.traffic(), self.runtime.job.me);
+        let traffic = self.traffic();
         self.state.detector.tick(traffic);
         match self.runtime.bootstrap.notice() {
             Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.state()),
             Some(Notice::Ended) => {
-                self.fail(&format!("{me} lost its job: the launcher has gone, or another rank has failed"))
+                self.fail("lost its job: the launcher has gone, or another rank has failed")
             }
             None => {}
         }
