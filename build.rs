@@ -1,5 +1,6 @@
-//! Stamps the command with its version and, in a checkout, its commit.
+//! Stamps the command with its version, its target and profile and, in a checkout, its commit.
 
+use std::env;
 use std::path::Path;
 use std::process::Command;
 
@@ -26,4 +27,7 @@ fn main() {
         }
     }
     println!("cargo::rustc-env=STAMPED_VERSION={version}");
+    for name in ["TARGET", "PROFILE"] {
+        println!("cargo::rustc-env=STAMPED_{name}={}", env::var(name).expect("cargo sets it"));
+    }
 }

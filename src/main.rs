@@ -1,6 +1,8 @@
 //! The `mpi-lite` command.
 
 mod bench;
+mod doctor;
+mod manual;
 mod run;
 
 use std::env;
@@ -10,7 +12,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use mpi_lite_launcher::{AGENT_FLAG, serve_as_agent};
 
 /// The version and, if it was built in a checkout, the commit.
@@ -19,9 +21,23 @@ const VERSION: &str = env!("STAMPED_VERSION");
 /// The status to exit with, or what to tell the user.
 type Status = Result<ExitCode, Box<dyn Error>>;
 
+const EXAMPLES: &str = "\
+Examples:
+  mpi-lite run -n 4 ./solver     start four ranks
+  mpi-lite bench latency         measure this host
+  mpi-lite doctor                see what a job would use here, and why
+
+Environment:
+  MPI_LITE_TRANSPORT     use only these, out of shm, verbs, ofi and tcp
+  MPI_LITE_INTERFACES    interfaces, RDMA devices, globs or CIDR ranges to use; a leading ^ excludes
+  MPI_LITE_PORTS         the range for every listener, such as 4100-4199
+  MPI_LITE_TIMEOUT       seconds before an unreachable peer is an error
+  MPI_LITE_LOG           at info, each rank says which path it took to each peer
+  NO_COLOR               print no colours";
+
 /// A small, fast MPI.
 #[derive(Parser)]
-#[command(name = "mpi-lite", version = VERSION)]
+#[command(name = "mpi-lite", version = VERSION, after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -29,15 +45,25 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start a job; `mpiexec` and `mpirun` do the same
-    #[command(disable_help_flag = true)]
-    Run {
-        /// See `mpi-lite run --help`
-        #[arg(allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
-    },
     /// Measure latency, bandwidth and more, as the OSU benchmarks do
+    #[command(display_order = 1)]
     Bench(bench::Options),
+    /// Check this host, the paths between hosts, or a program
+    Doctor(doctor::Options),
+    /// Print a script that completes this command in a shell
+    #[command(after_help = manual::COMPLETION_EXAMPLES)]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page of the command, or of a subcommand
+    #[command(hide = true)]
+    Manual { subcommand: Option<String> },
+}
+
+/// Every subcommand and option.
+fn grammar() -> clap::Command {
+    Arguments::command().subcommand(run::Options::command().name("run").display_order(0))
 }
 
 fn main() -> ExitCode {
@@ -56,10 +82,20 @@ fn dispatch(words: &[OsString]) -> Status {
         [name, rest @ ..] if is_mpiexec(name) => run::main(rest),
         // `run` has spellings of its own, such as `-np`, so it gets its words untouched.
         [_, command, rest @ ..] if command == "run" => run::main(rest),
-        _ => match Arguments::parse_from(words).command {
-            Command::Run { arguments } => run::main(&arguments),
+        _ => match Arguments::from_arg_matches(&grammar().get_matches_from(words))?.command {
             Command::Bench(options) => bench::main(options),
+            Command::Doctor(options) => doctor::main(options),
+            Command::Completions { shell } => manual::completions(shell),
+            Command::Manual { subcommand } => manual::page(subcommand.as_deref()),
         },
+    }
+}
+
+/// Writes to standard output, with colours only where they are wanted. The reader may have left.
+fn print(text: &str) -> io::Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,13 +10,25 @@ use std::time::Duration;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, value_parser};
 use mpi_lite_launcher::{self as launcher, BindTo, Error, Job, Level, MapBy, Program, Starter};
 
-use crate::{Status, VERSION, say};
+use crate::{Status, VERSION, print, say};
 
-/// Start a job. Every long option may also be written with one dash, as in -np.
+const EXAMPLES: &str = "\
+Examples:
+  mpi-lite run -n 4 ./solver input.dat               four ranks on this host
+  mpi-lite run -H node1:8,node2:8 ./solver           eight on each of two hosts
+  mpi-lite run ./solver                              in a Slurm or LSF job: one for each slot
+  mpi-lite run -n 1 ./manager : -n 7 ./worker        two programs in one job
+  mpi-lite run --dry-run --map-by numa ./solver      see where the ranks would go
+  mpi-lite run -n 4 --timeout 60 ./solver            see where a job is stuck
+
+Every long option may also be written with one dash, as in -np.";
+
+/// Start a job; mpiexec and mpirun do the same
 #[derive(Parser)]
+#[command(after_help = EXAMPLES)]
 #[command(name = "mpi-lite", bin_name = "mpi-lite run", version = VERSION, args_override_self = true)]
 #[command(override_usage = "mpi-lite run [OPTIONS] PROGRAM [ARGUMENTS] [: [OPTIONS] PROGRAM [ARGUMENTS]]...")]
-struct Options {
+pub struct Options {
     /// How many ranks run this program [default: one for each slot]
     #[arg(short = 'n', short_alias = 'c', long = "np", alias = "n", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     ranks: Option<u32>,
@@ -109,10 +120,8 @@ pub fn main(words: &[OsString]) -> Status {
         say(&format!("ignoring --mca {}: these are settings of Open MPI", ignored.join(", ")));
     }
     if dry_run {
-        return match io::stdout().write_all(launcher::dry_run(&job)?.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::SUCCESS),
-        };
+        print(&launcher::dry_run(&job)?)?;
+        return Ok(ExitCode::SUCCESS);
     }
     launch(&job)
 }
