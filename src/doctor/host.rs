@@ -5,7 +5,7 @@ use std::{env, thread};
 
 use mpi_lite::transport::bootstrap::{self, Settings, TransportKind};
 use mpi_lite::transport::tcp::{self, Scope, Tcp};
-use mpi_lite::transport::{Device, Job, Links, Ofi, Verbs};
+use mpi_lite::transport::{Device, Job, Links, Ofi, Verbs, shm};
 use mpi_lite::{Failure, testing};
 use mpi_lite_launcher::Topology;
 use rustix::process::{Resource, Rlimit, getrlimit};
@@ -241,11 +241,18 @@ impl Host {
 /// Sends a message between two threads, by the way that processes take.
 fn try_shm(settings: &Settings) -> Result<String, String> {
     let settings = Settings { transports: Some(vec![TransportKind::Shm]), ..settings.clone() };
-    let sent = testing::try_run_with(2, &settings, Links::open, |world| Ok(world.barrier()?));
-    // The ranks that the error names are not the user's.
-    let cause =
-        |error: String| error.split_once("shared memory: ").map_or(error.clone(), |(_, cause)| cause.into());
-    sent.map(|_| "within this host".to_owned()).map_err(|error| cause(error.to_string()))
+    // First alone: of two that fail, one may only see the other leave.
+    let launcher = &*bootstrap::in_process(1)[0];
+    let sent = Job::join(launcher, settings.clone())
+        .and_then(|job| shm::Host::meet(&job, launcher))
+        .map_err(Into::into)
+        .and_then(|_| testing::try_run_with(2, &settings, Links::open, |world| Ok(world.barrier()?)));
+    sent.map(|_| "within this host".to_owned()).map_err(|error| {
+        // Each thread adds a line, and the rank that it names is not the user's.
+        let error = error.to_string();
+        let cause = error.split_once("shared memory: ").map_or(&*error, |(_, cause)| cause);
+        cause.lines().next().unwrap_or_default().to_owned()
+    })
 }
 
 fn try_ports(job: &Job) -> Result<(), String> {

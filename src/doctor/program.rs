@@ -22,7 +22,7 @@ const NOT_STANDARD: &str = "Extensions and removed calls";
 /// What a binary was built for. Where files disagree, the last in this order decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Mpi {
+pub enum Flavour {
     None,
     /// The Rust crate.
     BuiltIn,
@@ -33,7 +33,7 @@ pub enum Mpi {
     OpenMpi,
 }
 
-impl Mpi {
+impl Flavour {
     pub fn name(self) -> &'static str {
         match self {
             Self::None => "no MPI",
@@ -74,7 +74,7 @@ pub struct Link {
     pub file: Option<String>,
     pub is_mpi_lite: bool,
     #[serde(skip)]
-    mpi: Mpi,
+    mpi: Flavour,
     /// `LD_LIBRARY_PATH` cannot change the pick.
     #[serde(skip)]
     is_pinned: bool,
@@ -91,7 +91,7 @@ pub struct Call {
 #[derive(Serialize)]
 pub struct Program {
     pub program: String,
-    pub built_for: Mpi,
+    pub built_for: Flavour,
     pub mpi_libraries: Vec<Link>,
     pub calls_in_subset: Vec<String>,
     pub calls_outside_subset: Vec<Call>,
@@ -123,7 +123,7 @@ impl Uses {
                 binary.imports.iter().chain(&binary.exports).any(|it| it.starts_with("ompi_mpi_"));
             let rpath = [&binary.rpath[..], &inherited].concat();
             for name in binary.needed.iter().filter(|&name| seen.insert(name.clone())) {
-                match (Mpi::of_library(name), binary.library(name, &inherited)) {
+                match (Flavour::of_library(name), binary.library(name, &inherited)) {
                     (Some(mpi), found) => uses.links.push(Link {
                         name: name.clone(),
                         needed_by: user.clone(),
@@ -159,19 +159,19 @@ pub fn examine(name: &Path) -> Result<Program, Failure> {
     let binary =
         Binary::read(&path).map_err(|error| format!("cannot examine {}: {error}", path.display()))?;
     let built_in = match () {
-        _ if binary.mentions(OWN_MARK) => Mpi::BuiltIn,
-        _ if binary.exports.iter().any(|symbol| symbol == "PMPI_Init") => Mpi::Static,
+        _ if binary.mentions(OWN_MARK) => Flavour::BuiltIn,
+        _ if binary.exports.iter().any(|symbol| symbol == "PMPI_Init") => Flavour::Static,
         _ if binary.mentions("MPI_Comm_rank") && FOREIGN_MARKS.iter().any(|mark| binary.mentions(mark)) => {
-            Mpi::Static
+            Flavour::Static
         }
-        _ => Mpi::None,
+        _ => Flavour::None,
     };
     let uses = Uses::of(binary);
     let built_for = match uses.links.iter().map(|link| link.mpi).max() {
-        _ if uses.has_open_mpi_symbols && built_in != Mpi::Static => Mpi::OpenMpi,
+        _ if uses.has_open_mpi_symbols && built_in != Flavour::Static => Flavour::OpenMpi,
         Some(linked) => linked,
         None if uses.calls.is_empty() => built_in,
-        None => Mpi::Unknown,
+        None => Flavour::Unknown,
     };
 
     let mut program = Program {
@@ -215,11 +215,11 @@ impl Program {
             _ if lacks(FORTRAN) => Some(Level::Problem.finding(
                 "It calls MPI from Fortran, which mpi-lite does not support. Keep the MPI that it was built for.",
             )),
-            Mpi::None => Some(Level::Warning.finding(
+            Flavour::None => Some(Level::Warning.finding(
                 "It makes no MPI call that can be seen. If it loads MPI later, as Python does, name that module's .so file.",
             )),
-            Mpi::BuiltIn => None,
-            Mpi::StandardAbi => self.mpi_libraries.iter().find(|link| !link.is_mpi_lite).map(redirection),
+            Flavour::BuiltIn => None,
+            Flavour::StandardAbi => self.mpi_libraries.iter().find(|link| !link.is_mpi_lite).map(redirection),
             _ => Some(Level::Problem.finding(self.rebuilding())),
         });
         if lacks(NOT_STANDARD) {
@@ -246,7 +246,7 @@ impl Program {
         let users: BTreeSet<_> = self
             .mpi_libraries
             .iter()
-            .filter(|link| link.mpi != Mpi::StandardAbi)
+            .filter(|link| link.mpi != Flavour::StandardAbi)
             .map(|link| &*link.needed_by)
             .collect();
         let what = if users.is_empty() { "it".to_owned() } else { Vec::from_iter(users).join(" and ") };

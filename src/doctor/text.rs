@@ -7,7 +7,7 @@ use mpi_lite_launcher::ranges;
 
 use super::host::{Host, Limit, Verdict};
 use super::job::Path;
-use super::program::{Mpi, Program};
+use super::program::{Flavour, Program};
 use super::{Checkup, Finding, Level};
 
 const BOLD: Style = Style::new().bold();
@@ -147,7 +147,7 @@ pub fn program(program: &Program) -> String {
 
     let (inside, outside) = (program.calls_in_subset.len(), &program.calls_outside_subset);
     let count = match program.built_for {
-        Mpi::Static => Some("cannot be told from the code of the MPI that is linked in".to_owned()),
+        Flavour::Static => Some("cannot be told from the code of the MPI that is linked in".to_owned()),
         _ if inside + outside.len() == 0 => None,
         _ if outside.is_empty() => Some(format!("{inside}, all in the subset")),
         _ => Some(format!("{inside} in the subset, {} outside it", outside.len())),
