@@ -37,6 +37,21 @@ fn requests_complete_in_every_form() {
 }
 
 #[test]
+fn calls_get_on_with_no_help_from_later_ones() {
+    passes_on_both_transports("progress", 2);
+}
+
+#[test]
+fn a_file_size_limit_below_the_shared_segment_leaves_a_working_job() {
+    let limited = format!("ulimit -f 1000; exec {}", build_c("tests/c/truncation.c").display());
+    let outcome = run(job(2, "", "sh").args(["-c", &limited]));
+    assert_eq!(outcome.stderr.matches("Using the network instead").count(), 1, "{outcome:?}");
+    assert_eq!(outcome.success(), "ok\n");
+    let forced = run(job(2, "shm", "sh").args(["-c", &limited]));
+    assert!(forced.status != Some(0) && forced.stderr.contains("ulimit -f"), "{forced:?}");
+}
+
+#[test]
 fn eight_threads_per_rank_work_at_once() {
     passes_on_both_transports("threads", 3);
 }

@@ -100,9 +100,12 @@ impl Protocol {
             (request.peer, request.envelope, request.len) = (Some(peer), envelope, len);
             request.transfer = Transfer { offer, ..Transfer::default() };
             self.begin_receiving(peer, id);
-        } else if offer.starved {
-            self.links.get(peer).starved.insert(id);
-            self.fetch_starved(peer);
+        } else if let Some(sender) = offer.sender {
+            self.offered.insert((peer, sender), id);
+            if offer.starved {
+                self.links.get(peer).starved.insert(id);
+                self.fetch_starved(peer);
+            }
         }
     }
 
@@ -132,6 +135,7 @@ impl Protocol {
             link.held += weight;
             (request.transfer.weight, request.transfer.end) = (weight, Some(request.len));
             request.held.reserve_exact(request.len);
+            request.transfer.offer.sender.map(|sender| self.offered.remove(&(peer, sender)));
             self.links.outbox(peer).clears.push_back(id);
         }
     }
@@ -166,6 +170,7 @@ impl Protocol {
         let request = &mut self.requests[id];
         let peer = request.peer.expect("a message has a sender");
         mem::take(&mut request.held);
+        request.transfer.offer.sender.map(|sender| self.offered.remove(&(peer, sender)));
         let link = self.links.get(peer);
         link.held -= request.transfer.weight;
         if !link.starved.is_empty() {
@@ -212,13 +217,10 @@ impl Protocol {
 
     /// A message that has been matched or fetched is past withdrawing: its `Clear` is the answer.
     fn on_cancel(&mut self, peer: Peer, sender: RequestId) {
-        let withdrawn = self.unexpected.iter().find(|&id| {
-            let request = &self.requests[id];
-            request.peer == Some(peer)
-                && request.transfer.offer.sender == Some(sender)
-                && request.transfer.end.is_none()
-        });
-        let Some(id) = withdrawn else { return };
+        let Some(&id) = self.offered.get(&(peer, sender)) else { return };
+        if self.requests[id].stage != Stage::Unexpected {
+            return;
+        }
         self.unexpected.remove(id);
         self.let_go(id);
         self.links.repay(peer, self.requests[id].transfer.weight);

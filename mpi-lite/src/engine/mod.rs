@@ -65,6 +65,8 @@ struct Protocol {
     unexpected: Unexpected,
     requests: Requests,
     links: LinkTable,
+    /// The early messages whose sender waits, and so may cancel, by that sender's request.
+    offered: foldhash::HashMap<(Peer, RequestId), RequestId>,
     traffic: Traffic,
     signals: VecDeque<(Peer, Vec<u8>)>,
 }
@@ -84,6 +86,7 @@ impl<T: Transport> Engine<T> {
             unexpected: Unexpected::default(),
             requests: Requests::new(),
             links: LinkTable::new(size, allowance),
+            offered: Default::default(),
             traffic: Traffic::default(),
             signals: VecDeque::new(),
         };
@@ -255,7 +258,12 @@ impl<T: Transport> Engine<T> {
         let request = &mut requests[id];
         match (request.stage, request.peer) {
             (Stage::Posted, _) => posted.remove(request.envelope, id),
-            (Stage::Queued, Some(peer)) => links.outbox(peer).starts.retain(|&queued| queued != id),
+            (Stage::Queued, Some(peer)) => {
+                // From both ends at once, since programs cancel oldest first or newest first.
+                let starts = &mut links.outbox(peer).starts;
+                let mut places = (0..starts.len()).flat_map(|at| [at, starts.len() - 1 - at]);
+                places.find(|&at| starts[at] == id).map(|at| starts.remove(at));
+            }
             (Stage::Sending, Some(peer)) => {
                 let Transfer { offer, offset, end, cancelling, .. } = request.transfer;
                 request.transfer.cancelling = true;

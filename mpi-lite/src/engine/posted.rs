@@ -8,6 +8,14 @@ use foldhash::HashMap;
 use super::RequestId;
 use super::envelope::{Envelope, SHAPES};
 
+/// A hashed receive. Its neighbours have the same pattern, and mean nothing at the ends.
+#[derive(Clone, Copy)]
+struct Node {
+    age: u64,
+    older: RequestId,
+    newer: RequestId,
+}
+
 /// Finds the oldest receive that accepts a message, in a time that does not grow with the queue.
 ///
 /// Most messages are for the oldest receive of all, so receives are hashed only after one is not.
@@ -17,8 +25,8 @@ pub struct Posted {
     fresh: VecDeque<(Envelope, RequestId)>,
     /// The first and last receive with each pattern.
     hashed: HashMap<Envelope, (RequestId, RequestId)>,
-    /// By request: its age, and the next with the same pattern.
-    chain: Vec<(u64, RequestId)>,
+    /// By request.
+    chain: Vec<Node>,
     hashed_ever: u64,
     /// How many hashed receives have each shape, so that absent shapes cost no lookup.
     shapes: [usize; SHAPES],
@@ -58,12 +66,12 @@ impl Posted {
         } else {
             let patterns =
                 (0..SHAPES).filter(|&shape| self.shapes[shape] > 0).map(|shape| message.widened(shape));
-            let age = |pattern| Some((self.chain[self.hashed.get(&pattern)?.0.index()].0, pattern));
+            let age = |pattern| Some((self.chain[self.hashed.get(&pattern)?.0.index()].age, pattern));
             patterns.filter_map(age).min_by_key(|&(age, _)| age)?.1
         };
         let (first, last) = self.hashed.remove(&pattern)?;
         if first != last {
-            self.hashed.insert(pattern, (self.chain[first.index()].1, last));
+            self.hashed.insert(pattern, (self.chain[first.index()].newer, last));
         }
         self.shapes[pattern.shape()] -= 1;
         Some(first)
@@ -72,16 +80,16 @@ impl Posted {
     fn hash_fresh(&mut self) {
         while let Some((pattern, id)) = self.fresh.pop_front() {
             if self.chain.len() <= id.index() {
-                self.chain.resize(id.index() + 1, (0, id));
+                self.chain.resize(id.index() + 1, Node { age: 0, older: id, newer: id });
             }
             self.hashed_ever += 1;
-            self.chain[id.index()].0 = self.hashed_ever;
+            self.chain[id.index()].age = self.hashed_ever;
             self.shapes[pattern.shape()] += 1;
             match self.hashed.entry(pattern) {
                 Entry::Vacant(entry) => drop(entry.insert((id, id))),
                 Entry::Occupied(mut entry) => {
-                    self.chain[entry.get().1.index()].1 = id;
-                    entry.get_mut().1 = id;
+                    let last = std::mem::replace(&mut entry.get_mut().1, id);
+                    (self.chain[last.index()].newer, self.chain[id.index()].older) = (id, last);
                 }
             }
         }
@@ -92,16 +100,16 @@ impl Posted {
         self.hash_fresh();
         let (first, last) = self.hashed.remove(&pattern).expect("the receive is posted");
         self.shapes[pattern.shape()] -= 1;
-        let after = self.chain[id.index()].1;
-        if id != first {
-            let mut before = first;
-            while self.chain[before.index()].1 != id {
-                before = self.chain[before.index()].1;
+        let Node { older, newer, .. } = self.chain[id.index()];
+        let ends = match (id == first, id == last) {
+            (true, true) => return,
+            (true, false) => (newer, last),
+            (false, true) => (first, older),
+            (false, false) => {
+                (self.chain[older.index()].newer, self.chain[newer.index()].older) = (newer, older);
+                (first, last)
             }
-            self.chain[before.index()].1 = after;
-            self.hashed.insert(pattern, (first, if id == last { before } else { last }));
-        } else if id != last {
-            self.hashed.insert(pattern, (after, last));
-        }
+        };
+        self.hashed.insert(pattern, ends);
     }
 }

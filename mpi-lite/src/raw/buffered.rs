@@ -95,8 +95,8 @@ impl SendBuffer {
 
     fn admit(&self, runtime: &Runtime, cost: usize) -> Result<u64> {
         let room = |ledger: &Ledger| ledger.capacity - ledger.used;
-        // Earlier messages may be able to leave.
-        while room(&self.0.lock()) < cost && runtime.advance() {}
+        // Earlier messages may be able to leave, and a program that only sends makes no other call.
+        while !self.0.lock().held.is_empty() && runtime.advance() {}
         let ledger = &mut *self.0.lock();
         if room(ledger) < cost {
             let (len, free, capacity) = (cost - Self::OVERHEAD, room(ledger), ledger.capacity);

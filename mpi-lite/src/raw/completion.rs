@@ -1,7 +1,5 @@
 //! Waiting and testing for any, some or all of a list of operations.
 
-use std::mem;
-
 use mpi_lite_transport::{Links, Transport};
 
 use super::{Call, RequestId, Runtime};
@@ -34,10 +32,9 @@ impl Runtime {
         requests: impl Iterator<Item = Option<RequestId>> + Clone,
     ) -> Vec<usize> {
         // One turn comes first, so that a peer whose message has arrived is not passed over for a busier one.
-        let mut has_advanced = false;
+        self.advance();
         let found = self.look(patience, |engine| {
-            let found = mem::replace(&mut has_advanced, true).then(|| complete(engine, requests.clone()));
-            found.map(Vec::from_iter).filter(|found| !found.is_empty())
+            Some(Vec::from_iter(complete(engine, requests.clone()))).filter(|found| !found.is_empty())
         });
         found.unwrap_or_default()
     }
@@ -52,14 +49,6 @@ impl Runtime {
         let mut engine = self.lock();
         engine.detach(id);
         engine.transport.flush();
-    }
-
-    /// Makes one turn of progress, and says whether any frame moved.
-    pub(super) fn advance(&self) -> bool {
-        let mut before = None;
-        // A test asks once before its turn, and once after.
-        self.test(|engine| before.replace(engine.traffic()).map(|before| before != engine.traffic()))
-            == Some(true)
     }
 
     fn look<R>(&self, patience: Patience, found: impl FnMut(&mut Engine<Links>) -> Option<R>) -> Option<R> {

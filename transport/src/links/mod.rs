@@ -52,13 +52,7 @@ impl Links {
             links.neighbours = host.ranks();
             links.seats = Some(host.seats(job)?);
             if links.neighbours.len() > 1 && job.settings.allows(TransportKind::Shm) {
-                log::info!(
-                    "{} reaches {} ranks by shm: they share memory on {}",
-                    job.me,
-                    links.neighbours.len() - 1,
-                    job.host
-                );
-                links.shm = Some(Shm::open(job, host)?);
+                links.shm = Shm::open(job, host)?;
             }
         }
         let one_host = links.neighbours.len() == job.size as usize;

@@ -3,6 +3,7 @@
 use std::mem;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::time::Duration;
 
 use mpi_lite_bootstrap::Bootstrap;
 use rustix::event::epoll;
@@ -148,9 +149,9 @@ impl Networks {
                 (Sleep::Forever, other) | (other, Sleep::Forever) => other,
                 (Sleep::For(one), Sleep::For(other)) => Sleep::For(one.min(other)),
                 (Sleep::For(limit), _) | (_, Sleep::For(limit)) => Sleep::For(limit),
-                (Sleep::UntilReadable(one), Sleep::UntilReadable(other)) => {
-                    self.either([one, other]).map_or(Sleep::No, Sleep::UntilReadable)
-                }
+                (Sleep::UntilReadable(one), Sleep::UntilReadable(other)) => self
+                    .either([one, other])
+                    .map_or(Sleep::For(Duration::from_millis(1)), Sleep::UntilReadable),
             };
         }
         sleep

@@ -6,7 +6,7 @@ use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
 use super::alarm::Alarm;
 use super::attach::Attachment;
-use super::segment::{Mapping, Member, Segment};
+use super::segment::{Mapping, Member, Plan, Segment, room};
 use super::{Seats, Shm};
 use crate::{Error, Fence, Job, Peer, Result};
 
@@ -23,8 +23,12 @@ impl Host {
     pub fn meet(job: &Job, bootstrap: &dyn Bootstrap) -> Result<Option<Self>> {
         let enrolled = Attachment::new(job).and_then(|attachment| {
             let alarm = Alarm::new()?;
-            let member =
-                Member { alarm: alarm.name, asymmetric_fence: job.fence.is_asymmetric().into(), seat: 0 };
+            let member = Member {
+                alarm: alarm.name,
+                room: room(),
+                asymmetric_fence: job.fence.is_asymmetric().into(),
+                seat: 0,
+            };
             member.enrol(&attachment.memory, job.me)?;
             Ok((attachment, alarm))
         });
@@ -57,15 +61,28 @@ fn failure(job: &Job, cause: &io::Error) -> Error {
 }
 
 impl Shm {
-    /// Maps the host's memory. It touches no page, and waits for no one.
-    pub fn open(job: &Job, host: Host) -> Result<Self> {
-        let segment =
-            Segment::map(&host.attachment.memory, job.size, host.roster.len()).map_err(|error| {
-                Error(format!("{}. Lift the limit, or set MPI_LITE_TRANSPORT=tcp.", failure(job, &error)))
-            })?;
+    /// Maps the host's memory. It touches no page, and waits for no one. `None`, on all ranks of the
+    /// host alike, if that would break the limits of one of them.
+    pub fn open(job: &Job, host: Host) -> Result<Option<Self>> {
+        let plan = Plan::new(job.size, host.roster.len());
+        if let Some((peer, member)) = host.roster.iter().find(|(_, member)| member.room < plan.total() as u64)
+        {
+            let (needed, room) = (plan.total(), member.room);
+            let cause = format!("it needs {needed} bytes, and `ulimit -f` and `-v` of {peer} leave {room}");
+            let error = failure(job, &io::Error::other(cause));
+            if job.settings.names(TransportKind::Shm) {
+                return Err(error);
+            }
+            if host.roster[0].0 == job.me {
+                mpi_lite_bootstrap::say(&format!("{error}. Using the network instead, which is slower."));
+            }
+            return Ok(None);
+        }
+        let segment = Segment::map(&host.attachment.memory, plan).map_err(|error| failure(job, &error))?;
         let all_asymmetric = host.roster.iter().all(|(_, member)| member.asymmetric_fence != 0);
         let fence = if all_asymmetric { job.fence } else { Fence::SYMMETRIC };
         let alarms: Vec<_> = host.roster.iter().map(|(peer, member)| (*peer, member.alarm)).collect();
-        Ok(Self::new(job.me, &job.host, &alarms, segment, host.alarm, fence))
+        log::info!("{} reaches {} ranks by shm: they share memory on {}", job.me, alarms.len() - 1, job.host);
+        Ok(Some(Self::new(job.me, &job.host, &alarms, segment, host.alarm, fence)))
     }
 }

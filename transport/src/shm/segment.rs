@@ -24,12 +24,17 @@ const RING_SHARE: (usize, usize) = (8 << 10, 256 << 10);
 /// Parts start on multiples of this, so that a pair touches no page of another.
 const PAGE: usize = 4096;
 
+/// Pools start on multiples of the largest page size in use, so that the kernel takes advice about them.
+const LARGE_PAGE: usize = 64 << 10;
+
 /// A rank's entry in the roster, at the index of its rank. All zeros if it is elsewhere.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Member {
     /// The name of its alarm.
     pub alarm: u64,
+    /// How long a segment its limits let it map.
+    pub room: u64,
     /// Non-zero if the kernel fences for it.
     pub asymmetric_fence: u32,
     /// See [`Seats`](super::Seats).
@@ -39,7 +44,9 @@ pub struct Member {
 impl Member {
     pub fn enrol(self, memory: &OwnedFd, me: Peer) -> io::Result<()> {
         let offset = me.index() * size_of::<Self>();
-        within_file_limit(offset + size_of::<Self>())?;
+        if self.room < (offset + size_of::<Self>()) as u64 {
+            return Err(io::Error::other("`ulimit -f` allows no file"));
+        }
         File::from(memory.try_clone()?).write_all_at(bytemuck::bytes_of(&self), offset as u64)
     }
 
@@ -54,14 +61,11 @@ impl Member {
     }
 }
 
-/// Growing a file past the limit would end the process with a signal.
-fn within_file_limit(len: usize) -> io::Result<()> {
-    match getrlimit(Resource::Fsize).current {
-        Some(limit) if limit < len as u64 => {
-            Err(io::Error::other(format!("it needs {len} bytes, and `ulimit -f` allows {limit}")))
-        }
-        _ => Ok(()),
-    }
+/// The longest segment that leaves the program half of its address space. Growing a file past its
+/// limit would end the process with a signal.
+pub fn room() -> u64 {
+    let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
+    limit(Resource::Fsize).min(limit(Resource::As) / 2)
 }
 
 /// The start of the host's memory, mapped.
@@ -97,9 +101,9 @@ impl Drop for Mapping {
     }
 }
 
-/// All of the memory. Ranks are numbered here by their place in the roster.
-pub struct Segment {
-    mapping: Mapping,
+/// The sizes of a segment's parts.
+#[derive(Clone, Copy)]
+pub struct Plan {
     members: usize,
     roster_len: usize,
     doorbell_len: usize,
@@ -108,34 +112,49 @@ pub struct Segment {
     member_len: usize,
 }
 
-impl Segment {
-    pub fn map(memory: &OwnedFd, job_size: u32, members: usize) -> io::Result<Self> {
-        let roster_len = (job_size as usize * size_of::<Member>()).next_multiple_of(PAGE);
-        let doorbell_len = (size_of::<Apart<u8>>() + members.div_ceil(64) * 8).next_multiple_of(PAGE);
+impl Plan {
+    pub fn new(job_size: u32, members: usize) -> Self {
+        let roster_len = (job_size as usize * size_of::<Member>()).next_multiple_of(LARGE_PAGE);
+        let doorbell_len = (size_of::<Apart<u8>>() + members.div_ceil(64) * 8).next_multiple_of(LARGE_PAGE);
         let ring_share = (RINGS_PER_RANK / members.next_power_of_two()).clamp(RING_SHARE.0, RING_SHARE.1);
         let ring_len = (size_of::<Control>() + ring_share / 4 * 3).next_multiple_of(PAGE);
-        let member_len = doorbell_len + POOL_BYTES + members * ring_len;
-        let len = roster_len + members * member_len;
-        within_file_limit(len)?;
-        rustix::fs::ftruncate(memory, len as u64)?;
-        let mapping = Mapping::new(memory, len)?;
-        Ok(Self { mapping, members, roster_len, doorbell_len, ring_share, ring_len, member_len })
+        let member_len = (doorbell_len + POOL_BYTES + members * ring_len).next_multiple_of(LARGE_PAGE);
+        Self { members, roster_len, doorbell_len, ring_share, ring_len, member_len }
+    }
+
+    pub fn total(&self) -> usize {
+        self.roster_len + self.members * self.member_len
+    }
+}
+
+/// All of the memory. Ranks are numbered here by their place in the roster.
+pub struct Segment {
+    mapping: Mapping,
+    plan: Plan,
+}
+
+impl Segment {
+    pub fn map(memory: &OwnedFd, plan: Plan) -> io::Result<Self> {
+        rustix::fs::ftruncate(memory, plan.total() as u64)?;
+        Ok(Self { mapping: Mapping::new(memory, plan.total())?, plan })
     }
 
     fn at<T>(&self, member: usize, offset: usize) -> NonNull<T> {
-        assert!(member < self.members && offset < self.member_len);
-        self.mapping.at(self.roster_len + member * self.member_len + offset)
+        assert!(member < self.plan.members && offset < self.plan.member_len);
+        self.mapping.at(self.plan.roster_len + member * self.plan.member_len + offset)
     }
 
     pub fn pool(&self, member: usize) -> NonNull<u8> {
-        self.at(member, self.doorbell_len)
+        self.at(member, self.plan.doorbell_len)
     }
 
     /// # Safety
     /// It is not used after the segment is dropped.
     pub unsafe fn doorbell(&self, member: usize) -> Doorbell {
-        let rung =
-            NonNull::slice_from_raw_parts(self.at(member, size_of::<Apart<u8>>()), self.members.div_ceil(64));
+        let rung = NonNull::slice_from_raw_parts(
+            self.at(member, size_of::<Apart<u8>>()),
+            self.plan.members.div_ceil(64),
+        );
         // SAFETY: the file starts zeroed, and nothing else has these bytes.
         unsafe { Doorbell::new(self.at(member, 0), rung) }
     }
@@ -143,9 +162,9 @@ impl Segment {
     /// # Safety
     /// It is not used after the segment is dropped. Only `from` produces, and only `to` consumes.
     pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
-        let control = self.doorbell_len + POOL_BYTES + from * self.ring_len;
-        let (slots, slots_len) = (control + size_of::<Control>(), self.ring_share / 4);
-        let spill = NonNull::slice_from_raw_parts(self.at(to, slots + slots_len), self.ring_share / 2);
+        let control = self.plan.doorbell_len + POOL_BYTES + from * self.plan.ring_len;
+        let (slots, slots_len) = (control + size_of::<Control>(), self.plan.ring_share / 4);
+        let spill = NonNull::slice_from_raw_parts(self.at(to, slots + slots_len), self.plan.ring_share / 2);
         let slots = NonNull::slice_from_raw_parts(self.at(to, slots), slots_len / size_of::<Slot>());
         // SAFETY: the file starts zeroed, the share is a power of two, and nothing else has these bytes.
         unsafe { Ring::new(self.at(to, control), slots, spill) }

@@ -108,6 +108,12 @@ impl<T> Guard<'_, T> {
         self.shared.is_some()
     }
 
+    /// Whether a second thread has come, and waits for this guard to be dropped.
+    #[inline(always)]
+    pub fn has_lost_bias(&self) -> bool {
+        self.shared.is_none() && self.lock.owner.load(Ordering::Relaxed) == NOBODY
+    }
+
     /// Hands the lock to a thread that waits for it, if any does, and takes it back.
     pub fn let_others_in(&mut self) {
         if let Some(held) = &mut self.shared {

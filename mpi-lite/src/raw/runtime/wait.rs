@@ -82,7 +82,8 @@ impl Runtime {
         self.lock().wait(name, id).take(id).expect("the request is done")
     }
 
-    /// Makes progress until `done` gives a value. It runs with the lock held.
+    /// Makes progress until `done` gives a value. It runs with the lock held, and its answer
+    /// depends on the engine alone: while that is unchanged, it is not asked again.
     pub fn wait_until<R>(&self, call: Call, mut done: impl FnMut(&mut Engine<Links>) -> Option<R>) -> R {
         let mut result = None;
         self.lock().wait_for(call, |engine| {
@@ -102,13 +103,22 @@ impl Runtime {
         }
         let (mut locked, moved) = locked.advance(None, None);
         let result = done(&mut locked);
+        if result.is_none() {
+            // Every time, since the program may test only once a second.
+            locked = locked.tick();
+        }
         if moved || result.is_some() {
             locked.state.backoff.reset();
         } else if locked.state.backoff.pause() != Pause::Spin {
             locked.state.backoff.reset();
-            locked.tick().give_way();
+            locked.give_way();
         }
         result
+    }
+
+    /// Makes one turn of progress, and says whether anything happened.
+    pub(in crate::raw) fn advance(&self) -> bool {
+        self.lock().advance(None, None).1
     }
 }
 
@@ -156,6 +166,7 @@ impl<'a> Locked<'a> {
             }
             pause = if moved { self.note_progress() } else { self.state.backoff.pause() };
             match pause {
+                Pause::Spin if self.state.has_lost_bias() => self = self.unlocked(|| ()),
                 Pause::Spin => self.state.let_others_in(),
                 Pause::Yield => self = self.give_way(),
                 Pause::Sleep => self = self.sleep(),
