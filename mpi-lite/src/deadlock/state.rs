@@ -105,20 +105,23 @@ pub fn describe(
     let wanted: Vec<_> = awaited.iter().take(MOST_ENTRIES).map(|entry| entry.1).collect();
     unmatched.sort_by_key(|entry| (wanted.iter().map(|&pattern| distance(pattern, entry.1)).min(), entry.2));
     // Of a collective's many transfers, one is enough.
-    others.retain(|entry| {
-        entry.1.lane() == Lane::PointToPoint || !wanted.iter().any(|&w| same_call(w, entry.1))
-    });
+    for list in [&mut others, &mut unmatched] {
+        list.retain(|entry| !wanted.iter().any(|&awaited| same_collective(awaited, entry.1)));
+    }
     for list in [&mut awaited, &mut others, &mut unmatched] {
-        list.dedup_by(|next, kept| kept.1.lane() != Lane::PointToPoint && same_call(next.1, kept.1));
+        list.dedup_by(|next, kept| same_collective(next.1, kept.1));
     }
 
     let mut names: Vec<_> = calls.iter().map(|call| call.name).collect();
     names.sort_unstable();
     names.dedup();
     let mut text = format!("{}\t{}", printable(&names.join(", ")), calls.len());
-    for list in [awaited, others, unmatched] {
-        let _ = write!(text, "\n{}", list.len().saturating_sub(MOST_ENTRIES));
-        for (action, envelope, peer, bytes) in list.into_iter().take(MOST_ENTRIES) {
+    for mut list in [awaited, others, unmatched] {
+        let all = list.len();
+        list.dedup();
+        list.truncate(MOST_ENTRIES);
+        let _ = write!(text, "\n{}", all - list.len());
+        for (action, envelope, peer, bytes) in list {
             let (context, peer) = (envelope.context(), peer.map_or(-1, |peer| i64::from(peer.0)));
             let tag = collective(envelope).map_or(envelope.tag(), |(kind, number)| kind.tag(number));
             let (action, joint) = (action as u8, envelope.lane() != Lane::PointToPoint);
@@ -137,8 +140,9 @@ fn collective(envelope: Envelope) -> Option<(Collective, u32)> {
     }
 }
 
-fn same_call(left: Envelope, right: Envelope) -> bool {
-    (left.context(), left.lane(), left.tag()) == (right.context(), right.lane(), right.tag())
+fn same_collective(left: Envelope, right: Envelope) -> bool {
+    left.lane() != Lane::PointToPoint
+        && (left.context(), left.lane(), left.tag()) == (right.context(), right.lane(), right.tag())
 }
 
 /// How far `message` is from matching `pattern`. A wrong source is the weakest hint.
