@@ -152,10 +152,10 @@ impl Interpreter {
         if let (true, Some(peer), Some(into)) = (blocking, peer, into.plain())
             && let Some(status) = self.rank.engine().try_receive(peer, pattern, into, 2)
         {
-            let outcome = status.into();
-            return self.end(record, outcome);
+            return self.end(record, status.into());
         }
-        let id = self.rank.engine().start_receive(peer, pattern, into);
+        let posted = into.plain().and_then(|into| self.rank.engine().try_post(peer, pattern, into));
+        let id = posted.unwrap_or_else(|| self.rank.engine().start_receive(peer, pattern, into));
         self.started(id, record, blocking.then_some("MPI_Recv")).await;
     }
 

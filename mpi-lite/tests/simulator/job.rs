@@ -58,7 +58,8 @@ impl Rank {
     /// One turn of progress, as the runtime makes it.
     pub fn advance(&self, awaited: Option<RequestId>) -> bool {
         let enough = |engine: &Engine<_>| awaited.is_some_and(|id| engine.is_done(id));
-        let mut moved = self.engine().progress(None, enough).expect("every frame makes sense");
+        let expected = awaited.and_then(|id| self.engine().peer(id)).filter(|_| self.coin());
+        let mut moved = self.engine().progress(expected, enough).expect("every frame makes sense");
         while let Some(id) = { self.engine().next_ready() } {
             let place = self.tasks.borrow().iter().position(|task| task.0 == id).expect("a task");
             let task = self.tasks.borrow_mut().swap_remove(place);
@@ -87,7 +88,10 @@ impl Rank {
     }
 
     pub async fn wait(&self, name: &'static str, id: RequestId) -> Outcome {
-        self.wait_until(Call { request: Some(id), ..Call::named(name) }, |engine| engine.take(id)).await
+        self.wait_until(Call { request: Some(id), ..Call::named(name) }, |engine| {
+            engine.take_success(id).map(Outcome::from).or_else(|| engine.take(id))
+        })
+        .await
     }
 
     pub fn spawn(&self, context: Context, body: Body, awaited: Rc<Cell<RequestId>>) -> RequestId {
