@@ -7,7 +7,7 @@ use super::job::abort_on_panic;
 use super::plain::item_size;
 use super::{Comm, Plain};
 use crate::Result;
-use crate::raw::{self, Datatype, Operator, Primitive, Recipe, Reduction};
+use crate::raw::{self, Datatype, Operator, Primitive, Recipe, Reduction, Runtime};
 
 /// How a reduction combines values of type `T`: a constant such as [`SUM`](Self::SUM), or a closure.
 ///
@@ -33,9 +33,32 @@ enum Method {
     Predefined(Operator, Primitive),
     /// Takes the arguments of [`raw::Op::user`].
     Closure {
-        function: Arc<dyn Fn(*const u8, *mut u8, usize) + Send + Sync>,
+        function: Function,
         commutes: bool,
     },
+}
+
+type Function = Arc<dyn Fn(*const u8, *mut u8, usize) + Send + Sync>;
+
+/// The program's closure, in the library's hands. Any wait may run or drop it, so a panic in either
+/// ends the job: transfers must stop before the unwinding frees their memory.
+struct Guarded {
+    function: Option<Function>,
+    runtime: Arc<Runtime>,
+}
+
+impl Guarded {
+    fn call(&self, left: *const u8, right: *mut u8, count: usize) {
+        if let Some(function) = &self.function {
+            abort_on_panic(&self.runtime, || function(left, right, count));
+        }
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        abort_on_panic(&self.runtime, || self.function = None);
+    }
 }
 
 impl<T: Plain> Op<T> {
@@ -77,11 +100,8 @@ impl<T: Plain> Op<T> {
                 Reduction::new(&operator.into(), &Datatype::predefined(primitive))
             }
             Method::Closure { function, commutes } => {
-                let runtime = Arc::clone(comm.runtime);
-                // Transfers into the algorithm's scratch memory must stop before a panic frees it.
-                let op = raw::Op::user(commutes, move |left, right, count| {
-                    abort_on_panic(&runtime, || function(left, right, count));
-                });
+                let guarded = Guarded { function: Some(function), runtime: Arc::clone(comm.runtime) };
+                let op = raw::Op::user(commutes, move |left, right, count| guarded.call(left, right, count));
                 let bytes = Recipe::Contiguous { count: item_size::<T>(), item: Datatype::BYTE };
                 Reduction::new(&op, &Datatype::new(bytes)?)
             }

@@ -60,6 +60,33 @@ fn a_panic_in_a_reduction_ends_the_job() {
 }
 
 #[test]
+fn a_panic_in_dropping_a_reduction_cannot_unwind_past_a_posted_receive() {
+    struct Fragile;
+    impl Drop for Fragile {
+        fn drop(&mut self) {
+            panic!("dropped");
+        }
+    }
+    let cause = failure(2, |world| {
+        if world.rank() == 0 {
+            world.receive_value::<u8>(1, 0)?;
+            return Ok(world.start_allreduce(vec![1], Op::new(|a, b| a + b))?.wait().map(drop)?);
+        }
+        let fragile = Fragile;
+        let op = Op::new(move |a, b| {
+            let _held = &fragile;
+            a + b
+        });
+        drop(world.start_allreduce(vec![1], op)?);
+        let receive = || world.send_receive(&[0u8], 0, &mut [0u8], 0, 0);
+        let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(receive)).unwrap_err();
+        assert!(panic.is::<mpi_lite::transport::bootstrap::Aborted>(), "the job goes on");
+        std::panic::resume_unwind(panic)
+    });
+    assert_eq!(cause, "rank 1: panicked: dropped");
+}
+
+#[test]
 fn a_deadlock_fails_with_its_table() {
     let table = failure(2, |world| Ok(world.receive_value::<u8>(1 - world.rank(), 42).map(drop)?));
     assert!(["deadlock", "MPI_Recv", "42"].iter().all(|word| table.contains(word)), "{table}");
