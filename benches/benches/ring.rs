@@ -8,7 +8,7 @@ use criterion::{BenchmarkId, Criterion, Throughput};
 use mpi_lite::transport::bootstrap::{Settings, TransportKind, in_process};
 use mpi_lite::transport::{Departure, Event, Job, Links, Peer, Transport};
 
-/// In the slot, beside the ring, and in the sender's pool.
+/// One in the slot itself, one in a single frame, and one in several.
 const SIZES: [usize; 3] = [8, 1024, 8192];
 const STOP: [u64; 2] = [1, 0];
 
@@ -24,17 +24,29 @@ fn connect() -> [Links; 2] {
     opening.map(|thread| thread.join().unwrap())
 }
 
-fn send(links: &mut Links, to: Peer, header: [u64; 2], payload: &[u8]) {
-    while !links.send(to, header, payload, Departure::Now) {}
+/// Sends `data` in as many frames as the transport cuts it into.
+fn send(links: &mut Links, to: Peer, header: [u64; 2], mut data: &[u8]) {
+    if links.send(to, header, data, Departure::Now) {
+        return;
+    }
+    while !data.is_empty() {
+        if let Some(room) = links.reserve(to, data.len()) {
+            room.copy_from_slice(data.split_off(..room.len()).unwrap());
+            links.commit(to, header, Departure::Now);
+        }
+    }
 }
 
-/// Spins until a frame comes, and copies it out.
+/// Spins until frames have filled `into`, and gives the header of the last.
 fn receive(links: &mut Links, from: Peer, into: &mut [u8]) -> [u64; 2] {
+    let mut into = black_box(into);
     loop {
         if let Some(Event::Frame { header, payload, .. }) = links.poll(Some(from)) {
-            black_box(into).copy_from_slice(payload);
+            into.split_off_mut(..payload.len()).unwrap().copy_from_slice(payload);
             links.release();
-            return header;
+            if into.is_empty() {
+                return header;
+            }
         }
     }
 }
