@@ -16,7 +16,7 @@ const TAKEN: &str = "-1";
 /// Variables in which launchers give the number of ranks, and what to do if they offer no way to join.
 const SIZES: [(&str, &str); 7] = [
     ("MPI_LITE_SIZE", "keep PMI_FD in the environment of the program"),
-    ("PMI_SIZE", "use `mpi-lite run`, `srun --mpi=pmi2`, or Hydra without -pmi-port"),
+    ("PMI_SIZE", "keep PMI_FD in the environment, or use `mpi-lite run` or `srun --mpi=pmi2`"),
     ("OMPI_COMM_WORLD_SIZE", "keep the PMIX_* variables, or use `mpi-lite run`"),
     ("MV2_COMM_WORLD_SIZE", "use `mpi-lite run`"),
     ("JSM_NAMESPACE_SIZE", "use `mpi-lite run`"),
@@ -70,6 +70,14 @@ impl Launcher {
             return Ok(Self::Pmix { rank: number("PMIX_RANK")? });
         }
         let child_of_rank = pmi.or(pmix).is_some();
+        // In this mode Hydra does not tell the size.
+        if !child_of_rank && variable("PMI_PORT").and(variable("PMI_ID")).is_some() {
+            return Err(Error(
+                "the launcher offers PMI only on a port (PMI_PORT), so each process would run alone as rank 0: \
+                 use Hydra without -pmi-port, or `mpi-lite run`. To run alone, unset PMI_PORT"
+                    .to_owned(),
+            ));
+        }
         // `srun --pty` gives one shell, however many tasks the step has.
         let is_shell = |name: &str| name.starts_with("SLURM") && variable("SLURM_PTY_PORT").is_some();
         for (name, remedy) in SIZES {
@@ -175,6 +183,7 @@ mod tests {
     #[test]
     fn a_launcher_without_pmi_is_refused() {
         assert!(detect("SLURM_STEP_NUM_TASKS=4").unwrap_err().0.contains("srun --mpi=pmi2"));
+        assert!(detect("PMI_PORT=node1:4000 PMI_ID=1").unwrap_err().0.contains("without -pmi-port"));
         assert!(detect("OMPI_COMM_WORLD_SIZE=2").unwrap_err().0.contains("mpi-lite run"));
     }
 }
