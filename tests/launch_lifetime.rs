@@ -123,6 +123,14 @@ fn a_rank_that_ignores_the_signal_is_killed() {
 }
 
 #[test]
+fn a_signal_ends_the_launcher_although_nobody_reads_its_errors() {
+    let script = r#"mkfifo full; exec 3<>full
+        mpi-lite run -n 1 sh -c 'head -c 500000 /dev/zero; echo >up; sleep 1000' >full 2>&1 &
+        await has_lines 1 up; while kill -TERM $! 2>/dev/null; do sleep 0.1; done; wait $!"#;
+    assert_eq!(shell(script).status, Some(143));
+}
+
+#[test]
 fn input_reaches_rank_0_exactly_and_all_output_is_drained() {
     shell("head -c 30000000 /dev/urandom >data; cat data | mpi-lite run -n 3 cat | (sleep 0.3; cmp - data)")
         .success();

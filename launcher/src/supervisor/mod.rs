@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use libc::{SIGCONT, SIGINT, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, Settings};
 use rustix::io::Errno;
 use signal_hook::low_level::{raise, signal_name};
@@ -195,15 +195,16 @@ impl Supervisor<'_> {
         let _ = self.printer.send(Text::End { failed: self.ranks.outcome().cause.is_some() });
         loop {
             match self.next(inbox) {
-                Ok(Event::AllPrinted) | Err(_) => return self.ranks.outcome(),
-                Ok(Event::Signal(signal @ (SIGTERM | SIGINT))) => {
-                    self.signal(signal);
-                    return self.ranks.outcome();
-                }
+                Ok(Event::AllPrinted) => return self.ranks.outcome(),
+                Ok(Event::Signal(signal @ (SIGTERM | SIGINT | SIGHUP))) => break self.signal(signal),
                 Ok(event @ Event::Printed { .. }) => self.handle(event),
                 Ok(_) => {}
+                Err(_) => break,
             }
         }
+        // After `2>&1`, printing the cause would wait for the very reader that was given up on.
+        let Outcome { status, cause } = self.ranks.outcome();
+        Outcome { status, cause: cause.filter(|_| terminal::has_room_for_errors()) }
     }
 
     fn step(&mut self, inbox: &Receiver<Event>) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{mem, ptr, thread};
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use signal_hook::iterator::Signals;
 
@@ -95,6 +95,11 @@ fn write_all(stream: Stream, mut bytes: &[u8]) -> Result<(), Errno> {
         bytes = &bytes[blocking(to, PollFlags::OUT, || rustix::io::write(to, bytes))?..];
     }
     Ok(())
+}
+
+/// Whether a line can go to standard error without waiting.
+pub fn has_room_for_errors() -> bool {
+    poll(&mut [PollFd::new(&io::stderr(), PollFlags::OUT)], Some(&Timespec::default())) != Ok(0)
 }
 
 /// Waits even if another process has made the shared descriptor non-blocking.
