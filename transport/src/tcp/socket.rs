@@ -33,7 +33,8 @@ pub(super) fn listen(job: &Job, scope: Scope) -> Result<(Socket, SocketAddr)> {
     let cannot = format!("{} on {} cannot listen for TCP", job.me, job.host);
     let ports = job.settings.ports.clone().unwrap_or(0..=0);
     let mut last = io::Error::from(ErrorKind::AddrInUse);
-    for port in ports.clone() {
+    // Twice, since two ranks that start to listen on one port at the same instant can both be refused.
+    for port in ports.clone().chain(ports.clone()) {
         let bound = listen_at((first, port).into())
             .or_else(|error| if taken(&error) { Err(error) } else { listen_at((second, port).into()) });
         match bound {
