@@ -41,7 +41,7 @@ pub struct Options {
     /// Ranks on each host
     #[arg(short = 'N', long, aliases = ["npernode", "perhost"], value_name = "N", value_parser = value_parser!(u32).range(1..))]
     ppn: Option<u32>,
-    /// Set a variable for all ranks
+    /// Set a variable for all ranks; after a colon, for that program's
     #[arg(short = 'x', value_name = "NAME[=VALUE]")]
     export: Vec<OsString>,
     /// Set a variable for all ranks
@@ -87,7 +87,7 @@ pub struct Options {
     pernode: bool,
     #[arg(long, hide = true)]
     use_hwthread_cpus: bool,
-    #[arg(long, hide = true, aliases = ["gmca", "prtemca", "pmixmca"], num_args = 2, allow_hyphen_values = true)]
+    #[arg(long, hide = true, aliases = ["gmca", "omca", "prtemca", "pmixmca"], num_args = 2, allow_hyphen_values = true)]
     mca: Vec<String>,
     /// These ask for what is always so.
     #[arg(long, hide = true, aliases = ["allow-run-as-root", "genvall", "envall"], action = ArgAction::Count)]
@@ -196,7 +196,11 @@ impl Options {
         // A bare name is passed on even if it is one that would stay behind.
         let export =
             |word: &OsString| split_assignment(word).or_else(|| Some((word.clone(), env::var_os(word)?)));
-        job.environment.extend(self.export.iter().filter_map(export));
+        let mut environment = Vec::new();
+        // In Open MPI, `a : -x NAME=VALUE b` does not touch `a`.
+        let scope = if job.programs.is_empty() { &mut job.environment } else { &mut environment };
+        scope.extend(self.export.iter().filter_map(export));
+        environment.extend(pairs(&self.env));
 
         job.map_by = self.map_by.unwrap_or(job.map_by);
         job.map_by.threads_as_cores |= self.use_hwthread_cpus;
@@ -218,7 +222,6 @@ impl Options {
             hosts = launcher::parse_hosts(&self.host.join(","))
                 .map_err(|error| Error(format!("--host: {error}")))?;
         }
-        let environment = pairs(&self.env);
         job.programs.push(Program {
             command: self.command,
             ranks: self.ranks,

@@ -88,6 +88,12 @@ fn each_program_gets_its_own_words_variables_and_directory() {
 }
 
 #[test]
+fn a_later_programs_export_is_its_own() {
+    let script = "mpi-lite run -l -x A=1 printenv A : -x A=2 printenv A : printenv A";
+    assert_eq!(sorted(&shell(script).success()), ["[0] 1", "[1] 2", "[2] 1"]);
+}
+
+#[test]
 fn programs_share_one_world() {
     let output = shell("cp $PROGRAM here; mpi-lite run -n 2 here : -n 1 here | sed 's/ on .*,//'").success();
     assert_eq!(sorted(&output), ["0 of 3 program 0", "1 of 3 program 0", "2 of 3 program 1"]);
