@@ -100,6 +100,13 @@ fn programs_share_one_world() {
 }
 
 #[test]
+fn a_bare_name_is_found_here_although_the_search_of_path_was_denied() {
+    let script = r#"mkdir bin; touch bin/solver; ln -s "$(type -P echo)" solver
+        PATH=$PWD/bin:$PATH mpi-lite run -n 1 solver found"#;
+    assert_eq!(shell(script).success(), "found\n");
+}
+
+#[test]
 fn a_misspelt_setting_is_named_once() {
     let outcome = shell("MPI_LITE_TRANSPROT=tcp mpi-lite run -n 3 $PROGRAM");
     assert_fails(&outcome, 0, &["did you mean MPI_LITE_TRANSPORT?"]);

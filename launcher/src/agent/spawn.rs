@@ -27,8 +27,10 @@ pub fn start(assignment: &Assignment, local_rank: usize) -> Result<Started, Step
     let not_found = |error: &io::Error| error.kind() == ErrorKind::NotFound;
     let mut started = start_as(program, assignment, local_rank);
     // As with other launchers, a bare name that is not on PATH may be in the working directory.
-    if started.as_ref().is_err_and(not_found) && program.components().count() == 1 {
-        started = start_as(&Path::new(".").join(program), assignment, local_rank);
+    // The search says "permission denied" if it met a directory that this user may not enter.
+    if started.is_err() && program.components().count() == 1 {
+        let nearby = start_as(&Path::new(".").join(program), assignment, local_rank);
+        started = if nearby.as_ref().is_err_and(not_found) { started } else { nearby };
     }
     started.map_err(|error| {
         let cause = match executable.directory.as_ref().map(Path::new) {
