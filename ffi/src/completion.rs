@@ -6,14 +6,20 @@ use crate::prelude::*;
 use crate::process::runtime;
 use crate::request::Then;
 
-/// Waits for requests from the front while they are ordinary and succeed, and gives how many did.
+/// Waits for requests from the front while they are null, or ordinary and successful, and counts them.
 /// That is nearly always all of them, under one lock.
 #[inline(always)]
 fn wait_for_ordinary(call: &'static str, requests: &mut [Request], statuses: &mut [Status]) -> usize {
     // Even a wait for what is done pushes out the sends that the transport has held back.
     let mut engine = runtime().lock().wait(call, RequestId::SENT);
     for (at, request) in requests.iter_mut().enumerate() {
-        let Some(id) = request.ordinary() else { return at };
+        let Some(id) = request.ordinary() else {
+            if *request != abi::REQUEST_NULL {
+                return at;
+            }
+            statuses.get_mut(at).into_iter().for_each(|status| *status = Status::EMPTY);
+            continue;
+        };
         let mut status =
             if id == RequestId::SENT { Some(raw::Status::EMPTY) } else { engine.take_success(id) };
         if status.is_none() && engine.is_request(id) {
