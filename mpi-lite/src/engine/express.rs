@@ -7,7 +7,7 @@ use mpi_lite_transport::{Departure, Peer, Take, Transport};
 
 use super::link::cost;
 use super::request::Stage;
-use super::{Engine, Envelope, Frame, RequestId, Status};
+use super::{EVENTS_PER_TURN, Engine, Envelope, Frame, RequestId, Status};
 use crate::raw::Plain;
 
 impl<T: Transport> Engine<T> {
@@ -78,17 +78,27 @@ impl<T: Transport> Engine<T> {
         Some(id)
     }
 
-    /// Completes posted receives for as long as the next frame from `from` is one's whole message.
+    /// Takes the whole messages that are next from `from`, for a caller that waits for a receive.
     #[inline(never)]
     pub(super) fn deliver_expected(&mut self, from: Peer) {
         let (protocol, mut owed) = (&mut self.protocol, 0);
+        let mut may_hold = EVENTS_PER_TURN;
         self.transport.take_frames(
             from,
             0,
             #[inline(always)]
             |header, payload| {
                 let Some(envelope) = Frame::whole(header) else { return Take::No };
-                let Some(id) = protocol.posted.take(envelope) else { return Take::No };
+                let Some(id) = protocol.posted.take(envelope) else {
+                    // After a delivery the caller may be content, and a later receive saves a copy.
+                    if owed > 0 || may_hold == 0 {
+                        return Take::No;
+                    }
+                    may_hold -= 1;
+                    protocol.traffic.consumed += 1;
+                    protocol.hold_whole(from, envelope, payload);
+                    return Take::More;
+                };
                 protocol.requests.deliver(id, envelope, payload);
                 protocol.traffic.consumed += 1;
                 owed += cost(payload.len());

@@ -3,6 +3,7 @@
 use std::mem;
 
 use mpi_lite_transport::{Header, Peer};
+use smallvec::SmallVec;
 
 use super::frame::{Frame, Offer};
 use super::link::cost;
@@ -27,12 +28,12 @@ impl Protocol {
     }
 
     #[inline(never)]
-    fn hold_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
+    pub(super) fn hold_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
         let offer = Offer { lead: payload.len() as u32, charged: true, ..Offer::default() };
         let id = self.hold(peer, envelope, payload.len(), offer);
         let request = &mut self.requests[id];
         request.transfer.offset = payload.len();
-        request.held.extend_from_slice(payload);
+        request.held = SmallVec::from_slice(payload);
     }
 
     #[inline(never)]
@@ -93,7 +94,11 @@ impl Protocol {
 
     fn on_start(&mut self, peer: Peer, envelope: Envelope, len: usize, offer: Offer) {
         let matched = self.posted.take(envelope);
-        let id = matched.unwrap_or_else(|| self.hold(peer, envelope, len, offer));
+        let id = matched.unwrap_or_else(|| {
+            let id = self.hold(peer, envelope, len, offer);
+            self.requests[id].held.reserve_exact(offer.lead as usize);
+            id
+        });
         self.links.get(peer).leading = (offer.lead > 0).then_some(id);
         if matched.is_some() {
             let request = &mut self.requests[id];
@@ -110,13 +115,12 @@ impl Protocol {
     }
 
     /// Queues a message that no receive wants yet.
-    #[inline]
+    #[inline(always)]
     fn hold(&mut self, peer: Peer, envelope: Envelope, len: usize, offer: Offer) -> RequestId {
         let id = self.requests.add(Stage::Unexpected, Some(peer), envelope, Buffer::EMPTY);
         let weight = if offer.charged { cost(offer.lead as usize) } else { 0 };
         let request = &mut self.requests[id];
         (request.len, request.transfer) = (len, Transfer { offer, weight, ..Transfer::default() });
-        request.held.reserve_exact(offer.lead as usize);
         self.links.get(peer).held += weight;
         self.unexpected.push(envelope, id);
         id
@@ -165,7 +169,7 @@ impl Protocol {
     }
 
     /// Frees what is held of a message.
-    #[inline]
+    #[inline(always)]
     pub(super) fn let_go(&mut self, id: RequestId) -> Peer {
         let request = &mut self.requests[id];
         let peer = request.peer.expect("a message has a sender");

@@ -33,8 +33,9 @@ impl<T: Transport> Engine<T> {
         self.protocol.links.busy = busy;
     }
 
+    #[inline(always)]
     fn outbox(&mut self, peer: Peer) -> &mut Outbox {
-        self.protocol.links.outbox(peer)
+        self.protocol.links.get(peer).outbox.as_mut().expect("a busy link has an outbox")
     }
 
     /// Sends what waits for a peer that is in the busy list.
@@ -47,8 +48,8 @@ impl<T: Transport> Engine<T> {
             self.clear(peer, id)?;
             self.outbox(peer).clears.pop_front();
         }
-        while let Some(signal) = self.protocol.links.outbox(peer).signals.front() {
-            self.transport.send(peer, Frame::Signal.encode().0, signal, Departure::Now).then_some(())?;
+        while let Some(signal) = self.outbox(peer).signals.front().cloned() {
+            self.transport.send(peer, Frame::Signal.encode().0, &signal, Departure::Now).then_some(())?;
             self.outbox(peer).signals.pop_front();
         }
         while let Some(&id) = self.outbox(peer).starts.front() {

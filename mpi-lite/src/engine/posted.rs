@@ -60,7 +60,13 @@ impl Posted {
 
     #[inline(never)]
     fn take_hashed(&mut self, message: Envelope) -> Option<RequestId> {
-        self.hash_fresh();
+        // One receive that does not match, as a blocked rank has, is not worth hashing.
+        if self.hashed.is_empty() && self.fresh.len() == 1 {
+            return None;
+        }
+        if !self.fresh.is_empty() {
+            self.hash_fresh();
+        }
         let pattern = if self.shapes[1..] == [0; SHAPES - 1] {
             message
         } else {

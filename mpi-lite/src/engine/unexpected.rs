@@ -70,7 +70,9 @@ impl Unexpected {
         if pattern.accepts(self.nodes[oldest.index()].envelope) {
             return Some(oldest);
         }
-        self.hash_by(pattern.shape());
+        if self.unhashed[pattern.shape()].is_some() {
+            self.hash_by(pattern.shape());
+        }
         Some(self.hashed.get(&pattern)?.0)
     }
 
@@ -91,10 +93,12 @@ impl Unexpected {
         let node = self.nodes[id.index()];
         for shape in 0..SHAPES {
             if node.hashed[shape] {
-                let pattern = node.envelope.widened(shape);
-                let ends = self.hashed.remove(&pattern).expect("the message is hashed");
-                if let Some(ends) = unlink(&mut self.nodes, shape, ends, node.links[shape]) {
-                    self.hashed.insert(pattern, ends);
+                let Entry::Occupied(mut entry) = self.hashed.entry(node.envelope.widened(shape)) else {
+                    unreachable!("the message is hashed")
+                };
+                match unlink(&mut self.nodes, shape, *entry.get(), node.links[shape]) {
+                    Some(ends) => *entry.get_mut() = ends,
+                    None => drop(entry.remove()),
                 }
             } else if self.unhashed[shape] == Some(id) {
                 self.unhashed[shape] = node.links[ALL].newer;
