@@ -9,6 +9,7 @@ mod wait;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread;
 use std::sync::{Arc, OnceLock};
 
 use lock::{BiasedLock, Guard};
@@ -131,7 +132,7 @@ impl Runtime {
     /// The engine, for this thread alone. Hold it briefly, and call nothing else of the runtime meanwhile.
     #[inline(always)]
     pub fn lock(&self) -> Locked<'_> {
-        Locked { state: self.state.lock(), runtime: self }
+        Locked { state: self.state.lock(), runtime: self, was_panicking: thread::panicking() }
     }
 
     /// Runs `work` on the engine if no other thread uses it. The number is how many polls a
@@ -181,6 +182,16 @@ impl Runtime {
 pub struct Locked<'a> {
     state: Guard<'a, State>,
     runtime: &'a Runtime,
+    was_panicking: bool,
+}
+
+impl Locked<'_> {
+    /// A panic in plugged-in code unwinds out of a call whose buffers are still lent.
+    #[cold]
+    fn close_after_panic(&mut self) {
+        self.transport.close(mpi_lite_transport::Error("an earlier call panicked".to_owned()));
+        self.runtime.over.store(true, Ordering::Release);
+    }
 }
 
 impl Deref for Locked<'_> {
@@ -202,6 +213,9 @@ impl DerefMut for Locked<'_> {
 impl Drop for Locked<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        if thread::panicking() && !self.was_panicking {
+            self.close_after_panic();
+        }
         if self.state.is_shared() {
             self.state.rouse_waiters(&self.runtime.nudge);
         }
