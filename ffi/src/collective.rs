@@ -202,7 +202,8 @@ fn uneven<C: Into<i64> + Copy>(
     datatype: Datatype,
     comm: &raw::Communicator,
 ) -> Result<Blocks> {
-    let extent = datatype.raw()?.extent() as i64;
+    // A block that is not empty refuses the null datatype itself.
+    let extent = if datatype == abi::DATATYPE_NULL { 0 } else { datatype.raw()?.extent() as i64 };
     let blocks = counts.slice(comm.size())?.iter().zip(places.slice(comm.size())?);
     let block =
         |(&count, &place): (&C, &C)| displaced(memory, place.into().wrapping_mul(extent), count, datatype);

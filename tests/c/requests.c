@@ -37,6 +37,26 @@ static void null_and_inactive(void) {
     CHECK(message == MPI_MESSAGE_NULL);
 }
 
+static void empty_messages_need_no_datatype(void) {
+    const MPI_Datatype none = MPI_DATATYPE_NULL;
+    MPI_Request requests[4];
+    MPI_Status statuses[4];
+    int zeros[2] = {0}, ones[2] = {1, 1};
+    MPI_Irecv(NULL, 0, none, peer, MPI_ANY_TAG, WORLD, &requests[0]);
+    MPI_Irecv(NULL, 0, none, MPI_PROC_NULL, 0, WORLD, &requests[1]);
+    MPI_Issend(NULL, 0, none, peer, 8, WORLD, &requests[2]);
+    MPI_Isend(NULL, 0, none, MPI_PROC_NULL, 0, WORLD, &requests[3]);
+    MPI_Cancel(&requests[3]);
+    MPI_Waitall(4, requests, statuses);
+    CHECK(statuses[0].MPI_TAG == 8 && !bytes_in(&statuses[0]) && statuses[1].MPI_SOURCE == MPI_PROC_NULL);
+    MPI_Bcast(NULL, 0, none, 1, WORLD);
+    MPI_Alltoall(NULL, 0, none, NULL, 0, none, WORLD);
+    MPI_Allgatherv(NULL, 0, none, NULL, zeros, zeros, none, WORLD);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    FAILS(MPI_Allgatherv(out, 1, MPI_BYTE, in, ones, zeros, none, WORLD), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
 static void any_some_all(void) {
     MPI_Request requests[4];
     MPI_Status statuses[4];
@@ -200,8 +220,10 @@ static void leave_a_buffered_send(void) {
 }
 
 int main(void) {
-    void (*cases[])(void) = {null_and_inactive, any_some_all, persistent_with_freed_objects, exchanges,
-                             buffered,          generalized,  leave_a_buffered_send};
+    void (*cases[])(void) = {
+        null_and_inactive, empty_messages_need_no_datatype, any_some_all, persistent_with_freed_objects,
+        exchanges, buffered, generalized, leave_a_buffered_send,
+    };
     start(MPI_THREAD_SINGLE);
     peer = 1 - rank;
     for (int i = 0; i < LEN(cases); i++) meet(peer), cases[i]();

@@ -96,6 +96,10 @@ impl Drop for Lease {
 /// The general case of [`Memory::buffer`].
 #[inline(never)]
 pub fn buffer(memory: Memory, count: i64, datatype: Datatype) -> Result<raw::Buffer> {
+    if count == 0 && datatype == abi::DATATYPE_NULL {
+        // The standard is silent on this. Programs that have nothing to send rely on it.
+        return Ok(raw::Buffer::EMPTY);
+    }
     let (count, raw) = (length(count)?, datatype.committed()?);
     check_address(memory, count, raw)?;
     // SAFETY: the caller lends this memory until the operation is complete.
