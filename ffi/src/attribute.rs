@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use crate::failure::callback_result;
 use crate::prelude::*;
@@ -14,12 +14,13 @@ type DeleteFunction = unsafe extern "C" fn(usize, c_int, usize, usize) -> c_int;
 const NULL_FUNCTION: usize = 0;
 const DUP_FUNCTION: usize = 1;
 
-/// The keys that the program has made and not freed.
-static KEYS: Mutex<BTreeMap<c_int, Key>> = Mutex::new(BTreeMap::new());
+/// Every key. One lasts until the program has freed it and no attribute uses it.
+static KEYS: Mutex<BTreeMap<c_int, Weak<Key>>> = Mutex::new(BTreeMap::new());
+/// The program's own share of the keys that it has not freed.
+static UNFREED: Mutex<BTreeMap<c_int, Arc<Key>>> = Mutex::new(BTreeMap::new());
 /// Above the predefined keys.
 static NEXT_KEY: AtomicI32 = AtomicI32::new(4096);
 
-#[derive(Clone, Copy)]
 struct Key {
     number: c_int,
     /// The `Handle::NOUN` of the objects that it is for.
@@ -29,15 +30,21 @@ struct Key {
     state: usize,
 }
 
+impl Drop for Key {
+    fn drop(&mut self) {
+        lock(&KEYS).remove(&self.number);
+    }
+}
+
 impl Key {
-    fn find<H: Handle>(number: c_int) -> Result<Self> {
-        let key = lock(&KEYS).get(&number).copied().filter(|key| key.kind == H::NOUN);
-        key.ok_or_else(|| {
+    fn find<H: Handle>(number: c_int) -> Result<Arc<Self>> {
+        let key = lock(&KEYS).get(&number).and_then(Weak::upgrade);
+        key.filter(|key| key.kind == H::NOUN).ok_or_else(|| {
             failure!(ERR_KEYVAL, "{number} is not a key that the program made for a {}", H::NOUN)
         })
     }
 
-    fn copy(self, owner: usize, value: usize) -> Result<Option<usize>> {
+    fn copy(&self, owner: usize, value: usize) -> Result<Option<usize>> {
         if let NULL_FUNCTION | DUP_FUNCTION = self.copy {
             return Ok((self.copy == DUP_FUNCTION).then_some(value));
         }
@@ -50,7 +57,7 @@ impl Key {
         callback_result(code, "attribute copy").map(|()| (copied != 0).then_some(copy))
     }
 
-    fn delete(self, owner: usize, value: usize) -> Result {
+    fn delete(&self, owner: usize, value: usize) -> Result {
         if self.delete == NULL_FUNCTION {
             return Ok(());
         }
@@ -64,7 +71,7 @@ impl Key {
 
 /// The attributes of one object, oldest first. Callbacks run with no lock held, and may call MPI.
 #[derive(Default)]
-pub struct Attributes(Mutex<Vec<(Key, usize)>>);
+pub struct Attributes(Mutex<Vec<(Arc<Key>, usize)>>);
 
 impl Attributes {
     /// Gives a duplicate the attributes of `owner`, as their copy callbacks decide.
@@ -86,17 +93,17 @@ impl Attributes {
         Ok(())
     }
 
-    /// An attribute keeps its key usable after the program has freed the key.
-    fn find<H: Handle>(&self, number: c_int) -> Result<(Key, Option<usize>)> {
-        let found = lock(&self.0).iter().find(|(key, _)| key.number == number).copied();
-        found.map_or_else(|| Ok((Key::find::<H>(number)?, None)), |(key, value)| Ok((key, Some(value))))
+    fn value(&self, key: &Key) -> Option<usize> {
+        lock(&self.0).iter().rfind(|(known, _)| known.number == key.number).map(|(_, value)| *value)
     }
 
-    fn delete<H: Handle>(&self, owner: H, number: c_int) -> Result<Key> {
-        let (key, value) = self.find::<H>(number)?;
-        if let Some(value) = value {
+    fn delete<H: Handle>(&self, owner: H, number: c_int) -> Result<Arc<Key>> {
+        let key = Key::find::<H>(number)?;
+        if let Some(value) = self.value(&key) {
             key.delete(owner.bits(), value)?;
-            lock(&self.0).retain(|(key, _)| key.number != number);
+            // From the back, which is where `delete_all` works.
+            let mut entries = lock(&self.0);
+            entries.iter().rposition(|(key, _)| key.number == number).map(|at| entries.remove(at));
         }
         Ok(key)
     }
@@ -119,13 +126,15 @@ fn object<H: Handle>(handle: H) -> Result<Arc<H::Object>> {
 fn create_key<H: Handle>(copy: usize, delete: usize, number: Out<c_int>, state: usize) -> Result {
     let key = Key { number: NEXT_KEY.fetch_add(1, Ordering::Relaxed), kind: H::NOUN, copy, delete, state };
     number.set(key.number)?;
-    lock(&KEYS).insert(key.number, key);
+    let key = Arc::new(key);
+    lock(&KEYS).insert(key.number, Arc::downgrade(&key));
+    lock(&UNFREED).insert(key.number, key);
     Ok(())
 }
 
 fn free_key<H: Handle>(number: Out<c_int>) -> Result {
     let key = Key::find::<H>(number.get()?)?;
-    lock(&KEYS).remove(&key.number);
+    lock(&UNFREED).remove(&key.number);
     number.set(abi::KEYVAL_INVALID)
 }
 
@@ -141,7 +150,7 @@ fn get<H: Handle<Object: Labelled>>(owner: H, number: c_int, value: Out<usize>, 
     let object = owner.get()?;
     let stored = match crate::process::predefined_attribute(number) {
         Some(cell) if H::NOUN == Comm::NOUN => Some(cell.as_ptr() as usize),
-        _ => object.labels().1.find::<H>(number)?.1,
+        _ => object.labels().1.value(&*Key::find::<H>(number)?),
     };
     found.set(stored.is_some().into())?;
     stored.map_or(Ok(()), |stored| value.set(stored))

@@ -50,6 +50,28 @@ static void attributes(void) {
     FAILS(MPI_Comm_set_attr(WORLD, MPI_TAG_UB, NULL), MPI_ERR_KEYVAL, "501");
 }
 
+static int free_own_key(MPI_Comm comm, int key, void *value, void *calls) {
+    (void)comm, (void)value;
+    ++*(int *)calls;
+    return MPI_Comm_free_keyval(&key);
+}
+
+/* A freed key lasts as long as any attribute uses it. */
+static void key_freed_in_use(void) {
+    MPI_Comm first, second;
+    int key, found, calls = 0;
+    void *value;
+    MPI_Comm_create_keyval(MPI_COMM_DUP_FN, free_own_key, &key, &calls);
+    MPI_Comm_dup(WORLD, &first);
+    MPI_Comm_set_attr(first, key, NULL);
+    MPI_Comm_dup(first, &second);
+    CHECK(MPI_Comm_free(&first) == MPI_SUCCESS);
+    CHECK(MPI_Comm_get_attr(WORLD, key, &value, &found) == MPI_SUCCESS && !found);
+    CHECK(MPI_Comm_free(&second) == MPI_SUCCESS && calls == 2);
+    FAILS(MPI_Comm_get_attr(WORLD, key, &value, &found), MPI_ERR_KEYVAL, "not a key");
+    FAILS(MPI_Comm_free_keyval(&key), MPI_ERR_KEYVAL, "not a key");
+}
+
 static void names(void) {
     char name[MPI_MAX_OBJECT_NAME], long_name[300] = {0};
     int len;
@@ -119,6 +141,7 @@ int main(void) {
     start(MPI_THREAD_FUNNELED);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     attributes();
+    key_freed_in_use();
     names();
     error_codes();
     many_handles();
