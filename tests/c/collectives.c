@@ -168,6 +168,20 @@ static void user_operation(int count) {
     free(runs);
 }
 
+/* The columns of a matrix interleave, so no more of them fit side by side than it has. */
+static void columns_of_a_matrix(void) {
+    enum { SIDE = 3 };
+    MPI_Datatype strided, column;
+    MPI_Type_vector(SIDE, 1, SIDE, MPI_INT, &strided);
+    MPI_Type_create_resized(strided, 0, sizeof(int), &column);
+    MPI_Type_commit(&column);
+    EACH(i, SIDE * SIDE) in[i] = 100 * i + rank;
+    MPI_Allreduce(in, out, SIDE, column, MPI_SUM, WORLD);
+    EACH(i, SIDE * SIDE) CHECK(out[i] == 100 * i * size + size * (size - 1) / 2);
+    MPI_Type_free(&strided);
+    MPI_Type_free(&column);
+}
+
 /* Calls that are in flight together keep apart, and outlive their communicator and datatype. */
 static void overlapping_calls(void) {
     enum { CALLS = 40 };
@@ -273,6 +287,7 @@ int main(void) {
         user_operation(count);
     }
     sums_have_the_same_bits_in_every_form();
+    columns_of_a_matrix();
     overlapping_calls();
     progress_in_other_calls();
     own_block_named_instead_of_in_place();

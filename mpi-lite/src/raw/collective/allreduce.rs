@@ -61,8 +61,7 @@ pub(super) async fn in_rounds(port: &impl Port, input: Items<'_>, output: Items<
         if team == 2 {
             with_partner(port, member(place ^ 1), mine, output).await;
         } else {
-            let all = mine.array(team * mine.count(), &mut scratch);
-            let slot = |index: usize| all.part(index * mine.count()..(index + 1) * mine.count());
+            let slot = mine.several_like(team, &mut scratch);
             let sends = (1..team).map(|step| Some((member((place + step) % team), mine.buffer())));
             let sources = (1..team).map(|step| (place + team - step) % team);
             transfer_all(port, sends, sources.map(|index| Some((member(index), slot(index).buffer())))).await;

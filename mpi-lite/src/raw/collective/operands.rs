@@ -98,22 +98,25 @@ impl<'a> Items<'a> {
     /// Uninitialised items of the same number and type.
     #[inline]
     pub fn like(self, scratch: &'a mut Scratch) -> Self {
-        self.array(self.count, scratch)
+        self.several_like(1, scratch)(0)
     }
 
-    /// `count` uninitialised items of the same type.
+    /// So many arrays [`like`](Self::like) this one, by index. They are not parts of one longer array,
+    /// whose items could overlap: the columns of a matrix do once there are more than it has.
     #[inline]
-    pub fn array(self, count: usize, scratch: &'a mut Scratch) -> Self {
+    pub fn several_like(self, arrays: usize, scratch: &'a mut Scratch) -> impl Fn(usize) -> Self + Copy {
         let datatype = self.reduction.datatype();
-        if self.reduction.kernel().is_some() {
-            return Self { base: scratch.room(count * datatype.size()), count, ..self };
-        }
-        let span = datatype.span(count).expect("checked by `Operands::new`");
-        let padding = datatype.extent().unsigned_abs().min(MOST_PADDING) as isize;
-        // Rounded down, so that displacement zero is as aligned as the room.
-        let low = (span.start - padding) & -64;
-        let room = scratch.room((span.end + padding - low) as usize);
-        Self { base: room.wrapping_offset(-low), count, ..self }
+        let (low, len) = if self.reduction.kernel().is_some() {
+            (0, self.bytes())
+        } else {
+            let span = datatype.span(self.count).expect("checked by `Operands::new`");
+            let padding = datatype.extent().unsigned_abs().min(MOST_PADDING) as isize;
+            // Rounded outwards, so that each displacement zero is as aligned as the room.
+            let low = (span.start - padding) & -64;
+            (low, ((span.end + padding - low) as usize).next_multiple_of(64))
+        };
+        let first = scratch.room(arrays * len).wrapping_offset(-low);
+        move |index| Self { base: first.wrapping_add(index * len), ..self }
     }
 
     /// Copies the data of `source`, unless that is this array.
