@@ -14,6 +14,8 @@ mod endpoint;
 mod pool;
 #[path = "../src/shm/ring.rs"]
 mod ring;
+#[path = "../src/shm/shuttles.rs"]
+mod shuttles;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -99,6 +101,10 @@ mod segment {
     impl Segment {
         pub fn pool(&self, _: usize) -> NonNull<u8> {
             NonNull::dangling()
+        }
+
+        pub fn shuttles(&self, me: usize, peer: usize) -> super::shuttles::Shuttles {
+            super::shuttles::Shuttles::new([NonNull::dangling(); 2], 64, me < peer)
         }
 
         pub unsafe fn doorbell(&self, member: usize) -> Doorbell {

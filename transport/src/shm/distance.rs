@@ -18,6 +18,11 @@ pub struct Distance {
 }
 
 impl Distance {
+    #[inline(always)]
+    pub fn is_far(&self) -> bool {
+        self.far
+    }
+
     /// Copies a payload into the pool. It is visible to whoever sees this thread's later stores.
     #[inline(always)]
     pub fn write(&self, payload: &[u8], room: &mut [u8]) {

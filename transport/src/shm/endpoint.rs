@@ -6,15 +6,18 @@ use std::{mem, slice};
 use super::alarm::Alarm;
 use super::distance::Distance;
 use super::doorbell::Doorbell;
-use super::pool::{self, CHUNK, Loan, Pool, PoolMemory};
+use super::pool::{self, Loan, Pool, PoolMemory};
 use super::ring::{Consumer, INLINE, Place, Position, Producer};
 use super::segment::Segment;
+use super::shuttles::{self, Shuttles};
 
 use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Take, Transport, copy_bytes};
 
 /// Above `eager`, the receiver's answer costs little beside the copy. `lead` covers its round trip.
-const LIMITS: Limits = Limits { eager: 64 << 10, lead: 2 * CHUNK, bulk: false };
-/// Longer payloads go through the pool.
+const LIMITS: Limits = Limits { eager: 64 << 10, lead: 32 << 10, bulk: false };
+/// Packing is slower than copying, so a shorter piece keeps both ranks busy for more of the time.
+const PACKED_PIECE: usize = 4 << 10;
+/// Longer payloads go in a shuttle or through the pool.
 const SPILL_UP_TO: usize = 256;
 /// Polling this many idle rings costs less than the fence that it takes to drop them.
 const FEW_RINGS: usize = 8;
@@ -28,6 +31,9 @@ struct Pair {
     pool: PoolMemory,
     doorbell: Doorbell,
     alarm: u64,
+    shuttles: Shuttles,
+    /// The shuttle that the oldest frame came in, once that has been peeked at.
+    arriving: Option<u32>,
     loan: Loan,
     distance: Distance,
     /// Where the peer was when a reservation last failed.
@@ -51,10 +57,27 @@ impl Pair {
     /// The oldest frame. The caller uses the payload only until it calls `advance`.
     #[inline(always)]
     fn peek<'a>(&mut self) -> Option<(Header, &'a [u8])> {
-        let pool = self.pool;
-        let frame = self.from.peek(|offset| pool.at(offset))?;
+        let frame = self.from.peek(
+            #[inline(always)]
+            |place| {
+                self.arriving = place.shuttle_number();
+                place
+                    .pool_offset()
+                    .map_or_else(|| self.shuttles.at(self.arriving.unwrap_or(0)), |at| self.pool.at(at))
+            },
+        )?;
         // SAFETY: the sender filled these bytes, and leaves them alone until the frame is consumed.
         Some((frame.header, unsafe { slice::from_raw_parts(frame.payload, frame.len) }))
+    }
+
+    /// Consumes the frame last peeked at.
+    #[inline(always)]
+    fn advance(&mut self) {
+        self.from.advance();
+        if let Some(number) = self.arriving {
+            self.arriving = None;
+            self.shuttles.change_hands(number);
+        }
     }
 
     /// Says, after frames were consumed, whether the peer must be woken to use the room.
@@ -119,6 +142,8 @@ impl Shm {
                 pool: PoolMemory(segment.pool(theirs)),
                 doorbell,
                 alarm,
+                shuttles: segment.shuttles(place, theirs),
+                arriving: None,
                 loan: Loan::default(),
                 distance: Distance::default(),
                 refused_at: None,
@@ -152,11 +177,30 @@ impl Shm {
         matches!(self.pairs.get(peer.index()), Some(Some(_)))
     }
 
+    /// Reserves a slot, and room for all or a piece of `want` bytes.
+    #[inline(always)]
+    fn find_room(&mut self, peer: Peer, want: usize) -> Option<(Place, *mut u8, usize)> {
+        let room = match pair(&mut self.pairs, peer).to.free_slot() {
+            Some(inline) if want <= INLINE => Some((Place::INLINE, inline, want)),
+            Some(_) => self.room_outside_slot(peer, want),
+            None => None,
+        };
+        self.reserved = room.map(|(place, _, len)| (peer, place, len));
+        if room.is_none() {
+            self.note_refusal(peer);
+        }
+        room
+    }
+
     /// Room for a payload that does not fit in its slot.
     #[inline(always)]
     fn room_outside_slot(&mut self, peer: Peer, want: usize) -> Option<(Place, *mut u8, usize)> {
         if want > SPILL_UP_TO {
-            let (Pair { to, loan, .. }, len) = (pair(&mut self.pairs, peer), pool::piece(want));
+            let (Pair { to, loan, shuttles, distance, .. }, len) =
+                (pair(&mut self.pairs, peer), pool::piece(want));
+            if let Some(number) = shuttles.any().filter(|_| len <= shuttles.len() && !distance.is_far()) {
+                return Some((Place::shuttle(number), shuttles.at(number), len));
+            }
             let mut offset = self.pool.continue_chunk(peer, loan, len);
             if offset.is_none() {
                 loan.may_grow(|frame| to.is_consumed(frame)).then_some(())?;
@@ -190,14 +234,12 @@ impl Shm {
         payload: &[u8],
         least: usize,
     ) -> Option<usize> {
-        let room = self.reserve(peer, payload.len()).filter(|room| room.len() >= least)?;
-        let (start, len) = (room.as_mut_ptr(), room.len());
-        let pooled = self.reserved.is_some_and(|(_, place, _)| place.pool_offset().is_some());
-        // SAFETY: this is the reservation again, detached from the borrow of `self`.
+        let (place, start, len) = self.find_room(peer, payload.len()).filter(|&(_, _, len)| len >= least)?;
+        // SAFETY: the room is mapped and free, so no other rank touches it before `commit`.
         let room = unsafe { slice::from_raw_parts_mut(start, len) };
-        match pooled {
-            true => pair(&mut self.pairs, peer).distance.write(&payload[..len], room),
-            false => room.copy_from_slice(&payload[..len]),
+        match place.pool_offset() {
+            Some(_) => pair(&mut self.pairs, peer).distance.write(&payload[..len], room),
+            None => room.copy_from_slice(&payload[..len]),
         }
         self.commit(peer, [first, second], Departure::Now);
         let Pair { to, distance, .. } = pair(&mut self.pairs, peer);
@@ -288,19 +330,12 @@ impl Transport for Shm {
         LIMITS
     }
 
-    #[inline(always)]
+    #[inline]
     fn reserve(&mut self, peer: Peer, want: usize) -> Option<&mut [u8]> {
-        let room = match pair(&mut self.pairs, peer).to.free_slot() {
-            Some(inline) if want <= INLINE => Some((Place::INLINE, inline, want)),
-            Some(_) => self.room_outside_slot(peer, want),
-            None => None,
-        };
-        self.reserved = room.map(|(place, _, len)| (peer, place, len));
-        if room.is_none() {
-            self.note_refusal(peer);
-        }
+        let (_, start, len) =
+            self.find_room(peer, want.min((want / 16).next_multiple_of(PACKED_PIECE).max(PACKED_PIECE)))?;
         // SAFETY: the room is mapped and free, so no other rank touches it before `commit`.
-        room.map(|(_, start, len)| unsafe { slice::from_raw_parts_mut(start, len) })
+        Some(unsafe { slice::from_raw_parts_mut(start, len) })
     }
 
     #[inline(always)]
@@ -309,6 +344,8 @@ impl Transport for Shm {
         let pair = pair(&mut self.pairs, peer);
         if let Some(offset) = place.pool_offset() {
             self.pool.lend(peer, &mut pair.loan, pair.to.next_frame(), offset, len);
+        } else if let Some(number) = place.shuttle_number() {
+            pair.shuttles.change_hands(number);
         }
         // SAFETY: `reserve` found the slot and the room free, and every frame clears the reservation.
         if unsafe { pair.publish(header, place, len, self.fence) } {
@@ -333,7 +370,7 @@ impl Transport for Shm {
             }
             return true;
         }
-        pool::piece(payload.len()) == payload.len()
+        payload.len() <= shuttles::LONGEST
             && self.send_copy(peer, header.into(), payload, payload.len()).is_some()
     }
 
@@ -351,9 +388,9 @@ impl Transport for Shm {
         self.shown = None;
         while let Some((header, payload)) = pair.peek() {
             match take(header, payload) {
-                Take::More => pair.from.advance(),
+                Take::More => pair.advance(),
                 Take::Last => {
-                    pair.from.advance();
+                    pair.advance();
                     break;
                 }
                 Take::No => break,
@@ -380,7 +417,7 @@ impl Transport for Shm {
     fn release(&mut self) {
         let Some(peer) = self.shown.take() else { return };
         let pair = pair(&mut self.pairs, peer);
-        pair.from.advance();
+        pair.advance();
         if pair.awaits_room(self.fence) {
             self.wake(peer);
         }

@@ -10,6 +10,7 @@ mod pool;
 mod ring;
 mod seats;
 mod segment;
+mod shuttles;
 mod sync;
 
 pub use endpoint::Shm;

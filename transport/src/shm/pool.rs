@@ -11,8 +11,8 @@ use rustix::mm::{Advice, madvise};
 use crate::{GRAIN, Peer};
 
 /// The unit that is lent to one peer. Its payloads follow each other in it.
-pub const CHUNK: usize = 16 << 10;
-const CHUNKS: usize = 128;
+const CHUNK: usize = 32 << 10;
+const CHUNKS: usize = 64;
 pub const POOL_BYTES: usize = CHUNK * CHUNKS;
 /// What one receiver may hold, so that one which is computing leaves chunks for the others.
 const CHUNKS_PER_PEER: usize = CHUNKS / 2;
@@ -21,11 +21,7 @@ const CHUNKS_PER_PEER: usize = CHUNKS / 2;
 /// early; long ones hide the cost of a frame.
 #[inline]
 pub fn piece(want: usize) -> usize {
-    want.min(match want {
-        ..=0x4000 => 4 << 10,
-        0x4001..=0x20000 => 8 << 10,
-        _ => CHUNK,
-    })
+    want.min(if want <= 8 * CHUNK { CHUNK / 2 } else { CHUNK })
 }
 
 /// A pool's memory, as any rank of the host sees it.

@@ -1,7 +1,7 @@
 //! The queue from one rank to another: one producer, one consumer, no read-modify-write.
 //!
 //! A frame is one cache line, a [`Slot`], that holds its header, its stamp and a short payload. A
-//! longer payload lies in the ring's spill area or in the sender's pool.
+//! longer payload lies in the ring's spill area, in a shuttle, or in the sender's pool.
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
@@ -54,15 +54,30 @@ impl Place {
     pub const INLINE: Self = Self(0);
     pub const SPILL: Self = Self(1);
 
-    /// At `offset`, a multiple of [`GRAIN`] below 4 MiB, in the sender's pool.
+    const FIRST_SHUTTLE: u16 = 2;
+    const FIRST_GRAIN: u16 = Self::FIRST_SHUTTLE + u64::BITS as u16;
+
+    #[inline(always)]
+    pub fn shuttle(number: u32) -> Self {
+        Self(Self::FIRST_SHUTTLE + number as u16)
+    }
+
+    #[inline(always)]
+    pub fn shuttle_number(self) -> Option<u32> {
+        (Self::FIRST_SHUTTLE..Self::FIRST_GRAIN)
+            .contains(&self.0)
+            .then(|| (self.0 - Self::FIRST_SHUTTLE).into())
+    }
+
+    /// At `offset`, a multiple of [`GRAIN`], in the sender's pool.
     #[inline(always)]
     pub fn pool(offset: usize) -> Self {
-        Self((offset / GRAIN + 2) as u16)
+        Self(Self::FIRST_GRAIN + (offset / GRAIN) as u16)
     }
 
     #[inline(always)]
     pub fn pool_offset(self) -> Option<usize> {
-        usize::from(self.0).checked_sub(2).map(|grains| grains * GRAIN)
+        self.0.checked_sub(Self::FIRST_GRAIN).map(|grains| usize::from(grains) * GRAIN)
     }
 }
 
@@ -241,9 +256,9 @@ impl Consumer {
         true
     }
 
-    /// The oldest frame, if there is one. `in_pool` gives the address of an offset in the sender's pool.
+    /// The oldest frame, if there is one. `locate` gives the address of a place outside the ring.
     #[inline(always)]
-    pub fn peek(&mut self, in_pool: impl FnOnce(usize) -> *mut u8) -> Option<Arrived> {
+    pub fn peek(&mut self, locate: impl FnOnce(Place) -> *mut u8) -> Option<Arrived> {
         let slot = self.ring.slot(self.consumed.frames);
         let stamp = slot.stamp.load(Ordering::Acquire);
         if stamp as u32 != self.consumed.frames.wrapping_add(1) {
@@ -253,9 +268,10 @@ impl Consumer {
         // SAFETY: the stamp says that the producer has finished with the slot.
         let (header, mut payload) = (unsafe { slot.header.get() }, slot.inline.get().cast());
         if place != Place::INLINE {
-            match place.pool_offset() {
-                Some(offset) => payload = in_pool(offset),
-                None => (payload, self.spilled_next) = self.ring.spill_after(self.consumed.spilled, len),
+            if place == Place::SPILL {
+                (payload, self.spilled_next) = self.ring.spill_after(self.consumed.spilled, len);
+            } else {
+                payload = locate(place);
             }
         }
         Some(Arrived { header, payload, len })

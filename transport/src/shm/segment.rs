@@ -15,11 +15,13 @@ use rustix::process::{Resource, getrlimit};
 use super::doorbell::Doorbell;
 use super::pool::POOL_BYTES;
 use super::ring::{Apart, Control, Ring, Slot};
+use super::shuttles::Shuttles;
 use crate::Peer;
 
 /// What the rings into one rank may take together. More ranks get smaller rings.
 const RINGS_PER_RANK: usize = 2 << 20;
 /// A ring's share, of which a quarter is slots and half is spill area: 32 to 1,024 frames.
+/// As much again is shuttles.
 const RING_SHARE: (usize, usize) = (8 << 10, 256 << 10);
 /// Parts start on multiples of this, so that a pair touches no page of another.
 const PAGE: usize = 4096;
@@ -117,7 +119,7 @@ impl Plan {
         let roster_len = (job_size as usize * size_of::<Member>()).next_multiple_of(LARGE_PAGE);
         let doorbell_len = (size_of::<Apart<u8>>() + members.div_ceil(64) * 8).next_multiple_of(LARGE_PAGE);
         let ring_share = (RINGS_PER_RANK / members.next_power_of_two()).clamp(RING_SHARE.0, RING_SHARE.1);
-        let ring_len = (size_of::<Control>() + ring_share / 4 * 3).next_multiple_of(PAGE);
+        let ring_len = (size_of::<Control>() + ring_share / 4 * 3).next_multiple_of(PAGE) + ring_share;
         let member_len = (doorbell_len + POOL_BYTES + members * ring_len).next_multiple_of(LARGE_PAGE);
         Self { members, roster_len, doorbell_len, ring_share, ring_len, member_len }
     }
@@ -146,6 +148,14 @@ impl Segment {
 
     pub fn pool(&self, member: usize) -> NonNull<u8> {
         self.at(member, self.plan.doorbell_len)
+    }
+
+    pub fn shuttles(&self, me: usize, peer: usize) -> Shuttles {
+        let Plan { doorbell_len, ring_len, ring_share, .. } = self.plan;
+        let half =
+            |from: usize, to| self.at(to, doorbell_len + POOL_BYTES + (from + 1) * ring_len - ring_share);
+        let (lower, upper) = (me.min(peer), me.max(peer));
+        Shuttles::new([half(lower, upper), half(upper, lower)], ring_share, me == lower)
     }
 
     /// # Safety

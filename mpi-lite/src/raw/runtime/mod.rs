@@ -9,8 +9,8 @@ mod wait;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::thread;
 use std::sync::{Arc, OnceLock};
+use std::thread;
 
 use lock::{BiasedLock, Guard};
 use mpi_lite_bootstrap::{Bootstrap, Settings};
