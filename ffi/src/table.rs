@@ -17,24 +17,33 @@ pub static THREADS_OVERLAP: AtomicBool = AtomicBool::new(false);
 
 pub struct Table<T> {
     null: usize,
-    /// A longer copy replaces the array when it is full. The old one is leaked, as a reader may be in it.
+    /// A longer copy replaces the array when it is full. The old one is kept, as a reader may be in it.
     slots: AtomicPtr<Slot<T>>,
     len: AtomicUsize,
-    /// The unused indices, longest unused first. Its lock is held for every change to the table.
-    vacant: Mutex<VecDeque<usize>>,
+    /// Its lock is held for every change to the table.
+    store: Mutex<Store<T>>,
+}
+
+/// Owns what the atomic pointers point to, in a form that leak checkers can follow.
+struct Store<T> {
+    arrays: Vec<Vec<Slot<T>>>,
+    /// By index.
+    objects: Vec<Option<Arc<T>>>,
+    /// The unused indices, longest unused first.
+    vacant: VecDeque<usize>,
 }
 
 struct Slot<T> {
     /// Zero if the slot is vacant.
     handle: AtomicUsize,
-    /// From `Arc::into_raw`.
+    /// From `Arc::as_ptr`.
     object: AtomicPtr<T>,
 }
 
 impl<T: Send + Sync> Table<T> {
     pub const fn new(null: usize) -> Self {
-        let vacant = Mutex::new(VecDeque::new());
-        Self { null, slots: AtomicPtr::new(ptr::dangling_mut()), len: AtomicUsize::new(0), vacant }
+        let store = Mutex::new(Store { arrays: Vec::new(), objects: Vec::new(), vacant: VecDeque::new() });
+        Self { null, slots: AtomicPtr::new(ptr::dangling_mut()), len: AtomicUsize::new(0), store }
     }
 
     #[inline(always)]
@@ -58,37 +67,35 @@ impl<T: Send + Sync> Table<T> {
 
     pub fn insert(&self, object: T) -> usize {
         static SERIAL: AtomicU32 = AtomicU32::new(1);
-        let mut vacant = lock(&self.vacant);
-        while vacant.is_empty() {
-            self.grow(&mut vacant);
+        let mut store = lock(&self.store);
+        while store.vacant.is_empty() {
+            self.grow(&mut store);
         }
-        let index = vacant.pop_front().expect("the table has grown");
+        let index = store.vacant.pop_front().expect("the table has grown");
         let handle = (SERIAL.fetch_add(1, Relaxed).max(1) as usize) << 32 | (self.null + index);
-        self.fill(handle, object);
+        self.fill(&mut store, handle, object);
         handle
     }
 
     /// Sets the object of a predefined handle, unless another thread was first.
     pub fn define(&self, handle: usize, object: T) -> NonNull<T> {
-        let mut vacant = lock(&self.vacant);
+        let mut store = lock(&self.store);
         if self.slots().is_empty() {
-            self.grow(&mut vacant);
+            self.grow(&mut store);
         }
         if self.find(handle).is_none() {
-            self.fill(handle, object);
+            self.fill(&mut store, handle, object);
         }
         self.find(handle).expect("it was just defined")
     }
 
     pub fn remove(&self, handle: usize) -> Option<Arc<T>> {
-        let mut vacant = lock(&self.vacant);
+        let mut store = lock(&self.store);
         self.find(handle)?;
         let index = self.index_of(handle);
-        let slot = &self.slots()[index];
-        slot.handle.store(0, Release);
-        vacant.push_back(index);
-        // SAFETY: the slot owned this reference, and gives it up once, under the lock.
-        Some(unsafe { Arc::from_raw(slot.object.load(Relaxed)) })
+        self.slots()[index].handle.store(0, Release);
+        store.vacant.push_back(index);
+        store.objects[index].take()
     }
 
     #[inline(always)]
@@ -98,21 +105,24 @@ impl<T: Send + Sync> Table<T> {
         unsafe { std::slice::from_raw_parts(self.slots.load(Acquire), len) }
     }
 
-    fn fill(&self, handle: usize, object: T) {
-        let slot = &self.slots()[self.index_of(handle)];
-        slot.object.store(Arc::into_raw(Arc::new(object)).cast_mut(), Relaxed);
+    fn fill(&self, store: &mut Store<T>, handle: usize, object: T) {
+        let index = self.index_of(handle);
+        let (slot, object) = (&self.slots()[index], store.objects[index].insert(Arc::new(object)));
+        slot.object.store(Arc::as_ptr(object).cast_mut(), Relaxed);
         slot.handle.store(handle, Release);
     }
 
-    fn grow(&self, vacant: &mut VecDeque<usize>) {
+    fn grow(&self, store: &mut Store<T>) {
         let old = self.slots();
         let len = (2 * old.len()).max(PREDEFINED);
         let slot = |handle, object| Slot { handle: AtomicUsize::new(handle), object: AtomicPtr::new(object) };
         let mut new = Vec::with_capacity(len);
         new.extend(old.iter().map(|old| slot(old.handle.load(Relaxed), old.object.load(Relaxed))));
         new.resize_with(len, || slot(0, ptr::null_mut()));
-        vacant.extend(old.len().max(PREDEFINED)..len);
-        self.slots.store(new.leak().as_mut_ptr(), Release);
+        store.vacant.extend(old.len().max(PREDEFINED)..len);
+        store.objects.resize(len, None);
+        self.slots.store(new.as_mut_ptr(), Release);
+        store.arrays.push(new);
         self.len.store(len, Release);
     }
 }
@@ -138,7 +148,7 @@ impl<T> Held<T> {
     /// The object, to keep beyond the call.
     #[inline]
     pub fn share(&self) -> Arc<T> {
-        // SAFETY: a table's objects come from `Arc::into_raw`, and this one is alive.
+        // SAFETY: a table's objects are in an `Arc`, and this one is alive.
         unsafe {
             Arc::increment_strong_count(self.object.as_ptr());
             Arc::from_raw(self.object.as_ptr())

@@ -15,7 +15,7 @@ mod unexpected;
 use std::collections::VecDeque;
 
 pub use envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL};
-pub use frame::Frame;
+pub use frame::{Frame, Offer};
 pub use link::allowance;
 use link::{LinkTable, cost};
 use mpi_lite_transport::{Departure, Event, Peer, Transport};
@@ -327,6 +327,12 @@ impl<T: Transport> Engine<T> {
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
         self.protocol.links.busy.is_empty() && self.protocol.requests.ready.is_empty()
+    }
+
+    /// Frees the hash tables of queues that are empty.
+    pub fn shrink_to_fit(&mut self) {
+        self.protocol.posted.shrink_to_fit();
+        self.protocol.unexpected.shrink_to_fit();
     }
 
     /// Every operation and message that is not complete.

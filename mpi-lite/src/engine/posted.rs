@@ -101,6 +101,10 @@ impl Posted {
         }
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.hashed.shrink_to_fit();
+    }
+
     /// Removes a receive that was pushed with `pattern` and has not been taken.
     pub fn remove(&mut self, pattern: Envelope, id: RequestId) {
         self.hash_fresh();

@@ -107,6 +107,10 @@ impl Unexpected {
         self.all = self.all.and_then(|ends| unlink(&mut self.nodes, ALL, ends, node.links[ALL]));
     }
 
+    pub(super) fn shrink_to_fit(&mut self) {
+        self.hashed.shrink_to_fit();
+    }
+
     /// All messages, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = RequestId> {
         iter::successors(self.all.map(|(oldest, _)| oldest), |id| self.nodes[id.index()].links[ALL].newer)

@@ -1,6 +1,6 @@
 //! Ordered sets of processes.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use mpi_lite_transport::Peer;
@@ -12,7 +12,7 @@ use crate::{Error, ErrorClass, Result};
 pub struct Group {
     peers: Arc<[Peer]>,
     /// The inverse of `peers`. Most groups are never asked for it.
-    ranks: Arc<OnceLock<HashMap<Peer, u32>>>,
+    ranks: Arc<OnceLock<BTreeMap<Peer, u32>>>,
 }
 
 /// How alike two groups or communicators are, from most to least.

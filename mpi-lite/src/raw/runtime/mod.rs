@@ -6,6 +6,7 @@ mod task;
 mod threads;
 mod wait;
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -45,7 +46,7 @@ pub struct Runtime {
     neighbours: Vec<Peer>,
     contexts_drawn: AtomicU64,
     /// What the program has called its communicators.
-    names: parking_lot::Mutex<foldhash::HashMap<Context, String>>,
+    names: parking_lot::Mutex<BTreeMap<Context, String>>,
     helpers: OnceLock<threads::Helpers>,
     threaded: AtomicBool,
     over: AtomicBool,
@@ -151,7 +152,15 @@ impl Runtime {
         // No rank closes until all have stopped polling, so a closed path always means a failure.
         self.bootstrap.barrier("waiting for every rank to finalize")?;
         self.close("a call was made after MPI_Finalize");
+        self.free_tables();
         Ok(self.bootstrap.finalize()?)
+    }
+
+    /// A C program's runtime is never dropped, and valgrind takes any live hash table for a possible leak.
+    fn free_tables(&self) {
+        let mut locked = self.lock();
+        locked.state.tasks.shrink_to_fit();
+        locked.shrink_to_fit();
     }
 
     /// Whether the rank has finalized or aborted. No operation completes, or touches memory, after that.
