@@ -91,12 +91,11 @@ impl<T: Transport> Engine<T> {
                 let Some(envelope) = Frame::whole(header) else { return Take::No };
                 let Some(id) = protocol.posted.take(envelope) else {
                     // After a delivery the caller may be content, and a later receive saves a copy.
-                    if owed > 0 || may_hold == 0 {
+                    if owed > 0 || may_hold == 0 || protocol.hold_whole(from, envelope, payload).is_none() {
                         return Take::No;
                     }
                     may_hold -= 1;
                     protocol.traffic.consumed += 1;
-                    protocol.hold_whole(from, envelope, payload);
                     return Take::More;
                 };
                 protocol.requests.deliver(id, envelope, payload);

@@ -3,7 +3,7 @@
 //! A short message is one `Whole` frame. Any other is a `Start`, then its lead in `Lead` frames,
 //! and, once the receiver has answered `Clear`, the rest in `Rest` frames or by the bulk path.
 
-use mpi_lite_transport::Header;
+use mpi_lite_transport::{GRAIN, Header};
 
 use super::{Envelope, RequestId};
 
@@ -20,6 +20,17 @@ pub struct Offer {
     pub starved: bool,
     /// The sender can use the bulk path.
     pub bulk: bool,
+}
+
+impl Offer {
+    /// Whether a sender would make it for a message of `len` bytes.
+    fn suits(self, len: u64) -> bool {
+        let (lead, waits) = (u64::from(self.lead), self.sender.is_some());
+        len <= LONGEST_MESSAGE
+            && (lead == len || lead < len && waits && lead.is_multiple_of(GRAIN as u64))
+            && (self.charged || lead == 0)
+            && (!self.starved || waits && !self.charged)
+    }
 }
 
 /// A frame's meaning. Payload bytes travel beside `Whole`, `Lead`, `Rest` and `Signal`.
@@ -56,6 +67,9 @@ pub enum Frame {
 
 /// The most that [`Frame::encode`] puts before the payload's place.
 pub const FIELDS: usize = 24;
+
+/// What a `Clear` has room to say, and far more than any memory.
+const LONGEST_MESSAGE: u64 = u64::MAX >> 9;
 
 const WHOLE: u64 = 0;
 const START: u64 = 1;
@@ -111,8 +125,7 @@ impl Frame {
                 let [len, pair, flags] = fields.map(u64::from_le_bytes);
                 let [charged, starved, bulk] = [1, 2, 4].map(|bit| flags & bit != 0);
                 let offer = Offer { sender: id(pair), lead: (pair >> 32) as u32, charged, starved, bulk };
-                let complete = u64::from(offer.lead) == len || offer.sender.is_some();
-                (u64::from(offer.lead) <= len && complete).then_some(())?;
+                offer.suits(len).then_some(())?;
                 Self::Start(Envelope::from_header([first - START, second]), len.try_into().ok()?, offer)
             }
             LEAD => Self::Lead,
@@ -124,7 +137,7 @@ impl Frame {
             CREDIT => Self::Credit(second.try_into().ok()?),
             CANCEL => Self::Cancel(id(second)?),
             CANCELLED => Self::Cancelled(id(second)?),
-            SIGNAL => Self::Signal,
+            SIGNAL if payload.len() <= GRAIN => Self::Signal,
             _ => return None,
         })
     }

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use mpi_lite_transport::{Header, Peer};
+use mpi_lite_transport::{GRAIN, Header, Peer};
 use smallvec::SmallVec;
 
 use super::frame::{Frame, Offer};
@@ -22,18 +22,19 @@ impl Protocol {
                 self.requests.deliver(id, envelope, payload);
                 self.links.repay(peer, cost(payload.len()));
             }
-            None => self.hold_whole(peer, envelope, payload),
+            None => self.hold_whole(peer, envelope, payload)?,
         }
         Some(())
     }
 
     #[inline(never)]
-    pub(super) fn hold_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) {
+    pub(super) fn hold_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) -> Option<()> {
         let offer = Offer { lead: payload.len() as u32, charged: true, ..Offer::default() };
-        let id = self.hold(peer, envelope, payload.len(), offer);
+        let id = self.hold(peer, envelope, payload.len(), offer)?;
         let request = &mut self.requests[id];
         request.transfer.offset = payload.len();
         request.held = SmallVec::from_slice(payload);
+        Some(())
     }
 
     #[inline(never)]
@@ -42,19 +43,21 @@ impl Protocol {
         self.traffic.consumed += u64::from(frame != Frame::Signal);
         match frame {
             Frame::Whole(_) => return None,
-            Frame::Start(envelope, len, offer) => self.on_start(peer, envelope, len, offer),
+            Frame::Start(envelope, len, offer) => self.on_start(peer, envelope, len, offer)?,
             Frame::Lead => {
                 let id = self.links.get(peer).leading?;
                 let Transfer { offset, offer, .. } = self.requests[id].transfer;
-                if (offer.lead as usize).checked_sub(offset + payload.len())? == 0 {
+                if left_after(payload, offset, offer.lead as usize)? == 0 {
                     self.links.get(peer).leading = None;
                 }
                 self.store(id, payload);
             }
             Frame::Rest(id) => {
-                let transfer =
+                let Transfer { offer, offset, end, .. } =
                     self.expect(peer, id, &[Stage::Receiving, Stage::Unexpected, Stage::Claimed])?;
-                transfer.end?.checked_sub(transfer.offset + payload.len())?;
+                // It follows both the sender's lead and this rank's `Clear`.
+                (offset >= offer.lead as usize && offer.sender.is_none()).then_some(())?;
+                left_after(payload, offset, end?)?;
                 self.store(id, payload);
             }
             Frame::Clear { sender, receiver, end, bulk } => {
@@ -76,9 +79,11 @@ impl Protocol {
                 let link = self.links.get(peer);
                 link.credit = link.credit.checked_add(cost)?;
             }
-            Frame::Cancel(sender) => self.on_cancel(peer, sender),
+            Frame::Cancel(sender) => self.on_cancel(peer, sender)?,
             Frame::Cancelled(sender) => {
-                self.expect(peer, sender, &[Stage::Sending])?;
+                let Transfer { offer, offset, end, cancelling, .. } =
+                    self.expect(peer, sender, &[Stage::Sending])?;
+                (cancelling && end.is_none() && offset == offer.lead as usize).then_some(())?;
                 self.requests.finish(sender, Status { cancelled: true, ..Status::EMPTY }.into());
             }
             Frame::Signal => self.signals.push_back((peer, payload.to_vec())),
@@ -92,13 +97,15 @@ impl Protocol {
         (request.peer == Some(peer) && stages.contains(&request.stage)).then_some(request.transfer)
     }
 
-    fn on_start(&mut self, peer: Peer, envelope: Envelope, len: usize, offer: Offer) {
+    fn on_start(&mut self, peer: Peer, envelope: Envelope, len: usize, offer: Offer) -> Option<()> {
+        (self.links.get(peer).leading.is_none() && offer.lead as usize <= self.links.allowance)
+            .then_some(())?;
         let matched = self.posted.take(envelope);
-        let id = matched.unwrap_or_else(|| {
-            let id = self.hold(peer, envelope, len, offer);
+        let id = matched.or_else(|| {
+            let id = self.hold(peer, envelope, len, offer)?;
             self.requests[id].held.reserve_exact(offer.lead as usize);
-            id
-        });
+            Some(id)
+        })?;
         self.links.get(peer).leading = (offer.lead > 0).then_some(id);
         if matched.is_some() {
             let request = &mut self.requests[id];
@@ -112,18 +119,20 @@ impl Protocol {
                 self.fetch_starved(peer);
             }
         }
+        Some(())
     }
 
-    /// Queues a message that no receive wants yet.
+    /// Queues a message that no receive wants yet, unless it has a wildcard as only a pattern may.
     #[inline(always)]
-    fn hold(&mut self, peer: Peer, envelope: Envelope, len: usize, offer: Offer) -> RequestId {
+    fn hold(&mut self, peer: Peer, envelope: Envelope, len: usize, offer: Offer) -> Option<RequestId> {
+        (envelope.shape() == 0).then_some(())?;
         let id = self.requests.add(Stage::Unexpected, Some(peer), envelope, Buffer::EMPTY);
         let weight = if offer.charged { cost(offer.lead as usize) } else { 0 };
         let request = &mut self.requests[id];
         (request.len, request.transfer) = (len, Transfer { offer, weight, ..Transfer::default() });
         self.links.get(peer).held += weight;
         self.unexpected.push(envelope, id);
-        id
+        Some(id)
     }
 
     /// Lets senders go whose credit ran out at the wrong moment, as far as the allowance permits.
@@ -220,15 +229,22 @@ impl Protocol {
     }
 
     /// A message that has been matched or fetched is past withdrawing: its `Clear` is the answer.
-    fn on_cancel(&mut self, peer: Peer, sender: RequestId) {
-        let Some(&id) = self.offered.get(&(peer, sender)) else { return };
-        if self.requests[id].stage != Stage::Unexpected {
-            return;
-        }
+    fn on_cancel(&mut self, peer: Peer, sender: RequestId) -> Option<()> {
+        let offered = self.offered.get(&(peer, sender)).copied();
+        let Some(id) = offered.filter(|&id| self.requests[id].stage == Stage::Unexpected) else {
+            return Some(());
+        };
+        (self.links.get(peer).leading != offered).then_some(())?;
         self.unexpected.remove(id);
         self.let_go(id);
         self.links.repay(peer, self.requests[id].transfer.weight);
         self.requests.remove(id);
         self.links.outbox(peer).replies.push_back(Frame::Cancelled(sender));
+        Some(())
     }
+}
+
+/// How far from `end` a piece at `offset` stops. All but the last stop at a grain, as buffers expect.
+fn left_after(piece: &[u8], offset: usize, end: usize) -> Option<usize> {
+    end.checked_sub(offset + piece.len()).filter(|&left| left == 0 || piece.len().is_multiple_of(GRAIN))
 }

@@ -333,6 +333,7 @@ impl<T: Transport> Engine<T> {
     pub fn shrink_to_fit(&mut self) {
         self.protocol.posted.shrink_to_fit();
         self.protocol.unexpected.shrink_to_fit();
+        self.protocol.offered.shrink_to_fit();
     }
 
     /// Every operation and message that is not complete.
