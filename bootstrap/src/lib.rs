@@ -11,6 +11,9 @@ pub mod wire;
 
 pub use interfaces::InterfaceFilter;
 pub use join::{Launcher, join};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use pmi::Client as PmiClient;
 pub use process::{attribute, exit_status, host_name, say, with_signals_blocked};
 pub use settings::{Settings, TransportKind};
 pub use threads::{Aborted, in_process};

@@ -21,7 +21,8 @@ const LAST: char = 'z';
 const WAYS_ROUND: &str =
     "A rank is slow to get there, or the launcher is stuck; `mpi-lite run` would name the rank.";
 
-pub(crate) struct Client {
+/// A rank's end of the connection.
+pub struct Client {
     socket: OwnedFd,
     /// Held from a request to its reply.
     inbox: Mutex<Inbox>,
@@ -42,6 +43,7 @@ struct Inbox {
 }
 
 impl Client {
+    /// Greets the server at the other end of `socket`.
     pub fn connect(socket: OwnedFd, rank: u32, size: u32, settings: &Settings) -> Result<Self> {
         let stall = Stall::new(rank, settings, WAYS_ROUND);
         let inbox = Mutex::default();

@@ -9,6 +9,7 @@
 //! assert_eq!(outcome.status, 0, "{:?}", outcome.cause);
 //! # Ok::<(), mpi_lite_launcher::Error>(())
 //! ```
+#![cfg_attr(fuzzing, allow(missing_docs))]
 
 mod agent;
 mod children;
@@ -22,6 +23,16 @@ pub use job::{Job, Program, Render, Starter, states_as_text};
 pub use plan::{BindTo, Host, Level, MapBy, Topology, dry_run, parse_hostfile, parse_hosts, read_hostfile};
 pub use remote::{AGENT_FLAG, serve_as_agent};
 pub use supervisor::run;
+
+/// Private parsers, for the fuzz targets.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::agent::pmi::{Connection, Store};
+    pub use crate::plan::schedulers::{allocation, parse_lsf_file};
+    pub use crate::protocol::{Order, Report};
+    pub use crate::remote::{decode, encode};
+}
 
 /// Why a job could not be started. The text names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]

@@ -203,7 +203,7 @@ fn transmit<T: Serialize>(outbox: &Receiver<T>, mut to: impl Write, timeout: Dur
             Err(RecvTimeoutError::Timeout) => Vec::new(),
             Err(RecvTimeoutError::Disconnected) => return,
         };
-        if to.write_all(&[MARK, BASE64_STANDARD.encode(bytes).as_bytes(), b"\n"].concat()).is_err() {
+        if to.write_all(&encode(&bytes)).is_err() {
             return;
         }
     }
@@ -228,8 +228,13 @@ fn receive<T: DeserializeOwned>(
     }
 }
 
+/// The line for a serialized message.
+pub fn encode(bytes: &[u8]) -> Vec<u8> {
+    [MARK, BASE64_STANDARD.encode(bytes).as_bytes(), b"\n"].concat()
+}
+
 /// The message in a line; none in a heartbeat or a login banner.
-fn decode<T: DeserializeOwned>(line: &[u8]) -> io::Result<Option<T>> {
+pub fn decode<T: DeserializeOwned>(line: &[u8]) -> io::Result<Option<T>> {
     let Some(mark) = line.windows(MARK.len()).position(|window| window == MARK) else { return Ok(None) };
     let bytes =
         BASE64_STANDARD.decode(line[mark + MARK.len()..].trim_ascii_end()).map_err(io::Error::other)?;

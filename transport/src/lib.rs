@@ -1,4 +1,5 @@
 //! Reliable, ordered frames between the processes of a job. Nothing here knows of tags or communicators.
+#![cfg_attr(fuzzing, allow(missing_docs))]
 
 pub mod conformance;
 mod copy;
@@ -23,3 +24,12 @@ pub use ofi::Ofi;
 pub use rdma::Device;
 pub use verbs::Verbs;
 pub use waiting::{Backoff, Pause};
+
+/// Private parsers, for the fuzz targets.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::links::networks::Card;
+    pub use crate::rdma::packet::{Grant, Head, Record, split};
+    pub use crate::verbs::adapter::Address;
+}

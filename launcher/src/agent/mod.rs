@@ -1,6 +1,6 @@
 //! One host's part of a job: starts its ranks, serves them, and tells the launcher what they do.
 
-mod pmi;
+pub mod pmi;
 mod spawn;
 mod streams;
 

@@ -3,7 +3,7 @@
 mod binding;
 mod hosts;
 mod policy;
-mod schedulers;
+pub mod schedulers;
 mod site;
 mod topology;
 

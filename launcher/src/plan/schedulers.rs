@@ -127,7 +127,7 @@ fn lsf(variable: Variables<'_>, host_name: &str) -> Result<Option<Allocation>> {
         if let Some(path) =
             variable(name).filter(|path| hosts.is_empty() && std::fs::exists(path).unwrap_or(true))
         {
-            hosts = hosts::read(path.as_ref(), |bytes| hosts::parse_lines(bytes, lsf_slot))?;
+            hosts = hosts::read(path.as_ref(), parse_lsf_file)?;
         }
     }
     if hosts.is_empty() {
@@ -139,6 +139,11 @@ fn lsf(variable: Variables<'_>, host_name: &str) -> Result<Option<Allocation>> {
         |name: &&String| *name == host_name || is_short_for(name, host_name) || is_short_for(host_name, name);
     let here = hosts.iter().map(|host| &host.name).find(is_here).cloned();
     Ok((!hosts.is_empty()).then_some(Allocation { starter: Starter::Lsf, hosts, here, cpus_per_task: None }))
+}
+
+/// A line for each slot.
+pub fn parse_lsf_file(bytes: &[u8]) -> Result<Vec<Host>> {
+    hosts::parse_lines(bytes, lsf_slot)
 }
 
 /// `nodeA 6,70`: one rank and its CPUs. NUMA nodes and a memory policy may follow.

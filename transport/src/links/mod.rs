@@ -2,7 +2,7 @@
 
 mod fallback;
 mod loopback;
-mod networks;
+pub(crate) mod networks;
 mod select;
 
 use std::sync::Arc;

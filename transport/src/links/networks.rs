@@ -25,7 +25,8 @@ impl Card {
         self.0.iter().flat_map(|field| [&(field.len() as u16).to_le_bytes()[..], field].concat()).collect()
     }
 
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
+    /// Reads a card, which the launcher limits to 16 KiB.
+    pub fn decode(mut bytes: &[u8]) -> Option<Self> {
         let mut fields = Vec::new();
         while let Some((len, rest)) = bytes.split_first_chunk() {
             let (field, rest) = rest.split_at_checked(u16::from_le_bytes(*len).into())?;

@@ -8,7 +8,7 @@ mod bulk;
 mod channel;
 mod flow;
 mod handshake;
-mod packet;
+pub(crate) mod packet;
 mod pool;
 pub(crate) mod ports;
 #[cfg(test)]

@@ -7,6 +7,8 @@ mod attempt;
 mod card;
 mod dial;
 mod frame;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod handshake;
 mod helper;
 mod inbox;
@@ -34,8 +36,6 @@ use self::helper::{Helper, MAX_STRANGERS};
 use self::inbox::{Arrival, Inbox};
 pub use self::interfaces::{Interface, Kind, interfaces};
 use self::shared::{Line, News, Order, Shared, lock};
-#[cfg(fuzzing)]
-pub use self::{card::Card, frame::Record, handshake::Greeting};
 use crate::{
     Bulk, Connection, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result, Sleep, Transport,
 };

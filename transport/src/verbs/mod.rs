@@ -1,6 +1,6 @@
 //! InfiniBand and RoCE, through reliable connections of libibverbs, which is opened at run time.
 
-mod adapter;
+pub(crate) mod adapter;
 mod connections;
 mod queue_pair;
 mod sys;

@@ -1,0 +1,186 @@
+//! A real engine, whose program is correct and whose peers send anything. The input is a script for both.
+//!
+//! No sanitizer runs on stable Rust, so stray writes are caught by guard bytes.
+
+use std::sync::Arc;
+
+use libfuzzer_sys::arbitrary::Unstructured;
+use mpi_lite::engine::{Context, Engine, Envelope, Frame, Lane, Offer, RequestId};
+use mpi_lite::raw::{Access, Buffer};
+use mpi_lite::transport::{GRAIN, Peer};
+
+use crate::puppet::Puppet;
+
+/// Small, so that credit runs out.
+const ALLOWANCE: usize = 2048;
+const LONGEST: usize = 1024;
+const GUARD: u8 = 0xa5;
+
+/// Stands for a derived datatype of this many bytes, and checks what the engine promises one.
+struct Checked(usize);
+
+impl Access for Checked {
+    unsafe fn read(&self, _: *const u8, offset: usize, into: &mut [u8]) {
+        assert!(offset + into.len() <= self.0);
+    }
+
+    unsafe fn write(&self, _: *mut u8, offset: usize, bytes: &[u8]) {
+        assert!(offset.is_multiple_of(GRAIN) && offset + bytes.len() <= self.0);
+    }
+}
+
+/// A buffer's memory, with guard bytes all round.
+struct Memory {
+    bytes: Vec<u8>,
+    /// How much of it the engine may write now.
+    writable: usize,
+    request: Option<RequestId>,
+}
+
+struct Script<'a> {
+    input: Unstructured<'a>,
+    engine: Engine<Puppet>,
+    memories: Vec<Memory>,
+    claimed: Vec<RequestId>,
+}
+
+pub fn play(bytes: &[u8]) {
+    let engine = Engine::new(Puppet::default(), 2, ALLOWANCE);
+    let mut script = Script { input: Unstructured::new(bytes), engine, memories: vec![], claimed: vec![] };
+    script.engine.transport.has_bulk = script.flag();
+    while !script.input.is_empty() && script.step().is_ok() {}
+    for Memory { bytes, writable, .. } in &script.memories {
+        assert!(bytes[..GRAIN].iter().chain(&bytes[GRAIN + writable..]).all(|&byte| byte == GUARD));
+    }
+}
+
+impl Script<'_> {
+    fn step(&mut self) -> mpi_lite::Result<()> {
+        let (action, peer, envelope) = (self.byte() % 16, Peer(self.flag().into()), self.envelope());
+        match action {
+            0 | 1 => {
+                let synchronous = self.flag();
+                self.lend(false, |engine, data| engine.start_send(peer, envelope, data, synchronous));
+            }
+            2 | 3 => self.lend(true, |engine, into| engine.start_receive(Some(peer), envelope, into)),
+            4 => self.lend(true, |engine, into| {
+                let at_once = into.plain().and_then(|into| engine.try_receive(peer, envelope, into, 0));
+                at_once.map_or_else(|| engine.start_receive(None, envelope, into), |_| RequestId::SENT)
+            }),
+            5 => self.claimed.extend(self.engine.claim(envelope)),
+            6 => {
+                if let Some(id) = self.claimed.pop() {
+                    self.lend(true, |engine, into| engine.receive_claimed(id, into));
+                }
+            }
+            7 => {
+                let which = usize::from(self.byte());
+                if let Some(id) = self.memories.get(which).and_then(|memory| memory.request) {
+                    self.engine.cancel(id);
+                }
+            }
+            8 => self.engine.transport.room = self.byte().into(),
+            9 => self.end_bulk_transfer(),
+            10 => {
+                let (header, len) = (self.input.arbitrary().unwrap(), self.byte());
+                let payload = self.input.bytes(len.into()).unwrap_or_default().to_vec();
+                self.engine.transport.arriving.push_back((peer, header, payload));
+            }
+            _ => {
+                let (frame, len) = (self.frame(envelope), self.number() % LONGEST);
+                self.engine.transport.say(peer, frame, len);
+                // The next step finds it waiting.
+                if action == 11 {
+                    return Ok(());
+                }
+            }
+        }
+        self.engine.progress(Some(peer), |_| false)?;
+        self.take_memory_back();
+        Ok(())
+    }
+
+    fn frame(&mut self, envelope: Envelope) -> Frame {
+        match self.byte() % 9 {
+            0 => Frame::Whole(envelope),
+            1 => {
+                let (sender, lead) = (RequestId::from_number(self.byte().into()), self.number() as u32);
+                let [charged, starved, bulk] = self.input.arbitrary().unwrap();
+                Frame::Start(envelope, self.number(), Offer { sender, lead, charged, starved, bulk })
+            }
+            2 => Frame::Lead,
+            3 => {
+                Frame::Clear { sender: self.id(), receiver: self.id(), end: self.number(), bulk: self.flag() }
+            }
+            4 => Frame::Rest(self.id()),
+            5 => Frame::Credit(self.number()),
+            6 => Frame::Cancel(self.id()),
+            7 => Frame::Cancelled(self.id()),
+            _ => Frame::Signal,
+        }
+    }
+
+    fn lend(&mut self, is_written: bool, start: impl FnOnce(&mut Engine<Puppet>, Buffer) -> RequestId) {
+        let len = self.number() % LONGEST;
+        let mut bytes = vec![GUARD; GRAIN + len + LONGEST];
+        let base = bytes[GRAIN..].as_mut_ptr();
+        // SAFETY: the memory is kept to the script's end, and is not used until its request is complete.
+        let buffer = unsafe {
+            if self.flag() {
+                Buffer::with_access(base, len, Arc::new(Checked(len)))
+            } else {
+                Buffer::new(base, len)
+            }
+        };
+        let request = Some(start(&mut self.engine, buffer));
+        self.memories.push(Memory { bytes, writable: if is_written { len } else { 0 }, request });
+    }
+
+    /// The memory of a complete request is the program's again, so all of it becomes a guard.
+    fn take_memory_back(&mut self) {
+        for memory in &mut self.memories {
+            if memory.request.take_if(|&mut id| self.engine.take(id).is_some()).is_some() {
+                memory.bytes[GRAIN..][..memory.writable].fill(GUARD);
+                memory.writable = 0;
+            }
+        }
+    }
+
+    fn end_bulk_transfer(&mut self) {
+        let Some((bulk, is_receive)) = self.engine.transport.lent.pop_front() else { return };
+        let is_inside = |memory: &&Memory| {
+            let lent = memory.bytes[GRAIN..memory.bytes.len() - LONGEST].as_ptr_range();
+            lent.contains(&bulk.base.cast_const()) && bulk.len <= lent.end.addr() - bulk.base.addr()
+        };
+        let memory = self.memories.iter().find(is_inside).expect("a transfer lies within a buffer");
+        assert!(bulk.len > 0 && memory.request.is_some() && is_receive == (memory.writable > 0));
+        self.engine.transport.moved = Some(bulk.token);
+    }
+
+    fn byte(&mut self) -> u8 {
+        self.input.arbitrary().unwrap()
+    }
+
+    fn flag(&mut self) -> bool {
+        self.byte() & 1 == 1
+    }
+
+    /// Mostly small or a few grains, so that two often agree.
+    fn number(&mut self) -> usize {
+        match usize::from(self.byte()) {
+            small @ ..64 => small,
+            grains @ ..255 => grains % 16 * GRAIN,
+            _ => self.input.arbitrary().unwrap(),
+        }
+    }
+
+    fn id(&mut self) -> RequestId {
+        RequestId::from_number(u32::from(self.byte() % 12) + 1).unwrap()
+    }
+
+    /// Source and tag are from -2 to 1, which takes in both wildcards.
+    fn envelope(&mut self) -> Envelope {
+        let bits = i32::from(self.byte());
+        Envelope::new(Context::WORLD, Lane::PointToPoint, 1 - (bits & 3), 1 - (bits >> 2 & 3))
+    }
+}
