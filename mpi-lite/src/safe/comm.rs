@@ -5,8 +5,6 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use mpi_lite_transport::Transport;
-
 use crate::Result;
 use crate::raw::{Communicator, Runtime};
 
@@ -59,7 +57,7 @@ impl<'job> Comm<'job> {
     /// chosen by the first send.
     pub fn transport_to(&self, rank: usize) -> Option<&'static str> {
         let peer = *self.raw.group().peers().get(rank)?;
-        Some(self.runtime.lock().transport.name(peer)).filter(|&name| name != "none yet")
+        self.runtime.lock().transport.chosen_name(peer)
     }
 
     /// Ends the whole job with `status`, and shows `message` as the cause.

@@ -88,6 +88,11 @@ impl Links {
         &self.neighbours
     }
 
+    /// The name of the transport to `peer`, once it has been chosen.
+    pub fn chosen_name(&self, peer: Peer) -> Option<&'static str> {
+        self.settled(peer).map(|transport| transport.name(peer))
+    }
+
     /// Takes note of whether the core is `shared`, and moves to a free one if another rank is the cause.
     pub fn take_seat(&mut self, shared: bool) {
         self.seats.iter_mut().for_each(|seats| seats.take(shared));
@@ -179,7 +184,7 @@ impl Links {
 
 impl Transport for Links {
     fn name(&self, peer: Peer) -> &'static str {
-        self.settled(peer).map_or("none yet", |transport| transport.name(peer))
+        self.chosen_name(peer).unwrap_or("none yet")
     }
 
     /// Known once a reservation for `peer` has succeeded.
