@@ -1,5 +1,6 @@
 //! `mpi-lite run`: the flags of Open MPI's and Hydra's `mpiexec`, turned into a job.
 
+use std::collections::HashSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +9,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, value_parser};
-use mpi_lite_launcher::{self as launcher, BindTo, Error, Job, Level, MapBy, Program, Starter};
+use mpi_lite_launcher::{self as launcher, BindTo, Error, Job, Level, MapBy, Program, RankBy};
 
 use crate::{Status, VERSION, print, say};
 
@@ -50,12 +51,18 @@ pub struct Options {
     /// Set a variable for this program's ranks
     #[arg(long, num_args = 2, allow_hyphen_values = true, value_names = ["NAME", "VALUE"])]
     env: Vec<OsString>,
+    /// Use only these network interfaces; the same as MPI_LITE_INTERFACES
+    #[arg(long, value_name = "LIST")]
+    iface: Option<OsString>,
     /// The working directory
     #[arg(long, alias = "wd", value_name = "DIRECTORY")]
     wdir: Option<PathBuf>,
     /// slot, node, hwthread, core, l3cache, numa, socket or ppr:N:socket; :PE=K gives each rank K cores
     #[arg(long, value_name = "POLICY")]
     map_by: Option<MapBy>,
+    /// How to number the ranks once they are placed: slot, node, core, fill or span
+    #[arg(long, value_name = "ORDER")]
+    rank_by: Option<RankBy>,
     /// none, hwthread, core, l3cache, numa or socket [default: only on CPUs that a scheduler granted]
     #[arg(long, value_name = "PART")]
     bind_to: Option<BindTo>,
@@ -74,9 +81,9 @@ pub struct Options {
     /// How long ranks may take to exit after SIGTERM or SIGINT [default: 5]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     grace: Option<Duration>,
-    /// How to reach other hosts: ssh, slurm or lsf [default: the scheduler's way, or ssh]
-    #[arg(long, alias = "bootstrap", value_name = "KIND")]
-    launcher: Option<Starter>,
+    /// How to reach other hosts; fork keeps all ranks here [default: the scheduler's way, or ssh]
+    #[arg(long, alias = "bootstrap", value_name = "KIND", value_parser = ["ssh", "slurm", "lsf", "fork"])]
+    launcher: Option<String>,
     /// A command to use in place of ssh, srun or blaunch
     #[arg(long, alias = "bootstrap-exec", value_name = "COMMAND")]
     launcher_exec: Option<String>,
@@ -89,9 +96,17 @@ pub struct Options {
     use_hwthread_cpus: bool,
     #[arg(long, hide = true, aliases = ["gmca", "omca", "prtemca", "pmixmca"], num_args = 2, allow_hyphen_values = true)]
     mca: Vec<String>,
+    #[arg(long, hide = true, value_delimiter = ',')]
+    genvlist: Vec<OsString>,
+    #[arg(long, hide = true, value_delimiter = ',')]
+    envlist: Vec<OsString>,
+    #[arg(long, hide = true)]
+    oversubscribe: bool,
+    #[arg(long, hide = true)]
+    nooversubscribe: bool,
     /// These ask for what is always so.
-    #[arg(long, hide = true, aliases = ["allow-run-as-root", "genvall", "envall"], action = ArgAction::Count)]
-    oversubscribe: u8,
+    #[arg(long, hide = true, aliases = ["genvall", "envall"], action = ArgAction::Count)]
+    allow_run_as_root: u8,
 
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
@@ -105,7 +120,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// Runs the job that `words` describe.
 pub fn main(words: &[OsString]) -> Status {
-    let mut job = Job { foreground: true, render: mpi_lite::deadlock::table, ..Job::default() };
+    let mut job = Job { foreground: true, ..Job::default() };
     let (mut parser, mut dry_run, mut ignored) = (Options::command(), false, Vec::new());
     parser.build();
     for words in words.split(|word| word == ":") {
@@ -123,12 +138,12 @@ pub fn main(words: &[OsString]) -> Status {
         print(&launcher::dry_run(&job)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    launch(&job)
+    launch(job)
 }
 
-/// Runs a job, and prints why it failed if it did.
-pub fn launch(job: &Job) -> Status {
-    let outcome = launcher::run(job)?;
+/// Runs a job as this process's only work, and prints why it failed if it did.
+pub fn launch(job: Job) -> Status {
+    let outcome = launcher::run(&Job { foreground: true, render: mpi_lite::deadlock::table, ..job })?;
     outcome.cause.as_deref().inspect(|cause| say(cause));
     Ok(outcome.status.into())
 }
@@ -196,7 +211,9 @@ impl Options {
         // A bare name is passed on even if it is one that would stay behind.
         let export =
             |word: &OsString| split_assignment(word).or_else(|| Some((word.clone(), env::var_os(word)?)));
-        let mut environment = Vec::new();
+        job.environment.extend(self.genvlist.iter().filter_map(export));
+        job.environment.extend(self.iface.map(|list| ("MPI_LITE_INTERFACES".into(), list)));
+        let mut environment: Vec<_> = self.envlist.iter().filter_map(export).collect();
         // In Open MPI, `a : -x NAME=VALUE b` does not touch `a`.
         let scope = if job.programs.is_empty() { &mut job.environment } else { &mut environment };
         scope.extend(self.export.iter().filter_map(export));
@@ -204,6 +221,10 @@ impl Options {
 
         job.map_by = self.map_by.unwrap_or(job.map_by);
         job.map_by.threads_as_cores |= self.use_hwthread_cpus;
+        if self.oversubscribe || self.nooversubscribe {
+            job.map_by.oversubscribe = Some(!self.nooversubscribe);
+        }
+        job.rank_by = self.rank_by.or(job.rank_by);
         if let Some(each) = self.npersocket {
             (job.map_by.per_part, job.map_by.part) = (Some(each), Some(Level::Package));
         }
@@ -213,11 +234,20 @@ impl Options {
         job.tag_output |= self.tag_output;
         job.timeout = self.timeout.or(job.timeout).filter(|limit| !limit.is_zero());
         job.grace = self.grace.unwrap_or(job.grace);
-        job.starter = self.launcher.or(job.starter);
+        match self.launcher.as_deref() {
+            Some("fork") => job.stays_here = true,
+            Some(kind) => job.starter = kind.parse().ok(),
+            None => {}
+        }
         job.starter_command = self.launcher_exec.or(job.starter_command.take());
 
         let mut hosts =
             self.hostfile.as_deref().map(launcher::read_hostfile).transpose()?.unwrap_or_default();
+        // Open MPI fills the hosts of a plain list. A name that is repeated counts slots, as in PBS's files.
+        let mut names = HashSet::new();
+        let fills_cores = self.host.is_empty()
+            && !hosts.is_empty()
+            && hosts.iter().all(|host| host.is_bare && names.insert(host.name.clone()));
         if !self.host.is_empty() {
             hosts = launcher::parse_hosts(&self.host.join(","))
                 .map_err(|error| Error(format!("--host: {error}")))?;
@@ -226,6 +256,7 @@ impl Options {
             command: self.command,
             ranks: self.ranks,
             hosts,
+            fills_cores,
             environment,
             directory: self.wdir,
         });

@@ -4,7 +4,7 @@ mod support;
 
 use std::thread;
 
-use mpi_lite_launcher::{Job, Topology};
+use mpi_lite_launcher::{Job, Level, Topology};
 use support::shell::{assert_fails, shell, sorted};
 use support::skipped_without;
 
@@ -31,6 +31,10 @@ fn both_launchers_spellings_place_ranks() {
         ("-H a,b --map-by ppr:3:node -n 4", "aaab"),
         ("-H a:2,b:2 -n 1 true : -n 2", "aab"),
         ("-H b -n 2 true : -H a", "bba"),
+        ("-H a:2,b:2 --rank-by node", "abab"),
+        ("-H a:2,b:2 --map-by node --rank-by slot", "aabb"),
+        ("-H a:2,b:2 --map-by node -rank-by core -n 1 true : -n 3", "aabb"),
+        ("-H a:2,b:2 --map-by slot:NOOVERSUBSCRIBE -n 4", "aabb"),
     ] {
         assert_eq!(placement("", options), expected, "{options}");
     }
@@ -52,6 +56,28 @@ fn hostfiles_give_one_placement_however_they_were_saved() {
 }
 
 #[test]
+fn cores_decide_where_a_hostfile_gives_no_count_or_too_many() {
+    let cores = Topology::of_this_host().unwrap().parts(Level::Core).len();
+    let names = r"printf 'a\nb\n' >hosts";
+    assert_eq!(placement(names, "-f hosts"), "a".repeat(cores) + &"b".repeat(cores));
+    assert_eq!(placement(names, "-f hosts -n 3"), "aba");
+    assert_eq!(placement(names, "-f hosts -ppn 1"), "ab");
+    assert_eq!(placement(r"printf 'a\na\nb\n' >hosts", "-f hosts"), "aab");
+    assert_eq!(placement("", &format!("-H a:2,b:2 --map-by slot:PE={cores}")), "ab");
+    assert_eq!(placement("", &format!("-H a:2,b:2 --map-by slot:PE={cores} -n 2")), "ab");
+}
+
+#[test]
+fn hydras_fork_lists_and_interface_are_understood() {
+    let output = shell(&format!(
+        r#"{ALLOCATION}; export A=1 B=2 C=3
+        mpi-lite run -launcher fork -genvall -genvlist A,B -envlist C -iface lo \
+            sh -c 'echo $MPI_LITE_LOCAL_RANK $A$B$C $MPI_LITE_INTERFACES'"#
+    ));
+    assert_eq!(sorted(&output.success()), ["0 123 lo", "1 123 lo", "2 123 lo", "3 123 lo"]);
+}
+
+#[test]
 fn bad_requests_name_their_cause() {
     for (script, words) in [
         (r"printf 'a\n\nb slots=x\n' >hosts; mpi-lite run -f hosts true", &["hosts:3: ", "`x`"][..]),
@@ -62,6 +88,10 @@ fn bad_requests_name_their_cause() {
         ("echo localhost max_slots=2 >hosts; mpi-lite run -f hosts -n 3 true", &["max_slots allow 2"]),
         ("mpi-lite run -n 4000000000 true", &["from 1 to"]),
         ("mpi-lite run -n 1 --map-by slot:PE=9000 true", &["9000 cores"]),
+        ("mpi-lite run -H localhost:2 -n 3 --map-by slot:NOOVERSUBSCRIBE true", &["do not fit in 2 slots"]),
+        ("mpi-lite run -n 9000 -nooversubscribe true", &["NOOVERSUBSCRIBE"]),
+        ("mpi-lite run -n 9000 --map-by slot:PE=1 true", &["would share cores", ":OVERSUBSCRIBE"]),
+        ("mpi-lite run -iface 10.0.0.0/33 true", &["MPI_LITE_INTERFACES=10.0.0.0/33"]),
         ("MPI_LITE_PORTS=9-1 mpi-lite run -n 4 true", &["MPI_LITE_PORTS=9-1"]),
         ("ulimit -n 100; mpi-lite run -n 200 true", &["need 1032 open files", "100 are allowed"]),
     ] {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::{BindTo, Host, MapBy, name_ranks};
+use crate::{BindTo, Host, MapBy, RankBy, name_ranks};
 
 /// Turns what each rank said about itself into a table. `None` is a rank that did not answer.
 pub type Render = fn(&[Option<Vec<u8>>]) -> String;
@@ -22,10 +22,14 @@ pub struct Job {
     pub ranks_per_host: Option<u32>,
     /// How ranks are dealt out to hosts and their parts.
     pub map_by: MapBy,
+    /// How ranks are numbered. `None` is the order in which they were dealt out.
+    pub rank_by: Option<RankBy>,
     /// What each rank is bound to. `None` binds only on CPUs that a scheduler granted.
     pub bind_to: Option<BindTo>,
     /// How other hosts are reached. `None` is the scheduler's way, or else ssh.
     pub starter: Option<Starter>,
+    /// Whether all ranks run on this host, whichever hosts are listed.
+    pub stays_here: bool,
     /// A command to use instead of `ssh`, `srun` or `blaunch`.
     pub starter_command: Option<String>,
     /// Whether to print each rank's CPUs.
@@ -52,6 +56,8 @@ pub struct Program {
     pub ranks: Option<u32>,
     /// Where they run. Empty means the first program's hosts, the allocation, or this host.
     pub hosts: Vec<Host>,
+    /// Whether, as the only program and with no count of ranks, it gets one for each core of those hosts.
+    pub fills_cores: bool,
     /// Variables for these ranks alone.
     pub environment: Vec<(OsString, OsString)>,
     /// Their working directory, if not the current one.
@@ -100,8 +106,10 @@ impl Default for Job {
             environment: Vec::new(),
             ranks_per_host: None,
             map_by: MapBy::default(),
+            rank_by: None,
             bind_to: None,
             starter: None,
+            stays_here: false,
             starter_command: None,
             report_bindings: false,
             tag_output: false,

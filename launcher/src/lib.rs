@@ -20,7 +20,9 @@ mod remote;
 mod supervisor;
 
 pub use job::{Job, Program, Render, Starter, states_as_text};
-pub use plan::{BindTo, Host, Level, MapBy, Topology, dry_run, parse_hostfile, parse_hosts, read_hostfile};
+pub use plan::{
+    BindTo, Host, Level, MapBy, RankBy, Topology, dry_run, parse_hostfile, parse_hosts, read_hostfile,
+};
 pub use remote::{AGENT_FLAG, serve_as_agent};
 pub use supervisor::run;
 

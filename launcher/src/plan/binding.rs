@@ -30,10 +30,24 @@ impl Request {
     }
 
     /// What `PE` counts.
-    fn unit(&self) -> Level {
+    pub fn unit(&self) -> Level {
         let threads = self.map_by.part == Some(Level::Thread)
             || matches!(self.bind_to, Some(BindTo::Parts(Level::Thread, _)));
         if threads || self.map_by.threads_as_cores { Level::Thread } else { Level::Core }
+    }
+
+    /// The parts of a host that take turns at getting ranks, unless it is filled as a whole.
+    pub fn turns(&self) -> Option<Level> {
+        let has_width =
+            self.map_by.cores_per_rank.is_some() || matches!(self.bind_to, Some(BindTo::Parts(_, Some(_))));
+        let part = self.map_by.part.or(self.level().filter(|_| !has_width))?;
+        (!matches!(part, Level::Thread | Level::Core) || self.map_by.per_part.is_some()).then_some(part)
+    }
+
+    /// Which of a host's `parts` the rank at `place` there goes to, and how many that part has before it.
+    pub fn part_of(&self, place: usize, parts: usize) -> (usize, usize) {
+        let each = self.map_by.part.and(self.map_by.per_part).unwrap_or(1) as usize;
+        (place / each % parts, place / each / parts * each + place % each)
     }
 
     /// The CPUs for each of `ranks` ranks; none for one that stays unbound.
@@ -73,11 +87,8 @@ impl Request {
             Some(BindTo::Parts(level, Some(times))) => (level, Some(times)),
             _ => (self.unit(), self.map_by.cores_per_rank),
         };
-        let is_wide = |level: &Level| !matches!(level, Level::Thread | Level::Core);
-        let domains = match self.map_by.part.or(Some(level).filter(|_| times.is_none())) {
-            Some(part) if is_wide(&part) || self.map_by.per_part.is_some() => topology.parts(part),
-            _ => vec![topology.clone()],
-        };
+        let domains = self.turns().map_or_else(|| vec![topology.clone()], |part| topology.parts(part));
+        let is_exclusive = self.map_by.cores_per_rank.is_some() && self.map_by.oversubscribe != Some(true);
         let threads_per_unit = topology.cpus().len().div_ceil(topology.parts(unit).len()) as u32;
         let implied = self.cpus_per_task.map(|cpus| cpus.div_ceil(threads_per_unit)).or(self.threads);
         let width = times.or(implied).unwrap_or(1) as usize;
@@ -85,15 +96,20 @@ impl Request {
         let units: Vec<_> = domains.iter().map(|domain| domain.parts(unit)).collect();
         let mut taken = vec![0; domains.len()];
         let bind = |rank: usize| {
-            let domain = rank
-                / self.map_by.per_part.filter(|_| self.map_by.part.is_some()).unwrap_or(1) as usize
-                % domains.len();
+            let domain = self.part_of(rank, domains.len()).0;
             let units = &units[domain];
             if times.is_some() && width > units.len() {
                 let cpus = ranges(domains[domain].cpus());
                 return Err(Error(format!(
                     "a rank is to get {width} cores, but CPUs {cpus} have only {}",
                     units.len()
+                )));
+            }
+            if is_exclusive && taken[domain] + width > units.len() {
+                let (cpus, cores) = (ranges(domains[domain].cpus()), units.len());
+                return Err(Error(format!(
+                    "{ranks} ranks with PE={width} would share cores: CPUs {cpus} have only {cores}. \
+                     Start fewer, count hardware threads with :HWTCPUS, or allow it with :OVERSUBSCRIBE"
                 )));
             }
             // With more ranks than cores, they start over.
@@ -127,7 +143,9 @@ mod tests {
     use std::{env, fs, process, thread};
 
     use super::super::topology::parse_cpus;
+    use super::super::{Plan, Site};
     use super::*;
+    use crate::{Job, parse_hosts};
 
     /// Two sockets of 32 cores, each with two NUMA nodes. CPU `n + 64` is the second thread of CPU `n`.
     fn machine(mask: &str) -> Topology {
@@ -199,6 +217,45 @@ mod tests {
                 expected,
                 "{map_by} {bind_to}"
             );
+        }
+    }
+
+    #[test]
+    fn ranks_share_the_cores_of_pe_only_if_allowed() {
+        let (machine, host) = (machine("0-3"), Host::default());
+        assert_eq!(bound(request("slot:PE=2", ""), &host, &machine, 2), "0-1 2-3");
+        let error = request("slot:PE=2", "").bind(&host, &machine, 3, &mut Vec::new()).unwrap_err();
+        assert!(error.0.contains("would share cores"), "{error}");
+        assert_eq!(bound(request("slot:PE=2:OVERSUBSCRIBE", ""), &host, &machine, 3), "0-1 2-3 0-1");
+    }
+
+    #[test]
+    fn ranks_span_hosts_and_are_numbered_as_asked() {
+        let machine = Some(machine("0-1,32-33"));
+        for (map_by, rank_by, ranks, expected) in [
+            ("socket", "", 4, "a0 a32 a1 a33"),
+            ("socket:SPAN", "", 6, "a0 a32 b0 b32 a1 a33"),
+            ("socket:SPAN", "slot", 6, "a0 a32 a1 a33 b0 b32"),
+            ("socket", "core", 6, "a0 a1 a32 a33 b0 b32"),
+            ("socket", "node", 6, "a0 b0 a32 b32 a1 a33"),
+            ("ppr:2:socket", "span", 8, "a0 a32 b0 b32 a1 a33 b1 b33"),
+            ("slot:PE=2", "", 4, "a0 a32 b0 b32"),
+        ] {
+            let mut job = Job {
+                map_by: map_by.parse().unwrap(),
+                rank_by: rank_by.parse().ok(),
+                bind_to: "core".parse().ok(),
+                ..Job::new(ranks, ["true"])
+            };
+            job.programs[0].hosts = parse_hosts("a:4,b:4").unwrap();
+            let site = Site::remote(&job.programs[0].hosts);
+            let plan = Plan::new(&job, &site, &[machine.clone(), machine.clone()]).unwrap();
+            let places = plan.order.iter().enumerate().map(|(rank, &(host, place))| {
+                let seat = &plan.seats[host][place];
+                assert_eq!(seat.rank as usize, rank);
+                format!("{}{}", site.hosts[host].name, seat.cpus[0])
+            });
+            assert_eq!(places.collect::<Vec<_>>().join(" "), expected, "{map_by} {rank_by}");
         }
     }
 

@@ -22,6 +22,8 @@ pub struct Host {
     pub user: Option<String>,
     /// Its share of ranks.
     pub slots: u32,
+    /// Whether it was listed with no count, which stands for one slot.
+    pub is_bare: bool,
     /// The most ranks that it may get, even when the slots are oversubscribed.
     pub max_slots: Option<u32>,
     /// How many CPUs a scheduler granted there.
@@ -106,6 +108,7 @@ fn parse_line(line: &str) -> Result<Host> {
             }
         }
     }
+    host.is_bare = slots.or(host.max_slots).is_none();
     host.slots = slots.or(host.max_slots).unwrap_or(1);
     match host.max_slots {
         Some(most) if most < host.slots => {

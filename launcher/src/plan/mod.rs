@@ -8,10 +8,10 @@ mod site;
 mod topology;
 
 use std::cell::OnceCell;
-use std::env;
+use std::{env, mem};
 
 pub use hosts::{Host, parse_hostfile, parse_hosts, read_hostfile};
-pub use policy::{BindTo, MapBy};
+pub use policy::{BindTo, MapBy, RankBy};
 pub use site::Site;
 pub use topology::{CpuMask, Level, Topology};
 
@@ -29,6 +29,14 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
+/// What one host offers to one program.
+struct Offer {
+    host: usize,
+    slots: usize,
+    /// The most ranks that it takes before the next host has its turn.
+    turn: usize,
+}
+
 impl Plan {
     /// A host that has no entry in `topologies` is this one, or is taken to be like it.
     pub fn new(job: &Job, site: &Site, topologies: &[Option<Topology>]) -> Result<Self> {
@@ -39,54 +47,98 @@ impl Plan {
         };
         let mut plan =
             Self { seats: vec![Vec::new(); site.hosts.len()], order: Vec::new(), warnings: Vec::new() };
-        for (number, (program, listed)) in job.programs.iter().zip(&site.slots).enumerate() {
-            let ranks = program.ranks.or((job.programs.len() > 1).then_some(1));
-            let slots = |&(host, slots): &(usize, Option<u32>)| {
-                let parts = |level| Ok::<_, Error>(topology(host)?.parts(level).len() as u32);
-                let slots = match (job.map_by.per_part, job.ranks_per_host.or(slots).or(ranks)) {
-                    _ if slots == Some(0) => 0,
-                    (Some(each), _) => each.saturating_mul(job.map_by.part.map_or(Ok(1), parts)?),
-                    (None, Some(slots)) => slots,
-                    (None, None) => {
-                        let cores =
-                            parts(if job.map_by.threads_as_cores { Level::Thread } else { Level::Core })?;
-                        (cores / job.map_by.cores_per_rank.unwrap_or(1)).max(1)
-                    }
-                };
-                Ok((host, slots as usize))
-            };
-            let slots = listed.iter().map(slots).collect::<Result<Vec<_>>>()?;
-            let ranks =
-                ranks.map_or_else(|| slots.iter().map(|(_, slots)| slots).sum(), |ranks| ranks as usize);
-            plan.deal(number, ranks, &slots, site, job.map_by.by_node)?;
-        }
-
         let request = binding::Request {
             map_by: job.map_by,
             bind_to: job.bind_to,
             cpus_per_task: site.cpus_per_task,
             threads: openmp_threads(job),
         };
+        let parts = |host, level| Ok::<_, Error>(topology(host)?.parts(level).len() as u32);
+        let map_by = job.map_by;
+        // Counts that rest on a guess about other hosts are no reason to refuse the job.
+        let is_guess = topologies.is_empty()
+            && map_by.counts_parts()
+            && (0..site.hosts.len()).any(|host| !site.is_local(host));
+        let is_strict = map_by.oversubscribe == Some(false) && !is_guess;
+        for (number, (program, listed)) in job.programs.iter().zip(&site.slots).enumerate() {
+            let ranks = program.ranks.or((job.programs.len() > 1).then_some(1));
+            // A user's slots usually count cores, and a scheduler's count ranks.
+            let is_users = !(program.hosts.is_empty() && job.programs[0].hosts.is_empty());
+            let offer = |&(host, slots): &(usize, Option<u32>)| {
+                let fitting = || {
+                    Ok::<_, Error>((parts(host, request.unit())? / map_by.cores_per_rank.unwrap_or(1)).max(1))
+                };
+                let slots = match (map_by.per_part, job.ranks_per_host, slots) {
+                    (.., Some(0)) => 0,
+                    (Some(each), ..) => {
+                        each.saturating_mul(map_by.part.map_or(Ok(1), |part| parts(host, part))?)
+                    }
+                    (_, Some(each), _) => each,
+                    (.., Some(slots)) if is_users && map_by.cores_per_rank.is_some() => slots.min(fitting()?),
+                    (.., Some(slots)) => slots,
+                    _ => ranks.filter(|_| !is_strict).map_or_else(fitting, Ok)?,
+                };
+                let turn = match map_by.part {
+                    Some(part) if map_by.span => {
+                        parts(host, part)?.saturating_mul(map_by.per_part.unwrap_or(1))
+                    }
+                    _ if map_by.by_node => 1,
+                    _ => u32::MAX,
+                };
+                Ok(Offer { host, slots: slots as usize, turn: turn as usize })
+            };
+            let offers = listed.iter().map(offer).collect::<Result<Vec<_>>>()?;
+            let ranks =
+                ranks.map_or_else(|| offers.iter().map(|offer| offer.slots).sum(), |ranks| ranks as usize);
+            plan.deal(number, ranks, &offers, site, is_strict)?;
+        }
+
         for (number, (host, seats)) in site.hosts.iter().zip(&mut plan.seats).enumerate() {
             // Until a remote host has described itself, its binding is only a guess.
             let is_known = site.is_local(number) || topologies.get(number).is_some_and(Option::is_some);
-            if is_known && !seats.is_empty() && request.may_bind(host) {
+            if is_known && !is_guess && !seats.is_empty() && request.may_bind(host) {
                 let bindings = request.bind(host, topology(number)?, seats.len(), &mut plan.warnings);
                 let bindings = bindings.map_err(|error| Error(format!("{}: {error}", host.name)))?;
                 seats.iter_mut().zip(bindings).for_each(|(seat, cpus)| seat.cpus = cpus);
             }
         }
+        if let Some(rank_by) = job.rank_by {
+            let count = |host| request.turns().map_or(Ok(1), |level| parts(host, level));
+            let counts = (0..site.hosts.len()).map(count).collect::<Result<Vec<_>>>()?;
+            plan.renumber(|host, place| {
+                let (part, before) = request.part_of(place, counts[host] as usize);
+                match rank_by {
+                    RankBy::Slot => [host, place, 0],
+                    RankBy::Node => [place, host, 0],
+                    RankBy::Fill => [host, part, before],
+                    RankBy::Span => [before, host, part],
+                }
+            });
+        }
         Ok(plan)
     }
 
-    /// Gives `ranks` more ranks their hosts. When all slots are full, each host gets as many again.
+    /// Numbers each program's ranks in the order of `key`, which gets a host and a place there.
+    fn renumber(&mut self, key: impl Fn(usize, usize) -> [usize; 3]) {
+        let mut dealt = mem::take(&mut self.seats);
+        self.seats.resize_with(dealt.len(), Vec::new);
+        self.order.sort_by_key(|&(host, place)| (dealt[host][place].program, key(host, place)));
+        for (rank, (host, place)) in (0..).zip(&mut self.order) {
+            let Seat { program, cpus, .. } = &mut dealt[*host][*place];
+            *place = self.seats[*host].len();
+            self.seats[*host].push(Seat { rank, program: *program, cpus: mem::take(cpus) });
+        }
+    }
+
+    /// Gives `ranks` more ranks their hosts. When all slots are full, each host gets as many again,
+    /// unless the job `is_strict`.
     fn deal(
         &mut self,
         program: usize,
         ranks: usize,
-        slots: &[(usize, usize)],
+        offers: &[Offer],
         site: &Site,
-        by_node: bool,
+        is_strict: bool,
     ) -> Result<()> {
         let goal = self.order.len() + ranks;
         if ranks == 0 || goal > MAX_RANKS as usize {
@@ -95,12 +147,12 @@ impl Plan {
         let mut round = 1;
         while self.order.len() < goal {
             let (before, mut is_capped) = (self.order.len(), true);
-            for &(host, slots) in slots {
+            for &Offer { host, slots, turn } in offers {
                 let most = site.hosts[host].max_slots.map_or(usize::MAX, |most| most as usize);
                 let seats = &mut self.seats[host];
                 is_capped &= slots == 0 || seats.len() >= most;
                 let room = (round * slots).min(most).saturating_sub(seats.len()).min(goal - self.order.len());
-                for _ in 0..if by_node { room.min(1) } else { room } {
+                for _ in 0..room.min(turn) {
                     seats.push(Seat { rank: self.order.len() as u32, program, cpus: Vec::new() });
                     self.order.push((host, seats.len() - 1));
                 }
@@ -108,6 +160,11 @@ impl Plan {
             if is_capped {
                 return Err(Error(format!(
                     "{goal} ranks do not fit: the hosts' slots and max_slots allow {before}"
+                )));
+            }
+            if is_strict && self.order.len() == before {
+                return Err(Error(format!(
+                    "{goal} ranks do not fit in {before} slots, and NOOVERSUBSCRIBE forbids more"
                 )));
             }
             round += usize::from(self.order.len() == before);

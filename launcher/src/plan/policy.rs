@@ -1,4 +1,4 @@
-//! The values of `--map-by` and `--bind-to`.
+//! The values of `--map-by`, `--rank-by` and `--bind-to`.
 
 use std::str::FromStr;
 
@@ -20,6 +20,23 @@ pub struct MapBy {
     pub cores_per_rank: Option<u32>,
     /// Whether each hardware thread counts as a core.
     pub threads_as_cores: bool,
+    /// Whether the parts of all hosts take turns, instead of one host filling up first.
+    pub span: bool,
+    /// Whether there may be more ranks than room. `None` allows it, unless ranks would share the cores of `PE`.
+    pub oversubscribe: Option<bool>,
+}
+
+/// How ranks are numbered once they have their places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RankBy {
+    /// Host by host.
+    Slot,
+    /// The hosts take turns.
+    Node,
+    /// Host by host, and within a host part by part.
+    Fill,
+    /// The parts of all hosts take turns.
+    Span,
 }
 
 /// What each rank is bound to.
@@ -34,7 +51,7 @@ pub enum BindTo {
 impl MapBy {
     /// Whether the number of ranks on a host depends on its layout.
     pub(crate) fn counts_parts(&self) -> bool {
-        self.part.is_some() && self.per_part.is_some()
+        self.part.is_some() && (self.per_part.is_some() || self.span) || self.cores_per_rank.is_some()
     }
 }
 
@@ -81,11 +98,33 @@ impl FromStr for MapBy {
             match word.split_once('=') {
                 Some(("pe", cores)) => map.cores_per_rank = Some(positive(cores)?),
                 None if word == "hwtcpus" => map.threads_as_cores = true,
-                None if word == "oversubscribe" || word == "corecpus" => {}
-                _ => return Err(Error(format!("`{word}` is not PE=N, HWTCPUS or OVERSUBSCRIBE"))),
+                None if word == "span" => map.span = true,
+                None if word == "oversubscribe" => map.oversubscribe = Some(true),
+                None if word == "nooversubscribe" => map.oversubscribe = Some(false),
+                None if word == "corecpus" => {}
+                _ => {
+                    return Err(Error(format!(
+                        "`{word}` is not PE=N, HWTCPUS, SPAN, OVERSUBSCRIBE or NOOVERSUBSCRIBE"
+                    )));
+                }
             }
         }
         Ok(map)
+    }
+}
+
+impl FromStr for RankBy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        match &*text.to_ascii_lowercase() {
+            "slot" => Ok(Self::Slot),
+            "node" => Ok(Self::Node),
+            // Each part gives out its cores in order.
+            "fill" | "core" | "hwthread" => Ok(Self::Fill),
+            "span" => Ok(Self::Span),
+            _ => Err("expected slot, node, core, fill or span"),
+        }
     }
 }
 

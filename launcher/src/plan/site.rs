@@ -46,13 +46,17 @@ impl Site {
                 continue;
             }
             let listed = [&program.hosts[..], allocated].into_iter().find(|hosts| !hosts.is_empty());
-            let is_local =
-                listed.map_or(vec![true], |hosts| site.which_are_local(hosts, granted.as_ref(), &here));
+            let is_local = match listed {
+                Some(hosts) if !job.stays_here => site.which_are_local(hosts, granted.as_ref(), &here),
+                _ => vec![true; listed.map_or(1, <[_]>::len)],
+            };
+            let by_core = matches!(&job.programs[..], [only] if only.ranks.is_none() && only.fills_cores);
+            let no_slots_yet = listed.filter(|_| !by_core).map(|_| 0_u32);
             let (mut slots, mut positions) = (Vec::new(), HashMap::new());
             for (host, is_local) in listed.unwrap_or(&only_here).iter().zip(is_local) {
                 let number = *numbers.entry((!is_local).then_some(&host.name)).or_insert_with(|| {
                     site.hosts.push(Host {
-                        name: host.name.clone(),
+                        name: if job.stays_here { &here } else { &host.name }.clone(),
                         user: host.user.clone(),
                         max_slots: Some(0),
                         ..Host::default()
@@ -63,7 +67,7 @@ impl Site {
                 let most = &mut site.hosts[number].max_slots;
                 *most = most.zip(host.max_slots).map(|(before, more)| before.saturating_add(more));
                 let position = *positions.entry(number).or_insert(slots.len());
-                slots.resize(slots.len().max(position + 1), (number, listed.map(|_| 0_u32)));
+                slots.resize(slots.len().max(position + 1), (number, no_slots_yet));
                 slots[position].1 = slots[position].1.map(|before| before.saturating_add(host.slots));
             }
             site.slots.push(slots);
@@ -80,6 +84,13 @@ impl Site {
             }
         }
         Ok(site)
+    }
+
+    /// Other hosts, for one program, whose names are not looked up.
+    #[cfg(test)]
+    pub fn remote(hosts: &[Host]) -> Self {
+        let slots = vec![hosts.iter().map(|host| Some(host.slots)).enumerate().collect()];
+        Self { hosts: hosts.to_vec(), slots, starter: Starter::Ssh, cpus_per_task: None, local: None }
     }
 
     pub fn is_local(&self, host: usize) -> bool {
