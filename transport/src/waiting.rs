@@ -14,9 +14,14 @@ const SPINS: u32 = 512;
 const AWAKE: Duration = Duration::from_millis(1);
 /// How many yields tell whether the core is shared.
 const YIELDS_PER_SAMPLE: u32 = 8;
+/// A yield that takes this long gave a whole time slice to a task that computes.
+const LONG_YIELD: Duration = Duration::from_millis(1);
+/// After such yields, a rank does without for this many times as long as the last one took.
+const RESPITE: u32 = 16;
 
 /// Decides how a rank spends the time between fruitless polls. It learns whether its core is
 /// shared: then the peer that it waits for may need that core, and spinning only delays it.
+/// If it is shared with a task that computes, yielding is worse: only a sleeper gets the core back early.
 #[derive(Debug)]
 pub struct Backoff {
     spins_allowed: u32,
@@ -24,11 +29,22 @@ pub struct Backoff {
     yielding_since: Option<Instant>,
     yields: u32,
     switches: libc::c_long,
+    /// A bit for each recent yield, set if it was long.
+    long_yields: u8,
+    no_yields_until: Option<Instant>,
 }
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self { spins_allowed: SPINS, spins: 0, yielding_since: None, yields: 0, switches: 0 }
+        Self {
+            spins_allowed: SPINS,
+            spins: 0,
+            yielding_since: None,
+            yields: 0,
+            switches: 0,
+            long_yields: 0,
+            no_yields_until: None,
+        }
     }
 }
 
@@ -73,9 +89,20 @@ impl Backoff {
         self.after_spinning()
     }
 
+    /// Notes how long a yield took. One long one proves nothing, as a hypervisor causes those too.
+    pub fn note_yield(&mut self, took: Duration) {
+        self.long_yields = self.long_yields << 1 | u8::from(took >= LONG_YIELD);
+        if took >= LONG_YIELD && self.long_yields.count_ones() > 1 {
+            self.no_yields_until = Some(Instant::now() + (took * RESPITE).min(Duration::from_secs(1)));
+            self.spins_allowed = SPINS;
+        }
+    }
+
     fn after_spinning(&mut self) -> Pause {
         let now = Instant::now();
-        if now - *self.yielding_since.get_or_insert(now) > AWAKE {
+        if now - *self.yielding_since.get_or_insert(now) > AWAKE
+            || self.no_yields_until.is_some_and(|end| now < end)
+        {
             return Pause::Sleep;
         }
         self.spins = 0;

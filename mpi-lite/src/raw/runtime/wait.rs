@@ -201,7 +201,10 @@ impl<'a> Locked<'a> {
         if let Some(shared) = self.state.backoff.fresh_sample() {
             self.transport.take_seat(shared);
         }
-        self.unlocked(thread::yield_now)
+        let began = Instant::now();
+        self = self.unlocked(thread::yield_now);
+        self.state.backoff.note_yield(began.elapsed());
+        self
     }
 
     #[cold]
