@@ -16,8 +16,8 @@ const AWAKE: Duration = Duration::from_millis(1);
 const YIELDS_PER_SAMPLE: u32 = 8;
 /// A yield that takes this long gave a whole time slice to a task that computes.
 const LONG_YIELD: Duration = Duration::from_millis(1);
-/// After such yields, a rank does without for this many times as long as the last one took.
-const RESPITE: u32 = 16;
+/// After such yields a rank does without, for at most this many times as long as the last one took.
+const LONGEST_RESPITE: u32 = 16;
 
 /// Decides how a rank spends the time between fruitless polls. It learns whether its core is
 /// shared: then the peer that it waits for may need that core, and spinning only delays it.
@@ -29,8 +29,8 @@ pub struct Backoff {
     yielding_since: Option<Instant>,
     yields: u32,
     switches: libc::c_long,
-    /// A bit for each recent yield, set if it was long.
-    long_yields: u8,
+    /// Grows by four with each long yield, and shrinks by one with each short one.
+    long_yields: u32,
     no_yields_until: Option<Instant>,
 }
 
@@ -89,13 +89,16 @@ impl Backoff {
         self.after_spinning()
     }
 
-    /// Notes how long a yield took. One long one proves nothing, as a hypervisor causes those too.
+    /// Notes how long a yield took. A few long ones prove little: a hypervisor causes them too, and
+    /// so does a peer's short spell of work. The respite grows only while they keep coming.
     pub fn note_yield(&mut self, took: Duration) {
-        self.long_yields = self.long_yields << 1 | u8::from(took >= LONG_YIELD);
-        if took >= LONG_YIELD && self.long_yields.count_ones() > 1 {
-            self.no_yields_until = Some(Instant::now() + (took * RESPITE).min(Duration::from_secs(1)));
-            self.spins_allowed = SPINS;
+        if took < LONG_YIELD {
+            self.long_yields = self.long_yields.saturating_sub(1);
+            return;
         }
+        self.long_yields = (self.long_yields + 4).min(8 * LONGEST_RESPITE);
+        let respite = (took * (self.long_yields / 8)).min(Duration::from_millis(250));
+        self.no_yields_until = Some(Instant::now() + respite);
     }
 
     fn after_spinning(&mut self) -> Pause {

@@ -12,6 +12,12 @@ use crate::{GRAIN, Header};
 
 /// The payload that fits in a slot beside the header and the stamp.
 pub const INLINE: usize = 40;
+/// Consecutive frames lie this many slots apart, an odd number. Side by side, the consumer's
+/// prefetcher would take each line from the producer just before it is written.
+const STRIDE: u32 = 167;
+/// The producer takes this many slots into its cache at once, so that their misses overlap.
+/// One at a time, a stream between distant cores takes three times as long.
+const CLAIM: u32 = 16;
 
 #[derive(Default)]
 #[repr(C, align(64))]
@@ -124,7 +130,7 @@ impl Ring {
     #[inline(always)]
     fn slot(&self, frame: u32) -> &Slot {
         // SAFETY: the mask keeps the index within the slots, whose fields are all shared-mutable.
-        unsafe { self.slots.add((frame & (self.slot_count - 1)) as usize).as_ref() }
+        unsafe { self.slots.add((frame.wrapping_mul(STRIDE) & (self.slot_count - 1)) as usize).as_ref() }
     }
 
     /// Where `len` spill bytes go once `spilled` have passed, and the count after them.
@@ -216,6 +222,25 @@ impl Producer {
         self.sent.frames = number;
         if place == Place::SPILL {
             self.sent.spilled = self.ring.spill_after(self.sent.spilled, len).1;
+        }
+        if number.is_multiple_of(CLAIM) {
+            self.claim_slots();
+        }
+    }
+
+    /// Writes to the free slots after the next one, which the consumer is about to poll.
+    /// A prefetch would not do: some processors ignore it for a line that they still share.
+    #[inline(never)]
+    fn claim_slots(&mut self) {
+        let (sent, slots) = (self.sent.frames, self.ring.slot_count);
+        let are_free = |at: Position| sent.wrapping_sub(at.frames) + CLAIM < slots;
+        if are_free(self.known) || are_free(self.refresh()) {
+            for ahead in 1..=CLAIM {
+                // SAFETY: the slot is free, so the consumer reads only its stamp.
+                unsafe {
+                    self.ring.slot(sent.wrapping_add(ahead)).inline.get().cast::<u64>().write_volatile(0)
+                };
+            }
         }
     }
 }

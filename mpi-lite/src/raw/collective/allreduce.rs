@@ -80,7 +80,7 @@ pub(super) async fn in_rounds(port: &impl Port, input: Items<'_>, output: Items<
 /// Each rank reduces one part, and then all share theirs. No rank sends more than twice the data.
 async fn in_parts(port: &impl Port, input: Items<'_>, output: Items<'_>) {
     let rank = port.rank();
-    for slab in input.pieces(tuning::SLAB) {
+    for slab in input.pieces(tuning::SLAB.min(port.size() * tuning::CACHED_PART)) {
         let (cut, input, output) =
             (even_cut(slab.len(), port.size()), input.part(slab.clone()), output.part(slab));
         reduce_parts(port, input, output, output.part(cut(rank)..cut(rank + 1)), cut).await;

@@ -21,3 +21,5 @@ pub const LONG_REDUCTION: usize = 32 << 10;
 pub const SEGMENT: usize = 128 << 10;
 /// A longer reduction goes in slabs of this many bytes, which bounds its scratch memory.
 pub const SLAB: usize = if cfg!(test) { 256 << 10 } else { 8 << 20 };
+/// A rank's part of an allreduce's slab is still in its cache when it is shared.
+pub const CACHED_PART: usize = 256 << 10;
