@@ -72,8 +72,7 @@ proptest! {
                     }
                 }
                 Step::CancelReceive(at) if !receives.is_empty() => {
-                    let (key, id) = receives.remove(at.index(receives.len()));
-                    posted.remove(envelope(key), id);
+                    posted.remove(receives.remove(at.index(receives.len())).1);
                 }
                 Step::CancelMessage(at) if !messages.is_empty() => {
                     unexpected.remove(messages.remove(at.index(messages.len())).1);

@@ -1,7 +1,5 @@
 //! What a message is matched by.
 
-use std::hash::{Hash, Hasher};
-
 use mpi_lite_transport::Header;
 
 /// Matches a message from any rank.
@@ -108,17 +106,18 @@ impl Envelope {
         usize::from(self.source() == ANY_SOURCE) | usize::from(self.tag() == ANY_TAG) << 1
     }
 
+    /// Mixes every bit into the low ones, by folding a wide product.
+    #[inline(always)]
+    pub(super) fn hash(self) -> u32 {
+        let product = u128::from(self.1 ^ 0x243f_6a88_85a3_08d3) * u128::from(self.0 ^ 0x9e37_79b9_7f4a_7c15);
+        let folded = product as u64 ^ (product >> 64) as u64;
+        (folded ^ folded >> 32) as u32
+    }
+
     /// The one pattern of `shape` that accepts this message.
     #[inline(always)]
     pub(super) fn widened(self, shape: Shape) -> Self {
         let source = if shape & 1 == 0 { self.source() } else { ANY_SOURCE };
         self.with(source, if shape & 2 == 0 { self.tag() } else { ANY_TAG })
-    }
-}
-
-impl Hash for Envelope {
-    #[inline(always)]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u128(u128::from(self.0) << 64 | u128::from(self.1));
     }
 }

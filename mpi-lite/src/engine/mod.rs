@@ -7,12 +7,13 @@ mod express;
 mod frame;
 mod incoming;
 mod link;
+mod lists;
 mod outgoing;
 mod posted;
 mod request;
 mod unexpected;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 pub use envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL};
 pub use frame::{Frame, Offer};
@@ -66,7 +67,7 @@ struct Protocol {
     requests: Requests,
     links: LinkTable,
     /// The early messages whose sender waits, and so may cancel, by that sender's request.
-    offered: foldhash::HashMap<(Peer, RequestId), RequestId>,
+    offered: BTreeMap<(Peer, RequestId), RequestId>,
     traffic: Traffic,
     signals: VecDeque<(Peer, Vec<u8>)>,
 }
@@ -168,17 +169,20 @@ impl<T: Transport> Engine<T> {
     #[inline]
     pub fn progress(&mut self, expected: Option<Peer>, enough: impl Fn(&Self) -> bool) -> Result<bool> {
         let before = self.protocol.traffic;
-        self.transmit();
-        self.transport.flush();
+        let mut may_send = self.transmit_and_flush();
         if let Some(peer) = expected.filter(|_| !self.protocol.posted.is_empty()) {
             self.deliver_expected(peer);
         }
-        let mut congested = !self.protocol.links.busy.is_empty();
+        // Sending and receiving take turns, so that an exchange stays within the caches.
         for _ in 0..EVENTS_PER_TURN {
             if enough(self) {
                 break;
             }
             match self.transport.poll(expected) {
+                None if may_send && !self.protocol.links.busy.is_empty() => {
+                    may_send = self.transmit_and_flush();
+                    continue;
+                }
                 None => break,
                 Some(Event::Frame { peer, header, payload }) => {
                     self.protocol.on_frame(peer, header, payload).ok_or_else(|| garbled(peer))?;
@@ -189,18 +193,24 @@ impl<T: Transport> Engine<T> {
                 Some(Event::Failed(error)) => return Err(error.clone().into()),
             }
             self.transport.release();
-            // Answers leave at once, unless peers that had no room are already waiting their turn.
-            if !congested && !self.protocol.links.busy.is_empty() {
-                self.transmit();
-                self.transport.flush();
-                congested = !self.protocol.links.busy.is_empty();
+            if may_send && !self.protocol.links.busy.is_empty() {
+                may_send = self.transmit_and_flush();
             }
         }
-        if congested {
-            self.transmit();
-            self.transport.flush();
+        // Answers may have joined what found no room.
+        if !may_send && self.protocol.traffic != before {
+            self.transmit_and_flush();
         }
         Ok(self.protocol.traffic != before)
+    }
+
+    /// Says whether trying again soon is worth it: not if something waits and nothing could leave.
+    #[inline(always)]
+    fn transmit_and_flush(&mut self) -> bool {
+        let sent = self.protocol.traffic.sent;
+        self.transmit();
+        self.transport.flush();
+        self.protocol.links.busy.is_empty() || self.protocol.traffic.sent != sent
     }
 
     /// Where `id` stands. An id that names nothing is [`Stage::Free`].
@@ -257,7 +267,7 @@ impl<T: Transport> Engine<T> {
         let Protocol { requests, posted, links, .. } = &mut self.protocol;
         let request = &mut requests[id];
         match (request.stage, request.peer) {
-            (Stage::Posted, _) => posted.remove(request.envelope, id),
+            (Stage::Posted, _) => posted.remove(id),
             (Stage::Queued, Some(peer)) => {
                 // From both ends at once, since programs cancel oldest first or newest first.
                 let starts = &mut links.outbox(peer).starts;
@@ -327,13 +337,6 @@ impl<T: Transport> Engine<T> {
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
         self.protocol.links.busy.is_empty() && self.protocol.requests.ready.is_empty()
-    }
-
-    /// Frees the hash tables of queues that are empty.
-    pub fn shrink_to_fit(&mut self) {
-        self.protocol.posted.shrink_to_fit();
-        self.protocol.unexpected.shrink_to_fit();
-        self.protocol.offered.shrink_to_fit();
     }
 
     /// Every operation and message that is not complete.

@@ -9,9 +9,8 @@ use super::link::{Outbox, cost};
 use super::request::{Request, Stage, Transfer};
 use super::{Engine, RequestId, Status};
 
-/// A long message yields to arriving frames after this many of its own, so that in an exchange
-/// each side reads what is still in the other's cache.
-const PIECES_PER_TURN: usize = 16;
+/// A long message yields to arriving frames after this many of its own.
+const PIECES_PER_TURN: usize = 2;
 
 /// Each step gives `None` when the transport has no room. It is repeated later, from the start.
 impl<T: Transport> Engine<T> {

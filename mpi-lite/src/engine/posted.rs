@@ -1,20 +1,10 @@
 //! The receives that wait for a message.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
-
-use foldhash::HashMap;
 
 use super::RequestId;
 use super::envelope::{Envelope, SHAPES};
-
-/// A hashed receive. Its neighbours have the same pattern, and mean nothing at the ends.
-#[derive(Clone, Copy)]
-struct Node {
-    age: u64,
-    older: RequestId,
-    newer: RequestId,
-}
+use super::lists::Lists;
 
 /// Finds the oldest receive that accepts a message, in a time that does not grow with the queue.
 ///
@@ -23,11 +13,11 @@ struct Node {
 pub struct Posted {
     /// In order, and all newer than the hashed ones.
     fresh: VecDeque<(Envelope, RequestId)>,
-    /// The first and last receive with each pattern.
-    hashed: HashMap<Envelope, (RequestId, RequestId)>,
-    /// By request.
-    chain: Vec<Node>,
+    hashed: Lists,
+    hashed_now: usize,
     hashed_ever: u64,
+    /// By request: the pattern and the age of a hashed receive.
+    entries: Vec<(Envelope, u64)>,
     /// How many hashed receives have each shape, so that absent shapes cost no lookup.
     shapes: [usize; SHAPES],
 }
@@ -36,7 +26,7 @@ impl Posted {
     /// Whether no receive waits.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.fresh.is_empty() && self.hashed.is_empty()
+        self.fresh.is_empty() && self.hashed_now == 0
     }
 
     /// Adds the newest receive.
@@ -48,11 +38,15 @@ impl Posted {
     /// Removes the oldest receive that accepts `message`.
     #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<RequestId> {
-        if self.hashed.is_empty() {
+        if self.hashed_now == 0 {
             let &(pattern, id) = self.fresh.front()?;
             if pattern.accepts(message) {
                 self.fresh.pop_front();
                 return Some(id);
+            }
+            // One receive that does not match, as a blocked rank has, is not worth hashing.
+            if self.fresh.len() == 1 {
+                return None;
             }
         }
         self.take_hashed(message)
@@ -60,66 +54,56 @@ impl Posted {
 
     #[inline(never)]
     fn take_hashed(&mut self, message: Envelope) -> Option<RequestId> {
-        // One receive that does not match, as a blocked rank has, is not worth hashing.
-        if self.hashed.is_empty() && self.fresh.len() == 1 {
-            return None;
-        }
         if !self.fresh.is_empty() {
             self.hash_fresh();
         }
-        let pattern = if self.shapes[1..] == [0; SHAPES - 1] {
-            message
+        let id = if self.shapes[0] == self.hashed_now {
+            self.find(message)
         } else {
-            let patterns =
-                (0..SHAPES).filter(|&shape| self.shapes[shape] > 0).map(|shape| message.widened(shape));
-            let age = |pattern| Some((self.chain[self.hashed.get(&pattern)?.0.index()].age, pattern));
-            patterns.filter_map(age).min_by_key(|&(age, _)| age)?.1
-        };
-        let (first, last) = self.hashed.remove(&pattern)?;
-        if first != last {
-            self.hashed.insert(pattern, (self.chain[first.index()].newer, last));
-        }
-        self.shapes[pattern.shape()] -= 1;
-        Some(first)
+            self.find_by_any_shape(message)
+        }?;
+        self.unhash(id);
+        Some(id)
     }
 
+    #[inline(always)]
+    fn find(&self, pattern: Envelope) -> Option<RequestId> {
+        self.hashed.find(pattern.hash(), |id| self.entries[id.index()].0 == pattern)
+    }
+
+    #[inline(never)]
+    fn find_by_any_shape(&self, message: Envelope) -> Option<RequestId> {
+        let shapes = (0..SHAPES).filter(|&shape| self.shapes[shape] > 0);
+        shapes
+            .filter_map(|shape| self.find(message.widened(shape)))
+            .min_by_key(|id| self.entries[id.index()].1)
+    }
+
+    #[inline(never)]
     fn hash_fresh(&mut self) {
-        while let Some((pattern, id)) = self.fresh.pop_front() {
-            if self.chain.len() <= id.index() {
-                self.chain.resize(id.index() + 1, Node { age: 0, older: id, newer: id });
-            }
+        self.hashed_now += self.fresh.len();
+        self.hashed.reserve(self.hashed_now, |id| self.entries[id.index()].0.hash());
+        for (pattern, id) in self.fresh.drain(..) {
             self.hashed_ever += 1;
-            self.chain[id.index()].age = self.hashed_ever;
-            self.shapes[pattern.shape()] += 1;
-            match self.hashed.entry(pattern) {
-                Entry::Vacant(entry) => drop(entry.insert((id, id))),
-                Entry::Occupied(mut entry) => {
-                    let last = std::mem::replace(&mut entry.get_mut().1, id);
-                    (self.chain[last.index()].newer, self.chain[id.index()].older) = (id, last);
-                }
+            if self.entries.len() <= id.index() {
+                self.entries.resize(id.index() + 1, (pattern, 0));
             }
+            self.entries[id.index()] = (pattern, self.hashed_ever);
+            self.shapes[pattern.shape()] += 1;
+            self.hashed.push(pattern.hash(), id);
         }
     }
 
-    pub(super) fn shrink_to_fit(&mut self) {
-        self.hashed.shrink_to_fit();
+    #[inline(always)]
+    fn unhash(&mut self, id: RequestId) {
+        self.hashed.remove(id);
+        self.hashed_now -= 1;
+        self.shapes[self.entries[id.index()].0.shape()] -= 1;
     }
 
-    /// Removes a receive that was pushed with `pattern` and has not been taken.
-    pub fn remove(&mut self, pattern: Envelope, id: RequestId) {
+    /// Removes a receive that has not been taken.
+    pub fn remove(&mut self, id: RequestId) {
         self.hash_fresh();
-        let (first, last) = self.hashed.remove(&pattern).expect("the receive is posted");
-        self.shapes[pattern.shape()] -= 1;
-        let Node { older, newer, .. } = self.chain[id.index()];
-        let ends = match (id == first, id == last) {
-            (true, true) => return,
-            (true, false) => (newer, last),
-            (false, true) => (first, older),
-            (false, false) => {
-                (self.chain[older.index()].newer, self.chain[newer.index()].older) = (newer, older);
-                (first, last)
-            }
-        };
-        self.hashed.insert(pattern, ends);
+        self.unhash(id);
     }
 }

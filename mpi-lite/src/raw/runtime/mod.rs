@@ -160,7 +160,6 @@ impl Runtime {
     fn free_tables(&self) {
         let mut locked = self.lock();
         locked.state.tasks.shrink_to_fit();
-        locked.shrink_to_fit();
     }
 
     /// Whether the rank has finalized or aborted. No operation completes, or touches memory, after that.
