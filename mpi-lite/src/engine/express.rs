@@ -60,9 +60,9 @@ impl<T: Transport> Engine<T> {
         let complete = offer.charged && offer.sender.is_none() && request.held.len() == request.len;
         (complete && into.fill(&request.held)).then_some(())?;
         self.protocol.unexpected.remove(id);
-        let peer = self.protocol.let_go(id);
+        let (peer, cost) = (self.protocol.let_go(id), cost(status.bytes));
         self.protocol.requests.remove(id);
-        self.protocol.links.repay(peer, cost(status.bytes));
+        self.protocol.links.repay(peer, cost);
         self.transmit();
         Some(status)
     }

@@ -174,7 +174,7 @@ impl<T: Transport> Engine<T> {
             self.deliver_expected(peer);
         }
         // Sending and receiving take turns, so that an exchange stays within the caches.
-        for _ in 0..EVENTS_PER_TURN {
+        for _ in (self.protocol.traffic.consumed - before.consumed) as usize..EVENTS_PER_TURN {
             if enough(self) {
                 break;
             }
