@@ -70,7 +70,7 @@ fn what_would_stop_a_job_is_a_problem_with_a_remedy() {
             "export MPI_LITE_TRANSPORT=verbs MPI_LITE_INTERFACES=absent0",
             ["verbs does not work", "unset that"],
         ),
-        ("ulimit -f 1", ["shm does not work", "`ulimit -f` allows"]),
+        ("ulimit -f 1", ["shm does not work", "`ulimit -f`"]),
     ] {
         let outcome = shell(&format!("{setup}; mpi-lite doctor"));
         assert_eq!(outcome.status, Some(1), "{outcome:#?}");

@@ -32,13 +32,17 @@ static inline int is_error(int code, int wanted, const char *text) {
     return 0;
 }
 
-static inline void start(int level) {
+static inline void start_without_contact(int level) {
     int provided;
     MPI_Init_thread(NULL, NULL, level, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
-    MPI_Comm_dup(WORLD, &meetings);
     CHECK(provided == level);
+}
+
+static inline void start(int level) {
+    start_without_contact(level);
+    MPI_Comm_dup(WORLD, &meetings);
 }
 
 static inline int finish(void) {

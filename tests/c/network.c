@@ -36,8 +36,8 @@ static void flood(void) {
 }
 
 int main(int argc, char **argv) {
-    start(MPI_THREAD_SINGLE);
     CHECK(argc >= 2);
+    (strcmp(argv[1], "first-contact") ? start : start_without_contact)(MPI_THREAD_SINGLE);
     command = argv[2];
     if (!strcmp(argv[1], "first-contact")) {
         last_rank_runs_command();

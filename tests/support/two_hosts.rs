@@ -16,7 +16,7 @@ both() { for n in 1 2; do on node$n "set -e; n=$n; $1"; done; }
 job() { "$MPI_LITE" run --launcher-exec on --host "node1:$1,node2:$1" "${@:2}"; }
 # cable NAME NETWORK SPEED: another link between the nodes, which claims SPEED Mbit/s.
 cable() {
-    ip link add "$1" type veth peer name "$1" netns "$(on node2 'sleep 5 >/dev/null 2>&1 & echo $!')"
+    ip link add "$1" type veth peer name "$1" netns "$CLUSTER_NODE2"
     both "ip address add $2.\$n/24 dev $1; ip link set $1 up; echo $3 >\$TMPDIR/$1
           mount --bind \$TMPDIR/$1 /sys/class/net/$1/speed"
     await_up "$1"
