@@ -163,9 +163,9 @@ impl<W: Wire> Flow<W> {
 
     /// Room for the payload of the next record to `peer`: `want` bytes, or fewer in whole grains.
     pub fn room(&mut self, peer: Peer, want: usize) -> Option<*mut [u8]> {
-        // Half of the slots, so that a peer which is stopped cannot hold them all.
-        let share = self.pool.shape.sends / 2;
         self.spare = self.spare.or_else(|| self.free.pop());
+        // No more than are left for the others, so that peers which are stopped cannot hold them all.
+        let share = self.free.len() as u32 + 1;
         let link = self.link(peer);
         let open = link.meeting.is_ready() && link.backlog.is_empty();
         let open = open && link.unconsumed < WINDOW && link.in_flight < share;

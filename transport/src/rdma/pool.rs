@@ -103,7 +103,7 @@ pub fn with_pool<R>(best: Shape, mut register: impl FnMut(&Pool) -> Result<R>) -
     let mut shape = best;
     loop {
         // Queues and pieces count against the limit too. It may not bind root.
-        let leaves_room = shape.bytes() as u64 <= limit / 4 * 3 || geteuid().is_root();
+        let leaves_room = shape.bytes() as u64 <= limit / 2 || geteuid().is_root();
         if leaves_room || shape.smaller().is_none() {
             let pool = Pool::new(shape)?;
             match register(&pool) {

@@ -110,7 +110,16 @@ pub fn list(classes: &Path) -> Vec<Port> {
         state: "ACTIVE".to_owned(),
         gigabits: 0.0,
     }));
-    ports.sort_by_key(|port| (port.software, -(port.gigabits as i32), port.device.clone(), port.number));
+    // Beside a fabric of its own, a cluster's Ethernet usually leads to storage or to the outside.
+    ports.sort_by_key(|port| {
+        (
+            port.software,
+            port.fabric == Fabric::Roce,
+            -(port.gigabits as i32),
+            port.device.clone(),
+            port.number,
+        )
+    });
     ports
 }
 
@@ -264,7 +273,7 @@ mod tests {
         let ports: Vec<_> = list(sysfs.path()).iter().map(describe).collect();
         assert_eq!(
             ports.join(" "),
-            "mlx5_1: hfi1_0:opx+psm2 hfi1_1: rdmap0s6:efa mlx5_0: cxi0:cxi rxe0: siw0:"
+            "mlx5_1: hfi1_0:opx+psm2 hfi1_1: rdmap0s6:efa cxi0:cxi mlx5_0: siw0: rxe0:"
         );
     }
 }

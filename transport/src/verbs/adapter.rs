@@ -207,6 +207,9 @@ impl Adapter {
 fn open_device(library: &Library, name: &str) -> Result<Owned<ibv_context>> {
     // SAFETY: the list ends in null, and its devices are used only until it is freed.
     unsafe {
+        // Before Linux 5.12, a fork would move pinned pages away from the device. It fails only if the
+        // program has registered memory already, and then the choice was the program's.
+        (library.ibv_fork_init)();
         let list = (library.ibv_get_device_list)(ptr::null_mut());
         if list.is_null() {
             return Err(failure("ibv_get_device_list", -1));

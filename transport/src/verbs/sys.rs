@@ -461,6 +461,7 @@ pub struct ibv_context {
 
 crate::rdma::library! {
     ibv_wc_status_str: unsafe extern "C" fn(ibv_wc_status) -> *const c_char;
+    ibv_fork_init: unsafe extern "C" fn() -> c_int;
     ibv_get_device_list: unsafe extern "C" fn(*mut c_int) -> *mut *mut c_void;
     ibv_free_device_list: unsafe extern "C" fn(*mut *mut c_void);
     ibv_get_device_name: unsafe extern "C" fn(*mut c_void) -> *const c_char;
