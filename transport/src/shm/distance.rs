@@ -88,6 +88,8 @@ mod cpu {
     }
 
     pub fn is_as_slow_as_memory(missed: impl FnOnce() -> bool) -> Option<bool> {
+        // SAFETY: it only waits for the last copy's stores, behind whose misses the load would queue.
+        unsafe { _mm_mfence() };
         let (missed, ticks) = timed(missed);
         missed.then(|| ticks >= *MEMORY_TICKS - *MEMORY_TICKS / 8)
     }
