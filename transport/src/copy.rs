@@ -2,6 +2,9 @@
 
 use std::ptr;
 
+/// From here on, a copy is bound by the caches and not by its instructions.
+const LONG: usize = 4 << 10;
+
 /// `memcpy`, without the call for the few bytes that most messages have.
 ///
 /// # Safety
@@ -24,7 +27,72 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
             4..=7 => both_ends::<4>(from, to, len),
             0 => {}
             17..=32 => both_ends::<16>(from, to, len),
+            LONG.. => copy_long(from, to, len),
             _ => ptr::copy_nonoverlapping(from, to, len),
+        }
+    }
+}
+
+/// [`copy_bytes`] between slices of one length.
+#[inline(always)]
+pub(crate) fn copy_slice(from: &[u8], to: &mut [u8]) {
+    assert_eq!(from.len(), to.len());
+    // SAFETY: both hold that many bytes, and one is borrowed exclusively.
+    unsafe { copy_bytes(from.as_ptr(), to.as_mut_ptr(), to.len()) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use ptr::copy_nonoverlapping as copy_long;
+
+/// On AMD's processors, asking for both sides' lines ahead of time makes a copy from or to another
+/// core's cache about a tenth faster than `memcpy`. No other make has been measured.
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+    use std::arch::x86_64::{__cpuid, _MM_HINT_T0, _mm_prefetch};
+    use std::sync::LazyLock;
+
+    const AHEAD: usize = 512;
+    static SUITS: LazyLock<bool> =
+        LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx2"));
+
+    #[target_feature(enable = "avx2")]
+    unsafe fn lines(from: *const u8, to: *mut u8, len: usize) {
+        let mut at = 0;
+        while at < len {
+            // SAFETY: the caller's ranges reach `AHEAD` bytes past `len`, and a prefetch changes nothing.
+            unsafe {
+                _mm_prefetch::<_MM_HINT_T0>(from.add(at + AHEAD).cast());
+                std::arch::asm!("prefetchw [{}]", in(reg) to.add(at + AHEAD), options(nostack, readonly, preserves_flags));
+                ptr::copy_nonoverlapping(from.add(at), to.add(at), 64);
+            }
+            at += 64;
+        }
+    }
+
+    // Unoptimised, the loop would be many times slower than the library's.
+    let head = if *SUITS && cfg!(any(test, not(debug_assertions))) { (len - AHEAD) / 64 * 64 } else { 0 };
+    // SAFETY: the two copies split the caller's ranges, and the first is empty without AVX2.
+    unsafe {
+        if head > 0 {
+            lines(from, to, head);
+        }
+        ptr::copy_nonoverlapping(from.add(head), to.add(head), len - head);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_length_is_copied_exactly() {
+        let source: Vec<u8> = (0..LONG + 200).map(|index| (index % 251) as u8).collect();
+        for len in (0..70).chain(LONG - 2..LONG + 130) {
+            let mut target = vec![0xee; len + 6];
+            // SAFETY: both hold `len` bytes from there on.
+            unsafe { copy_bytes(source[1..].as_ptr(), target[3..].as_mut_ptr(), len) };
+            assert_eq!(target, [&[0xee; 3], &source[1..][..len], &[0xee; 3]].concat());
         }
     }
 }

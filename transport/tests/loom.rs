@@ -4,6 +4,8 @@
 //! `membarrier` stands in for a fence on both sides, and is modelled as that.
 #![allow(dead_code, missing_docs)] // Only a part of each file is used.
 
+#[path = "../src/copy.rs"]
+mod copy;
 #[path = "../src/shm/distance.rs"]
 mod distance;
 #[path = "../src/shm/doorbell.rs"]

@@ -239,7 +239,7 @@ impl Shm {
         let room = unsafe { slice::from_raw_parts_mut(start, len) };
         match place.pool_offset() {
             Some(_) => pair(&mut self.pairs, peer).distance.write(&payload[..len], room),
-            None => room.copy_from_slice(&payload[..len]),
+            None => crate::copy::copy_slice(&payload[..len], room),
         }
         self.commit(peer, [first, second], Departure::Now);
         let Pair { to, distance, .. } = pair(&mut self.pairs, peer);
