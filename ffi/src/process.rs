@@ -15,6 +15,8 @@ const FINALIZED: u8 = 3;
 static PHASE: AtomicU8 = AtomicU8::new(UNSTARTED);
 
 static PROCESS: OnceLock<Process> = OnceLock::new();
+/// Lets the launcher show a failed start once, however many ranks it strikes.
+static BOOTSTRAP: OnceLock<Arc<dyn mpi_lite_bootstrap::Bootstrap>> = OnceLock::new();
 
 const THREAD_LEVELS: [(c_int, &str); 4] = [
     (abi::THREAD_SINGLE, "MPI_THREAD_SINGLE"),
@@ -58,6 +60,9 @@ pub fn abort(status: i32, message: &str) -> ! {
     if is_running() {
         runtime().abort(status, message);
     }
+    if let Some(bootstrap) = BOOTSTRAP.get().filter(|_| PHASE.load(Acquire) == STARTING) {
+        bootstrap.abort(status, message);
+    }
     mpi_lite_bootstrap::say(message);
     // SAFETY: neither call has preconditions. The program's exit handlers are skipped, as they may call MPI.
     unsafe {
@@ -88,7 +93,7 @@ fn this_thread() -> libc::pthread_t {
 fn init(required: c_int) -> Result<c_int> {
     let is_first = PHASE.compare_exchange(UNSTARTED, STARTING, Acquire, Acquire).is_ok();
     ensure!(is_first, ERR_OTHER, "MPI has already been initialized; a process can do that only once");
-    let runtime = raw::Runtime::init()?;
+    let runtime = raw::Runtime::init_showing(|bootstrap| drop(BOOTSTRAP.set(Arc::clone(bootstrap))))?;
     let thread_level =
         THREAD_LEVELS.into_iter().find(|(level, _)| *level >= required).unwrap_or(THREAD_LEVELS[3]);
     if thread_level.0 == abi::THREAD_MULTIPLE {

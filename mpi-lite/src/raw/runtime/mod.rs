@@ -55,9 +55,16 @@ pub struct Runtime {
 impl Runtime {
     /// Joins the job that this process was started in, or makes a job of one rank.
     pub fn init() -> Result<Arc<Self>> {
+        Self::init_showing(|_| {})
+    }
+
+    /// As [`init`](Self::init). `found` sees the launcher, through which it can abort if a later step fails.
+    pub fn init_showing(found: impl FnOnce(&Arc<dyn Bootstrap>)) -> Result<Arc<Self>> {
         let settings = Settings::from_env()?;
         let was_alone = threads::count() == Some(1);
-        let runtime = Self::join(mpi_lite_bootstrap::join(&settings)?, settings, Links::open)?;
+        let bootstrap = mpi_lite_bootstrap::join(&settings)?;
+        found(&bootstrap);
+        let runtime = Self::join(bootstrap, settings, Links::open)?;
         // Then no other thread is the program's.
         if was_alone && let Some(helpers) = threads::Helpers::all_others() {
             let _ = runtime.helpers.set(helpers);
