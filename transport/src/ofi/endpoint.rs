@@ -1,6 +1,7 @@
 //! An open endpoint, and the objects that it needs.
 
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr;
 
@@ -112,9 +113,11 @@ impl Domain {
         // SAFETY: the objects are open, and the name has room for `len` bytes.
         unsafe {
             let open = |new| ((*(*domain).ops).endpoint)(domain, self.offer.info.raw(), new, none);
-            let endpoint = Object::open(library, "fi_endpoint", open)?;
+            // Some providers crash if an endpoint is closed before it is bound, so such a one is left open.
+            let endpoint = ManuallyDrop::new(Object::open(library, "fi_endpoint", open)?);
             library.check("fi_ep_bind", endpoint.bind(&self.peers, 0))?;
             library.check("fi_ep_bind", endpoint.bind(&self.queue, FI_SEND | FI_RECV))?;
+            let endpoint = ManuallyDrop::into_inner(endpoint);
             library.check("fi_enable", endpoint.control(FI_ENABLE, none))?;
             let named = ((*(*endpoint.0).cm).getname)(endpoint.id(), name.as_mut_ptr().cast(), &mut len);
             library.check("fi_getname", named)?;

@@ -23,6 +23,8 @@ const SOFTWARE_POOL: Shape = Shape { packet: (64 << 10) + 128, receives: 16, sen
 const SOFTWARE_LIMITS: Limits = Limits { eager: 64 << 10, lead: 0, bulk: true };
 /// Completions taken at once.
 const BATCH: usize = 16;
+/// Reads before closing: more than the completions that a quiet endpoint has queued.
+const FINAL_READS: usize = 64;
 const ANY_SOURCE: fi_addr_t = u64::MAX;
 const FULL: isize = -(libc::EAGAIN as isize);
 
@@ -207,6 +209,11 @@ impl Messages {
 
 impl Drop for Messages {
     fn drop(&mut self) {
+        // `ofi_rxm` can crash on completions of its own that are still queued when it closes a
+        // connection. It takes one for each read, and shows none of them.
+        for _ in 0..FINAL_READS {
+            let _ = self.poll(&mut Vec::new());
+        }
         // An endpoint that has regions bound to it cannot be closed.
         if self.domain.requires(FI_MR_ENDPOINT) {
             self.pieces.values_mut().for_each(|(_, region)| *region = Region::NONE);
@@ -358,11 +365,13 @@ impl Wire for Messages {
 
     fn needs_probe(&mut self, peer: Peer) -> Result<bool> {
         let Contact { beacon, refused, pending, .. } = self.contacts[peer.index()];
+        // This layer forgets the requests on a connection that it closes.
+        let awaits_outcome = pending > 0 && !self.domain.offer.provider.contains("ofi_rxm");
         match (beacon, refused) {
             (Some(name), _) if Beacon::misses(name) => Err(Error("its endpoint is gone".to_owned())),
             (Some(_), _) => Ok(false),
             // Some providers report a broken connection only by trying for ever to make a new one.
-            (_, Some((first, latest))) if pending == 0 && latest - first > self.timeout => {
+            (_, Some((first, latest))) if !awaits_outcome && latest - first > self.timeout => {
                 Err(Error(format!("nothing could be sent for {} s", self.timeout.as_secs_f64())))
             }
             _ => Ok(true),

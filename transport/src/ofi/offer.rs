@@ -93,8 +93,13 @@ impl Offer {
         self.provider.split(';').next().unwrap_or_default()
     }
 
+    /// Whether a layer makes up reliability over datagrams, which is a last resort.
+    fn is_emulated(&self) -> bool {
+        self.provider.contains("ofi_rxd")
+    }
+
     pub fn is_hardware(&self) -> bool {
-        !SOFTWARE.contains(&self.core())
+        !SOFTWARE.contains(&self.core()) && !self.is_emulated()
     }
 }
 
@@ -135,14 +140,13 @@ pub fn list(
     let place = |offer: &Offer| ranked.iter().position(|interface| Some(interface.ip) == offer.ip);
     offers.sort_by_key(|offer| {
         let software = SOFTWARE.iter().position(|name| *name == offer.core());
-        // The layer that builds on unreliable datagrams is a last resort.
-        let slow = offer.provider.contains("ofi_rxd");
-        (slow, software, offer.ip.map(|_| place(offer).unwrap_or(usize::MAX)))
+        (offer.is_emulated(), software, offer.ip.map(|_| place(offer).unwrap_or(usize::MAX)))
     });
     // A provider lists variants of one domain, its favourite first.
     let mut seen = std::collections::HashSet::new();
     offers.retain(|offer| seen.insert(offer.name.clone()));
-    let judge = |offer: Offer| {
+    let mut has_hardware = false;
+    let mut judge = |offer: Offer| {
         let (filter, interface) = (&job.settings.interfaces, place(&offer).map(|place| &ranked[place]));
         let is_local = offer.core() == "shm" || interface.is_some_and(|found| found.kind == Kind::Loopback);
         // EFA's domains are named after their device, with a suffix.
@@ -151,10 +155,17 @@ pub fn list(
         let allowed = names.iter().any(|name| filter.allows(name, offer.ip))
             && !names.iter().any(|name| filter.excludes(name, offer.ip));
         Err(Error(String::from(match () {
-            _ if only.is_some_and(|only| !only.contains(&offer.core())) => "no fabric of this host needs it",
+            _ if only.is_some_and(|only| !only.contains(&offer.core()) || offer.is_emulated()) => {
+                "no fabric of this host needs it"
+            }
             _ if !is_local && !allowed => "MPI_LITE_INTERFACES leaves it out",
             _ if !is_local && one_host && !offer.is_hardware() => "a job on one host keeps to loopback",
-            _ => return Ok(offer),
+            // If the hardware fails, the user should hear of it, and not get a slow job.
+            _ if has_hardware && !offer.is_hardware() => "it is no hardware; FI_PROVIDER can choose it",
+            _ => {
+                has_hardware |= offer.is_hardware();
+                return Ok(offer);
+            }
         })))
     };
     Ok(offers.into_iter().map(|offer| (offer.name.clone(), judge(offer))).collect())

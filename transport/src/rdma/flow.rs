@@ -393,12 +393,14 @@ impl<W: Wire> Flow<W> {
 
     /// Probes a few silent peers. Only the fabric's errors count as death: silence may be a debugger.
     pub fn check_peers(&mut self) {
+        // One more than its packets may hold.
+        let share = self.free.len() as u32 + 1;
         for _ in 0..self.known.len().min(PEERS_PER_CHECK) {
             let peer = self.known[0];
             self.known.rotate_left(1);
             let link = self.link(peer);
             // A running peer answers. A stopped one is probed ever less, so that its queues do not fill.
-            let due = link.silence > 1 && link.silence.is_power_of_two() && link.in_flight == 0;
+            let due = link.silence > 1 && link.silence.is_power_of_two() && link.in_flight <= share;
             let refused = match self.wire.needs_probe(peer) {
                 Ok(needed) => needed && due && !self.post_head(peer, Head::PROBE),
                 Err(error) => return self.lost(peer, error.0),

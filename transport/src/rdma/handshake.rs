@@ -3,6 +3,8 @@
 //! An end is ready only once its hello is welcomed or a reliable packet comes, so a path that works
 //! in one direction is refused at both. A verdict is final, and is the answer to later hellos.
 
+use std::mem;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
@@ -16,8 +18,10 @@ use crate::{Connection, Error, Peer, Result};
 
 /// How long a hello may go unanswered when TCP is there to fall back on.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// The first hellos are this far apart. Later ones follow at a quarter of the time spent so far.
-const FIRST_REPEAT: Duration = Duration::from_millis(2);
+/// Hellos are a quarter of the time waited apart, within these bounds.
+const REPEATS: Range<Duration> = Duration::from_millis(2)..Duration::from_millis(250);
+/// A longer gap between two looks means that this rank was not running, which is not the peer's fault.
+const LONGEST_LOOK: Duration = Duration::from_millis(250);
 /// Keeps a refusal within one datagram on any link that carries RoCE.
 const MAX_REASON: usize = 400;
 const PROOF: usize = 32;
@@ -43,8 +47,14 @@ pub struct Meeting {
     heard: Option<(u8, u32)>,
     /// The peer may be ready by now, so giving up early would leave the two at odds.
     welcomed: bool,
-    /// When the first hello was due, and when the next one is.
-    asked: Option<(Instant, Instant)>,
+    asked: Option<Asking>,
+}
+
+#[derive(Clone, Copy)]
+struct Asking {
+    waited: Duration,
+    last_look: Instant,
+    next_hello: Duration,
 }
 
 impl Meeting {
@@ -63,7 +73,8 @@ impl<W: Wire> Flow<W> {
     pub fn connect(&mut self, peer: Peer, address: &[u8]) -> Connection {
         let meeting = &mut self.link(peer).meeting;
         if meeting.verdict.is_none() && meeting.asked.is_none() {
-            meeting.asked = Some((Instant::now(), Instant::now()));
+            let zero = Duration::ZERO;
+            meeting.asked = Some(Asking { waited: zero, last_look: Instant::now(), next_hello: zero });
             self.asking.push(peer);
             self.learn(peer, address);
             let _ = self.errands.send(Errand::Hurry);
@@ -123,7 +134,7 @@ impl<W: Wire> Flow<W> {
             Err(error) => meeting.obstacle = Some(error.0),
             Ok(()) => {
                 meeting.attached = true;
-                meeting.asked = meeting.asked.map(|(since, _)| (since, since));
+                meeting.asked = meeting.asked.map(|asked| Asking { next_hello: Duration::ZERO, ..asked });
                 self.answer(peer);
                 self.ask(peer);
             }
@@ -135,14 +146,15 @@ impl<W: Wire> Flow<W> {
         let (now, timeout) = (Instant::now(), self.job.settings.timeout);
         let has_fallback = self.job.settings.allows(TransportKind::Tcp);
         let meeting = &mut self.link(peer).meeting;
-        let Some((since, next)) = meeting.asked else { return };
+        let Some(asked) = &mut meeting.asked else { return };
+        asked.waited += LONGEST_LOOK.min(now - mem::replace(&mut asked.last_look, now));
         let patience = if has_fallback && !meeting.welcomed { timeout.min(PATIENCE) } else { timeout };
-        if now - since >= patience {
+        if asked.waited >= patience {
             let cause = meeting.obstacle.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
             let (device, seconds) = (self.wire.description(), patience.as_secs_f64());
             self.refuse(peer, Error(format!("no answer on {device} within {seconds} s{cause}")));
-        } else if now >= next {
-            meeting.asked = Some((since, now + FIRST_REPEAT.max((now - since) / 4)));
+        } else if asked.waited >= asked.next_hello {
+            asked.next_hello = asked.waited + (asked.waited / 4).clamp(REPEATS.start, REPEATS.end);
             if self.has_route(peer) {
                 match self.wire.invite(peer) {
                     Ok(invitation) => self.greet(peer, Head::HELLO, invitation, &self.address()),

@@ -49,10 +49,10 @@ pub(crate) fn open_first<C, W: Wire>(
     (chosen, devices)
 }
 
-/// Why none of `devices` is used.
+/// Why none of `devices` is used. libfabric may offer dozens, so only the best few are named.
 pub(crate) fn reasons(devices: &[Device]) -> Error {
     let reason = |device: &Device| Some(format!("{}: {}", device.name, device.used.as_ref().err()?));
-    Error(devices.iter().filter_map(reason).collect::<Vec<_>>().join("; "))
+    Error(devices.iter().filter_map(reason).take(4).collect::<Vec<_>>().join("; "))
 }
 
 /// A C library's string.
