@@ -1,7 +1,7 @@
 /* Every byte arrives, and no other is written, at sizes around every threshold and from odd addresses. */
 #include "harness.h"
 
-enum { LARGEST = 1 << 23 };
+enum { LARGEST = (1 << 23) / SHRINK };
 enum Path { RECEIVE_FIRST, SEND_FIRST, BLOCKING, SYNCHRONOUS, PATHS };
 
 static unsigned char *source, *target;

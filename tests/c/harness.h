@@ -7,6 +7,11 @@
 #define WORLD MPI_COMM_WORLD
 #define LEN(array) ((int)(sizeof(array) / sizeof *(array)))
 
+/* Divides the longest loops and messages, for slow transports and emulated machines. */
+#ifndef SHRINK
+#define SHRINK 1
+#endif
+
 static int rank, size;
 /* For `meet`, so that no wildcard takes its messages. */
 static MPI_Comm meetings;

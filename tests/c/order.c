@@ -1,7 +1,7 @@
 /* Messages from one rank are matched in the order sent, whatever their sizes and whichever wildcards receive them. */
 #include "harness.h"
 
-enum { MESSAGES = 240, TAGS = 3, LARGEST = 300000, REVERSED = 100000 };
+enum { MESSAGES = 240, TAGS = 3, LARGEST = 300000, REVERSED = 100000 / SHRINK };
 
 static int length_of(int message) {
     static const int lengths[] = {8, LARGEST, 4, 5000, 70000, 40, 20000};

@@ -4,7 +4,7 @@
 
 #include "harness.h"
 
-enum { THREADS = 8, ROUNDS = 120, LARGEST = 200000 };
+enum { THREADS = 8, ROUNDS = 120 / SHRINK, LARGEST = 200000 };
 
 static MPI_Comm own[THREADS], shared;
 static int taken[THREADS];

@@ -1,7 +1,7 @@
 /* A buffer that is too short gives MPI_ERR_TRUNCATE on every path, and nothing past its end is written. */
 #include "harness.h"
 
-enum { LARGEST = 3 << 20 };
+enum { LARGEST = (3 << 20) / SHRINK };
 enum Path { RECEIVE, RECEIVE_LATE, WAIT, TEST, WAIT_ALL, WAIT_ANY, PERSISTENT, MATCHED, SEND_RECEIVE, STRIDED, PATHS };
 
 static unsigned char out[LARGEST], in[2 * LARGEST + GUARD_LEN];

@@ -1,0 +1,137 @@
+//! What the RDMA tests on the host and in the guest share.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Once};
+use std::{env, fs};
+
+use mpi_lite::transport::bootstrap::{self, Settings};
+use mpi_lite::transport::{Job, Links, conformance};
+
+use crate::support::{MPI_LITE, Outcome, ROOT, SCRATCH, command, lock, prefix, run};
+
+/// Shorter than the absences in `traffic.c`.
+pub const SHORT_TIMEOUT: (&str, &str) = ("MPI_LITE_TIMEOUT", "3");
+
+/// The programs in `tests/c` that exercise a transport, and their ranks.
+pub const C_TESTS: [(&str, usize); 5] =
+    [("every_byte", 2), ("order", 3), ("truncation", 2), ("requests", 2), ("threads", 3)];
+
+/// Where [`build_programs`] puts one.
+pub fn built(name: &str) -> PathBuf {
+    Path::new(SCRATCH).join(format!("rdma-{name}"))
+}
+
+pub fn traffic() -> PathBuf {
+    built("traffic")
+}
+
+pub fn build_programs() {
+    static BUILT: Once = Once::new();
+    let build = |compiler: &Path, folder: &str, name: &str, flags: &[&str]| {
+        // Renamed into place, since another test may be running the last build.
+        let (fresh, source) = (built(name).with_extension("new"), format!("{ROOT}/tests/{folder}/{name}.c"));
+        run(command(compiler).args([&source, "-O2", "-Wall", "-pthread"]).args(flags).arg("-o").arg(&fresh))
+            .success();
+        fs::rename(fresh, built(name)).unwrap();
+    };
+    BUILT.call_once(|| {
+        let (mpicc, _turn) = (prefix().join("bin/mpicc"), lock("rdma"));
+        C_TESTS.iter().for_each(|(name, _)| build(&mpicc, "c", name, &["-DSHRINK=16"]));
+        build(&mpicc, "rdma", "traffic", &[]);
+        build(Path::new("cc"), "rdma", "faults", &["-shared", "-fPIC"]);
+    });
+}
+
+/// `mpi-lite run -n RANKS`, behind `wrapper` if that is not empty, with the paths taken on standard error.
+pub fn launch(wrapper: &[&str], ranks: usize) -> Command {
+    let mut job = command("env");
+    job.args(wrapper).args([MPI_LITE, "run", "-n", &ranks.to_string()]).env("MPI_LITE_LOG", "info");
+    job
+}
+
+/// `traffic.c` on ranks that cannot share memory, with the faults that the environment names.
+pub fn apart(job: &mut Command) -> &mut Command {
+    job.arg("env").arg(format!("LD_PRELOAD={}", built("faults").display())).arg(traffic())
+}
+
+/// The lines of standard error that a user who asked for no log would see.
+pub fn complaints(outcome: &Outcome) -> Vec<&str> {
+    // On a slow machine, the launcher remarks on a long wait.
+    let is_harmless = |line: &str| line.starts_with("mpi-lite: info:") || line.contains("Still missing");
+    outcome.stderr.lines().filter(|line| !is_harmless(line)).collect()
+}
+
+/// Asserts a working job in which every path holds `path`, and gives its complaints.
+#[track_caller]
+pub fn works_by(path: &str, job: &mut Command) -> Vec<String> {
+    let outcome = run(job);
+    let paths: Vec<_> = outcome.stderr.lines().filter(|line| line.contains(" reaches ")).collect();
+    let as_expected = paths.len() >= 2 && paths.iter().all(|line| line.contains(path));
+    assert!(outcome.status == Some(0) && as_expected, "{job:?}\n{}\n{}", outcome.stdout, outcome.stderr);
+    complaints(&outcome).into_iter().map(String::from).collect()
+}
+
+#[track_caller]
+pub fn works_quietly_by(path: &str, job: &mut Command) {
+    assert_eq!(works_by(path, job), [""; 0]);
+}
+
+/// Asserts a working job over TCP, with one line that holds `words`.
+#[track_caller]
+pub fn falls_back(words: &str, job: &mut Command) {
+    let lines = works_by(" by tcp", job);
+    assert!(lines.len() == 1 && lines[0].contains("falling back") && lines[0].contains(words), "{lines:?}");
+}
+
+/// Asserts a failed job in which just one line holds all of `words`.
+#[track_caller]
+pub fn fails_with(words: &[&str], job: &mut Command) {
+    let outcome = run(job);
+    let telling =
+        complaints(&outcome).into_iter().filter(|line| words.iter().all(|word| line.contains(word)));
+    assert!(
+        ![Some(0), Some(124)].contains(&outcome.status) && telling.count() == 1,
+        "{job:?}\n{}",
+        outcome.stderr
+    );
+}
+
+/// Runs the conformance suite, the C tests and a benchmark that checks its bytes, in jobs made by `launch`.
+pub fn carries_everything(path: &str, launch: impl Fn(usize) -> Command) {
+    let test = ["--ignored", "--exact", "common::one_rank_of_the_conformance_suite", "--nocapture"];
+    works_quietly_by(path, launch(3).arg(env::current_exe().unwrap()).args(test).envs([SHORT_TIMEOUT]));
+    for (name, ranks) in C_TESTS {
+        works_quietly_by(path, launch(ranks).arg(built(name)));
+    }
+    works_quietly_by(path, launch(2).arg(traffic()));
+    works_quietly_by(
+        path,
+        launch(2).arg(MPI_LITE).args("bench bw --validate -m 16K:256K -i 1 -x 0".split(' ')),
+    );
+}
+
+#[test]
+#[ignore = "other tests start it as the ranks of a job"]
+fn one_rank_of_the_conformance_suite() {
+    let settings = Settings::from_env().unwrap();
+    let name = settings.transports.as_ref().expect("MPI_LITE_TRANSPORT is set")[0].name();
+    let bootstrap = bootstrap::join(&settings).unwrap();
+    let job = Job::join(&*bootstrap, settings).unwrap();
+    conformance::check(Links::open(&job, Arc::clone(&bootstrap)).unwrap(), &*bootstrap, name);
+    bootstrap.finalize().unwrap();
+}
+
+/// A peer that computes or is stopped for longer than the timeout is waited for; a killed one is not.
+pub fn tells_absence_from_death(path: &str, launch: impl Fn() -> Command + Sync) {
+    std::thread::scope(|scope| {
+        for mishap in ["late", "stopped"] {
+            let mut job = launch();
+            scope.spawn(move || works_quietly_by(path, job.arg(traffic()).arg(mishap).envs([SHORT_TIMEOUT])));
+        }
+    });
+    // The shell outlives its rank, so the launcher sees nothing, and only the transport can tell.
+    let mut job = launch();
+    job.args(["sh", "-c", r#""$0" killed; [ "$MPI_LITE_RANK" = 0 ] || exec sleep 600"#]).arg(traffic());
+    fails_with(&["rank 0", "has ended"], job.envs([SHORT_TIMEOUT]));
+}

@@ -1,0 +1,197 @@
+//! Verbs, and libfabric's verbs provider, on a real kernel with a Soft-RoCE device: see `tests/labs/rdma-vm`.
+//!
+//! One test boots the guest, and runs all those under `guest` in it. `RDMA_GUEST_TESTS` picks some by name.
+
+#[path = "rdma/common.rs"]
+mod common;
+mod support;
+
+use std::env;
+use std::path::Path;
+
+use support::{ROOT, run, skipped_without};
+
+#[test]
+fn all_checks_pass_in_the_guest() {
+    let needs = ["/usr/bin/qemu-system-x86_64", "/usr/include/rdma/fabric.h"];
+    let met = cfg!(target_arch = "x86_64") && needs.iter().all(|file| Path::new(file).exists());
+    if skipped_without("QEMU and libfabric-dev on x86-64", met) {
+        return;
+    }
+    common::build_programs();
+    let chosen = env::var("RDMA_GUEST_TESTS").unwrap_or("guest::".to_owned());
+    let mut guest = std::process::Command::new(Path::new(ROOT).join("tests/labs/rdma-vm"));
+    guest
+        .arg(env::current_exe().unwrap())
+        .args(["--ignored", "--test-threads=1", "--nocapture"])
+        .args(chosen.split(' '));
+    let report = run(guest.env("RDMA_VM_TIMEOUT", "1200")).success();
+    assert!(report.contains("test result: ok.") && !report.contains(" 0 passed"), "{report}");
+    println!("{report}");
+}
+
+mod guest {
+    use std::cell::Cell;
+    use std::fs;
+    use std::process::Command;
+
+    use crate::common::*;
+    use crate::support::{MPI_LITE, SCRATCH, command, run};
+
+    const VERBS: &str = "by verbs: rxe0 port 1 (RoCE v2 over IPv4, GID 1 is 10.78.0.1";
+    const OFI: &str = "by ofi: rxe0 (10.78.0.1) through verbs";
+
+    fn over(transport: &str, ranks: usize) -> Command {
+        let mut job = launch(&[], ranks);
+        job.env("MPI_LITE_TRANSPORT", transport);
+        job
+    }
+
+    fn shell(script: &str) {
+        run(command("sh").args(["-ec", script])).success();
+    }
+
+    /// The bytes that the device has carried can be no more than this.
+    fn carried() -> u64 {
+        let counters = "/sys/class/infiniband/rxe0/ports/1/hw_counters";
+        fs::write(format!("{counters}/lifespan"), "0").unwrap();
+        4096 * fs::read_to_string(format!("{counters}/sent_pkts")).unwrap().trim().parse::<u64>().unwrap()
+    }
+
+    fn the_device_carries_everything(transport: &str, path: &str) {
+        let before = Cell::new(0);
+        carries_everything(path, |ranks| {
+            before.set(carried());
+            over(transport, ranks)
+        });
+        // The last job was the benchmark, which sends 64 messages of each size.
+        assert!(carried() - before.get() > 64 * (496 << 10), "the bytes went another way");
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn verbs_carries_everything() {
+        the_device_carries_everything("verbs", VERBS);
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn libfabric_carries_everything() {
+        the_device_carries_everything("ofi", OFI);
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn ranks_that_share_no_memory_pick_verbs_and_others_load_nothing() {
+        works_quietly_by(VERBS, apart(&mut launch(&[], 3)).arg("brief"));
+        let outcome = run(launch(&[], 2).arg(traffic()).arg("brief").env("LD_DEBUG", "files"));
+        assert!(outcome.status == Some(0) && outcome.stderr.contains("libmpi_abi"), "{}", outcome.stderr);
+        assert!(!outcome.stderr.contains("libibverbs") && !outcome.stderr.contains("libfabric"));
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn a_fabric_that_needs_libfabric_gets_it_unasked() {
+        let script = r#"mount -t tmpfs none /tmp; mkdir -p /tmp/nic/device /tmp/nic/ports/1
+            echo '4: RNIC' >/tmp/nic/node_type; echo '4: ACTIVE' >/tmp/nic/ports/1/state
+            ln -s "$(realpath /sys/class/infiniband/rxe0)" /tmp/rxe0
+            mount --bind /tmp /sys/class/infiniband; exec "$@""#;
+        let with_iwarp = || launch(&["unshare", "-m", "sh", "-ec", script, "-"], 2);
+        works_quietly_by(OFI, apart(&mut with_iwarp()).arg("brief"));
+        falls_back("fi_mr_reg failed", apart(&mut with_iwarp()).arg("brief").env("FAULT", "fi_mr_reg"));
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn a_failed_step_ends_in_a_working_job_or_one_error() {
+        let steps = "get_device_list open_device query_device query_port alloc_pd reg_mr create_comp_channel \
+                     create_cq create_srq create_qp modify_qp create_ah";
+        for step in steps.split(' ').map(|step| format!("ibv_{step}")) {
+            let words = format!("rxe0 port 1: {step} failed: Input/output error");
+            falls_back(&words, apart(&mut launch(&[], 2)).arg("brief").env("FAULT", &step));
+            fails_with(&[&words], apart(&mut over("verbs", 2)).env("FAULT", &step));
+        }
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn both_ends_agree_when_one_fails_after_its_probe() {
+        // As many calls as opening takes succeed. Without a route back, the path works one way only.
+        for (step, after) in [("ibv_create_qp", "2"), ("ibv_modify_qp", "7"), ("ibv_create_ah", "1")] {
+            let fault = [("FAULT", step), ("FAULT_AFTER", after), ("FAULT_RANK", "1"), SHORT_TIMEOUT];
+            falls_back("rank 1", apart(&mut launch(&[], 2)).arg("brief").envs(fault));
+            fails_with(&["cannot reach", "verbs: "], apart(&mut over("verbs", 2)).envs(fault));
+        }
+        // Only the pool can be registered at one end, so pieces are exposed in vain, or not at all.
+        let fault = [("FAULT", "ibv_reg_mr"), ("FAULT_AFTER", "1"), ("FAULT_RANK", "1")];
+        works_quietly_by(VERBS, apart(&mut launch(&[], 2)).envs(fault));
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn a_device_on_one_side_ends_in_a_working_job_or_one_error() {
+        let hide = r#"[ "$MPI_LITE_RANK" != "$0" ] || mount -t tmpfs none /sys/class/infiniband; exec "$@""#;
+        for rank in ["0", "1"] {
+            let on_one_side = ["unshare", "-m", "sh", "-c", hide, rank];
+            falls_back("has none", apart(launch(&[], 2).args(on_one_side)).arg("brief"));
+            fails_with(&["verbs", "no RDMA device"], apart(over("verbs", 2).args(on_one_side)));
+        }
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn devices_on_fabrics_that_do_not_connect_end_in_a_working_job() {
+        shell(
+            "ip link add other type dummy; ip address add fd00:78::1/64 dev other nodad; ip link set other up
+               rdma link add rxe1 type rxe netdev other",
+        );
+        let choose = r#"export MPI_LITE_INTERFACES=^rxe$MPI_LITE_RANK; exec "$@""#;
+        falls_back("RoCE v2 over IPv6", apart(launch(&[], 2).args(["sh", "-c", choose, "-"])).arg("brief"));
+        shell("rdma link delete rxe1; ip link delete other");
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn a_small_limit_on_locked_memory_ends_in_a_working_job_or_one_error() {
+        // The checkout may be closed to other users.
+        let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+        let mut copy = command("cp");
+        copy.arg(MPI_LITE).arg(traffic()).arg(built("faults"));
+        run(copy.arg(format!("{SCRATCH}/prefix-{profile}/lib/libmpi_abi.so.1")).arg("/tmp")).success();
+        let limited = |limit: &str| {
+            let mut job = command("prlimit");
+            job.arg(format!("--memlock={limit}")).args([
+                "setpriv",
+                "--reuid=65534",
+                "--regid=65534",
+                "--clear-groups",
+            ]);
+            job.args([
+                "/tmp/mpi-lite",
+                "run",
+                "-n",
+                "2",
+                "env",
+                "LD_PRELOAD=/tmp/rdma-faults",
+                "/tmp/rdma-traffic",
+            ]);
+            job.current_dir("/tmp").env("LD_LIBRARY_PATH", "/tmp").env("MPI_LITE_LOG", "info");
+            job
+        };
+        works_quietly_by(VERBS, &mut limited("65536:65536"));
+        // libibverbs has a warning of its own for 32 KiB or less.
+        falls_back("limited to 33 KiB; the buffers alone need 36 KiB", &mut limited("33792:33792"));
+        works_quietly_by(VERBS, &mut limited("4096:unlimited"));
+        fails_with(
+            &["rxe0", "limited to 64 KiB"],
+            limited("65536:65536").env("MPI_LITE_TRANSPORT", "ofi").envs([SHORT_TIMEOUT]),
+        );
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn absence_is_told_from_death() {
+        tells_absence_from_death(VERBS, || over("verbs", 2));
+        tells_absence_from_death(OFI, || over("ofi", 2));
+    }
+}
