@@ -17,7 +17,7 @@ use crate::rdma::*;
 use crate::{Error, Job, Limits, Peer, Result};
 
 /// Packets no longer than what providers send without a round trip of their own.
-const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 256, sends: 64 };
+const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 192, sends: 56 };
 /// A system call costs as much as copying tens of KiB, so packets are long, and few to stay in cache.
 const SOFTWARE_POOL: Shape = Shape { packet: (64 << 10) + 128, receives: 16, sends: 32 };
 const SOFTWARE_LIMITS: Limits = Limits { eager: 64 << 10, lead: 0, bulk: true };

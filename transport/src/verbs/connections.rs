@@ -14,8 +14,8 @@ use crate::rdma::ports::Port;
 use crate::rdma::*;
 use crate::{Error, Job, Peer, Result};
 
-/// About 5 MiB, so that the common limit of 8 MiB of locked memory leaves room for pieces.
-const POOL: Shape = Shape { packet: (16 << 10) + 64, receives: 256, sends: 64 };
+/// Under 4 MiB, so that the common limit of 8 MiB of locked memory leaves room for pieces.
+const POOL: Shape = Shape { packet: (16 << 10) + 64, receives: 192, sends: 56 };
 /// Requests in one peer's send queue.
 const DEPTH: u32 = 64;
 /// Sizes to try for data inside a request. Devices reveal their limit only by refusing.
