@@ -173,7 +173,7 @@ impl<T: Transport> Engine<T> {
         if let Some(peer) = expected.filter(|_| !self.protocol.posted.is_empty()) {
             self.deliver_expected(peer);
         }
-        // Sending and receiving take turns, so that an exchange stays within the caches.
+        // Sending and receiving take turns, so that neither waits for the other to run dry.
         for _ in (self.protocol.traffic.consumed - before.consumed) as usize..EVENTS_PER_TURN {
             if enough(self) {
                 break;

@@ -9,8 +9,9 @@ use super::link::{Outbox, cost};
 use super::request::{Request, Stage, Transfer};
 use super::{Engine, RequestId, Status};
 
-/// A long message yields to arriving frames after this many of its own.
-const PIECES_PER_TURN: usize = 2;
+/// A long message yields to arriving frames after this many of its own. In an exchange, taking
+/// turns piece by piece would have each rank read lines that the other is still writing.
+const PIECES_PER_TURN: usize = 32;
 
 /// Each step gives `None` when the transport has no room. It is repeated later, from the start.
 impl<T: Transport> Engine<T> {

@@ -11,7 +11,7 @@ pub use loopback::Loopback;
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 use networks::Networks;
 
-use crate::shm::{Host, Seats, Shm};
+use crate::shm::{Host, Occasion, Seats, Shm};
 use crate::{
     Bulk, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result, Sleep, Take, Transport,
 };
@@ -93,9 +93,9 @@ impl Links {
         self.settled(peer).map(|transport| transport.name(peer))
     }
 
-    /// Takes note of whether the core is `shared`, and moves to a free one if another rank is the cause.
-    pub fn take_seat(&mut self, shared: bool) {
-        self.seats.iter_mut().for_each(|seats| seats.take(shared));
+    /// Takes note of where this rank runs, and moves to a free core if another rank needs this one.
+    pub fn take_seat(&mut self, occasion: Occasion) {
+        self.seats.iter_mut().for_each(|seats| seats.take(occasion));
     }
 
     /// Drops every transport. From here on, a poll fails with `reason`.

@@ -26,7 +26,7 @@ impl Distance {
     /// Copies a payload into the pool. It is visible to whoever sees this thread's later stores.
     #[inline(always)]
     pub fn write(&self, payload: &[u8], room: &mut [u8]) {
-        if self.far { cpu::copy_past_cache(payload, room) } else { crate::copy::copy_slice(payload, room) }
+        if self.far { cpu::copy_past_cache(payload, room) } else { room.copy_from_slice(payload) }
     }
 
     /// Notes `len` more bytes for the peer. `read_theirs` loads a line that the peer writes, and says

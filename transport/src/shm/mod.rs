@@ -15,4 +15,4 @@ mod sync;
 
 pub use endpoint::Shm;
 pub use host::Host;
-pub use seats::Seats;
+pub use seats::{Occasion, Seats};

@@ -21,7 +21,7 @@ const CHUNKS_PER_PEER: usize = CHUNKS / 2;
 /// early; long ones hide the cost of a frame.
 #[inline]
 pub fn piece(want: usize) -> usize {
-    want.min(if want <= 8 * CHUNK { CHUNK / 2 } else { CHUNK })
+    want.min(if want <= 8 * CHUNK { super::shuttles::LONGEST } else { CHUNK })
 }
 
 /// A pool's memory, as any rank of the host sees it.

@@ -12,9 +12,20 @@ use super::segment::{Mapping, Member};
 use crate::Peer;
 
 /// A move costs tens of microseconds, and may not help if other programs fill the other cores.
-const BETWEEN_MOVES: Duration = Duration::from_millis(5);
+const BETWEEN_MOVES: Duration = Duration::from_millis(1);
 /// The seat of a rank that sleeps, or has not yet waited. Others hold a CPU's number plus one.
 const NONE: u32 = 0;
+
+/// Why a rank looks at where it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    /// It has the core to itself.
+    Alone,
+    /// It takes turns on the core. Of two such ranks, the higher moves.
+    Sharing,
+    /// It has just been woken, perhaps on its waker's core.
+    Woken,
+}
 
 /// The CPU on which each rank of the host was last seen waiting.
 pub struct Seats {
@@ -27,7 +38,9 @@ pub struct Seats {
 impl Seats {
     /// `roster` maps the entries of all of `ranks`.
     pub(super) fn new(roster: Mapping, ranks: Vec<Peer>, me: Peer) -> Self {
-        Self { roster, ranks, me, next_move: Instant::now() }
+        let mut seats = Self { roster, ranks, me, next_move: Instant::now() };
+        seats.take(Occasion::Alone);
+        seats
     }
 
     fn seat(&self, peer: Peer) -> &AtomicU32 {
@@ -41,17 +54,18 @@ impl Seats {
         self.seat(self.me).store(NONE, Relaxed);
     }
 
-    /// Says where this rank is. If its core is `shared` with a lower rank, it moves to a free one.
-    pub fn take(&mut self, shared: bool) {
+    /// Says where this rank is, and moves to a free core if it should give way to another rank here.
+    pub fn take(&mut self, occasion: Occasion) {
         let mine = current_seat();
         if self.seat(self.me).load(Relaxed) != mine {
             self.seat(self.me).store(mine, Relaxed);
         }
         let now = Instant::now();
-        if !shared || now < self.next_move {
+        if occasion == Occasion::Alone || now < self.next_move {
             return;
         }
-        if self.ranks.iter().any(|&peer| peer < self.me && self.seat(peer).load(Relaxed) == mine) {
+        let outranks = |peer: Peer| peer < self.me || occasion == Occasion::Woken && peer != self.me;
+        if self.ranks.iter().any(|&peer| outranks(peer) && self.seat(peer).load(Relaxed) == mine) {
             self.next_move = now + BETWEEN_MOVES;
             // Where that is refused, the kernel parts the ranks in its own time.
             let _ = self.move_to_free_core();

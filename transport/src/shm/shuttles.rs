@@ -7,7 +7,7 @@
 use std::ptr::NonNull;
 
 /// As long as the longest payload that is worth sending in one piece.
-pub const LONGEST: usize = 16 << 10;
+pub const LONGEST: usize = 8 << 10;
 
 /// One rank's view of the shuttles that it shares with a peer.
 pub struct Shuttles {
@@ -22,7 +22,7 @@ pub struct Shuttles {
 unsafe impl Send for Shuttles {}
 
 impl Shuttles {
-    /// Each half has `bytes`, a power of two. Both ranks give the halves in the same order.
+    /// Each half has `bytes`, a power of two, for at most 32 shuttles. Both ranks give the halves in the same order.
     pub fn new(halves: [NonNull<u8>; 2], bytes: usize, is_lower: bool) -> Self {
         let len = bytes.min(LONGEST);
         let evens = (0..bytes / len).fold(0, |bits, index| bits | 1 << (2 * index));

@@ -6,6 +6,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use mpi_lite_bootstrap::Notice;
+use mpi_lite_transport::shm::Occasion;
 use mpi_lite_transport::{Links, Pause, Peer, Transport};
 
 use super::{LOST, Locked, Runtime, State};
@@ -161,6 +162,9 @@ impl<'a> Locked<'a> {
             let moved;
             // Anyone may have ended a sleep.
             (self, moved) = self.advance(call.peer.filter(|_| pause != Pause::Sleep), call.request);
+            if moved && pause == Pause::Sleep {
+                self.transport.take_seat(Occasion::Woken);
+            }
             if done(&mut self) {
                 break;
             }
@@ -199,7 +203,7 @@ impl<'a> Locked<'a> {
 
     fn give_way(mut self) -> Self {
         if let Some(shared) = self.state.backoff.fresh_sample() {
-            self.transport.take_seat(shared);
+            self.transport.take_seat(if shared { Occasion::Sharing } else { Occasion::Alone });
         }
         let began = Instant::now();
         self = self.unlocked(thread::yield_now);
