@@ -92,10 +92,10 @@ mod guest {
     #[test]
     #[ignore = "runs in the guest"]
     fn a_fabric_that_needs_libfabric_gets_it_unasked() {
-        let script = r#"mount -t tmpfs none /tmp; mkdir -p /tmp/nic/device /tmp/nic/ports/1
-            echo '4: RNIC' >/tmp/nic/node_type; echo '4: ACTIVE' >/tmp/nic/ports/1/state
-            ln -s "$(realpath /sys/class/infiniband/rxe0)" /tmp/rxe0
-            mount --bind /tmp /sys/class/infiniband; exec "$@""#;
+        let script = r#"fake=$(mktemp -d -p /run); mkdir -p $fake/nic/device $fake/nic/ports/1
+            echo '4: RNIC' >$fake/nic/node_type; echo '4: ACTIVE' >$fake/nic/ports/1/state
+            ln -s "$(realpath /sys/class/infiniband/rxe0)" $fake/rxe0
+            mount --bind $fake /sys/class/infiniband; exec "$@""#;
         let with_iwarp = || launch(&["unshare", "-m", "sh", "-ec", script, "-"], 2);
         works_quietly_by(OFI, apart(&mut with_iwarp()).arg("brief"));
         falls_back("fi_mr_reg failed", apart(&mut with_iwarp()).arg("brief").env("FAULT", "fi_mr_reg"));
