@@ -246,6 +246,21 @@ static void bad_arguments(void) {
     CHECK(out[size] == GAP);
 }
 
+/* A rank that is sent less than it expects is told, and no rank is left waiting. */
+static void too_little_data(int count) {
+    int last = rank == size - 1, code;
+    for (started = 0; started < 2; started++) {
+        code = CALL(Bcast, Ibcast, out, count + last, MPI_INT, 0, WORLD);
+        if (last && size > 1) FAILS(code, MPI_ERR_COUNT, "are expected");
+        else CHECK(code == MPI_SUCCESS);
+        code = CALL(Gather, Igather, in, count - (rank == 1 % size), MPI_INT, out, count, spaced, 0, WORLD);
+        if (rank == 0) FAILS(code, MPI_ERR_COUNT, "are expected");
+        code = CALL(Allreduce, Iallreduce, in, out, count + (rank == 0), MPI_INT, MPI_BOR, WORLD);
+        if (rank == 0 && size > 1) FAILS(code, MPI_ERR_COUNT, "are expected");
+        FAILS(CALL(Alltoall, Ialltoall, in, count - 1, MPI_INT, out, count, MPI_INT, WORLD), MPI_ERR_COUNT, "expected");
+    }
+}
+
 /* Not allowed by the standard, but common, and its meaning is plain. */
 static void own_block_named_instead_of_in_place(void) {
     out[rank] = rank;
@@ -292,6 +307,8 @@ int main(void) {
     progress_in_other_calls();
     own_block_named_instead_of_in_place();
     bad_arguments();
+    /* On more ranks, one that relays the data would notice instead. */
+    if (size <= 8) too_little_data(2), too_little_data(5000);
     free(in), free(out);
     MPI_Type_free(&spaced);
     return finish();

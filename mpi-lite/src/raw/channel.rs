@@ -120,18 +120,37 @@ impl<G: AsRef<[Peer]>> Channel<G> {
         runtime.lock().start_send(to, envelope, data, false)
     }
 
-    fn start_receive(&self, runtime: &Runtime, from: usize, into: Buffer) -> RequestId {
+    fn start_receive(&self, runtime: &Runtime, from: usize, into: Buffer) -> Started {
         let Incoming { from, pattern, into } = self.incoming(from, into);
-        runtime.lock().start_receive(from, pattern, into)
+        Started { expected: into.len(), id: runtime.lock().start_receive(from, pattern, into) }
     }
 
     fn copy(&self, data: &Buffer, into: &Buffer) {
         into.copy_from(data);
-        if data.len() > into.len() {
-            let message =
-                format!("this rank sends itself {} bytes, but has room for {}", data.len(), into.len());
+        let (len, room) = (data.len(), into.len());
+        if len > room {
+            let message = format!("this rank sends itself {len} bytes, but has room for {room}");
             self.note(Some(Error::new(ErrorClass::Truncate, message)));
+        } else if len < room {
+            self.note_shortfall(self.me.0 as i32, len, room);
         }
+    }
+
+    /// Unlike a point-to-point receive, that of a collective must be filled.
+    #[inline(always)]
+    fn note_received(&self, Outcome { status, error }: Outcome, expected: usize) {
+        self.note(error);
+        if status.bytes < expected {
+            self.note_shortfall(status.source, status.bytes, expected);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_shortfall(&self, source: i32, len: usize, expected: usize) {
+        let message =
+            format!("the data from rank {source} of the job has {len} bytes, but {expected} are expected");
+        self.note(Some(Error::new(ErrorClass::Count, message)));
     }
 
     #[inline(always)]
@@ -140,6 +159,12 @@ impl<G: AsRef<[Peer]>> Channel<G> {
             self.error.set(self.error.take().or(Some(error)));
         }
     }
+}
+
+/// A transfer in flight, and how many bytes it must receive.
+pub struct Started {
+    id: RequestId,
+    expected: usize,
 }
 
 /// The port of a blocking call: each step waits where it stands.
@@ -177,8 +202,9 @@ impl BlockingPort<'_> {
     #[inline(always)]
     pub(super) fn receive_plain(&self, from: usize, into: Plain) {
         let (peer, pattern) = self.channel.route_from(from);
-        if self.runtime.try_receive(peer, pattern, into).is_none() {
-            self.receive_by_request(from, into.into());
+        match self.runtime.try_receive(peer, pattern, into) {
+            Some(status) => self.channel.note_received(status.into(), into.len()),
+            None => self.receive_by_request(from, into.into()),
         }
     }
 
@@ -189,8 +215,16 @@ impl BlockingPort<'_> {
 
     #[inline(never)]
     fn receive_by_request(&self, from: usize, into: Buffer) {
-        self.channel
-            .note(self.runtime.receive_by_request(self.kind.name(), self.channel.incoming(from, into)).error);
+        let (expected, incoming) = (into.len(), self.channel.incoming(from, into));
+        self.channel.note_received(self.runtime.receive_by_request(self.kind.name(), incoming), expected);
+    }
+
+    #[inline(never)]
+    fn exchange_by_requests(&self, to: usize, data: Buffer, from: usize, into: Buffer) {
+        let expected = into.len();
+        let (outgoing, incoming) = (self.channel.outgoing(to, data), self.channel.incoming(from, into));
+        let outcome = self.runtime.exchange_by_requests(self.kind.name(), outgoing, incoming);
+        self.channel.note_received(outcome, expected);
     }
 
     #[inline(never)]
@@ -207,7 +241,7 @@ impl BlockingPort<'_> {
 }
 
 impl Port for BlockingPort<'_> {
-    type Pending = RequestId;
+    type Pending = Started;
 
     #[inline(always)]
     fn rank(&self) -> usize {
@@ -219,16 +253,16 @@ impl Port for BlockingPort<'_> {
         self.channel.peers.len()
     }
 
-    fn start_send(&self, to: usize, data: Buffer) -> RequestId {
-        self.channel.start_send(self.runtime, to, data)
+    fn start_send(&self, to: usize, data: Buffer) -> Started {
+        Started { id: self.channel.start_send(self.runtime, to, data), expected: 0 }
     }
 
-    fn start_receive(&self, from: usize, into: Buffer) -> RequestId {
+    fn start_receive(&self, from: usize, into: Buffer) -> Started {
         self.channel.start_receive(self.runtime, from, into)
     }
 
-    fn wait(&self, id: RequestId) -> impl Future<Output = ()> {
-        self.complete(id);
+    fn wait(&self, Started { id, expected }: Started) -> impl Future<Output = ()> {
+        self.channel.note_received(self.runtime.wait(self.kind.name(), id), expected);
         ready(())
     }
 
@@ -260,8 +294,7 @@ impl Port for BlockingPort<'_> {
         if data.plain().is_some_and(|data| self.sent_at_once(to, data)) {
             drop(self.receive(from, into));
         } else {
-            let (outgoing, incoming) = (self.channel.outgoing(to, data), self.channel.incoming(from, into));
-            self.channel.note(self.runtime.exchange_by_requests(self.kind.name(), outgoing, incoming).error);
+            self.exchange_by_requests(to, data, from, into);
         }
         ready(())
     }
@@ -274,7 +307,7 @@ pub struct TaskPort {
 }
 
 impl Port for TaskPort {
-    type Pending = RequestId;
+    type Pending = Started;
 
     fn rank(&self) -> usize {
         self.channel.rank
@@ -284,16 +317,16 @@ impl Port for TaskPort {
         self.channel.peers.size()
     }
 
-    fn start_send(&self, to: usize, data: Buffer) -> RequestId {
-        self.channel.start_send(self.waiter.runtime(), to, data)
+    fn start_send(&self, to: usize, data: Buffer) -> Started {
+        Started { id: self.channel.start_send(self.waiter.runtime(), to, data), expected: 0 }
     }
 
-    fn start_receive(&self, from: usize, into: Buffer) -> RequestId {
+    fn start_receive(&self, from: usize, into: Buffer) -> Started {
         self.channel.start_receive(self.waiter.runtime(), from, into)
     }
 
-    async fn wait(&self, id: RequestId) {
-        self.channel.note(self.waiter.wait(id).await.error);
+    async fn wait(&self, Started { id, expected }: Started) {
+        self.channel.note_received(self.waiter.wait(id).await, expected);
     }
 
     fn copy(&self, data: &Buffer, into: &Buffer) {

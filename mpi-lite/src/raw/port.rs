@@ -6,7 +6,7 @@ use super::Buffer;
 ///
 /// An algorithm is an `async fn` over a port, and so is written once. A blocking call runs it on a
 /// port that waits inside each step, with no allocation; a non-blocking call keeps it as a task.
-/// No step fails: the port remembers a truncated message, and the call reports it at the end.
+/// No step fails: the port remembers a message of the wrong length, and the call reports it at the end.
 #[allow(async_fn_in_trait)] // Tasks are moved between threads under the runtime's own rules.
 pub trait Port {
     /// A transfer that has started. It must be waited for.
