@@ -1,6 +1,7 @@
 //! Attributes and names, which communicators and datatypes both carry.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -51,7 +52,7 @@ impl Key {
         let (mut copy, mut copied) = (0, 0);
         // SAFETY: the program gave this address as its copy callback, whose parameters are word-sized.
         let code = unsafe {
-            let function = std::mem::transmute::<usize, CopyFunction>(self.copy);
+            let function = mem::transmute::<usize, CopyFunction>(self.copy);
             function(owner, self.number, self.state, value, &mut copy, &mut copied)
         };
         callback_result(code, "attribute copy").map(|()| (copied != 0).then_some(copy))
@@ -63,49 +64,85 @@ impl Key {
         }
         // SAFETY: the program gave this address as its delete callback, whose parameters are word-sized.
         let code = unsafe {
-            std::mem::transmute::<usize, DeleteFunction>(self.delete)(owner, self.number, value, self.state)
+            mem::transmute::<usize, DeleteFunction>(self.delete)(owner, self.number, value, self.state)
         };
         callback_result(code, "attribute delete")
     }
 }
 
+#[derive(Clone)]
+struct Attribute {
+    key: Arc<Key>,
+    value: usize,
+    /// Its delete callback is running. Whatever that calls must not start the callback again.
+    is_going: bool,
+}
+
 /// The attributes of one object, oldest first. Callbacks run with no lock held, and may call MPI.
 #[derive(Default)]
-pub struct Attributes(Mutex<Vec<(Arc<Key>, usize)>>);
+pub struct Attributes(Mutex<Vec<Attribute>>);
 
 impl Attributes {
     /// Gives a duplicate the attributes of `owner`, as their copy callbacks decide.
     pub fn copy_to(&self, owner: impl Handle, duplicate: &Self) -> Result {
         let originals = lock(&self.0).clone();
-        for (key, value) in originals {
+        for Attribute { key, value, .. } in originals.into_iter().filter(|original| !original.is_going) {
             let copy = key.copy(owner.bits(), value)?;
-            lock(&duplicate.0).extend(copy.map(|copy| (key, copy)));
+            lock(&duplicate.0).extend(copy.map(|value| Attribute { key, value, is_going: false }));
         }
         Ok(())
     }
 
-    /// Deletes every attribute, newest first. `owner` must still be a valid handle.
-    pub fn delete_all<H: Handle>(&self, owner: H) -> Result {
-        let newest = || lock(&self.0).last().map(|(key, _)| key.number);
-        while let Some(number) = newest() {
-            self.delete(owner, number)?;
+    /// Deletes the attributes, newest first, until a callback fails. `owner` must still be a valid handle.
+    pub fn delete_all(&self, owner: impl Handle) -> Result {
+        while let Some(key) = self.newest() {
+            self.delete(owner, &key)?;
         }
         Ok(())
     }
 
-    fn value(&self, key: &Key) -> Option<usize> {
-        lock(&self.0).iter().rfind(|(known, _)| known.number == key.number).map(|(_, value)| *value)
+    /// As [`delete_all`](Self::delete_all), for an owner that ends whatever the callbacks say.
+    /// All of them run, and the first failure is the result.
+    pub fn discard_all(&self, owner: impl Handle) -> Result {
+        let mut result = Ok(());
+        while let Some(key) = self.newest() {
+            result = result.and(self.delete(owner, &key).inspect_err(|_| self.remove(&key)));
+        }
+        result
     }
 
-    fn delete<H: Handle>(&self, owner: H, number: c_int) -> Result<Arc<Key>> {
-        let key = Key::find::<H>(number)?;
-        if let Some(value) = self.value(&key) {
-            key.delete(owner.bits(), value)?;
-            // From the back, which is where `delete_all` works.
-            let mut entries = lock(&self.0);
-            entries.iter().rposition(|(key, _)| key.number == number).map(|at| entries.remove(at));
+    /// An attribute whose callback fails stays.
+    fn delete(&self, owner: impl Handle, key: &Key) -> Result {
+        let claim = |found: &mut Attribute| (!mem::replace(&mut found.is_going, true)).then_some(found.value);
+        let Some(value) = self.with(key, claim).flatten() else { return Ok(()) };
+        let result = key.delete(owner.bits(), value);
+        if result.is_ok() {
+            self.remove(key);
+        } else {
+            self.with(key, |found| found.is_going = false);
         }
-        Ok(key)
+        result
+    }
+
+    fn store(&self, key: Arc<Key>, value: usize) {
+        if self.with(&key, |found| found.value = value).is_none() {
+            lock(&self.0).push(Attribute { key, value, is_going: false });
+        }
+    }
+
+    fn newest(&self) -> Option<Arc<Key>> {
+        lock(&self.0).iter().rfind(|found| !found.is_going).map(|found| Arc::clone(&found.key))
+    }
+
+    // These search from the back, which is where `delete_all` works.
+
+    fn with<R>(&self, key: &Key, action: impl FnOnce(&mut Attribute) -> R) -> Option<R> {
+        lock(&self.0).iter_mut().rfind(|found| found.key.number == key.number).map(action)
+    }
+
+    fn remove(&self, key: &Key) {
+        let mut all = lock(&self.0);
+        all.iter().rposition(|found| found.key.number == key.number).map(|at| all.remove(at));
     }
 }
 
@@ -115,7 +152,8 @@ pub struct Name(Mutex<Option<Vec<u8>>>);
 
 /// An object with a name and attributes.
 pub trait Labelled: Object {
-    fn labels(&self) -> (&Name, &Attributes);
+    fn name(&self) -> &Name;
+    fn attributes(&self) -> &Attributes;
 }
 
 fn object<H: Handle>(handle: H) -> Result<Arc<H::Object>> {
@@ -139,10 +177,9 @@ fn free_key<H: Handle>(number: Out<c_int>) -> Result {
 }
 
 fn set<H: Handle<Object: Labelled>>(owner: H, number: c_int, value: usize) -> Result {
-    let object = object(owner)?;
-    let (_, attributes) = object.labels();
-    let key = attributes.delete(owner, number)?;
-    lock(&attributes.0).push((key, value));
+    let (object, key) = (object(owner)?, Key::find::<H>(number)?);
+    object.attributes().delete(owner, &key)?;
+    object.attributes().store(key, value);
     Ok(())
 }
 
@@ -150,23 +187,23 @@ fn get<H: Handle<Object: Labelled>>(owner: H, number: c_int, value: Out<usize>, 
     let object = owner.get()?;
     let stored = match crate::process::predefined_attribute(number) {
         Some(cell) if H::NOUN == Comm::NOUN => Some(cell.as_ptr() as usize),
-        _ => object.labels().1.value(&*Key::find::<H>(number)?),
+        _ => object.attributes().with(&*Key::find::<H>(number)?, |found| found.value),
     };
     found.set(stored.is_some().into())?;
     stored.map_or(Ok(()), |stored| value.set(stored))
 }
 
 fn delete<H: Handle<Object: Labelled>>(owner: H, number: c_int) -> Result {
-    object(owner)?.labels().1.delete(owner, number).map(drop)
+    object(owner)?.attributes().delete(owner, &*Key::find::<H>(number)?)
 }
 
 fn set_name<H: Handle<Object: Labelled>>(owner: H, name: Text) -> Result {
-    *lock(&owner.get()?.labels().0.0) = Some(name.bytes()?.trim_ascii_end().to_vec());
+    *lock(&owner.get()?.name().0) = Some(name.bytes()?.trim_ascii_end().to_vec());
     Ok(())
 }
 
 fn get_name<H: Handle<Object: Labelled>>(owner: H, name: TextOut, len: Out<c_int>) -> Result {
-    let given = if owner == H::NULL { None } else { lock(&owner.get()?.labels().0.0).clone() };
+    let given = if owner == H::NULL { None } else { lock(&owner.get()?.name().0).clone() };
     let text = given.unwrap_or_else(|| owner.constant_name().unwrap_or_default().into());
     len.set(name.set(text, abi::MAX_OBJECT_NAME)?)
 }

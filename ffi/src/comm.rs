@@ -30,8 +30,12 @@ impl CommObject {
 impl Object for CommObject {}
 
 impl Labelled for CommObject {
-    fn labels(&self) -> (&Name, &Attributes) {
-        (&self.name, &self.attributes)
+    fn name(&self) -> &Name {
+        &self.name
+    }
+
+    fn attributes(&self) -> &Attributes {
+        &self.attributes
     }
 }
 
@@ -43,12 +47,12 @@ impl Comm {
         Ok(Self::register(child))
     }
 
-    /// Registers a duplicate of this communicator, which gets the attributes too.
-    pub fn duplicate(self, raw: Communicator) -> Result<Self> {
-        let duplicate = self.child(raw)?;
-        let copied = self.get()?.share().attributes.copy_to(self, &duplicate.get()?.attributes);
+    /// Gives a new duplicate of this communicator its attributes, or else frees it.
+    pub fn copy_attributes(self, duplicate: Self) -> Result {
+        let object = duplicate.get()?.share();
         // The copy callback's failure is the one to report.
-        copied.inspect_err(|_| drop(duplicate.free())).map(|()| duplicate)
+        let undo = |_: &Failure| drop((object.attributes.discard_all(duplicate), duplicate.free()));
+        self.get()?.share().attributes.copy_to(self, &object.attributes).inspect_err(undo)
     }
 
     fn free(self) -> Result {

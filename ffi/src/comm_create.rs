@@ -29,16 +29,21 @@ impl Comm {
     fn dup(self, new: Out<Comm>) -> Result {
         let parent = self.get()?;
         new.set(abi::COMM_NULL)?;
-        new.set(self.duplicate(parent.raw.duplicate()?)?)
+        let copy = self.child(parent.raw.duplicate()?)?;
+        self.copy_attributes(copy)?;
+        new.set(copy)
     }
 
     /// The attributes are copied now, as the standard asks.
     fn start_dup(self, new: Out<Comm>, request: Out<Request>) -> Result {
         let (parent, request) = (self.get()?.share(), request.checked()?);
         new.set(abi::COMM_NULL)?;
-        let copy = self.duplicate(parent.raw.unfinished_duplicate())?;
+        let copy = self.child(parent.raw.unfinished_duplicate())?;
+        let id = parent.raw.start_duplicate(copy.get()?.share());
+        // If a callback fails here, the other ranks still need this one's part.
+        self.copy_attributes(copy).inspect_err(|_| parent.raw.runtime().release(id))?;
         new.set(copy)?;
-        request.set(Request::started(parent.raw.start_duplicate(copy.get()?.share()), self))
+        request.set(Request::started(id, self))
     }
 }
 

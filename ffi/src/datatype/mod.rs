@@ -33,8 +33,12 @@ impl Object for DatatypeObject {
 }
 
 impl Labelled for DatatypeObject {
-    fn labels(&self) -> (&Name, &Attributes) {
-        (&self.name, &self.attributes)
+    fn name(&self) -> &Name {
+        &self.name
+    }
+
+    fn attributes(&self) -> &Attributes {
+        &self.attributes
     }
 }
 
@@ -127,9 +131,10 @@ calls!(
         let raw = raw::Datatype::new(raw::Recipe::Dup { item: original.raw.clone() })?;
         let duplicate =
             Datatype::register(DatatypeObject::new(raw, original.committed.load(Ordering::Relaxed)));
-        let copied = original.attributes.copy_to(datatype, &duplicate.get()?.attributes);
+        let object = duplicate.get()?.share();
         // The copy callback's failure is the one to report.
-        copied.inspect_err(|_| drop(duplicate.free()))?;
+        let undo = |_: &Failure| drop((object.attributes.discard_all(duplicate), duplicate.free()));
+        original.attributes.copy_to(datatype, &object.attributes).inspect_err(undo)?;
         new.set(duplicate)
     }
 
