@@ -139,16 +139,28 @@ anytime_calls!(
     }
 );
 
-calls!(
-    fn Finalize() {
-        // Libraries hook their clean-up onto these attributes, and may still use all of MPI in it.
-        let deleted = [abi::COMM_SELF, abi::COMM_WORLD].map(|comm| comm.get()?.attributes.delete_all(comm));
-        deleted.into_iter().collect::<Result>()?;
-        abi::COMM_WORLD.get()?.raw.finalize()?;
-        PHASE.store(FINALIZED, Release);
-        Ok(())
-    }
+/// Libraries hook their clean-up onto these attributes, and may still use all of MPI in it.
+fn clean_up() -> Result {
+    require_running()?;
+    let deleted = [abi::COMM_SELF, abi::COMM_WORLD].map(|comm| comm.get()?.attributes.discard_all(comm));
+    deleted.into_iter().collect()
+}
 
+fn leave() -> Result {
+    require_running()?;
+    abi::COMM_WORLD.get()?.raw.finalize()?;
+    PHASE.store(FINALIZED, Release);
+    Ok(())
+}
+
+// A failed clean-up goes to its handler while MPI still runs. If that returns, the rank leaves all the
+// same, since the others wait for it.
+export!("Finalize", fn() -> c_int {
+    let [cleaned, left] = [clean_up, leave].map(|step| crate::entry::run("MPI_Finalize", None, step));
+    if cleaned == abi::SUCCESS { left } else { cleaned }
+});
+
+calls!(
     fn Query_thread(provided: Out<c_int>) {
         provided.set(process().thread_level.0)
     }

@@ -72,6 +72,57 @@ static void key_freed_in_use(void) {
     FAILS(MPI_Comm_free_keyval(&key), MPI_ERR_KEYVAL, "not a key");
 }
 
+static int delete_and_set_again(MPI_Comm comm, int key, void *value, void *calls) {
+    ++*(int *)calls;
+    CHECK(MPI_Comm_delete_attr(comm, key) == MPI_SUCCESS);
+    return MPI_Comm_set_attr(comm, key, value);
+}
+
+/* Whatever a delete callback does to its own attribute, it runs once and the attribute goes. */
+static void callback_on_its_own_attribute(void) {
+    MPI_Comm comm;
+    int key, found, calls = 0;
+    char *value;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, delete_and_set_again, &key, &calls);
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_attr(comm, key, "a");
+    MPI_Comm_set_attr(comm, key, "b");
+    CHECK(!MPI_Comm_get_attr(comm, key, &value, &found) && found && *value == 'b' && calls == 1);
+    MPI_Comm_delete_attr(comm, key);
+    CHECK(!MPI_Comm_get_attr(comm, key, &value, &found) && !found && calls == 2);
+    MPI_Comm_set_attr(comm, key, "c");
+    CHECK(MPI_Comm_free(&comm) == MPI_SUCCESS && calls == 3);
+}
+
+static int refusals;
+
+static int refuse_deletion(MPI_Comm comm, int key, void *value, void *state) {
+    (void)comm, (void)key, (void)value, (void)state;
+    return refusals-- > 0 ? MPI_ERR_ARG : MPI_SUCCESS;
+}
+
+/* Callbacks that fail on one rank hold up no other. The last one fails in MPI_Finalize. */
+static void failing_callbacks(void) {
+    MPI_Comm comm, copy;
+    MPI_Request request;
+    int key;
+    MPI_Comm_create_keyval(refuse_copy, refuse_deletion, &key, NULL);
+    MPI_Comm_dup(WORLD, &comm);
+    if (rank == 0) {
+        MPI_Comm_set_attr(comm, key, NULL);
+        FAILS(MPI_Comm_idup(comm, &copy, &request), MPI_ERR_OTHER, "copy callback");
+    } else {
+        CHECK(!MPI_Comm_idup(comm, &copy, &request) && !MPI_Wait(&request, MPI_STATUS_IGNORE));
+    }
+    CHECK(MPI_Barrier(comm) == MPI_SUCCESS);
+    if (rank > 0) return;
+    refusals = 1;
+    FAILS(MPI_Comm_free(&comm), MPI_ERR_ARG, "delete callback");
+    CHECK(MPI_Comm_free(&comm) == MPI_SUCCESS && refusals == -1);
+    refusals = 100;
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
 static void names(void) {
     char name[MPI_MAX_OBJECT_NAME], long_name[300] = {0};
     int len;
@@ -142,6 +193,8 @@ int main(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     attributes();
     key_freed_in_use();
+    callback_on_its_own_attribute();
+    failing_callbacks();
     names();
     error_codes();
     many_handles();
@@ -151,9 +204,10 @@ int main(void) {
     meet(1 - rank);
     CHECK(sends == 1 && value == rank && MPI_Pcontrol(1, "more") == MPI_SUCCESS);
 
-    finish();
+    CHECK(MPI_Finalize() == (rank == 0 ? MPI_ERR_ARG : MPI_SUCCESS));
     MPI_Initialized(&initialized);
     MPI_Finalized(&finalized);
     CHECK(initialized && finalized && !strcmp(deletions, "abbcbxy"));
+    if (rank == 0) puts("ok");
     return 0;
 }
