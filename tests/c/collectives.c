@@ -3,6 +3,7 @@
 #include "harness.h"
 
 #include <limits.h>
+#include <sys/mman.h>
 
 #define EACH(i, n) for (int i = 0; i < (n); i++)
 #define MOST_RANKS 32
@@ -182,6 +183,69 @@ static void columns_of_a_matrix(void) {
     MPI_Type_free(&column);
 }
 
+/* Where the two ints of an item of a far-flung type lie. */
+static MPI_Aint far_places[2], far_extent;
+
+static void add_far(void *left, void *right, int *count, MPI_Datatype *type) {
+    (void)type;
+    EACH(i, *count) EACH(part, 2) {
+        MPI_Aint at = far_places[part] + i * far_extent;
+        *(int *)((MPI_Aint)right + at) += *(int *)((MPI_Aint)left + at);
+    }
+}
+
+static int *far_int(int item, int part) { return (int *)(far_places[part] + item * far_extent); }
+
+/* Reduces `count` items at MPI_BOTTOM in every way. Item i begins as rank + i and its negative. */
+static void far_flung_reductions(void *first, void *second, MPI_Aint extent, int count) {
+    MPI_Datatype pair, type;
+    MPI_Op ops[2] = {MPI_SUM};
+    MPI_Get_address(first, &far_places[0]), MPI_Get_address(second, &far_places[1]);
+    MPI_Type_create_hindexed_block(2, 1, far_places, MPI_INT, &pair);
+    MPI_Type_create_resized(pair, 0, far_extent = extent, &type);
+    MPI_Type_commit(&type);
+    MPI_Op_create(add_far, 0, &ops[1]);
+    EACH(user, 2) EACH(call, 5) {
+        int ranks = call == 2 ? rank + 1 : call == 3 ? rank : size, share = count / size;
+        int results = call == 4 ? share : (call == 1 && rank != root) || ranks == 0 ? 0 : count;
+        void *at_root = rank == root ? MPI_IN_PLACE : MPI_BOTTOM;
+        EACH(i, count) *far_int(i, 0) = rank + i, *far_int(i, 1) = -rank - i;
+        started = !started;
+        if (call == 0) CALL(Allreduce, Iallreduce, MPI_IN_PLACE, MPI_BOTTOM, count, type, ops[user], WORLD);
+        if (call == 1) CALL(Reduce, Ireduce, at_root, MPI_BOTTOM, count, type, ops[user], root, WORLD);
+        if (call == 2) CALL(Scan, Iscan, MPI_IN_PLACE, MPI_BOTTOM, count, type, ops[user], WORLD);
+        if (call == 3) CALL(Exscan, Iexscan, MPI_IN_PLACE, MPI_BOTTOM, count, type, ops[user], WORLD);
+        if (call == 4)
+            CALL(Reduce_scatter_block, Ireduce_scatter_block, MPI_IN_PLACE, MPI_BOTTOM, share, type, ops[user], WORLD);
+        EACH(i, results) {
+            int sum = ranks * (ranks - 1) / 2 + ranks * (i + (call == 4 ? rank * share : 0));
+            CHECK(*far_int(i, 0) == sum && *far_int(i, 1) == -sum);
+        }
+    }
+    /* Where the items leave room, the results go to the int after each operand. */
+    if (extent > (MPI_Aint)sizeof(int)) EACH(user, 2) {
+        EACH(i, count) EACH(part, 2) far_int(i, part)[0] = i + part, far_int(i, part)[1] = GAP;
+        MPI_Allreduce(MPI_BOTTOM, (void *)sizeof(int), count, type, ops[user], WORLD);
+        EACH(i, count) EACH(part, 2) CHECK(far_int(i, part)[0] == i + part && far_int(i, part)[1] == size * (i + part));
+    }
+    MPI_Op_free(&ops[1]), MPI_Type_free(&pair), MPI_Type_free(&type);
+}
+
+/* Temporary memory follows the data, however far apart that lies. */
+static void data_that_lies_far_apart(void) {
+    /* Short enough to come from the heap proper, which is terabytes from the stack. */
+    int on_stack[5000], *on_heap = malloc(2 * sizeof on_stack);
+    /* Only some ranks have gaps, and all must still agree on their messages. */
+    far_flung_reductions(rank % 2 ? on_heap + size : on_stack, on_heap, sizeof(int), size);
+    if (size <= 5) far_flung_reductions(on_stack, on_heap, sizeof(int), LEN(on_stack));
+    free(on_heap);
+    size_t step = (size_t)1 << 34, len = size * step;
+    int *wide = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    CHECK(wide != MAP_FAILED);
+    far_flung_reductions(wide, wide + 2, step, size);
+    munmap(wide, len);
+}
+
 /* Calls that are in flight together keep apart, and outlive their communicator and datatype. */
 static void overlapping_calls(void) {
     enum { CALLS = 40 };
@@ -236,6 +300,14 @@ static void bad_arguments(void) {
     FAILS(MPI_Allreduce(NULL, out, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER, "");
     FAILS(MPI_Alltoall(out, 1, MPI_INT, out, 1, MPI_INT, WORLD), MPI_ERR_BUFFER, "MPI_IN_PLACE");
     FAILS(MPI_Barrier(MPI_COMM_NULL), MPI_ERR_COMM, "MPI_COMM_NULL");
+
+    MPI_Datatype boundless;
+    MPI_Op op;
+    MPI_Type_create_hvector(2, 1, (MPI_Aint)1 << 60, MPI_INT, &boundless);
+    MPI_Type_commit(&boundless);
+    MPI_Op_create(add_far, 1, &op);
+    FAILS(MPI_Allreduce(in, out, 1, boundless, op, WORLD), MPI_ERR_NO_MEM, "closer together");
+    MPI_Op_free(&op), MPI_Type_free(&boundless);
 
     /* The root has room for one int from each rank, and gets two from the last. */
     if (size > 8) return; /* The rank that relays them would notice instead. */
@@ -303,6 +375,7 @@ int main(void) {
     }
     sums_have_the_same_bits_in_every_form();
     columns_of_a_matrix();
+    data_that_lies_far_apart();
     overlapping_calls();
     progress_in_other_calls();
     own_block_named_instead_of_in_place();

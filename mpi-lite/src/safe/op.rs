@@ -7,7 +7,7 @@ use super::job::abort_on_panic;
 use super::plain::item_size;
 use super::{Comm, Plain};
 use crate::Result;
-use crate::raw::{self, Datatype, Operator, Primitive, Recipe, Reduction, Runtime};
+use crate::raw::{self, Datatype, Operator, Primitive, Recipe, Reduction, Runtime, UserFunction};
 
 /// How a reduction combines values of type `T`: a constant such as [`SUM`](Self::SUM), or a closure.
 ///
@@ -31,19 +31,13 @@ pub struct Op<T>(Method, PhantomData<fn(T, T) -> T>);
 #[derive(Clone)]
 enum Method {
     Predefined(Operator, Primitive),
-    /// Takes the arguments of [`raw::Op::user`].
-    Closure {
-        function: Function,
-        commutes: bool,
-    },
+    Closure { function: UserFunction, commutes: bool },
 }
-
-type Function = Arc<dyn Fn(*const u8, *mut u8, usize) + Send + Sync>;
 
 /// The program's closure, in the library's hands. Any wait may run or drop it, so a panic in either
 /// ends the job: transfers must stop before the unwinding frees their memory.
 struct Guarded {
-    function: Option<Function>,
+    function: Option<UserFunction>,
     runtime: Arc<Runtime>,
 }
 

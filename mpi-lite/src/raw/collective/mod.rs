@@ -22,6 +22,7 @@ mod reduce_scatter;
 mod scan;
 mod scatter;
 mod scratch;
+mod sparse;
 mod tuning;
 
 #[cfg(test)]

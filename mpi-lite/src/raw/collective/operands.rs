@@ -2,25 +2,30 @@
 
 use std::ops::Range;
 
-use super::scratch::Scratch;
+use super::scratch::{SPARE_BYTES, Scratch};
+use super::sparse::SparseRoom;
 use super::tuning;
 use crate::Result;
-use crate::raw::{Buffer, Reduction};
+use crate::raw::op::combine_streams;
+use crate::raw::{Buffer, Datatype, Reduction};
 
 /// A user operation may assign whole C structs, and so touch the padding around the data.
-/// Scratch memory has an extent to spare on either side, up to this many bytes.
+/// Its scratch memory has an extent to spare on either side, up to this many bytes.
 const MOST_PADDING: usize = 4096;
+/// Operands are sparse if they span this many times their data, and more than scratch memory keeps.
+const SPARSE_RATIO: usize = 4;
 
 /// What one rank gives to a reduction, and where its result goes.
-#[derive(Clone)]
 pub struct Operands {
     reduction: Reduction,
     input: *mut u8,
     output: *mut u8,
     count: usize,
+    /// Where a user operation is shown sparse operands, one item of each at a time.
+    rooms: Option<Box<[SparseRoom; 2]>>,
 }
 
-// SAFETY: the memory is lent to the library, whichever thread makes progress.
+// SAFETY: the memory is lent to the library or is its own, whichever thread makes progress.
 unsafe impl Send for Operands {}
 
 impl Operands {
@@ -32,28 +37,50 @@ impl Operands {
     #[inline]
     pub unsafe fn new(reduction: Reduction, input: *const u8, output: *mut u8, count: usize) -> Result<Self> {
         reduction.datatype().size_of(count)?;
-        if reduction.datatype().primitive().is_none() {
-            reduction.datatype().span(count)?;
-        }
-        Ok(Self { reduction, input: input.cast_mut(), output, count })
+        let rooms = if reduction.kernel().is_some() { None } else { rooms_if_sparse(&reduction, count)? };
+        Ok(Self { reduction, input: input.cast_mut(), output, count, rooms })
     }
 
     /// The input, which is only read, and the output.
     #[inline]
     pub(super) fn items(&self) -> [Items<'_>; 2] {
-        [self.input, self.output].map(|base| Items { reduction: &self.reduction, base, count: self.count })
+        [self.input, self.output].map(|base| Items { operands: self, base, count: self.count, packed: false })
     }
 }
 
-/// An array of operands, laid out as their datatype says. It is lent for the call, or is scratch memory.
+/// Also checks that `count` items fit in the address space.
+fn rooms_if_sparse(reduction: &Reduction, count: usize) -> Result<Option<Box<[SparseRoom; 2]>>> {
+    let datatype = reduction.datatype();
+    let most = SPARE_BYTES.max(datatype.size_of(count)?.saturating_mul(SPARSE_RATIO));
+    if datatype.span(count)?.len() <= most || reduction.stream_kernel().is_some() {
+        return Ok(None);
+    }
+    let room = || SparseRoom::reserve(padded(datatype.span(1)?, datatype));
+    Ok(Some(Box::new([room()?, room()?])))
+}
+
+/// Adds the padding, and rounds outwards, so that displacement zero is as aligned as the memory.
+fn padded(span: Range<isize>, datatype: &Datatype) -> Range<isize> {
+    let padding = datatype.extent().unsigned_abs().min(MOST_PADDING) as isize;
+    span.start.saturating_sub(padding) & -64..span.end.saturating_add(padding + 63) & -64
+}
+
+/// An array of operands. It is lent for the call, or is scratch memory.
 #[derive(Clone, Copy)]
 pub(super) struct Items<'a> {
-    reduction: &'a Reduction,
+    operands: &'a Operands,
     base: *mut u8,
     count: usize,
+    /// The data lies as in a message, and not as the datatype says.
+    packed: bool,
 }
 
 impl<'a> Items<'a> {
+    #[inline]
+    fn reduction(self) -> &'a Reduction {
+        &self.operands.reduction
+    }
+
     #[inline]
     pub fn count(self) -> usize {
         self.count
@@ -61,41 +88,47 @@ impl<'a> Items<'a> {
 
     #[inline]
     pub fn bytes(self) -> usize {
-        self.count * self.reduction.datatype().size()
+        self.count * self.reduction().datatype().size()
     }
 
     #[inline]
     pub fn commutes(self) -> bool {
-        self.reduction.commutes()
+        self.reduction().commutes()
     }
 
     /// Whether the two begin at the same place.
     #[inline]
     pub fn is(self, other: Items) -> bool {
-        self.base == other.base
+        self.base == other.base && self.packed == other.packed
     }
 
     #[inline]
     pub fn part(self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.count);
-        let offset = (range.start as isize).wrapping_mul(self.reduction.datatype().extent());
-        Self { base: self.base.wrapping_offset(offset), count: range.len(), ..self }
+        let datatype = self.reduction().datatype();
+        let stride = if self.packed { datatype.size() as isize } else { datatype.extent() };
+        let base = self.base.wrapping_offset((range.start as isize).wrapping_mul(stride));
+        Self { base, count: range.len(), ..self }
     }
 
     /// Consecutive ranges of about `bytes` of data that cover the array.
     pub fn pieces(self, bytes: usize) -> impl Iterator<Item = Range<usize>> {
-        let (step, count) = ((bytes / self.reduction.datatype().size().max(1)).max(1), self.count);
+        let (step, count) = ((bytes / self.reduction().datatype().size().max(1)).max(1), self.count);
         (0..count).step_by(step).map(move |start| start..count.min(start + step))
     }
 
     #[inline]
     pub fn buffer(self) -> Buffer {
         // SAFETY: the items stay valid until the algorithm ends, and it waits for every transfer.
-        unsafe { self.reduction.datatype().buffer(self.base, self.count) }
-            .expect("checked by `Operands::new`")
+        unsafe {
+            if self.packed {
+                return Buffer::new(self.base, self.bytes());
+            }
+            self.reduction().datatype().buffer(self.base, self.count).expect("checked by `Operands::new`")
+        }
     }
 
-    /// Uninitialised items of the same number and type.
+    /// As many items of the same type, with any content.
     #[inline]
     pub fn like(self, scratch: &'a mut Scratch) -> Self {
         self.several_like(1, scratch)(0)
@@ -105,18 +138,16 @@ impl<'a> Items<'a> {
     /// whose items could overlap: the columns of a matrix do once there are more than it has.
     #[inline]
     pub fn several_like(self, arrays: usize, scratch: &'a mut Scratch) -> impl Fn(usize) -> Self + Copy {
-        let datatype = self.reduction.datatype();
-        let (low, len) = if self.reduction.kernel().is_some() {
+        let packed = self.reduction().stream_kernel().is_some() || self.operands.rooms.is_some();
+        let (low, len) = if packed {
             (0, self.bytes())
         } else {
-            let span = datatype.span(self.count).expect("checked by `Operands::new`");
-            let padding = datatype.extent().unsigned_abs().min(MOST_PADDING) as isize;
-            // Rounded outwards, so that each displacement zero is as aligned as the room.
-            let low = (span.start - padding) & -64;
-            (low, ((span.end + padding - low) as usize).next_multiple_of(64))
+            let datatype = self.reduction().datatype();
+            let span = padded(datatype.span(self.count).expect("checked by `Operands::new`"), datatype);
+            (span.start, span.len())
         };
-        let first = scratch.room(arrays * len).wrapping_offset(-low);
-        move |index| Self { base: first.wrapping_add(index * len), ..self }
+        let first = scratch.room(arrays * len).wrapping_offset(low.wrapping_neg());
+        move |index| Self { base: first.wrapping_add(index * len), packed, ..self }
     }
 
     /// Copies the data of `source`, unless that is this array.
@@ -128,21 +159,43 @@ impl<'a> Items<'a> {
     }
 
     /// Sets these items to `left op right`. They may be either operand; if they are `left`, then
-    /// `right` is overwritten too.
+    /// `right` may be overwritten too.
     #[inline]
     pub fn combine(self, left: Items, right: Items) {
-        // SAFETY: all three have `count` items, and any two are the same or apart.
-        unsafe {
-            if let Some(kernel) = self.reduction.kernel() {
-                kernel(left.base, right.base, self.base, self.bytes());
-            } else if self.is(left) {
-                self.reduction.apply(left.base, right.base, self.count);
-                self.assign(right);
-            } else {
-                self.assign(right);
-                self.reduction.apply(left.base, self.base, self.count);
-            }
+        match self.reduction().kernel() {
+            // SAFETY: all three have `count` items without gaps, and any two are the same or apart.
+            Some(kernel) => unsafe { kernel(left.base, right.base, self.base, self.bytes()) },
+            None => self.combine_in_general(left, right),
         }
+    }
+
+    fn combine_in_general(self, left: Items, right: Items) {
+        if let Some(kernel) = self.reduction().stream_kernel() {
+            // SAFETY: all three have `count` items, and any two are the same or apart.
+            unsafe { combine_streams(kernel, &left.buffer(), &right.buffer(), &self.buffer()) };
+        } else if let Some(rooms) = &self.operands.rooms {
+            let [one_left, one_right] =
+                rooms.each_ref().map(|room| Self { base: room.base(), count: 1, packed: false, ..self });
+            for item in (0..self.count).map(|index| index..index + 1) {
+                one_left.assign(left.part(item.clone()));
+                one_right.assign(right.part(item.clone()));
+                one_right.apply(one_left);
+                self.part(item).assign(one_right);
+            }
+        } else if self.is(left) {
+            right.apply(left);
+            self.assign(right);
+        } else {
+            self.assign(right);
+            self.apply(left);
+        }
+    }
+
+    /// Replaces these items by `left op these`.
+    fn apply(self, left: Items) {
+        assert!(!self.packed && !left.packed);
+        // SAFETY: both have `count` items, laid out as the datatype says, and lie apart.
+        unsafe { self.reduction().apply(left.base, self.base, self.count) }
     }
 }
 
@@ -173,14 +226,14 @@ impl<'a> Merge<'a> {
     /// Leaves `mine` alone until [`finish`](Self::finish), so that it can be sent meanwhile.
     #[inline]
     pub fn afterwards(mine: Items<'a>, out: Items<'a>, side: Side, scratch: &'a mut Scratch) -> Self {
-        let direct = !out.is(mine) && (side == Side::Right || mine.reduction.kernel().is_some());
+        let direct = !out.is(mine) && (side == Side::Right || mine.reduction().kernel().is_some());
         Self { mine, out, side, landing: Some(if direct { out } else { mine.like(scratch) }) }
     }
 
     /// Combines long data straight out of the transport's memory, where the operation allows.
     #[inline]
     pub fn on_arrival(mine: Items<'a>, out: Items<'a>, side: Side, scratch: &'a mut Scratch) -> Self {
-        if mine.bytes() > tuning::SHORT_BLOCK && mine.reduction.kernel().is_some() {
+        if mine.bytes() > tuning::SHORT_BLOCK && mine.reduction().kernel().is_some() {
             return Self { mine, out, side, landing: None };
         }
         Self::afterwards(mine, out, side, scratch)
@@ -193,7 +246,7 @@ impl<'a> Merge<'a> {
         match landing {
             Some(landing) => landing.buffer(),
             // SAFETY: both arrays stay valid until the algorithm ends, and are the same or apart.
-            None => unsafe { mine.reduction.folding(mine.base, out.base, mine.count, side == Side::Left) }
+            None => unsafe { mine.reduction().folding(mine.base, out.base, mine.count, side == Side::Left) }
                 .expect("the operation has a kernel"),
         }
     }

@@ -8,7 +8,7 @@ use crate::raw::Buffer;
 /// A thread keeps this many freed areas, which is as many as one call uses at a time.
 const SPARE_AREAS: usize = 3;
 /// A larger area goes back to the system, so that one huge call does not hold its memory for good.
-const SPARE_BYTES: usize = 32 << 20;
+pub(super) const SPARE_BYTES: usize = 32 << 20;
 
 /// Enough for any element and any vector instruction.
 const ALIGNMENT: usize = 64;

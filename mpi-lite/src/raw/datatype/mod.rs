@@ -115,7 +115,7 @@ impl Datatype {
         self.typemap().data.map_or(0, |data| data.high - data.low)
     }
 
-    /// The displacements between which all data of `count` items lies: what a scratch copy must cover.
+    /// The displacements between which all data of `count` items lies.
     pub fn span(&self, count: usize) -> Result<Range<isize>> {
         let Some(data) = self.typemap().data.filter(|_| count > 0) else { return Ok(0..0) };
         let all = data.repeated(count, self.extent()).ok_or_else(|| self.too_many(count))?;
@@ -146,7 +146,7 @@ impl Datatype {
 
     /// The displacement of the data of `count` items, if that is one run of bytes.
     #[inline]
-    pub(crate) fn run_start(&self, count: usize) -> Option<isize> {
+    fn run_start(&self, count: usize) -> Option<isize> {
         match &self.0 {
             Repr::Predefined(primitive) if Primitive::contiguous_size(primitive.handle()).is_some() => {
                 Some(0)
@@ -164,8 +164,7 @@ impl Datatype {
         }
     }
 
-    /// Maps the packed stream of any number of items onto memory.
-    pub(crate) fn typemap(&self) -> Cow<'_, Typemap> {
+    fn typemap(&self) -> Cow<'_, Typemap> {
         match &self.0 {
             Repr::Predefined(primitive) => Cow::Owned(Typemap::of(*primitive)),
             Repr::Derived(derived) => Cow::Borrowed(&derived.typemap),

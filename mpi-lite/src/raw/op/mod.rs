@@ -12,8 +12,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use catalogue::find as find_kernel;
-pub use kernel::Kernel;
+use kernel::Kernel;
 pub use reduction::Reduction;
+pub(crate) use reduction::combine_streams;
 
 macro_rules! operators {
     ($($variant:ident = $handle:literal, $name:literal;)*) => {
@@ -69,7 +70,8 @@ enum Repr {
     User { function: UserFunction, commutes: bool },
 }
 
-type UserFunction = Arc<dyn Fn(*const u8, *mut u8, usize) + Send + Sync>;
+/// See [`Op::user`].
+pub(crate) type UserFunction = Arc<dyn Fn(*const u8, *mut u8, usize) + Send + Sync>;
 
 impl Op {
     /// A predefined operation.

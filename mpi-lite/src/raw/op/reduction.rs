@@ -67,48 +67,26 @@ impl Reduction {
         match &self.method {
             _ if count == 0 => {}
             Method::User(function) => function(left, right, count),
-            Method::Kernel(kernel) => {
-                let bytes = count * self.datatype.size();
-                // SAFETY: the caller vouches for the data, which is one run or else gets packed.
-                unsafe {
-                    let Some(start) = self.datatype.run_start(count) else {
-                        return self.apply_in_stages(*kernel, left, right, bytes);
-                    };
-                    let right = right.wrapping_offset(start);
-                    kernel(left.wrapping_offset(start), right, right, bytes);
-                }
-            }
+            // SAFETY: the caller vouches for the items, which therefore fit in the address space.
+            Method::Kernel(kernel) => unsafe {
+                let [left, right] =
+                    [left, right].map(|base| self.datatype.buffer(base, count).expect("the items exist"));
+                combine_streams(*kernel, &left, &right, &right);
+            },
         }
     }
 
-    unsafe fn apply_in_stages(&self, kernel: Kernel, left: *const u8, right: *mut u8, bytes: usize) {
-        let typemap = self.datatype.typemap();
-        let mut stages = [[MaybeUninit::<u8>::uninit(); STAGE]; 2];
-        // Clearing all of both would cost more than reducing a few pairs.
-        let [lefts, rights] = stages.each_mut().map(|stage| {
-            let used = &mut stage[..bytes.min(STAGE)];
-            used.fill(MaybeUninit::new(0));
-            // SAFETY: these bytes were just initialised.
-            unsafe { slice::from_raw_parts_mut(used.as_mut_ptr().cast::<u8>(), used.len()) }
-        });
-        for offset in (0..bytes).step_by(STAGE) {
-            let len = STAGE.min(bytes - offset);
-            // SAFETY: the range lies within the caller's data, and holds whole primitives.
-            unsafe {
-                typemap.read(left, offset, &mut lefts[..len]);
-                typemap.read(right, offset, &mut rights[..len]);
-                let out = rights.as_mut_ptr();
-                kernel(lefts.as_ptr(), out, out, len);
-                typemap.write(right, offset, &rights[..len]);
-            }
-        }
+    /// The loop of a predefined operation, for [`combine_streams`].
+    #[inline]
+    pub(crate) fn stream_kernel(&self) -> Option<Kernel> {
+        let Method::Kernel(kernel) = self.method else { return None };
+        Some(kernel)
     }
 
     /// The loop itself, for a predefined operation on a predefined type without gaps, whose size divides 64.
     #[inline]
-    pub fn kernel(&self) -> Option<Kernel> {
-        let Method::Kernel(kernel) = self.method else { return None };
-        Primitive::contiguous_size(self.datatype.primitive()?.handle()).map(|_| kernel)
+    pub(crate) fn kernel(&self) -> Option<Kernel> {
+        Primitive::contiguous_size(self.datatype.primitive()?.handle()).and(self.stream_kernel())
     }
 
     /// If there is a [`kernel`](Self::kernel): a buffer of `count` items that, instead of storing what it
@@ -117,7 +95,7 @@ impl Reduction {
     /// # Safety
     /// As for [`Buffer::new`], for `count` readable items at `other` and as many writable ones at `out`.
     /// The two are equal or do not overlap.
-    pub unsafe fn folding(
+    pub(crate) unsafe fn folding(
         &self,
         other: *const u8,
         out: *mut u8,
@@ -127,6 +105,36 @@ impl Reduction {
         let fold = Fold { kernel: self.kernel()?, other, incoming_is_left };
         // SAFETY: the fold reaches only `other` and `out`, which the caller lends.
         Some(unsafe { Buffer::with_access(out, count * self.datatype.size(), Arc::new(fold)) })
+    }
+}
+
+/// Sets `out` to `left op right`, wherever the bytes of each lie.
+///
+/// # Safety
+/// The three are equally long, and consist of the kernel's primitive. `out` is writable, and
+/// is the same memory as an operand or lies apart from it.
+pub(crate) unsafe fn combine_streams(kernel: Kernel, left: &Buffer, right: &Buffer, out: &Buffer) {
+    let bytes = out.len();
+    if let [Some(left), Some(right), Some(out)] = [left, right, out].map(Buffer::contiguous) {
+        // SAFETY: the caller's promise is what a kernel asks for.
+        return unsafe { kernel(left, right, out, bytes) };
+    }
+    let mut stages = [[MaybeUninit::<u8>::uninit(); STAGE]; 2];
+    // Clearing all of both would cost more than reducing a few pairs.
+    let [lefts, rights] = stages.each_mut().map(|stage| {
+        let used = &mut stage[..bytes.min(STAGE)];
+        used.fill(MaybeUninit::new(0));
+        // SAFETY: these bytes were just initialised.
+        unsafe { slice::from_raw_parts_mut(used.as_mut_ptr().cast::<u8>(), used.len()) }
+    });
+    for offset in (0..bytes).step_by(STAGE) {
+        let len = STAGE.min(bytes - offset);
+        left.read(offset, &mut lefts[..len]);
+        right.read(offset, &mut rights[..len]);
+        let result = rights.as_mut_ptr();
+        // SAFETY: both stages hold `len` bytes of whole primitives.
+        unsafe { kernel(lefts.as_ptr(), result, result, len) };
+        out.write(offset, &rights[..len]);
     }
 }
 
