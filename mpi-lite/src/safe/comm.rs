@@ -60,6 +60,21 @@ impl<'job> Comm<'job> {
         self.runtime.lock().transport.chosen_name(peer)
     }
 
+    /// Sets what deadlock reports call this communicator. Each rank names its own.
+    ///
+    /// ```
+    /// let error = mpi_lite::testing::try_run(2, |world| {
+    ///     let halo = world.duplicate()?;
+    ///     halo.set_name("halo");
+    ///     Ok(halo.receive_value::<f64>(1 - halo.rank(), 0)?)
+    /// });
+    /// assert!(error.unwrap_err().to_string().contains("MPI_Recv  halo"));
+    /// ```
+    #[doc(alias = "MPI_Comm_set_name")]
+    pub fn set_name(&self, name: &str) {
+        self.raw.set_name(name);
+    }
+
     /// Ends the whole job with `status`, and shows `message` as the cause.
     ///
     /// ```
