@@ -5,6 +5,7 @@ use raw::Communicator;
 use crate::attribute::{Attributes, Labelled, Name};
 use crate::buffered::BufferSlot;
 use crate::errhandler::HandlerSlot;
+use crate::hints::Assertions;
 use crate::prelude::*;
 
 pub struct CommObject {
@@ -12,6 +13,7 @@ pub struct CommObject {
     pub handler: HandlerSlot,
     pub attributes: Attributes,
     pub send_buffer: BufferSlot,
+    pub assertions: Assertions,
     name: Name,
 }
 
@@ -22,12 +24,19 @@ impl CommObject {
             handler: HandlerSlot::default(),
             attributes: Attributes::default(),
             send_buffer: BufferSlot::default(),
+            assertions: Assertions::default(),
             name: Name::default(),
         }
     }
 }
 
 impl Object for CommObject {}
+
+impl AsRef<Communicator> for CommObject {
+    fn as_ref(&self) -> &Communicator {
+        &self.raw
+    }
+}
 
 impl Labelled for CommObject {
     fn name(&self) -> &Name {
@@ -81,18 +90,5 @@ calls!(
 
     fn Comm_get_parent(parent: Out<Comm>) {
         parent.set(abi::COMM_NULL)
-    }
-
-    /// The standard lets hints be ignored, and none would change what mpi-lite does.
-    fn Comm_set_info(comm: Comm, hints: Info) {
-        comm.peek()?;
-        hints.hints().map(drop)
-    }
-
-    fn Comm_get_info(comm: Comm, hints: Out<Info>) {
-        comm.peek()?;
-        let mut in_use = raw::Info::default();
-        in_use.set("mpi_memory_alloc_kinds", crate::info::MEMORY_KINDS);
-        hints.set(Info::new(in_use))
     }
 );

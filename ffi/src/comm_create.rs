@@ -1,18 +1,11 @@
 //! Making and comparing communicators.
 
-use crate::comm::CommObject;
 use crate::group::likeness_code;
 use crate::prelude::*;
 
 /// The hint that says what to split by, and the one resource that mpi-lite knows.
 const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 const SHARED_MEMORY: &str = "mpi_shared_memory";
-
-impl AsRef<raw::Communicator> for CommObject {
-    fn as_ref(&self) -> &raw::Communicator {
-        &self.raw
-    }
-}
 
 impl Comm {
     /// Runs a constructor, which gives nothing to a rank that it leaves out.
@@ -26,19 +19,21 @@ impl Comm {
         constructor(&parent.raw)?.map_or(Ok(()), |made| new.set(self.child(made)?))
     }
 
-    fn dup(self, new: Out<Comm>) -> Result {
-        let parent = self.get()?;
+    fn dup(self, hints: Info, new: Out<Comm>) -> Result {
+        let (parent, hints) = (self.get()?, hints.hints()?);
         new.set(abi::COMM_NULL)?;
         let copy = self.child(parent.raw.duplicate()?)?;
+        copy.take_hints(&hints)?;
         self.copy_attributes(copy)?;
         new.set(copy)
     }
 
     /// The attributes are copied now, as the standard asks.
-    fn start_dup(self, new: Out<Comm>, request: Out<Request>) -> Result {
-        let (parent, request) = (self.get()?.share(), request.checked()?);
+    fn start_dup(self, hints: Info, new: Out<Comm>, request: Out<Request>) -> Result {
+        let (parent, hints, request) = (self.get()?.share(), hints.hints()?, request.checked()?);
         new.set(abi::COMM_NULL)?;
         let copy = self.child(parent.raw.unfinished_duplicate())?;
+        copy.take_hints(&hints)?;
         let id = parent.raw.start_duplicate(copy.get()?.share());
         // If a callback fails here, the other ranks still need this one's part.
         self.copy_attributes(copy).inspect_err(|_| parent.raw.runtime().release(id))?;
@@ -49,19 +44,19 @@ impl Comm {
 
 calls!(
     fn Comm_dup(comm: Comm, new: Out<Comm>) {
-        comm.dup(new)
+        comm.dup(abi::INFO_NULL, new)
     }
 
     fn Comm_dup_with_info(comm: Comm, hints: Info, new: Out<Comm>) {
-        hints.hints().and_then(|_| comm.dup(new))
+        comm.dup(hints, new)
     }
 
     fn Comm_idup(comm: Comm, new: Out<Comm>, request: Out<Request>) {
-        comm.start_dup(new, request)
+        comm.start_dup(abi::INFO_NULL, new, request)
     }
 
     fn Comm_idup_with_info(comm: Comm, hints: Info, new: Out<Comm>, request: Out<Request>) {
-        hints.hints().and_then(|_| comm.start_dup(new, request))
+        comm.start_dup(hints, new, request)
     }
 
     fn Comm_create(comm: Comm, group: Group, new: Out<Comm>) {
@@ -80,7 +75,8 @@ calls!(
     }
 
     fn Comm_split_type(comm: Comm, kind: c_int, key: c_int, hints: Info, new: Out<Comm>) {
-        let names_memory = hints.hints()?.get(RESOURCE_KEY) == Some(SHARED_MEMORY);
+        let given = hints.hints()?;
+        let names_memory = given.get(RESOURCE_KEY) == Some(SHARED_MEMORY);
         let take_part = match kind {
             abi::COMM_TYPE_SHARED | abi::COMM_TYPE_HW_UNGUIDED => true,
             abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED => names_memory,
@@ -92,10 +88,13 @@ calls!(
         comm.construct(new, |comm| {
             Ok(comm.split_by_host(take_part, key)?.filter(|part| !unguided || part.size() < comm.size()))
         })?;
-        if unguided && new.get()? != abi::COMM_NULL && hints != abi::INFO_NULL {
+        if new.get()? == abi::COMM_NULL {
+            return Ok(());
+        }
+        if unguided && hints != abi::INFO_NULL {
             hints.with(|hints| hints.set(RESOURCE_KEY, SHARED_MEMORY))?;
         }
-        Ok(())
+        new.get()?.take_hints(&given)
     }
 
     fn Intercomm_create(

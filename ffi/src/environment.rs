@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use mpi_lite_bootstrap::host_name;
 
+use crate::info::Entries;
 use crate::prelude::*;
 
 /// A cache line, which also suits every vector instruction.
@@ -38,7 +39,7 @@ anytime_calls!(
 
     /// It names no resource, which the standard allows.
     fn Get_hw_resource_info(info: Out<Info>) {
-        info.set(Info::new(raw::Info::default()))
+        info.set(Info::new(Entries::default()))
     }
 
     fn Abi_get_version(major: Out<c_int>, minor: Out<c_int>) {
@@ -47,7 +48,7 @@ anytime_calls!(
     }
 
     fn Abi_get_info(info: Out<Info>) {
-        let mut sizes = raw::Info::default();
+        let mut sizes = Entries::default();
         for key in ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"] {
             sizes.set(key, size_of::<Count>());
         }

@@ -9,7 +9,36 @@ use crate::process;
 /// The kinds of memory that messages may use: no GPU's.
 pub const MEMORY_KINDS: &str = "mpi,system";
 
-pub struct InfoObject(Mutex<raw::Info>);
+/// Keys with their values, in the order in which they were first set.
+#[derive(Clone, Default)]
+pub struct Entries(Vec<(String, String)>);
+
+impl Entries {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.position(key).map(|at| self.0[at].1.as_str())
+    }
+
+    pub fn set(&mut self, key: &str, value: impl ToString) {
+        match self.position(key) {
+            Some(at) => self.0[at].1 = value.to_string(),
+            None => self.0.push((key.to_owned(), value.to_string())),
+        }
+    }
+
+    fn remove(&mut self, key: &str) -> Option<String> {
+        self.position(key).map(|at| self.0.remove(at).1)
+    }
+
+    fn keys(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.0.iter().map(|(key, _)| key.as_str())
+    }
+
+    fn position(&self, key: &str) -> Option<usize> {
+        self.keys().position(|known| known == key)
+    }
+}
+
+pub struct InfoObject(Mutex<Entries>);
 
 impl Object for InfoObject {
     fn predefined(handle: usize) -> Option<Self> {
@@ -18,16 +47,16 @@ impl Object for InfoObject {
 }
 
 impl Info {
-    pub fn new(info: raw::Info) -> Self {
+    pub fn new(info: Entries) -> Self {
         Self::register(InfoObject(Mutex::new(info)))
     }
 
     /// A copy of the contents, in a call where `MPI_INFO_NULL` means no hints.
-    pub fn hints(self) -> Result<raw::Info> {
-        if self == abi::INFO_NULL { Ok(raw::Info::default()) } else { self.with(|info| info.clone()) }
+    pub fn hints(self) -> Result<Entries> {
+        if self == abi::INFO_NULL { Ok(Entries::default()) } else { self.with(|info| info.clone()) }
     }
 
-    pub fn with<R>(self, action: impl FnOnce(&mut raw::Info) -> R) -> Result<R> {
+    pub fn with<R>(self, action: impl FnOnce(&mut Entries) -> R) -> Result<R> {
         Ok(action(&mut lock(&self.peek()?.0)))
     }
 
@@ -49,7 +78,7 @@ fn own_command() -> Vec<String> {
 }
 
 /// How the process was started.
-fn environment(command: Vec<String>) -> raw::Info {
+fn environment(command: Vec<String>) -> Entries {
     let entries = [
         ("command", command.first().cloned()),
         ("argv", command.get(1..).map(|arguments| arguments.join(" "))),
@@ -60,7 +89,7 @@ fn environment(command: Vec<String>) -> raw::Info {
         ("thread_level", process::thread_level_name().map(String::from)),
         ("mpi_memory_alloc_kinds", Some(MEMORY_KINDS.to_owned())),
     ];
-    let mut info = raw::Info::default();
+    let mut info = Entries::default();
     for (key, value) in entries {
         if let Some(value) = value.filter(|value| !value.is_empty()) {
             info.set(key, &value[..value.floor_char_boundary(abi::MAX_INFO_VAL as usize - 1)]);
@@ -77,7 +106,7 @@ fn checked_key<'call>(key: Text) -> Result<Cow<'call, str>> {
 
 anytime_calls!(
     fn Info_create(info: Out<Info>) {
-        info.set(Info::new(raw::Info::default()))
+        info.set(Info::new(Entries::default()))
     }
 
     fn Info_create_env(count: c_int, words: Array<Text>, info: Out<Info>) {

@@ -19,6 +19,7 @@ mod error_code;
 mod generalized;
 mod group;
 mod handle;
+mod hints;
 mod info;
 mod integer;
 mod op;

@@ -152,6 +152,42 @@ static void info_before_init(void) {
     CHECK(!strcmp(text, "colour"));
 }
 
+/* Whether the communicator reports `wanted` for the key; with NULL, whether it reports nothing. */
+static int reports(MPI_Comm comm, const char *key, const char *wanted) {
+    MPI_Info info;
+    char value[64];
+    int len = sizeof value, found;
+    MPI_Comm_get_info(comm, &info);
+    MPI_Info_get_string(info, key, &len, value, &found);
+    MPI_Info_free(&info);
+    return wanted ? found && !strcmp(value, wanted) : !found;
+}
+
+static void communicator_hints(void) {
+    const char *no_tag = "mpi_assert_no_any_tag", *exact = "mpi_assert_exact_length";
+    const char *kinds = "mpi_assert_memory_alloc_kinds";
+    MPI_Info info;
+    MPI_Comm made[3], copy;
+    MPI_Request request;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, no_tag, "true"), MPI_Info_set(info, kinds, "system,mpi:alloc_mem");
+    MPI_Info_set(info, "colour", "red");
+    MPI_Comm_dup_with_info(WORLD, info, &made[0]);
+    MPI_Comm_idup_with_info(WORLD, info, &made[1], &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, info, &made[2]);
+    MPI_Info_set(info, no_tag, "maybe"), MPI_Info_set(info, kinds, "cuda"), MPI_Info_set(info, exact, " true ");
+    for (int i = 0; i < LEN(made); i++) {
+        CHECK(reports(made[i], exact, "false") && reports(made[i], "colour", NULL));
+        MPI_Comm_set_info(made[i], info);
+        CHECK(reports(made[i], no_tag, "true") && reports(made[i], exact, "true"));
+        CHECK(reports(made[i], kinds, "system,mpi:alloc_mem"));
+        MPI_Comm_dup(made[i], &copy);
+        CHECK(reports(copy, no_tag, "false") && reports(copy, kinds, NULL));
+        MPI_Comm_free(&copy), MPI_Comm_free(&made[i]);
+    }
+    MPI_Info_free(&info);
+}
+
 static void error_codes(void) {
     int class, code, found, *last;
     MPI_Add_error_class(&class);
@@ -196,6 +232,7 @@ int main(void) {
     callback_on_its_own_attribute();
     failing_callbacks();
     names();
+    communicator_hints();
     error_codes();
     many_handles();
 
