@@ -119,5 +119,5 @@ pub fn main(options: Options) -> Status {
         command.extend(["--progress-on".into(), host_name().into(), terminal.into()]);
     }
     command.extend(env::args_os().skip(2));
-    crate::run::launch(Job::new(ranks, command))
+    crate::run::launch(&Job::new(ranks, command))
 }

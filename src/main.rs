@@ -13,6 +13,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use mpi_lite::transport::bootstrap::say;
 use mpi_lite_launcher::{AGENT_FLAG, serve_as_agent};
 
 /// The version and, if it was built in a checkout, the commit.
@@ -97,9 +98,4 @@ fn print(text: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
-}
-
-/// Prints a line on standard error, which may be closed.
-fn say(message: &str) {
-    let _ = io::stderr().write_all(format!("mpi-lite: {message}\n").as_bytes());
 }

@@ -9,9 +9,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, value_parser};
+use mpi_lite::transport::bootstrap::say;
 use mpi_lite_launcher::{self as launcher, BindTo, Error, Job, Level, MapBy, Program, RankBy};
 
-use crate::{Status, VERSION, print, say};
+use crate::{Status, VERSION, print};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -120,7 +121,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// Runs the job that `words` describe.
 pub fn main(words: &[OsString]) -> Status {
-    let mut job = Job { foreground: true, ..Job::default() };
+    let mut job = Job::default();
     let (mut parser, mut dry_run, mut ignored) = (Options::command(), false, Vec::new());
     parser.build();
     for words in words.split(|word| word == ":") {
@@ -138,12 +139,13 @@ pub fn main(words: &[OsString]) -> Status {
         print(&launcher::dry_run(&job)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    launch(job)
+    launch(&job)
 }
 
 /// Runs a job as this process's only work, and prints why it failed if it did.
-pub fn launch(job: Job) -> Status {
-    let outcome = launcher::run(&Job { foreground: true, render: mpi_lite::deadlock::table, ..job })?;
+pub fn launch(job: &Job) -> Status {
+    // SAFETY: this command has only read its arguments, and has started no thread.
+    let outcome = unsafe { launcher::run(job, mpi_lite::deadlock::table) }?;
     outcome.cause.as_deref().inspect(|cause| say(cause));
     Ok(outcome.status.into())
 }

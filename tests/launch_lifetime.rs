@@ -86,13 +86,29 @@ fn a_timeout_and_sigquit_show_the_ranks() {
     assert_eq!(looked.status, Some(130), "{looked:?}");
 }
 
+/// Ranks with children that ignore signals, of which one has left the rank's process group.
+const STUBBORN: &str = r#"sh -c 'trap "" TERM HUP IO; sleep 1000 &
+    setsid -f sh -c "echo $PPID >>agent; exec sleep 1000"; sleep 1000; true'"#;
+
 #[test]
 fn nothing_outlives_a_killed_launcher() {
-    shell(
-        r#"marked mpi-lite run -n 3 sh -c 'trap "" TERM HUP IO; sleep 1000 & echo >>up; sleep 1000; true' &
-        await has_lines 3 up; kill -KILL $!; await no_survivors"#,
-    )
-    .success();
+    // The launcher alone, and its whole process group.
+    for target in ["$!", "-$!"] {
+        shell(&format!(
+            "set -m; marked mpi-lite run -n 3 {STUBBORN} &
+            await has_lines 3 agent; kill -KILL -- {target}; await no_survivors"
+        ))
+        .success();
+    }
+}
+
+#[test]
+fn nothing_outlives_a_killed_agent() {
+    let outcome = shell(&format!(
+        "marked mpi-lite run -n 3 {STUBBORN} &
+        await has_lines 3 agent; kill -KILL $(head -n 1 agent); wait $!; status=$?; no_survivors && exit $status"
+    ));
+    assert_fails(&outcome, 70, &["agent of its ranks was killed"]);
 }
 
 #[test]

@@ -2,9 +2,7 @@
 
 mod support;
 
-use std::thread;
-
-use mpi_lite_launcher::{Job, Level, Topology};
+use mpi_lite_launcher::{Level, Topology};
 use support::shell::{assert_fails, shell, sorted};
 use support::skipped_without;
 
@@ -166,17 +164,4 @@ fn ranks_get_the_cpus_that_lsf_names_and_no_others() {
     let asked = run(&format!("taskset -c {last} mpi-lite run -n 1 --bind-to core"));
     assert!(asked.stdout == format!("[0] {last}\n") && asked.stderr.ends_with(&format!("CPUs {last}\n")));
     assert!(run("mpi-lite run -n 1").stderr.ends_with("not bound\n"));
-}
-
-#[test]
-fn one_process_can_run_several_jobs_at_once() {
-    thread::scope(|scope| {
-        for status in 0..8 {
-            scope.spawn(move || {
-                let outcome =
-                    mpi_lite_launcher::run(&Job::new(3, ["sh", "-c", &format!("exit {status}")])).unwrap();
-                assert_eq!((outcome.status, outcome.cause.is_some()), (status, status != 0));
-            });
-        }
-    });
 }

@@ -1,9 +1,9 @@
 //! Finding out what started this process, and joining its job.
 
+use std::env;
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{env, fmt};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
@@ -92,16 +92,6 @@ impl Launcher {
             }
         }
         Ok(Self::None)
-    }
-}
-
-impl fmt::Display for Launcher {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::None => write!(formatter, "none"),
-            Self::Pmi { rank, size, .. } => write!(formatter, "PMI-1, as rank {rank} of {size}"),
-            Self::Pmix { rank } => write!(formatter, "PMIx, as rank {rank}"),
-        }
     }
 }
 

@@ -8,9 +8,6 @@ use rustix::fs::{FileType, fstat};
 
 use crate::{LOST_PEER_STATUS, Settings};
 
-/// A healthy start-up of thousands of ranks takes a few seconds.
-const PATIENCE: Duration = Duration::from_secs(10);
-
 /// Long enough for a launcher to see a crash, short enough to end a job within a second.
 const YIELDING: Duration = Duration::from_millis(300);
 /// `prterun` drops the output that it has not yet forwarded when it hears of an abort.
@@ -109,7 +106,7 @@ pub(crate) struct Stall {
 
 impl Stall {
     pub fn new(rank: u32, settings: &Settings, ways_round: &'static str) -> Self {
-        Self { rank, patience: settings.timeout.min(PATIENCE), ways_round }
+        Self { rank, patience: settings.patience(), ways_round }
     }
 
     /// In a barrier all ranks wait, so rank 0 speaks for them, and later rank 1 in case rank 0 is the late one.

@@ -17,6 +17,8 @@ const KNOWN: [&str; 8] = ["TRANSPORT", "INTERFACES", "PORTS", "TIMEOUT", "LOG", 
 const MAX_LENGTH: usize = 4096;
 /// About three years: beyond any job, and safe to add to a clock.
 const MAX_TIMEOUT_SECONDS: f64 = 1e8;
+/// A healthy start-up of thousands of ranks takes a few seconds.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A built-in transport. The order is the order of preference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,6 +135,11 @@ impl Settings {
             }
         }
         Ok(())
+    }
+
+    /// How long a step of the start-up may take before it is reported.
+    pub fn patience(&self) -> Duration {
+        self.timeout.min(PATIENCE)
     }
 
     /// Whether `kind` may be used.

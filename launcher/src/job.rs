@@ -1,15 +1,11 @@
 //! What the user asks for.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::{BindTo, Host, MapBy, RankBy, name_ranks};
-
-/// Turns what each rank said about itself into a table. `None` is a rank that did not answer.
-pub type Render = fn(&[Option<Vec<u8>>]) -> String;
+use crate::{BindTo, Host, MapBy, RankBy};
 
 /// A job to start.
 #[derive(Clone, Debug)]
@@ -40,11 +36,6 @@ pub struct Job {
     pub timeout: Option<Duration>,
     /// How long ranks may take to exit after a forwarded signal.
     pub grace: Duration,
-    /// Shows the ranks' states.
-    pub render: Render,
-    /// Whether this process exists only to run the job. Then the job gets its signals, its standard input
-    /// and its scheduler's allocation, and stray descendants are killed at the end.
-    pub foreground: bool,
 }
 
 /// One program of a job.
@@ -89,7 +80,7 @@ impl FromStr for Starter {
 }
 
 impl Job {
-    /// `ranks` copies of `command` on this host. Several such jobs can run at once in one process.
+    /// `ranks` copies of `command`.
     pub fn new(ranks: u32, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         let command = command.into_iter().map(Into::into).collect();
         Self {
@@ -115,22 +106,6 @@ impl Default for Job {
             tag_output: false,
             timeout: None,
             grace: Duration::from_secs(5),
-            render: states_as_text,
-            foreground: false,
         }
     }
-}
-
-/// A [`Render`] for states that are text. Like ranks share a line.
-pub fn states_as_text(states: &[Option<Vec<u8>>]) -> String {
-    let mut alike = BTreeMap::<_, Vec<u32>>::new();
-    for (rank, state) in (0..).zip(states) {
-        alike.entry(state.as_deref().unwrap_or(b"outside MPI")).or_default().push(rank);
-    }
-    let mut rows: Vec<_> = alike.into_iter().collect();
-    rows.sort_by_key(|(_, ranks)| ranks[0]);
-    let row = |(state, ranks): &(&[u8], Vec<u32>)| {
-        format!("{}: {}\n", name_ranks(ranks), String::from_utf8_lossy(state))
-    };
-    rows.iter().map(row).collect()
 }

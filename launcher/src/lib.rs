@@ -2,29 +2,25 @@
 //!
 //! The launcher (`supervisor`) decides: it follows a `plan` of which rank runs where, counts barriers and
 //! names the first failure. One `agent` per host acts: it starts ranks, serves PMI and collects output.
-//! The local agent is a thread; the others are reached through `remote`.
-//!
-//! ```no_run
-//! let outcome = mpi_lite_launcher::run(&mpi_lite_launcher::Job::new(4, ["./solver", "input.dat"]))?;
-//! assert_eq!(outcome.status, 0, "{:?}", outcome.cause);
-//! # Ok::<(), mpi_lite_launcher::Error>(())
-//! ```
+//! Each is a process of its own, which the launcher forks (`local`) or has started on another host (`remote`).
 #![cfg_attr(fuzzing, allow(missing_docs))]
 
 mod agent;
 mod children;
 mod job;
+mod local;
 mod plan;
 mod protocol;
 mod remote;
+mod signals;
 mod supervisor;
 
-pub use job::{Job, Program, Render, Starter, states_as_text};
+pub use job::{Job, Program, Starter};
 pub use plan::{
     BindTo, Host, Level, MapBy, RankBy, Topology, dry_run, parse_hostfile, parse_hosts, read_hostfile,
 };
 pub use remote::{AGENT_FLAG, serve_as_agent};
-pub use supervisor::run;
+pub use supervisor::{Render, run};
 
 /// Private parsers, for the fuzz targets.
 #[cfg(fuzzing)]
@@ -33,7 +29,7 @@ pub mod fuzzing {
     pub use crate::agent::pmi::{Connection, Store};
     pub use crate::plan::schedulers::{allocation, parse_lsf_file};
     pub use crate::protocol::{Order, Report};
-    pub use crate::remote::{decode, encode};
+    pub use crate::remote::lines::{decode, encode};
 }
 
 /// Why a job could not be started. The text names the cause and the remedy.
@@ -67,9 +63,4 @@ pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
         _ => run[0].to_string(),
     });
     runs.collect::<Vec<_>>().join(",")
-}
-
-/// `rank 3` or `ranks 0-2,5`.
-fn name_ranks(ranks: &[u32]) -> String {
-    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, ranges(ranks.iter().copied()))
 }

@@ -1,10 +1,20 @@
 //! What the launcher and its agents tell each other.
 
 use std::ffi::OsString;
+use std::io::{self, Read, Write};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Topology;
+use crate::children::Lifeline;
+
+/// The launcher's end of an agent. Dropping it ends the agent and its ranks.
+pub struct Link {
+    pub send: Box<dyn Fn(Order)>,
+    /// Ends the command that started a remote agent.
+    pub _lifeline: Option<Lifeline>,
+}
 
 /// From the launcher to an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,7 +23,7 @@ pub enum Order {
     /// Every rank is in the barrier; this is what they published.
     Release(Vec<(String, String)>),
     /// Bytes for rank 0; none at the end. The next come after [`Report::InputTaken`].
-    Input(Vec<u8>),
+    Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// So many bytes of output have left the launcher.
     OutputTaken(usize),
     Describe,
@@ -53,7 +63,6 @@ pub struct Seat {
 /// Where rank 0's standard input comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Input {
-    Nothing,
     Inherited,
     Forwarded,
 }
@@ -70,11 +79,11 @@ pub enum Report {
     /// A remote agent is ready.
     Hello(Topology),
     Rank(u32, Step),
-    Output(u32, Stream, Vec<u8>),
+    Output(u32, Stream, #[serde(with = "serde_bytes")] Vec<u8>),
     InputTaken,
     /// The agent cannot go on.
     Failed(String),
-    /// All ranks are gone, and all their output has been sent.
+    /// The last report: all ranks are gone, and all their output has been sent.
     Done,
 }
 
@@ -90,4 +99,19 @@ pub enum Step {
     Aborted { code: i32, message: String },
     Exited(u8),
     Killed(i32),
+}
+
+/// Writes a message for another process of this host: its length, then its bytes.
+pub fn send(mut pipe: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    pipe.write_all(&[&bytes.len().to_ne_bytes()[..], &bytes].concat())
+}
+
+/// Reads what [`send`] wrote. The pipe's end is an error.
+pub fn receive<T: DeserializeOwned>(mut pipe: impl Read) -> io::Result<T> {
+    let mut length = [0; _];
+    pipe.read_exact(&mut length)?;
+    let mut bytes = vec![0; usize::from_ne_bytes(length)];
+    pipe.read_exact(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
 }

@@ -12,20 +12,30 @@ enum { LONGEST = 400 << 10 };
 
 static char **order;
 static const char *volatile phase;
-static pid_t launcher, target;
+static pid_t agent, target;
 static int weapon;
 
 static void strike(int alarm) {
     (void)alarm;
     if (write(open(order[6], O_WRONLY | O_CREAT, 0600), phase, strlen(phase)) < 0) _exit(1);
-    if (getppid() == launcher) kill(target, weapon);
+    if (getppid() == agent) kill(target, weapon);
+}
+
+static pid_t parent_of(pid_t child) {
+    char path[32];
+    int parent = 0;
+    snprintf(path, sizeof path, "/proc/%d/stat", child);
+    FILE *file = fopen(path, "r");
+    CHECK(file && fscanf(file, "%*d (%*[^)]) %*c %d", &parent) == 1 && parent > 1);
+    fclose(file);
+    return parent;
 }
 
 static void enter(const char *next) {
     phase = next;
     if (!order || strcmp(order[2], next)) return;
-    launcher = getppid();
-    target = strcmp(order[5], "self") ? launcher : getpid();
+    agent = getppid();
+    target = strcmp(order[5], "self") ? parent_of(agent) : getpid();
     weapon = atoi(order[4]);
     int delay = atoi(order[3]) + 1;
     signal(SIGALRM, strike);

@@ -67,7 +67,7 @@ impl Info {
     }
 }
 
-type Opaque = *mut c_void;
+pub type Opaque = *mut c_void;
 /// `pmix_event_notification_cbfunc_fn_t`.
 pub type Handled = unsafe extern "C" fn(c_int, Opaque, usize, Opaque, Opaque, Opaque);
 /// `pmix_notification_fn_t`.

@@ -2,7 +2,7 @@
 
 mod library;
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_int};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::mpsc::{self, Receiver};
@@ -12,7 +12,8 @@ use std::{env, slice, thread};
 use crate::process::{self, Stall, with_signals_blocked};
 use crate::{Bootstrap, Error, Notice, Result, Settings, check_entry, exit_status};
 use library::{
-    Api, BYTE_OBJECT, Bytes, Data, GLOBAL, Handled, Info, LOST_CONNECTION, Process, UINT32, Value, WILDCARD,
+    Api, BYTE_OBJECT, Bytes, Data, GLOBAL, Handled, Info, LOST_CONNECTION, Opaque, Process, UINT32, Value,
+    WILDCARD,
 };
 
 const WAYS_ROUND: &str =
@@ -127,8 +128,6 @@ fn watched<T: Send + 'static>(
     }
     result.recv().map_err(|_| Error(format!("{step}: the call did not return")))
 }
-
-type Opaque = *mut c_void;
 
 extern "C" fn note_loss(
     _: usize,

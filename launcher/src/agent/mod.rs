@@ -4,22 +4,18 @@ pub mod pmi;
 mod spawn;
 mod streams;
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::process::{
-    Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait, waitpid,
-};
-use signal_hook::low_level::{pipe, unregister};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait};
 
-use crate::Result;
-use crate::children::{Lifeline, reserve_descriptors};
-use crate::protocol::{Assignment, Order, Report, Step, Stream};
+use crate::children::{Lifeline, Orphanage, reserve_descriptors};
+use crate::protocol::{self, Assignment, Order, Report, Step, Stream};
+use crate::{Error, Result, signals};
 use streams::{Feed, Lines};
 
 /// Output on its way to the launcher's reader. Beyond it, ranks block in their writes.
@@ -27,30 +23,21 @@ const OUTPUT_WINDOW: usize = 1 << 20;
 /// How long children of finished ranks, such as a `tee`, may go on writing.
 const LINGER: Duration = Duration::from_millis(500);
 
-/// Gives orders to an agent of this process.
-#[derive(Clone)]
-pub struct Mailbox {
-    orders: mpsc::Sender<Order>,
-    bell: Arc<UnixStream>,
-}
-
-impl Mailbox {
-    pub fn send(&self, order: Order) {
-        // An agent that is done needs no orders, and a full bell has been rung already.
-        if self.orders.send(order).is_ok() {
-            let _ = (&*self.bell).write(&[0]);
-        }
+/// Makes this process an agent until its ranks are gone, or `orders` ends. Nothing that they started survives.
+pub fn serve(orders: PipeReader, report: &dyn Fn(Report)) {
+    let orphanage = Orphanage::open();
+    if let Err(error) = Agent::new(orders, report).and_then(Agent::run) {
+        report(Report::Failed(error.0));
     }
+    drop(orphanage);
+    report(Report::Done);
 }
 
-pub struct Agent {
-    orders: mpsc::Receiver<Order>,
-    /// Rung by orders and by SIGCHLD.
-    bell: UnixStream,
-    on_child: signal_hook::SigId,
-    /// Whether all of this process's children are the job's, adopted ones included.
-    reaps_all: bool,
-    report: Box<dyn Fn(Report) + Send>,
+struct Agent<'a> {
+    orders: BufReader<PipeReader>,
+    /// Gets a byte for each SIGCHLD.
+    exits: UnixStream,
+    report: &'a dyn Fn(Report),
     ranks: Vec<Rank>,
     store: pmi::Store,
     input: Feed,
@@ -85,42 +72,39 @@ impl Rank {
 
 #[derive(Clone, Copy)]
 enum Source {
-    Bell,
+    Orders,
+    Exits,
     Input,
     Pmi(usize),
     Output(usize, Stream),
 }
 
-impl Agent {
-    pub fn new(reaps_all: bool, report: impl Fn(Report) + Send + 'static) -> io::Result<(Self, Mailbox)> {
-        let (bell, rope) = UnixStream::pair()?;
-        rope.set_nonblocking(true)?;
-        let (sender, orders) = mpsc::channel();
-        let agent = Self {
-            orders,
-            bell,
-            on_child: pipe::register(libc::SIGCHLD, rope.try_clone()?)?,
-            reaps_all,
-            report: Box::new(report),
+impl<'a> Agent<'a> {
+    fn new(orders: PipeReader, report: &'a dyn Fn(Report)) -> Result<Self> {
+        // A scheduler signals the agent along with the ranks and the launcher, which then decides.
+        for signal in signals::for_the_job() {
+            signal_hook::flag::register(signal, Default::default())?;
+        }
+        let (exits, on_exit) = UnixStream::pair()?;
+        signal_hook::low_level::pipe::register(libc::SIGCHLD, on_exit)?;
+        signals::mask(libc::SIG_UNBLOCK, libc::SIGCHLD);
+        Ok(Self {
+            orders: BufReader::new(orders),
+            exits,
+            report,
             ranks: Vec::new(),
             store: pmi::Store::new(),
             input: Feed::default(),
             output_in_flight: 0,
             phase: Phase::Idle,
-        };
-        Ok((agent, Mailbox { orders: sender, bell: Arc::new(rope) }))
+        })
     }
 
-    /// Serves until the ranks are gone.
-    pub fn run(mut self) {
-        mask_signal(libc::SIG_UNBLOCK, libc::SIGCHLD);
-        if let Err(error) = self.serve() {
-            (self.report)(Report::Failed(error.0));
-        }
+    fn run(mut self) -> Result<()> {
+        let served = self.serve();
         self.kill();
         self.show(Lines::drain);
-        unregister(self.on_child);
-        (self.report)(Report::Done);
+        served
     }
 
     fn serve(&mut self) -> Result<()> {
@@ -128,7 +112,8 @@ impl Agent {
             let (listening, asked_at) = (self.is_listening(), Instant::now());
             for source in self.wait()? {
                 match source {
-                    Source::Bell => self.answer_bell()?,
+                    Source::Orders => self.take_orders()?,
+                    Source::Exits => self.reap()?,
                     Source::Input if self.input.write() => (self.report)(Report::InputTaken),
                     Source::Input => {}
                     Source::Pmi(index) => self.serve_pmi(index),
@@ -167,7 +152,10 @@ impl Agent {
 
     /// Sleeps until something is ready or due.
     fn wait(&self) -> io::Result<Vec<Source>> {
-        let mut watched = vec![(Source::Bell, self.bell.as_fd(), PollFlags::IN)];
+        let mut watched = vec![
+            (Source::Orders, self.orders.get_ref().as_fd(), PollFlags::IN),
+            (Source::Exits, self.exits.as_fd(), PollFlags::IN),
+        ];
         watched.extend(self.input.waiting().map(|pipe| (Source::Input, pipe.as_fd(), PollFlags::OUT)));
         let mut deadline = if let Phase::Lingering(end) = self.phase { Some(end) } else { None };
         for (index, rank) in self.ranks.iter().enumerate() {
@@ -183,29 +171,27 @@ impl Agent {
             deadline.and_then(|end| Timespec::try_from(end.saturating_duration_since(Instant::now())).ok());
         let mut polled: Vec<_> =
             watched.iter().map(|&(_, fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
-        while let Err(error) = poll(&mut polled, left.as_ref()) {
-            if error != Errno::INTR {
-                return Err(error.into());
-            }
-        }
+        retry_on_intr(|| poll(&mut polled, left.as_ref()))?;
         let ready = watched.iter().zip(&polled).filter(|(_, polled)| !polled.revents().is_empty());
         Ok(ready.map(|(watched, _)| watched.0).collect())
     }
 
-    fn answer_bell(&mut self) -> Result<()> {
-        let _rings = self.bell.read(&mut [0; 1024])?;
-        while let Ok(order) = self.orders.try_recv() {
+    /// Leaves none in the buffer, where `poll` would not see it.
+    fn take_orders(&mut self) -> Result<()> {
+        loop {
+            let order = protocol::receive(&mut self.orders).or(Err(Error("lost the launcher".to_owned())))?;
             self.obey(order)?;
-        }
-        if self.reaps_all {
-            while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-                self.note_exit(pid, status);
+            if self.orders.buffer().is_empty() {
+                return Ok(());
             }
-        } else {
-            let running = self.ranks.iter().filter(|rank| rank.running);
-            let exits: Vec<_> =
-                running.filter_map(|rank| waitpid(Some(rank.pid), WaitOptions::NOHANG).ok()?).collect();
-            exits.into_iter().for_each(|(pid, status)| self.note_exit(pid, status));
+        }
+    }
+
+    /// Also reaps the descendants that were adopted.
+    fn reap(&mut self) -> io::Result<()> {
+        let _count = self.exits.read(&mut [0; 1024])?;
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            self.note_exit(pid, status);
         }
         Ok(())
     }
@@ -309,15 +295,5 @@ impl Agent {
                 let _ = kill_process(rank.pid, Signal::KILL);
             }
         }
-    }
-}
-
-/// Blocks or unblocks one signal in this thread.
-pub fn mask_signal(how: i32, signal: i32) {
-    // SAFETY: a zeroed `sigset_t` is the empty set, and the calls touch only it and this thread's mask.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigaddset(&mut set, signal);
-        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
     }
 }

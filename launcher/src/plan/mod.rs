@@ -10,6 +10,8 @@ mod topology;
 use std::cell::OnceCell;
 use std::{env, mem};
 
+use mpi_lite_bootstrap::say;
+
 pub use hosts::{Host, parse_hostfile, parse_hosts, read_hostfile};
 pub use policy::{BindTo, MapBy, RankBy};
 pub use site::Site;
@@ -208,7 +210,7 @@ pub fn dry_run(job: &Job) -> Result<String> {
         Some(if site.is_local(number) || listed.is_empty() { own.clone() } else { Topology::flat(listed) })
     };
     let plan = Plan::new(job, &site, &site.hosts.iter().enumerate().map(guess).collect::<Vec<_>>())?;
-    plan.warnings.iter().for_each(|warning| eprintln!("mpi-lite: {warning}"));
+    plan.warnings.iter().for_each(|warning| say(warning));
     let words = |program: usize| job.programs[program].command.iter().map(|word| word.to_string_lossy());
     Ok(plan
         .rows(&site)

@@ -28,7 +28,7 @@ impl Site {
             return Err(Error("no program to run".to_owned()));
         }
         let here = host_name();
-        let granted = if job.foreground { allocation(&|name| env::var(name).ok(), &here)? } else { None };
+        let granted = allocation(&|name| env::var(name).ok(), &here)?;
         let mut site = Self {
             hosts: Vec::new(),
             slots: Vec::new(),

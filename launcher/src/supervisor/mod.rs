@@ -15,11 +15,10 @@ use mpi_lite_bootstrap::{LOST_PEER_STATUS, Settings};
 use rustix::io::Errno;
 use signal_hook::low_level::{raise, signal_name};
 
-use crate::agent::Agent;
-use crate::children::{Lifeline, Orphanage, reserve_descriptors};
+use crate::children::{Orphanage, reserve_descriptors};
 use crate::plan::{Plan, Site};
-use crate::protocol::{Assignment, Input, Order, Report, Step};
-use crate::{Error, Job, Outcome, Result, Topology, remote};
+use crate::protocol::{Assignment, Input, Link, Order, Report, Step};
+use crate::{Error, Job, Outcome, Result, Topology, local, remote};
 use ranks::{Blame, Ranks};
 use terminal::Text;
 
@@ -33,21 +32,17 @@ const CLEANING_UP: Duration = Duration::from_millis(400);
 const ANSWERING: Duration = Duration::from_secs(1);
 /// How long killed ranks, and then the reader of an interrupted job's output, are waited for.
 const GIVING_UP: Duration = Duration::from_secs(5);
-/// A healthy start-up of thousands of ranks takes a few seconds.
-const PATIENCE: Duration = Duration::from_secs(10);
 /// An interrupt sooner after the first is the same one, sent to both the launcher and its group.
 const ECHO: Duration = Duration::from_millis(200);
 /// The status of `timeout(1)`.
 const TIMED_OUT: u8 = 124;
 
+/// Turns what each rank said about itself into a table. `None` is a rank that did not answer.
+pub type Render = fn(&[Option<Vec<u8>>]) -> String;
+
 enum Event {
-    /// `None` is a host's last.
-    Host(usize, Option<Report>),
-    Printed {
-        host: usize,
-        count: usize,
-        error: Option<Errno>,
-    },
+    Host(usize, Report),
+    Printed { host: usize, count: usize, error: Option<Errno> },
     AllPrinted,
     Input(Vec<u8>),
     Signal(i32),
@@ -64,16 +59,11 @@ enum Alarm {
     GiveUp,
 }
 
-/// The launcher's end of an agent.
-struct Link {
-    send: Box<dyn Fn(Order)>,
-    _lifeline: Option<Lifeline>,
-}
-
 struct Supervisor<'a> {
     job: &'a Job,
     site: Site,
-    timeout: Duration,
+    settings: Settings,
+    render: Render,
     events: Sender<Event>,
     printer: Sender<Text>,
     /// By host; `None` for one that is unused or finished.
@@ -91,11 +81,16 @@ struct Supervisor<'a> {
     interrupted: bool,
 }
 
-/// Runs a job to its end. Its output goes to this process's standard output and error.
-pub fn run(job: &Job) -> Result<Outcome> {
+/// Runs a job to its end, as this process's only work. The job gets its standard streams, its signals and its
+/// scheduler's allocation, and any child that it gains meanwhile is killed at the end.
+///
+/// # Safety
+///
+/// The process must have no other thread, because it is forked.
+pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
     // A bad setting is said once here, instead of by every rank.
     let variables = BTreeMap::from_iter(env::vars_os().chain(job.environment.iter().cloned()));
-    let timeout = Settings::parse(variables).map_err(|error| Error(error.0))?.timeout;
+    let settings = Settings::parse(variables).map_err(|error| Error(error.0))?;
     let site = Site::find(job)?;
     let draft = Plan::new(job, &site, &[])?;
     // Where the count depends on each host's layout, any host may turn out to be needed.
@@ -104,17 +99,21 @@ pub fn run(job: &Job) -> Result<Outcome> {
         (0..site.hosts.len()).filter(used).partition(|&host| site.is_local(host));
     reserve_descriptors(remote.len() + local.iter().map(|&host| draft.seats[host].len()).sum::<usize>())?;
 
-    let _orphanage = job.foreground.then(Orphanage::open);
+    let _orphanage = Orphanage::open();
     let (events, inbox) = mpsc::channel();
-    if job.foreground {
-        terminal::catch_signals(events.clone())?;
+    let mut links: Vec<_> = site.hosts.iter().map(|_| None).collect();
+    if let [host] = local[..] {
+        // SAFETY: the caller has no other thread, and those that looked up the hosts have ended.
+        links[host] = Some(unsafe { local::start(reporter(host, &events)) }?);
     }
+    terminal::catch_signals(events.clone())?;
     let mut supervisor = Supervisor {
         job,
-        timeout,
+        settings,
+        render,
         printer: terminal::printer(job.tag_output, events.clone())?,
         events,
-        links: site.hosts.iter().map(|_| None).collect(),
+        links,
         topologies: vec![None; site.hosts.len()],
         site,
         agents_awaited: remote.len(),
@@ -127,33 +126,24 @@ pub fn run(job: &Job) -> Result<Outcome> {
         interrupted: false,
     };
     remote.iter().try_for_each(|&host| supervisor.connect(host))?;
-    local.iter().try_for_each(|&host| supervisor.start_local_agent(host))?;
     if remote.is_empty() {
         supervisor.start(draft)?;
     }
     Ok(supervisor.supervise(&inbox))
 }
 
+fn reporter(host: usize, events: &Sender<Event>) -> impl Fn(Report) + use<> {
+    let events = events.clone();
+    move |report| drop(events.send(Event::Host(host, report)))
+}
+
 impl Supervisor<'_> {
     fn connect(&mut self, host: usize) -> Result<()> {
-        let (replacement, events) = (self.job.starter_command.as_deref(), self.events.clone());
-        let command = remote::command(&self.site.hosts[host], self.site.starter, replacement, self.timeout)?;
-        let (orders, lifeline) =
-            remote::start(command, self.timeout, move |report| drop(events.send(Event::Host(host, report))))
-                .map_err(|error| Error(format!("{}: {error}", self.site.hosts[host].name)))?;
+        let (replacement, timeout) = (self.job.starter_command.as_deref(), self.settings.timeout);
+        let command = remote::command(&self.site.hosts[host], self.site.starter, replacement, timeout)?;
+        let link = remote::start(command, timeout, reporter(host, &self.events));
         self.links[host] =
-            Some(Link { send: Box::new(move |order| drop(orders.send(order))), _lifeline: Some(lifeline) });
-        Ok(())
-    }
-
-    fn start_local_agent(&mut self, host: usize) -> Result<()> {
-        let events = self.events.clone();
-        let (agent, mailbox) = Agent::new(self.job.foreground, move |report| {
-            let _ =
-                events.send(Event::Host(host, Some(report).filter(|report| !matches!(report, Report::Done))));
-        })?;
-        thread::Builder::new().spawn(|| agent.run())?;
-        self.links[host] = Some(Link { send: Box::new(move |order| mailbox.send(order)), _lifeline: None });
+            Some(link.map_err(|error| Error(format!("{}: {error}", self.site.hosts[host].name)))?);
         Ok(())
     }
 
@@ -164,12 +154,9 @@ impl Supervisor<'_> {
         }
         plan.order.iter().for_each(|&(host, _)| self.ranks.add(&self.site.hosts[host].name));
         let first_host = plan.order[0].0;
-        let input = match self.job.foreground {
-            false => Input::Nothing,
-            // A rank has a process group of its own, so it may not read the terminal.
-            true if self.site.is_local(first_host) && !io::stdin().is_terminal() => Input::Inherited,
-            true => Input::Forwarded,
-        };
+        // A rank has a process group of its own, so it may not read the terminal.
+        let can_read = self.site.is_local(first_host) && !io::stdin().is_terminal();
+        let input = if can_read { Input::Inherited } else { Input::Forwarded };
         for (host, ranks) in plan.seats.into_iter().enumerate() {
             let starter = (!self.site.is_local(host)).then_some(self.site.starter);
             let programs = environment::executables(self.job, starter, self.site.hosts[host].user.is_some())?;
@@ -233,8 +220,7 @@ impl Supervisor<'_> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Host(host, Some(report)) => self.hear(host, report),
-            Event::Host(host, None) => self.links[host] = None,
+            Event::Host(host, report) => self.hear(host, report),
             Event::Printed { host, count, error } => {
                 self.send(host, Order::OutputTaken(count));
                 match error {
@@ -276,7 +262,7 @@ impl Supervisor<'_> {
                     self.alarms.remove(&Alarm::Stalled);
                     self.broadcast(&Order::Release(published));
                 } else if self.ranks.are_waiting() && !were_waiting {
-                    self.set(Alarm::Stalled, self.timeout.min(PATIENCE));
+                    self.set(Alarm::Stalled, self.settings.patience());
                 }
             }
             Report::Output(rank, stream, bytes) => {
@@ -286,7 +272,7 @@ impl Supervisor<'_> {
             Report::Failed(cause) => {
                 self.fail(LOST_PEER_STATUS as u8, format!("{}: {cause}", self.site.hosts[host].name))
             }
-            Report::Done => {}
+            Report::Done => self.links[host] = None,
         }
     }
 
@@ -321,7 +307,7 @@ impl Supervisor<'_> {
             }
             Alarm::ShowStates => {
                 let notes = self.ranks.describe_barrier().into_iter().chain(self.ranks.describe_exits());
-                let table = (self.job.render)(&self.states);
+                let table = (self.render)(&self.states);
                 let lines: Vec<_> = table.lines().map(str::to_owned).chain(notes).collect();
                 self.note(format!("what the ranks are doing:\n{}", lines.join("\n")));
             }

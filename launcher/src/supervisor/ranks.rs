@@ -5,7 +5,7 @@ use std::mem;
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, attribute, exit_status};
 
 use crate::protocol::Step;
-use crate::{Outcome, name_ranks};
+use crate::{Outcome, ranges};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
@@ -187,6 +187,11 @@ impl Ranks {
     fn select(&self, wanted: impl Fn(&Rank) -> bool) -> Vec<u32> {
         (0..).zip(&self.ranks).filter(|(_, rank)| wanted(rank)).map(|(number, _)| number).collect()
     }
+}
+
+/// `rank 3` or `ranks 0-2,5`.
+fn name_ranks(ranks: &[u32]) -> String {
+    format!("rank{} {}", if ranks.len() == 1 { "" } else { "s" }, ranges(ranks.iter().copied()))
 }
 
 #[cfg(test)]

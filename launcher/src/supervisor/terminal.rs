@@ -4,16 +4,15 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
-use std::{mem, ptr, thread};
+use std::{mem, thread};
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use signal_hook::iterator::Signals;
 
 use super::Event;
-use crate::agent::mask_signal;
 use crate::protocol::Stream;
+use crate::signals;
 
 /// What a pipe holds.
 const INPUT_PIECE: usize = 64 << 10;
@@ -121,7 +120,7 @@ pub fn reader(events: Sender<Event>) -> io::Result<Sender<()>> {
     let (sender, wanted) = mpsc::channel();
     thread::Builder::new().spawn(move || {
         // Reading the terminal from the background now fails, instead of stopping the launcher.
-        mask_signal(libc::SIG_BLOCK, libc::SIGTTIN);
+        signals::mask(libc::SIG_BLOCK, libc::SIGTTIN);
         let (stdin, mut piece) = (io::stdin(), vec![0; INPUT_PIECE]);
         loop {
             let count =
@@ -145,16 +144,7 @@ pub fn reader(events: Sender<Event>) -> io::Result<Sender<()>> {
 
 /// Starts the thread that turns signals into events.
 pub fn catch_signals(events: Sender<Event>) -> io::Result<()> {
-    let mut signals = Signals::new([SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP])?;
-    // SAFETY: a zeroed `sigaction` is valid, and with no new action the call only fills it in.
-    let under_nohup = unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(SIGHUP, ptr::null(), &mut action);
-        action.sa_sigaction == libc::SIG_IGN
-    };
-    if !under_nohup {
-        signals.add_signal(SIGHUP)?;
-    }
+    let mut signals = Signals::new(signals::for_the_job())?;
     thread::Builder::new()
         .spawn(move || signals.forever().try_for_each(|signal| events.send(Event::Signal(signal))))?;
     Ok(())
