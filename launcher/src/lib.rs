@@ -33,7 +33,7 @@ pub mod fuzzing {
 }
 
 /// Why a job could not be started. The text names the cause and the remedy.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
 

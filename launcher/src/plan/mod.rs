@@ -18,7 +18,7 @@ pub use site::Site;
 pub use topology::{CpuMask, Level, Topology};
 
 use crate::protocol::Seat;
-use crate::{Error, Job, Result, ranges};
+use crate::{Error, Job, Program, Result, ranges};
 
 /// The most ranks in a job, and so the most hosts and slots.
 const MAX_RANKS: u32 = 1 << 20;
@@ -39,109 +39,100 @@ struct Offer {
     turn: usize,
 }
 
+/// What a plan is made from.
+struct Facts<'a> {
+    job: &'a Job,
+    site: &'a Site,
+    request: binding::Request,
+    topologies: &'a [Option<Topology>],
+    /// This host's, which most jobs never need to read.
+    own: OnceCell<Result<Topology>>,
+    /// The count of ranks depends on hosts that have not described themselves yet.
+    is_guess: bool,
+}
+
+impl Facts<'_> {
+    fn topology(&self, host: usize) -> Result<&Topology> {
+        match self.topologies.get(host) {
+            Some(Some(topology)) => Ok(topology),
+            _ => self.own.get_or_init(Topology::of_this_host).as_ref().map_err(Error::clone),
+        }
+    }
+
+    fn parts(&self, host: usize, level: Level) -> Result<u32> {
+        Ok(self.topology(host)?.parts(level).len() as u32)
+    }
+
+    /// Whether more ranks than slots is an error. A guess is no reason to refuse the job.
+    fn is_strict(&self) -> bool {
+        self.job.map_by.oversubscribe == Some(false) && !self.is_guess
+    }
+
+    /// `listed` is the host's slots in the list that `program` uses, and `ranks` the count that it asks for.
+    fn offer(
+        &self,
+        program: &Program,
+        ranks: Option<u32>,
+        host: usize,
+        listed: Option<u32>,
+    ) -> Result<Offer> {
+        let (job, map_by) = (self.job, self.job.map_by);
+        // A user's slots usually count cores, and a scheduler's count ranks.
+        let is_users = !(program.hosts.is_empty() && job.programs[0].hosts.is_empty());
+        let width = map_by.cores_per_rank.unwrap_or(1);
+        let fitting = || self.parts(host, self.request.unit()).map(|cores| (cores / width).max(1));
+        let slots = match (map_by.per_part, job.ranks_per_host, listed) {
+            (.., Some(0)) => 0,
+            (Some(each), ..) => {
+                each.saturating_mul(map_by.part.map_or(Ok(1), |part| self.parts(host, part))?)
+            }
+            (_, Some(each), _) => each,
+            (.., Some(slots)) if is_users && map_by.cores_per_rank.is_some() => slots.min(fitting()?),
+            (.., Some(slots)) => slots,
+            _ => ranks.filter(|_| !self.is_strict()).map_or_else(fitting, Ok)?,
+        };
+        let turn = match map_by.part {
+            Some(part) if map_by.span => self.parts(host, part)?.saturating_mul(map_by.per_part.unwrap_or(1)),
+            _ if map_by.by_node => 1,
+            _ => u32::MAX,
+        };
+        Ok(Offer { host, slots: slots as usize, turn: turn as usize })
+    }
+}
+
 impl Plan {
     /// A host that has no entry in `topologies` is this one, or is taken to be like it.
     pub fn new(job: &Job, site: &Site, topologies: &[Option<Topology>]) -> Result<Self> {
-        let own = OnceCell::new();
-        let topology = |host: usize| match topologies.get(host) {
-            Some(Some(topology)) => Ok(topology),
-            _ => own.get_or_init(Topology::of_this_host).as_ref().map_err(|error| Error(error.0.clone())),
-        };
-        let mut plan =
-            Self { seats: vec![Vec::new(); site.hosts.len()], order: Vec::new(), warnings: Vec::new() };
         let request = binding::Request {
             map_by: job.map_by,
             bind_to: job.bind_to,
             cpus_per_task: site.cpus_per_task,
             threads: openmp_threads(job),
         };
-        let parts = |host, level| Ok::<_, Error>(topology(host)?.parts(level).len() as u32);
-        let map_by = job.map_by;
-        // Counts that rest on a guess about other hosts are no reason to refuse the job.
         let is_guess = topologies.is_empty()
-            && map_by.counts_parts()
+            && job.map_by.counts_parts()
             && (0..site.hosts.len()).any(|host| !site.is_local(host));
-        let is_strict = map_by.oversubscribe == Some(false) && !is_guess;
-        for (number, (program, listed)) in job.programs.iter().zip(&site.slots).enumerate() {
-            let ranks = program.ranks.or((job.programs.len() > 1).then_some(1));
-            // A user's slots usually count cores, and a scheduler's count ranks.
-            let is_users = !(program.hosts.is_empty() && job.programs[0].hosts.is_empty());
-            let offer = |&(host, slots): &(usize, Option<u32>)| {
-                let fitting = || {
-                    Ok::<_, Error>((parts(host, request.unit())? / map_by.cores_per_rank.unwrap_or(1)).max(1))
-                };
-                let slots = match (map_by.per_part, job.ranks_per_host, slots) {
-                    (.., Some(0)) => 0,
-                    (Some(each), ..) => {
-                        each.saturating_mul(map_by.part.map_or(Ok(1), |part| parts(host, part))?)
-                    }
-                    (_, Some(each), _) => each,
-                    (.., Some(slots)) if is_users && map_by.cores_per_rank.is_some() => slots.min(fitting()?),
-                    (.., Some(slots)) => slots,
-                    _ => ranks.filter(|_| !is_strict).map_or_else(fitting, Ok)?,
-                };
-                let turn = match map_by.part {
-                    Some(part) if map_by.span => {
-                        parts(host, part)?.saturating_mul(map_by.per_part.unwrap_or(1))
-                    }
-                    _ if map_by.by_node => 1,
-                    _ => u32::MAX,
-                };
-                Ok(Offer { host, slots: slots as usize, turn: turn as usize })
-            };
-            let offers = listed.iter().map(offer).collect::<Result<Vec<_>>>()?;
-            let ranks =
-                ranks.map_or_else(|| offers.iter().map(|offer| offer.slots).sum(), |ranks| ranks as usize);
-            plan.deal(number, ranks, &offers, site, is_strict)?;
-        }
-
-        for (number, (host, seats)) in site.hosts.iter().zip(&mut plan.seats).enumerate() {
-            // Until a remote host has described itself, its binding is only a guess.
-            let is_known = site.is_local(number) || topologies.get(number).is_some_and(Option::is_some);
-            if is_known && !is_guess && !seats.is_empty() && request.may_bind(host) {
-                let bindings = request.bind(host, topology(number)?, seats.len(), &mut plan.warnings);
-                let bindings = bindings.map_err(|error| Error(format!("{}: {error}", host.name)))?;
-                seats.iter_mut().zip(bindings).for_each(|(seat, cpus)| seat.cpus = cpus);
-            }
+        let facts = Facts { job, site, request, topologies, own: OnceCell::new(), is_guess };
+        let mut plan =
+            Self { seats: vec![Vec::new(); site.hosts.len()], order: Vec::new(), warnings: Vec::new() };
+        (0..job.programs.len()).try_for_each(|program| plan.deal(&facts, program))?;
+        if !is_guess {
+            plan.bind(&facts)?;
         }
         if let Some(rank_by) = job.rank_by {
-            let count = |host| request.turns().map_or(Ok(1), |level| parts(host, level));
-            let counts = (0..site.hosts.len()).map(count).collect::<Result<Vec<_>>>()?;
-            plan.renumber(|host, place| {
-                let (part, before) = request.part_of(place, counts[host] as usize);
-                match rank_by {
-                    RankBy::Slot => [host, place, 0],
-                    RankBy::Node => [place, host, 0],
-                    RankBy::Fill => [host, part, before],
-                    RankBy::Span => [before, host, part],
-                }
-            });
+            plan.renumber(&facts, rank_by)?;
         }
         Ok(plan)
     }
 
-    /// Numbers each program's ranks in the order of `key`, which gets a host and a place there.
-    fn renumber(&mut self, key: impl Fn(usize, usize) -> [usize; 3]) {
-        let mut dealt = mem::take(&mut self.seats);
-        self.seats.resize_with(dealt.len(), Vec::new);
-        self.order.sort_by_key(|&(host, place)| (dealt[host][place].program, key(host, place)));
-        for (rank, (host, place)) in (0..).zip(&mut self.order) {
-            let Seat { program, cpus, .. } = &mut dealt[*host][*place];
-            *place = self.seats[*host].len();
-            self.seats[*host].push(Seat { rank, program: *program, cpus: mem::take(cpus) });
-        }
-    }
-
-    /// Gives `ranks` more ranks their hosts. When all slots are full, each host gets as many again,
-    /// unless the job `is_strict`.
-    fn deal(
-        &mut self,
-        program: usize,
-        ranks: usize,
-        offers: &[Offer],
-        site: &Site,
-        is_strict: bool,
-    ) -> Result<()> {
+    /// Gives a program's ranks their hosts. When all slots are full, each host gets as many again.
+    fn deal(&mut self, facts: &Facts, program: usize) -> Result<()> {
+        let (programs, site) = (&facts.job.programs, facts.site);
+        let ranks = programs[program].ranks.or((programs.len() > 1).then_some(1));
+        let offer = |&(host, listed): &_| facts.offer(&programs[program], ranks, host, listed);
+        let offers = site.slots[program].iter().map(offer).collect::<Result<Vec<_>>>()?;
+        let ranks =
+            ranks.map_or_else(|| offers.iter().map(|offer| offer.slots).sum(), |ranks| ranks as usize);
         let goal = self.order.len() + ranks;
         if ranks == 0 || goal > MAX_RANKS as usize {
             return Err(Error(format!("cannot start {ranks} ranks: a job has from 1 to {MAX_RANKS}")));
@@ -149,7 +140,7 @@ impl Plan {
         let mut round = 1;
         while self.order.len() < goal {
             let (before, mut is_capped) = (self.order.len(), true);
-            for &Offer { host, slots, turn } in offers {
+            for &Offer { host, slots, turn } in &offers {
                 let most = site.hosts[host].max_slots.map_or(usize::MAX, |most| most as usize);
                 let seats = &mut self.seats[host];
                 is_capped &= slots == 0 || seats.len() >= most;
@@ -164,12 +155,50 @@ impl Plan {
                     "{goal} ranks do not fit: the hosts' slots and max_slots allow {before}"
                 )));
             }
-            if is_strict && self.order.len() == before {
+            if facts.is_strict() && self.order.len() == before {
                 return Err(Error(format!(
                     "{goal} ranks do not fit in {before} slots, and NOOVERSUBSCRIBE forbids more"
                 )));
             }
             round += usize::from(self.order.len() == before);
+        }
+        Ok(())
+    }
+
+    /// Gives the ranks their CPUs, on each host whose layout is known.
+    fn bind(&mut self, facts: &Facts) -> Result<()> {
+        for (number, (host, seats)) in facts.site.hosts.iter().zip(&mut self.seats).enumerate() {
+            let is_known =
+                facts.site.is_local(number) || facts.topologies.get(number).is_some_and(Option::is_some);
+            if is_known && !seats.is_empty() && facts.request.may_bind(host) {
+                let bindings =
+                    facts.request.bind(host, facts.topology(number)?, seats.len(), &mut self.warnings);
+                let bindings = bindings.map_err(|error| Error(format!("{}: {error}", host.name)))?;
+                seats.iter_mut().zip(bindings).for_each(|(seat, cpus)| seat.cpus = cpus);
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the places, and numbers each program's ranks anew.
+    fn renumber(&mut self, facts: &Facts, rank_by: RankBy) -> Result<()> {
+        let count = |host| facts.request.turns().map_or(Ok(1), |level| facts.parts(host, level));
+        let parts = (0..self.seats.len()).map(count).collect::<Result<Vec<_>>>()?;
+        let mut dealt = mem::replace(&mut self.seats, vec![Vec::new(); parts.len()]);
+        self.order.sort_by_key(|&(host, place)| {
+            let (part, before) = facts.request.part_of(place, parts[host] as usize);
+            let order = match rank_by {
+                RankBy::Slot => [host, place, 0],
+                RankBy::Node => [place, host, 0],
+                RankBy::Fill => [host, part, before],
+                RankBy::Span => [before, host, part],
+            };
+            (dealt[host][place].program, order)
+        });
+        for (rank, (host, place)) in (0..).zip(&mut self.order) {
+            let Seat { program, cpus, .. } = &mut dealt[*host][*place];
+            *place = self.seats[*host].len();
+            self.seats[*host].push(Seat { rank, program: *program, cpus: mem::take(cpus) });
         }
         Ok(())
     }

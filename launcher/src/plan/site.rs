@@ -19,7 +19,9 @@ pub struct Site {
     pub slots: Vec<Vec<(usize, Option<u32>)>>,
     pub starter: Starter,
     pub cpus_per_task: Option<u32>,
+    /// This host's number, whatever it is called, and those of the others by name.
     local: Option<usize>,
+    remote: HashMap<String, usize>,
 }
 
 impl Site {
@@ -35,62 +37,80 @@ impl Site {
             starter: job.starter.or(granted.as_ref().map(|granted| granted.starter)).unwrap_or(Starter::Ssh),
             cpus_per_task: granted.as_ref().and_then(|granted| granted.cpus_per_task),
             local: None,
+            remote: HashMap::new(),
         };
         let allocated = granted.as_ref().map_or(&[][..], |granted| &granted.hosts);
-        let only_here = [Host { name: here.clone(), ..Host::default() }];
-        // By name; `None` stands for this host, whatever it is called.
-        let mut numbers = HashMap::new();
+        let by_core = matches!(&job.programs[..], [only] if only.ranks.is_none() && only.fills_cores);
         for program in &job.programs {
-            if let Some(first) = site.slots.first().filter(|_| program.hosts.is_empty()) {
-                site.slots.push(first.clone());
-                continue;
-            }
-            let listed = [&program.hosts[..], allocated].into_iter().find(|hosts| !hosts.is_empty());
-            let is_local = match listed {
-                Some(hosts) if !job.stays_here => site.which_are_local(hosts, granted.as_ref(), &here),
-                _ => vec![true; listed.map_or(1, <[_]>::len)],
-            };
-            let by_core = matches!(&job.programs[..], [only] if only.ranks.is_none() && only.fills_cores);
-            let no_slots_yet = listed.filter(|_| !by_core).map(|_| 0_u32);
-            let (mut slots, mut positions) = (Vec::new(), HashMap::new());
-            for (host, is_local) in listed.unwrap_or(&only_here).iter().zip(is_local) {
-                let number = *numbers.entry((!is_local).then_some(&host.name)).or_insert_with(|| {
-                    site.hosts.push(Host {
-                        name: if job.stays_here { &here } else { &host.name }.clone(),
-                        user: host.user.clone(),
-                        max_slots: Some(0),
-                        ..Host::default()
-                    });
-                    site.hosts.len() - 1
+            let listed = if program.hosts.is_empty() { allocated } else { &program.hosts };
+            let slots = if program.hosts.is_empty() && !site.slots.is_empty() {
+                site.slots[0].clone()
+            } else if listed.is_empty() {
+                vec![(site.add(&Host::default(), Some(&here)), None)]
+            } else {
+                let is_local = match job.stays_here {
+                    true => vec![true; listed.len()],
+                    false => site.which_are_local(listed, granted.as_ref(), &here),
+                };
+                let numbered = listed.iter().zip(is_local).map(|(host, is_local)| {
+                    let name = if job.stays_here { &here } else { &host.name };
+                    (site.add(host, is_local.then_some(name)), host.slots)
                 });
-                site.local = site.local.or(is_local.then_some(number));
-                let most = &mut site.hosts[number].max_slots;
-                *most = most.zip(host.max_slots).map(|(before, more)| before.saturating_add(more));
-                let position = *positions.entry(number).or_insert(slots.len());
-                slots.resize(slots.len().max(position + 1), (number, no_slots_yet));
-                slots[position].1 = slots[position].1.map(|before| before.saturating_add(host.slots));
-            }
+                add_up(numbered)
+                    .into_iter()
+                    .map(|(host, slots)| (host, (!by_core).then_some(slots)))
+                    .collect()
+            };
             site.slots.push(slots);
         }
-        // What the scheduler chose holds even if the user lists the hosts again.
-        for host in allocated {
-            let is_here = granted.as_ref().is_some_and(|granted| granted.here.as_ref() == Some(&host.name));
-            if let Some(&number) = numbers
-                .get(&Some(&host.name))
-                .or(site.local.as_ref().filter(|&&local| is_here || site.hosts[local].name == host.name))
-            {
-                site.hosts[number].granted = site.hosts[number].granted.saturating_add(host.granted);
-                site.hosts[number].slot_cpus.extend_from_slice(&host.slot_cpus);
-            }
+        if let Some(granted) = &granted {
+            site.note_grant(granted);
         }
         Ok(site)
+    }
+
+    /// Gives the number of a listed host. If it is this one, it comes with the name to show.
+    fn add(&mut self, host: &Host, local_name: Option<&String>) -> usize {
+        let next = self.hosts.len();
+        let number = match local_name {
+            Some(_) => *self.local.get_or_insert(next),
+            None => *self.remote.entry(host.name.clone()).or_insert(next),
+        };
+        if number == next {
+            let name = local_name.unwrap_or(&host.name).clone();
+            self.hosts.push(Host { name, user: host.user.clone(), max_slots: Some(0), ..Host::default() });
+        }
+        let most = &mut self.hosts[number].max_slots;
+        *most = most.zip(host.max_slots).map(|(before, more)| before.saturating_add(more));
+        number
+    }
+
+    /// The CPUs that the scheduler chose hold even if the user lists the hosts again.
+    fn note_grant(&mut self, granted: &Allocation) {
+        for host in &granted.hosts {
+            let is_here = |&local: &usize| {
+                granted.here.as_ref() == Some(&host.name) || self.hosts[local].name == host.name
+            };
+            if let Some(number) = self.remote.get(&host.name).copied().or(self.local.filter(is_here)) {
+                let known = &mut self.hosts[number];
+                known.granted = known.granted.saturating_add(host.granted);
+                known.slot_cpus.extend_from_slice(&host.slot_cpus);
+            }
+        }
     }
 
     /// Other hosts, for one program, whose names are not looked up.
     #[cfg(test)]
     pub fn remote(hosts: &[Host]) -> Self {
         let slots = vec![hosts.iter().map(|host| Some(host.slots)).enumerate().collect()];
-        Self { hosts: hosts.to_vec(), slots, starter: Starter::Ssh, cpus_per_task: None, local: None }
+        Self {
+            hosts: hosts.to_vec(),
+            slots,
+            starter: Starter::Ssh,
+            cpus_per_task: None,
+            local: None,
+            remote: HashMap::new(),
+        }
     }
 
     pub fn is_local(&self, host: usize) -> bool {
@@ -131,4 +151,17 @@ impl Site {
             .map(|host| local.contains(&&*host.name) && (host.user.is_none() || host.user == me))
             .collect()
     }
+}
+
+/// Sums the slots of each host, in the order in which the hosts first appear.
+fn add_up(entries: impl Iterator<Item = (usize, u32)>) -> Vec<(usize, u32)> {
+    let (mut sums, mut positions) = (Vec::<(usize, u32)>::new(), HashMap::new());
+    for (host, slots) in entries {
+        let position = *positions.entry(host).or_insert_with(|| {
+            sums.push((host, 0));
+            sums.len() - 1
+        });
+        sums[position].1 = sums[position].1.saturating_add(slots);
+    }
+    sums
 }
