@@ -1,4 +1,4 @@
-use mpi_lite::testing::{run, try_run};
+use mpi_lite::testing::run;
 use mpi_lite::{ErrorClass, Op, Plain};
 
 use crate::class;
@@ -85,9 +85,9 @@ fn slices_of_the_wrong_length_are_refused_before_anything_moves() {
 }
 
 #[test]
-fn ranks_that_disagree_on_a_length_end_the_job() {
-    let result = try_run(2, |world| Ok(world.allreduce_in_place(&mut vec![1; 1 + world.rank()], Op::SUM)?));
-    assert!(result.unwrap_err().to_string().starts_with("rank 0: "));
+fn ranks_that_disagree_on_a_length_are_both_told() {
+    let sum = |world: &mpi_lite::Comm| world.allreduce_in_place(&mut vec![1; 1 + world.rank()], Op::SUM);
+    assert_eq!(run(2, |world| Ok(class(sum(world)))), [ErrorClass::Truncate, ErrorClass::Count]);
 }
 
 #[test]
