@@ -60,6 +60,18 @@ Likely cause: rank 1 waits for tag 42 from rank 0, which sent tag 41.";
 }
 
 #[test]
+fn leaders_that_disagree_on_their_tag_are_shown_in_their_own_call() {
+    let error = try_run(2, |world| {
+        let (alone, rank) = (world.split(world.rank() as u32, 0)?, world.rank() as i32);
+        // SAFETY: it starts no request, and does not finalize.
+        Ok(unsafe { alone.raw().connect(0, Some(world.raw()), 1 - rank, rank) }.map(drop)?)
+    });
+    let report = error.unwrap_err().to_string();
+    let cause = "within one MPI_Intercomm_create: the ranks probably disagree about its leaders or its tag.";
+    assert!(report.ends_with(cause) && !report.contains("MPI_Comm_create_group"), "{report}");
+}
+
+#[test]
 fn a_ring_of_thousands_is_one_row() {
     let report = report(4096, |rank| blocked("MPI_Recv", [receive((rank + 1) % 4096, 5)]));
     assert!(report.contains("0-4095  MPI_Recv  MPI_COMM_WORLD  receive from rank+1, tag 5\n"), "{report}");

@@ -10,7 +10,6 @@ use crate::raw::Collective;
 const MOST_CAUSES: usize = 4;
 /// How many ranks of a cycle, or groups of ranks, one sentence names.
 const MOST_NAMED: usize = 4;
-const ROOTS: &str = "the ranks probably disagree about its root or its counts";
 
 /// Causes that differ only in their numbers are given once.
 pub fn likely(states: &[Option<State>]) -> Vec<String> {
@@ -137,7 +136,7 @@ impl Job<'_> {
                 let last = self.obstacle(other).filter(|last| last.context == entry.context);
                 match last.and_then(|last| last.collective) {
                     Some((_, made)) if made > number && has_root(kind) => {
-                        format!("{waits}, which has left it: {ROOTS}")
+                        format!("{waits}, which has left it: {}", disagreement(kind))
                     }
                     Some((_, made)) if made > number => {
                         format!("{waits}, which made another call in its place")
@@ -206,7 +205,8 @@ impl Job<'_> {
                 self.census(place)
             )
         } else {
-            format!("ranks wait for each other within one {}: {ROOTS}", kind(first).unwrap_or_default())
+            let (kind, _) = first.collective.expect("one entry is collective, and all are alike");
+            format!("ranks wait for each other within one {}: {}", kind.name(), disagreement(kind))
         }
     }
 
@@ -230,6 +230,15 @@ impl Job<'_> {
 /// Whether a field of a pattern, where `None` is the wildcard, lets a message's pass.
 fn accepts<T: PartialEq>(wanted: Option<T>, came: Option<T>) -> bool {
     wanted.is_none() || wanted == came
+}
+
+/// Why ranks that all make the same call may still miss each other.
+fn disagreement(kind: Collective) -> &'static str {
+    match kind {
+        Collective::CommCreateGroup => "the ranks probably disagree about its group or its tag",
+        Collective::IntercommCreate => "the ranks probably disagree about its leaders or its tag",
+        _ => "the ranks probably disagree about its root or its counts",
+    }
 }
 
 fn has_root(kind: Collective) -> bool {

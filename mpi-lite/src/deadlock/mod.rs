@@ -3,19 +3,20 @@
 //! Like the engine, this has no clock and does no I/O.
 
 mod cause;
+mod describe;
 mod detector;
 mod state;
 mod table;
 
+pub use describe::describe;
 pub use detector::{Detector, Subject};
 use mpi_lite_bootstrap::MAX_VALUE;
 use state::State;
-pub use state::describe;
 
 /// The exit status of a job that was ended for a deadlock.
 pub const STATUS: i32 = 86;
 
-/// What each rank is doing, from what it gave [`describe`]. `None` is a rank that did not answer.
+/// What each rank is doing, from what it gave [`describe()`]. `None` is a rank that did not answer.
 pub fn table(states: &[Option<Vec<u8>>]) -> String {
     table::render(&parse(states), MAX_VALUE)
 }

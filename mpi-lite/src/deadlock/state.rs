@@ -1,14 +1,15 @@
-//! What one rank says about itself: a few lines of text, each with fields between tabs.
-
-use std::fmt::Write;
+//! What one rank has said about itself: a few lines of text, each with fields between tabs.
+//!
+//! The first has the calls and the number of threads. Each of three lists follows as a line with the
+//! number of entries that are left out, and a line for each of the others.
 
 use mpi_lite_bootstrap::MAX_VALUE;
 
-use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, Pending, RequestId, Stage};
-use crate::raw::{Call, Collective};
+use crate::engine::{ANY_TAG, Context};
+use crate::raw::Collective;
 
 /// How many entries of each list a report shows.
-const MOST_ENTRIES: usize = 4;
+pub const MOST_ENTRIES: usize = 4;
 /// In bytes, for names of calls and communicators.
 const LONGEST_NAME: usize = 64;
 
@@ -68,98 +69,14 @@ pub struct State {
     pub unmatched: List,
 }
 
-/// The state of a rank whose threads are blocked in `calls`, from its engine's pending operations.
-/// `name` gives the names of communicators.
-pub fn describe(
-    calls: &[Call],
-    pending: impl Iterator<Item = (RequestId, Pending)>,
-    name: impl Fn(Context) -> Option<String>,
-) -> Vec<u8> {
-    let pending: Vec<_> = pending.collect();
-    let is_named = |id| calls.iter().any(|call| call.request == Some(id));
-    // A wait that names no transfer, such as for an attached buffer to empty, is shown with all of them.
-    let waits_for_any = calls.iter().any(|call| call.request.is_none() && call.pattern.is_none())
-        || pending.iter().any(|&(id, request)| request.stage == Stage::External && is_named(id));
-
-    let probe = |call: &Call| Some((Action::Probe, call.pattern?, call.peer, 0));
-    let [mut awaited, mut others, mut unmatched] = [calls.iter().filter_map(probe).collect(), vec![], vec![]];
-    for &(id, Pending { stage, envelope, peer, bytes, synchronous, starved, .. }) in &pending {
-        let action = match stage {
-            Stage::Posted | Stage::Receiving => Action::Receive,
-            Stage::Queued | Stage::Sending if synchronous => Action::SynchronousSend,
-            Stage::Queued | Stage::Sending if starved => Action::StarvedSend,
-            Stage::Queued | Stage::Sending => Action::Send,
-            Stage::Unexpected => Action::Arrival,
-            _ => continue,
-        };
-        let list = match (action, collective(envelope)) {
-            _ if action != Action::Arrival && (waits_for_any || is_named(id)) => &mut awaited,
-            // Other ranks' finalizing says nothing about this one.
-            (_, Some((Collective::Finalize, _))) => continue,
-            (Action::Arrival, _) => &mut unmatched,
-            _ => &mut others,
-        };
-        list.push((action, envelope, peer, bytes));
-    }
-    // What nearly matches explains the most.
-    let wanted: Vec<_> = awaited.iter().take(MOST_ENTRIES).map(|entry| entry.1).collect();
-    unmatched.sort_by_key(|entry| (wanted.iter().map(|&pattern| distance(pattern, entry.1)).min(), entry.2));
-    // Of a collective's many transfers, one is enough.
-    for list in [&mut others, &mut unmatched] {
-        list.retain(|entry| !wanted.iter().any(|&awaited| same_collective(awaited, entry.1)));
-    }
-    for list in [&mut awaited, &mut others, &mut unmatched] {
-        list.dedup_by(|next, kept| same_collective(next.1, kept.1));
-    }
-
-    let mut names: Vec<_> = calls.iter().map(|call| call.name).collect();
-    names.sort_unstable();
-    names.dedup();
-    let mut text = format!("{}\t{}", printable(&names.join(", ")), calls.len());
-    for mut list in [awaited, others, unmatched] {
-        let all = list.len();
-        list.dedup();
-        list.truncate(MOST_ENTRIES);
-        let _ = write!(text, "\n{}", all - list.len());
-        for (action, envelope, peer, bytes) in list {
-            let (context, peer) = (envelope.context(), peer.map_or(-1, |peer| i64::from(peer.0)));
-            let tag = collective(envelope).map_or(envelope.tag(), |(kind, number)| kind.tag(number));
-            let (action, joint) = (action as u8, envelope.lane() != Lane::PointToPoint);
-            let name = printable(&name(context).unwrap_or_default());
-            let _ = write!(text, "\n{action}\t{}\t{name}\t{peer}\t{tag}\t{bytes}\t{joint}", context.0);
-        }
-    }
-    text.into_bytes()
-}
-
-fn collective(envelope: Envelope) -> Option<(Collective, u32)> {
-    match envelope.lane() {
-        Lane::PointToPoint => None,
-        Lane::Collective => Collective::from_tag(envelope.tag()),
-        Lane::Subgroup => Some((Collective::CommCreateGroup, 0)),
-    }
-}
-
-fn same_collective(left: Envelope, right: Envelope) -> bool {
-    left.lane() != Lane::PointToPoint
-        && (left.context(), left.lane(), left.tag()) == (right.context(), right.lane(), right.tag())
-}
-
-/// How far `message` is from matching `pattern`. A wrong source is the weakest hint.
-fn distance(pattern: Envelope, message: Envelope) -> u8 {
-    8 * u8::from(pattern.lane() != message.lane())
-        + 2 * u8::from(pattern.context() != message.context())
-        + 2 * u8::from(![ANY_TAG, message.tag()].contains(&pattern.tag()))
-        + 3 * u8::from(![ANY_SOURCE, message.source()].contains(&pattern.source()))
-}
-
-fn printable(name: &str) -> String {
+/// A name that is short enough, and holds no tab or line break.
+pub fn printable(name: &str) -> String {
     let fitting = name.char_indices().take_while(|(at, letter)| at + letter.len_utf8() <= LONGEST_NAME);
     fitting.map(|(_, letter)| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
 impl State {
-    /// Reads what [`describe`] wrote. `None` for anything else, and past 16 KiB.
+    /// Reads what [`describe`](super::describe()) wrote. `None` for anything else, and past 16 KiB.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut lines = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_VALUE)?.lines().peekable();
         let (call, threads) = lines.next()?.split_once('\t')?;
@@ -187,7 +104,7 @@ impl State {
 impl Entry {
     fn parse(line: &str) -> Option<Self> {
         let fields: Vec<_> = line.split('\t').collect();
-        let [action, context, name, peer, tag, bytes, joint] = fields[..] else { return None };
+        let [action, context, name, peer, tag, bytes, is_collective] = fields[..] else { return None };
         let (context, tag) = (context.parse().ok()?, tag.parse().ok()?);
         let communicator = match (Context(context), name) {
             (Context::WORLD, "") => "MPI_COMM_WORLD".to_owned(),
@@ -202,7 +119,7 @@ impl Entry {
             peer: peer.parse::<u32>().ok().map(|peer| peer as usize),
             tag: Some(tag).filter(|&tag| tag != ANY_TAG),
             bytes: bytes.parse().ok()?,
-            collective: if joint.parse().ok()? { Some(Collective::from_tag(tag)?) } else { None },
+            collective: if is_collective.parse().ok()? { Some(Collective::from_tag(tag)?) } else { None },
         })
     }
 

@@ -1,0 +1,112 @@
+//! What a rank says about itself: the most telling of its operations, as [`State`](super::State) reads them.
+
+use std::fmt::Write;
+
+use mpi_lite_transport::Peer;
+
+use super::state::{Action, MOST_ENTRIES, printable};
+use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, Pending, RequestId, Stage};
+use crate::raw::{Call, Collective};
+
+/// An operation or a message.
+#[derive(PartialEq)]
+struct Item {
+    action: Action,
+    envelope: Envelope,
+    peer: Option<Peer>,
+    bytes: usize,
+}
+
+/// The state of a rank whose threads are blocked in `calls`, from its engine's pending operations.
+/// `name` gives the names of communicators.
+pub fn describe(
+    calls: &[Call],
+    pending: impl Iterator<Item = (RequestId, Pending)>,
+    name: impl Fn(Context) -> Option<String>,
+) -> Vec<u8> {
+    let mut names: Vec<_> = calls.iter().map(|call| call.name).collect();
+    names.sort_unstable();
+    names.dedup();
+    // On their lane the tag is the program's, so only the waiting call tells these two apart.
+    let connects = names.contains(&Collective::IntercommCreate.name());
+    let subgroup_call = if connects { Collective::IntercommCreate } else { Collective::CommCreateGroup };
+
+    let mut text = format!("{}\t{}", printable(&names.join(", ")), calls.len());
+    for mut list in lists(calls, &Vec::from_iter(pending)) {
+        let all = list.len();
+        list.dedup();
+        list.truncate(MOST_ENTRIES);
+        let _ = write!(text, "\n{}", all - list.len());
+        for Item { action, envelope, peer, bytes } in list {
+            let (context, peer) = (envelope.context(), peer.map_or(-1, |peer| i64::from(peer.0)));
+            let tag = if envelope.lane() == Lane::Subgroup { subgroup_call.tag(0) } else { envelope.tag() };
+            let (action, is_collective) = (action as u8, envelope.lane() != Lane::PointToPoint);
+            let name = printable(&name(context).unwrap_or_default());
+            let _ =
+                write!(text, "\n{action}\t{}\t{name}\t{peer}\t{tag}\t{bytes}\t{is_collective}", context.0);
+        }
+    }
+    text.into_bytes()
+}
+
+/// What the calls wait for, the other open operations, and the unmatched messages.
+fn lists(calls: &[Call], pending: &[(RequestId, Pending)]) -> [Vec<Item>; 3] {
+    let is_named = |id| calls.iter().any(|call| call.request == Some(id));
+    // A wait that names no transfer, such as for an attached buffer to empty, is shown with all of them.
+    let waits_for_any = calls.iter().any(|call| call.request.is_none() && call.pattern.is_none())
+        || pending.iter().any(|&(id, request)| request.stage == Stage::External && is_named(id));
+
+    let probe = |call: &Call| {
+        Some(Item { action: Action::Probe, envelope: call.pattern?, peer: call.peer, bytes: 0 })
+    };
+    let [mut awaited, mut others, mut unmatched] = [calls.iter().filter_map(probe).collect(), vec![], vec![]];
+    for &(id, Pending { stage, envelope, peer, bytes, synchronous, starved, .. }) in pending {
+        let action = match stage {
+            Stage::Posted | Stage::Receiving => Action::Receive,
+            Stage::Queued | Stage::Sending if synchronous => Action::SynchronousSend,
+            Stage::Queued | Stage::Sending if starved => Action::StarvedSend,
+            Stage::Queued | Stage::Sending => Action::Send,
+            Stage::Unexpected => Action::Arrival,
+            _ => continue,
+        };
+        let list = match action {
+            _ if action != Action::Arrival && (waits_for_any || is_named(id)) => &mut awaited,
+            // Other ranks' finalizing says nothing about this one.
+            _ if is_finalize(envelope) => continue,
+            Action::Arrival => &mut unmatched,
+            _ => &mut others,
+        };
+        list.push(Item { action, envelope, peer, bytes });
+    }
+    // What nearly matches explains the most.
+    let wanted: Vec<_> = awaited.iter().take(MOST_ENTRIES).map(|item| item.envelope).collect();
+    unmatched.sort_by_key(|item| {
+        (wanted.iter().map(|&pattern| distance(pattern, item.envelope)).min(), item.peer)
+    });
+    // Of a collective's many transfers, one is enough.
+    for list in [&mut others, &mut unmatched] {
+        list.retain(|item| !wanted.iter().any(|&awaited| same_collective(awaited, item.envelope)));
+    }
+    for list in [&mut awaited, &mut others, &mut unmatched] {
+        list.dedup_by(|next, kept| same_collective(next.envelope, kept.envelope));
+    }
+    [awaited, others, unmatched]
+}
+
+fn is_finalize(envelope: Envelope) -> bool {
+    envelope.lane() == Lane::Collective
+        && matches!(Collective::from_tag(envelope.tag()), Some((Collective::Finalize, _)))
+}
+
+fn same_collective(left: Envelope, right: Envelope) -> bool {
+    left.lane() != Lane::PointToPoint
+        && (left.context(), left.lane(), left.tag()) == (right.context(), right.lane(), right.tag())
+}
+
+/// How far `message` is from matching `pattern`. A wrong source is the weakest hint.
+fn distance(pattern: Envelope, message: Envelope) -> u8 {
+    8 * u8::from(pattern.lane() != message.lane())
+        + 2 * u8::from(pattern.context() != message.context())
+        + 2 * u8::from(![ANY_TAG, message.tag()].contains(&pattern.tag()))
+        + 3 * u8::from(![ANY_SOURCE, message.source()].contains(&pattern.source()))
+}
