@@ -1,4 +1,4 @@
-//! Attributes and names, which communicators and datatypes both carry.
+//! Attributes, which communicators and datatypes both carry.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -146,13 +146,8 @@ impl Attributes {
     }
 }
 
-/// The name of one object.
-#[derive(Default)]
-pub struct Name(Mutex<Option<Vec<u8>>>);
-
-/// An object with a name and attributes.
-pub trait Labelled: Object {
-    fn name(&self) -> &Name;
+/// An object that has attributes.
+pub trait Attributed: Object {
     fn attributes(&self) -> &Attributes;
 }
 
@@ -176,14 +171,19 @@ fn free_key<H: Handle>(number: Out<c_int>) -> Result {
     number.set(abi::KEYVAL_INVALID)
 }
 
-fn set<H: Handle<Object: Labelled>>(owner: H, number: c_int, value: usize) -> Result {
+fn set<H: Handle<Object: Attributed>>(owner: H, number: c_int, value: usize) -> Result {
     let (object, key) = (object(owner)?, Key::find::<H>(number)?);
     object.attributes().delete(owner, &key)?;
     object.attributes().store(key, value);
     Ok(())
 }
 
-fn get<H: Handle<Object: Labelled>>(owner: H, number: c_int, value: Out<usize>, found: Out<c_int>) -> Result {
+fn get<H: Handle<Object: Attributed>>(
+    owner: H,
+    number: c_int,
+    value: Out<usize>,
+    found: Out<c_int>,
+) -> Result {
     let object = owner.get()?;
     let stored = match crate::process::predefined_attribute(number) {
         Some(cell) if H::NOUN == Comm::NOUN => Some(cell.as_ptr() as usize),
@@ -193,19 +193,8 @@ fn get<H: Handle<Object: Labelled>>(owner: H, number: c_int, value: Out<usize>, 
     stored.map_or(Ok(()), |stored| value.set(stored))
 }
 
-fn delete<H: Handle<Object: Labelled>>(owner: H, number: c_int) -> Result {
+fn delete<H: Handle<Object: Attributed>>(owner: H, number: c_int) -> Result {
     object(owner)?.attributes().delete(owner, &*Key::find::<H>(number)?)
-}
-
-fn set_name<H: Handle<Object: Labelled>>(owner: H, name: Text) -> Result {
-    *lock(&owner.get()?.name().0) = Some(name.bytes()?.trim_ascii_end().to_vec());
-    Ok(())
-}
-
-fn get_name<H: Handle<Object: Labelled>>(owner: H, name: TextOut, len: Out<c_int>) -> Result {
-    let given = if owner == H::NULL { None } else { lock(&owner.get()?.name().0).clone() };
-    let text = given.unwrap_or_else(|| owner.constant_name().unwrap_or_default().into());
-    len.set(name.set(text, abi::MAX_OBJECT_NAME)?)
 }
 
 /// Exports the attribute calls for one kind of handle.
@@ -238,22 +227,3 @@ macro_rules! attribute_calls {
 attribute_calls!(Comm: Comm_create_keyval, Comm_free_keyval, Comm_set_attr, Comm_get_attr, Comm_delete_attr);
 attribute_calls!(Comm: Keyval_create, Keyval_free, Attr_put, Attr_get, Attr_delete);
 attribute_calls!(Datatype: Type_create_keyval, Type_free_keyval, Type_set_attr, Type_get_attr, Type_delete_attr);
-
-calls!(
-    fn Comm_set_name(comm: Comm, name: Text) {
-        comm.get()?.raw.set_name(&String::from_utf8_lossy(name.bytes()?.trim_ascii_end()));
-        set_name(comm, name)
-    }
-
-    fn Comm_get_name(comm: Comm, name: TextOut, len: Out<c_int>) {
-        get_name(comm, name, len)
-    }
-
-    fn Type_set_name(datatype: Datatype, name: Text) {
-        set_name(datatype, name)
-    }
-
-    fn Type_get_name(datatype: Datatype, name: TextOut, len: Out<c_int>) {
-        get_name(datatype, name, len)
-    }
-);

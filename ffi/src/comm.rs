@@ -2,10 +2,11 @@
 
 use raw::Communicator;
 
-use crate::attribute::{Attributes, Labelled, Name};
+use crate::attribute::{Attributed, Attributes};
 use crate::buffered::BufferSlot;
 use crate::errhandler::HandlerSlot;
 use crate::hints::Assertions;
+use crate::name::Name;
 use crate::prelude::*;
 
 pub struct CommObject {
@@ -14,7 +15,7 @@ pub struct CommObject {
     pub attributes: Attributes,
     pub send_buffer: BufferSlot,
     pub assertions: Assertions,
-    name: Name,
+    pub name: Name,
 }
 
 impl CommObject {
@@ -38,11 +39,7 @@ impl AsRef<Communicator> for CommObject {
     }
 }
 
-impl Labelled for CommObject {
-    fn name(&self) -> &Name {
-        &self.name
-    }
-
+impl Attributed for CommObject {
     fn attributes(&self) -> &Attributes {
         &self.attributes
     }
@@ -66,7 +63,7 @@ impl Comm {
 
     fn free(self) -> Result {
         let object = self.get()?.share();
-        ensure!(!self.is_predefined(), ERR_COMM, "{self} is predefined and cannot be freed");
+        self.refuse_predefined()?;
         object.attributes.delete_all(self)?;
         object.handler.retire(self);
         self.unregister().map(drop)

@@ -75,7 +75,7 @@ calls!(
         ensure!(size >= 0, ERR_ARG, "size {size} is negative");
         let wanted = hints.hints()?.get("mpi_minimum_memory_alignment").and_then(|text| text.parse().ok());
         let alignment = wanted.filter(|&wanted: &usize| wanted.is_power_of_two()).unwrap_or(1);
-        let mut memory = address.checked().map(|_| std::ptr::null_mut())?;
+        let (address, mut memory) = (address.checked()?, std::ptr::null_mut());
         // SAFETY: the call writes only `memory`.
         let code =
             unsafe { libc::posix_memalign(&mut memory, alignment.max(DEFAULT_ALIGNMENT), size as usize) };

@@ -3,6 +3,12 @@
 use crate::prelude::*;
 use crate::process;
 
+impl Object for raw::Group {
+    fn predefined(handle: usize) -> Option<Self> {
+        (handle == abi::GROUP_EMPTY.0).then(Self::default)
+    }
+}
+
 impl Group {
     /// A handle for `group`. The standard has one handle for all empty groups.
     pub fn new(group: raw::Group) -> Self {

@@ -68,10 +68,16 @@ pub trait Handle: Copy + Eq + Display {
     /// Frees the handle. The object lives on for as long as something shares it.
     fn unregister(self) -> Result<Arc<Self::Object>> {
         self.peek()?;
+        self.refuse_predefined()?;
+        Self::table().remove(self.bits()).ok_or_else(|| invalid(self))
+    }
+
+    /// For a call that frees the handle, which is known to be valid.
+    fn refuse_predefined(self) -> Result {
         if self.is_predefined() {
             return Err(Failure::new(Self::CLASS, || format!("{self} is predefined and cannot be freed")));
         }
-        Self::table().remove(self.bits()).ok_or_else(|| invalid(self))
+        Ok(())
     }
 
     #[inline(always)]
@@ -153,10 +159,4 @@ handles! {
     Message: crate::probe::MessageObject, MESSAGE_NULL, "message", ERR_ARG;
     Op: crate::op::OpObject, OP_NULL, "operation", ERR_OP;
     Request: crate::request::RequestObject, REQUEST_NULL, "request", ERR_REQUEST;
-}
-
-impl Object for raw::Group {
-    fn predefined(handle: usize) -> Option<Self> {
-        (handle == abi::GROUP_EMPTY.0).then(|| Self::from_iter([]))
-    }
 }

@@ -22,6 +22,7 @@ mod handle;
 mod hints;
 mod info;
 mod integer;
+mod name;
 mod op;
 mod p2p;
 mod probe;

@@ -76,11 +76,8 @@ calls!(
 
     fn Op_free(op: Out<Op>) {
         let handle = op.get()?;
-        ensure!(
-            raw::Operator::from_handle(handle.0).is_none(),
-            ERR_OP,
-            "{handle} is predefined and cannot be freed"
-        );
+        // A predefined operation has no object, and would pass for an invalid one.
+        raw::Operator::from_handle(handle.0).map_or(Ok(()), |_| handle.refuse_predefined())?;
         handle.unregister()?;
         op.set(abi::OP_NULL)
     }

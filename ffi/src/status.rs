@@ -50,17 +50,27 @@ impl Out<Status> {
 
     /// The status itself, in a call where it may not be `MPI_STATUS_IGNORE`.
     pub fn required<'call>(self) -> Result<&'call mut Status> {
-        self.optional().ok_or_else(|| failure!(ERR_ARG, "the status is null or MPI_STATUS_IGNORE"))
+        self.optional().ok_or_else(ignored)
     }
+}
+
+impl Array<Status> {
+    /// The one status of a call that only reads it, and so may be given constant memory.
+    pub fn required<'call>(self) -> Result<&'call Status> {
+        self.slice(1).map(|one| &one[0]).map_err(|_| ignored())
+    }
+}
+
+fn ignored() -> Failure {
+    failure!(ERR_ARG, "the status is null or MPI_STATUS_IGNORE")
 }
 
 /// Exports the calls that read and write one field.
 macro_rules! accessors {
     ($($field:ident: $get:ident, $set:ident;)*) => {$(
         calls!(
-            fn $get(status: Out<Status>, value: Out<c_int>) {
-                status.required()?;
-                value.set(status.get()?.$field)
+            fn $get(status: Array<Status>, value: Out<c_int>) {
+                value.set(status.required()?.$field)
             }
 
             fn $set(status: Out<Status>, value: c_int) {

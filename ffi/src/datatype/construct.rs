@@ -3,6 +3,7 @@
 use raw::{DarrayAxis, Distribution, Order, Recipe, SubarrayAxis};
 
 use super::DatatypeObject;
+use crate::group::plain_rank;
 use crate::prelude::*;
 
 /// `C` is the type of the constructor's counts, which its contents must show.
@@ -144,14 +145,14 @@ calls!(
         old: Datatype,
         new: Out<Datatype>,
     ) {
-        ensure!(rank >= 0, ERR_RANK, "rank {rank} is negative");
+        let rank = plain_rank(rank)?;
         let (ranks, axes) =
             (natural("number of processes", ranks)?, natural("number of dimensions", dimensions)?);
         let (sizes, distributions) = (sizes.slice(axes)?, distributions.slice(axes)?);
         let (blocks, grid) = (blocks.slice(axes)?, grid.slice(axes)?);
         let axis = |at: usize| darray_axis(sizes[at].into(), distributions[at], blocks[at], grid[at]);
         let (axes, order) = ((0..axes).map(axis).collect::<Result<_>>()?, storage_order(order)?);
-        create::<C>(new, Recipe::Darray { ranks, rank: rank as usize, axes, order, item: item(old)? })
+        create::<C>(new, Recipe::Darray { ranks, rank, axes, order, item: item(old)? })
     }
 
     fn Type_create_resized<C>(old: Datatype, lower_bound: Aint, extent: Aint, new: Out<Datatype>) {

@@ -7,7 +7,8 @@ mod query;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use crate::attribute::{Attributes, Labelled, Name};
+use crate::attribute::{Attributed, Attributes};
+use crate::name::Name;
 use crate::prelude::*;
 
 pub struct DatatypeObject {
@@ -16,7 +17,7 @@ pub struct DatatypeObject {
     /// The program, and each [`Lease`]. The last one frees the handle.
     users: AtomicUsize,
     attributes: Attributes,
-    name: Name,
+    pub name: Name,
 }
 
 impl DatatypeObject {
@@ -32,11 +33,7 @@ impl Object for DatatypeObject {
     }
 }
 
-impl Labelled for DatatypeObject {
-    fn name(&self) -> &Name {
-        &self.name
-    }
-
+impl Attributed for DatatypeObject {
     fn attributes(&self) -> &Attributes {
         &self.attributes
     }
@@ -70,7 +67,7 @@ impl Datatype {
 
     fn free(self) -> Result {
         let object = self.get()?.share();
-        ensure!(!self.is_predefined(), ERR_TYPE, "{self} is predefined and cannot be freed");
+        self.refuse_predefined()?;
         object.attributes.delete_all(self)?;
         self.release()
     }

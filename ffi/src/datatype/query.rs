@@ -4,21 +4,20 @@ use raw::Primitive;
 
 use crate::prelude::*;
 
-fn get_extent(datatype: Datatype, lower_bound: Out<Count>, extent: Out<Count>) -> Result {
-    lower_bound.set(datatype.raw()?.lower_bound() as Count)?;
-    extent.set(datatype.raw()?.extent() as Count)
+/// Exports the forms of a call that gives a lower bound and an extent. `MPI_Aint` is as wide as `MPI_Count`.
+macro_rules! bounds_calls {
+    ($lower_bound:ident, $extent:ident: $($call:ident),*) => {
+        calls!($(
+            fn $call(datatype: Datatype, lower_bound: Out<Count>, extent: Out<Count>) {
+                lower_bound.set(datatype.raw()?.$lower_bound() as Count)?;
+                extent.set(datatype.raw()?.$extent() as Count)
+            }
+        )*);
+    };
 }
 
-fn get_true_extent(datatype: Datatype, lower_bound: Out<Count>, extent: Out<Count>) -> Result {
-    lower_bound.set(datatype.raw()?.true_lower_bound() as Count)?;
-    extent.set(datatype.raw()?.true_extent() as Count)
-}
-
-/// Reads through a constant pointer, so it makes no mutable reference.
-fn bytes(status: Array<Status>) -> Result<usize> {
-    let status = status.slice(1).map_err(|_| failure!(ERR_ARG, "the status is null or MPI_STATUS_IGNORE"))?;
-    Ok(status[0].bytes)
-}
+bounds_calls!(lower_bound, extent: Type_get_extent, Type_get_extent_c, Type_get_extent_x);
+bounds_calls!(true_lower_bound, true_extent: Type_get_true_extent, Type_get_true_extent_c, Type_get_true_extent_x);
 
 fn set_elements(status: Out<Status>, datatype: Datatype, elements: Count) -> Result {
     let bytes = datatype.raw()?.size_of_elements(length(elements)?);
@@ -45,40 +44,16 @@ calls!(
         size.set(datatype.raw()?.size() as Count)
     }
 
-    fn Type_get_extent(datatype: Datatype, lower_bound: Out<Aint>, extent: Out<Aint>) {
-        get_extent(datatype, lower_bound, extent)
-    }
-
-    fn Type_get_extent_c(datatype: Datatype, lower_bound: Out<Count>, extent: Out<Count>) {
-        get_extent(datatype, lower_bound, extent)
-    }
-
-    fn Type_get_extent_x(datatype: Datatype, lower_bound: Out<Count>, extent: Out<Count>) {
-        get_extent(datatype, lower_bound, extent)
-    }
-
-    fn Type_get_true_extent(datatype: Datatype, lower_bound: Out<Aint>, extent: Out<Aint>) {
-        get_true_extent(datatype, lower_bound, extent)
-    }
-
-    fn Type_get_true_extent_c(datatype: Datatype, lower_bound: Out<Count>, extent: Out<Count>) {
-        get_true_extent(datatype, lower_bound, extent)
-    }
-
-    fn Type_get_true_extent_x(datatype: Datatype, lower_bound: Out<Count>, extent: Out<Count>) {
-        get_true_extent(datatype, lower_bound, extent)
-    }
-
     fn Get_count<C>(status: Array<Status>, datatype: Datatype, count: Out<C>) {
-        count.set_or_undefined(datatype.raw()?.count_in(bytes(status)?))
+        count.set_or_undefined(datatype.raw()?.count_in(status.required()?.bytes))
     }
 
     fn Get_elements<C>(status: Array<Status>, datatype: Datatype, count: Out<C>) {
-        count.set_or_undefined(datatype.raw()?.elements_in(bytes(status)?))
+        count.set_or_undefined(datatype.raw()?.elements_in(status.required()?.bytes))
     }
 
     fn Get_elements_x(status: Array<Status>, datatype: Datatype, count: Out<Count>) {
-        count.set_or_undefined(datatype.raw()?.elements_in(bytes(status)?))
+        count.set_or_undefined(datatype.raw()?.elements_in(status.required()?.bytes))
     }
 
     fn Status_set_elements<C>(status: Out<Status>, datatype: Datatype, count: C) {
