@@ -32,6 +32,7 @@ impl<'job> Comm<'job> {
 
     /// Returns once every rank has called it.
     #[inline]
+    #[doc(alias = "MPI_Barrier")]
     pub fn barrier(&self) -> Result<()> {
         self.raw.run(Barrier {})
     }
@@ -99,6 +100,7 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[doc(alias = "MPI_Gather")]
     pub fn gather_into<T: Plain>(&self, data: &[T], all: &mut [T], root: usize) -> Result<()> {
         // SAFETY: the call blocks.
         let (own, whole) = unsafe { (lend(data), lend_mut(all)) };
@@ -132,6 +134,7 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[doc(alias = "MPI_Scatter")]
     pub fn scatter_into<T: Plain>(&self, all: &[T], into: &mut [T], root: usize) -> Result<()> {
         // SAFETY: the call blocks.
         let (whole, own) = unsafe { (lend(all), lend_mut(into)) };
@@ -164,6 +167,7 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[doc(alias = "MPI_Allgather")]
     pub fn allgather_into<T: Plain>(&self, data: &[T], all: &mut [T]) -> Result<()> {
         self.check_all(all.len(), data.len())?;
         // SAFETY: the call blocks.
@@ -199,6 +203,7 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[doc(alias = "MPI_Alltoall")]
     pub fn alltoall_into<T: Plain>(&self, data: &[T], into: &mut [T]) -> Result<()> {
         self.check_all(data.len(), data.len().div_ceil(self.size()))?;
         check_count("the result", into.len(), data.len())?;

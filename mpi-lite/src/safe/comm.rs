@@ -38,17 +38,20 @@ impl<'job> Comm<'job> {
 
     /// This rank's number, from 0.
     #[inline]
+    #[doc(alias = "MPI_Comm_rank")]
     pub fn rank(&self) -> usize {
         self.raw.rank()
     }
 
     /// The number of ranks.
     #[inline]
+    #[doc(alias = "MPI_Comm_size")]
     pub fn size(&self) -> usize {
         self.raw.size()
     }
 
     /// The name of this rank's host.
+    #[doc(alias = "MPI_Get_processor_name")]
     pub fn host(&self) -> &'job str {
         &self.runtime.job().host
     }
@@ -81,6 +84,7 @@ impl<'job> Comm<'job> {
     /// let error = mpi_lite::testing::try_run::<()>(1, |world| world.abort(3, "the mesh is torn"));
     /// assert_eq!(error.unwrap_err().to_string(), "rank 0: the mesh is torn");
     /// ```
+    #[doc(alias = "MPI_Abort")]
     pub fn abort(&self, status: i32, message: &str) -> ! {
         self.runtime.abort(status, message)
     }
@@ -108,6 +112,7 @@ impl<'job> Comm<'job> {
     /// assert_eq!((row.rank(), row.size()), (world.rank() % 2, 2));
     /// # Ok(()) });
     /// ```
+    #[doc(alias = "MPI_Comm_split")]
     pub fn split(&self, colour: u32, key: i32) -> Result<Self> {
         Ok(self.child(self.raw.split(Some(colour), key)?))
     }

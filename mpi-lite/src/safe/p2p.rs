@@ -23,6 +23,7 @@ impl Comm<'_> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[doc(alias = "MPI_Send")]
     pub fn send<T: Plain>(&self, data: &[T], to: impl Destination, tag: Tag) -> Result<()> {
         // SAFETY: the call blocks.
         self.raw.send(unsafe { lend(data) }, to.raw_rank()?, tag.raw_tag()?, SendMode::Standard)
@@ -135,6 +136,7 @@ impl Comm<'_> {
     /// # world.receive_vec::<f64>(0, 5)?;
     /// # Ok(()) });
     /// ```
+    #[doc(alias = "MPI_Probe")]
     pub fn probe<T: Plain>(&self, from: impl Source, tag: impl TagPattern) -> Result<Status> {
         Status::counting(self.raw.probe(from.raw_rank()?, tag.raw_tag()?)?, item_size::<T>())
     }

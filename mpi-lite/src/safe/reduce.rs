@@ -45,6 +45,7 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[doc(alias = "MPI_Allreduce")]
     pub fn allreduce_into<T: Plain>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
         check_count("the result", into.len(), data.len())?;
         // SAFETY: the call blocks, and the lengths agree.
@@ -111,6 +112,7 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[doc(alias = "MPI_Reduce")]
     pub fn reduce_into<T: Plain>(&self, data: &[T], into: &mut [T], op: Op<T>, root: usize) -> Result<()> {
         let mut output = ptr::null_mut();
         if self.rank() == root {
@@ -145,6 +147,7 @@ impl<'job> Comm<'job> {
     /// assert_eq!(world.scan(1, mpi_lite::Op::SUM)?, world.rank() + 1);
     /// # Ok(()) });
     /// ```
+    #[doc(alias = "MPI_Scan")]
     pub fn scan<T: Plain>(&self, value: T, op: Op<T>) -> Result<T> {
         let mut result = [value];
         self.scan_in_place(&mut result, op).map(|()| result[0])

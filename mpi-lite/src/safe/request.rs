@@ -72,6 +72,7 @@ impl<'a, T> Request<'a, T> {
 
     /// Waits until the operation is complete.
     #[inline]
+    #[doc(alias = "MPI_Wait")]
     pub fn wait(self) -> Result<T> {
         self.wait_in("MPI_Wait")
     }
@@ -100,6 +101,7 @@ impl<'a, T> Request<'a, T> {
     /// everyone.wait()?;
     /// # Ok(()) });
     /// ```
+    #[doc(alias = "MPI_Test")]
     pub fn test(&self) -> bool {
         self.runtime.test(|engine| engine.is_done(self.id).then_some(())).is_some()
     }
@@ -114,6 +116,7 @@ impl<'a, T> Request<'a, T> {
     /// assert_eq!(mpi_lite::Request::wait_all(receives)?[0].0, [10]);
     /// # Ok(()) });
     /// ```
+    #[doc(alias = "MPI_Waitall")]
     pub fn wait_all(requests: impl IntoIterator<Item = Self>) -> Result<Vec<T>> {
         // A lazy iterator starts its operations only now, and all must have started before one is awaited.
         let requests: Vec<_> = requests.into_iter().collect();
@@ -130,6 +133,7 @@ impl<'a, T> Request<'a, T> {
     /// assert_eq!((index, values[0], receives.len()), (1, 20, 1));
     /// # Ok(()) });
     /// ```
+    #[doc(alias = "MPI_Waitany")]
     pub fn wait_any(requests: &mut Vec<Self>) -> Result<Option<(usize, T)>> {
         const NAME: &str = "MPI_Waitany";
         let Some(first) = requests.first() else { return Ok(None) };
