@@ -38,8 +38,6 @@ pub enum ErrorClass {
     NoMemory = 39,
     /// A call outside the subset.
     Unsupported = 55,
-    /// A value too large for its type.
-    ValueTooLarge = 59,
 }
 
 /// What went wrong, with the value that caused it.

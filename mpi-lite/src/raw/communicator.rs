@@ -26,7 +26,7 @@ pub struct Communicator {
 
 impl Communicator {
     /// `group` includes this rank, and all members of both groups give the same, fresh `context`.
-    pub fn new(runtime: Arc<Runtime>, context: Context, group: Group, remote: Option<Group>) -> Self {
+    pub(super) fn new(runtime: Arc<Runtime>, context: Context, group: Group, remote: Option<Group>) -> Self {
         Self {
             rank: group.rank_of(runtime.job().me).expect("a communicator includes its rank"),
             runtime,
@@ -62,7 +62,7 @@ impl Communicator {
     }
 
     /// Completes a communicator that was handed out before its members had agreed on a context.
-    pub fn set_context(&self, context: Context) {
+    pub(super) fn set_context(&self, context: Context) {
         self.context.store(context.0, Ordering::Relaxed);
     }
 

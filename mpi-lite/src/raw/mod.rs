@@ -31,4 +31,4 @@ pub use p2p::{Claimed, SendMode};
 pub use port::Port;
 pub use runtime::{Call, Locked, Runtime, Waiter};
 
-pub use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Outcome, PROC_NULL, RequestId, Stage, Status};
+pub use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Outcome, PROC_NULL, RequestId, Status};

@@ -1,5 +1,6 @@
 //! The side of a collective that has a part for each rank.
 
+use super::tuning;
 use crate::raw::Buffer;
 
 /// One stretch of memory for each rank. Every rank of a call uses the same variant.
@@ -60,12 +61,13 @@ pub enum Rooted {
 }
 
 impl Rooted {
-    /// The length of every block, if all ranks know it.
-    pub(super) fn even_len(&self) -> Option<usize> {
-        match self {
-            Self::Root { all: Blocks::Even { len, .. }, .. } => Some(*len),
-            Self::Even(own) => Some(own.len()),
-            Self::Root { .. } | Self::Uneven(_) => None,
-        }
+    /// The length of every block, if they go along a tree of `size` ranks: all know it, and it is short.
+    pub(super) fn relayed_len(&self, size: usize) -> Option<usize> {
+        let len = match self {
+            Self::Root { all: Blocks::Even { len, .. }, .. } => *len,
+            Self::Even(own) => own.len(),
+            Self::Root { .. } | Self::Uneven(_) => return None,
+        };
+        (size > tuning::FLAT_RANKS && len <= tuning::SHORT_BLOCK).then_some(len)
     }
 }

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::pattern::{Tree, ahead, transfer_all};
 use super::scratch::Scratch;
-use super::{Blocks, Rooted, tuning};
+use super::{Blocks, Rooted};
 use crate::raw::{Buffer, Port};
 
 /// Gives each rank its block of the root's.
 pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
     let (rank, size) = (port.rank(), port.size());
-    let relayed = role.even_len().filter(|&len| size > tuning::FLAT_RANKS && len <= tuning::SHORT_BLOCK);
+    let relayed = role.relayed_len(size);
     match (role, relayed) {
         (Rooted::Root { all, own }, _) => {
             if let (Blocks::Even { whole, .. }, Some(len)) = (&all, relayed) {

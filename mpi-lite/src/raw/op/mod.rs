@@ -26,8 +26,8 @@ macro_rules! operators {
         }
 
         impl Operator {
-            /// Every predefined operation.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
+            #[cfg(test)]
+            const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The operation that has this handle in the standard ABI.
             #[inline]
