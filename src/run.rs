@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::error::ContextKind;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, value_parser};
 use mpi_lite::transport::bootstrap::say;
 use mpi_lite_launcher::{self as launcher, BindTo, Error, Job, Level, MapBy, Program, RankBy};
@@ -68,10 +69,10 @@ pub struct Options {
     #[arg(long, value_name = "PART")]
     bind_to: Option<BindTo>,
     /// Print each rank's CPUs, in the kernel's numbers
-    #[arg(long)]
+    #[arg(long, aliases = ["display-map", "print-rank-map"])]
     report_bindings: bool,
     /// Print where each rank would run, and start nothing
-    #[arg(long)]
+    #[arg(long, alias = "do-not-launch")]
     dry_run: bool,
     /// Begin each line of output with its rank
     #[arg(short = 'l', long, alias = "prepend-rank")]
@@ -106,7 +107,7 @@ pub struct Options {
     #[arg(long, hide = true)]
     nooversubscribe: bool,
     /// These ask for what is always so.
-    #[arg(long, hide = true, aliases = ["genvall", "envall"], action = ArgAction::Count)]
+    #[arg(long, hide = true, aliases = ["genvall", "envall", "report-state-on-timeout"], action = ArgAction::Count)]
     allow_run_as_root: u8,
 
     /// The program and its arguments
@@ -126,7 +127,11 @@ pub fn main(words: &[OsString]) -> Status {
     parser.build();
     for words in words.split(|word| word == ":") {
         let words = respell(&parser, words);
-        let matches = parser.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
+        let matches = parser.try_get_matches_from_mut(words).unwrap_or_else(|mut error| {
+            // This tip would have an unknown option run as the program.
+            error.remove(ContextKind::Suggested);
+            error.exit()
+        });
         let options = Options::from_arg_matches(&matches)?;
         dry_run |= options.dry_run;
         ignored.extend(options.mca.iter().step_by(2).cloned());

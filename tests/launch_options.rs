@@ -25,6 +25,7 @@ fn both_launchers_spellings_place_ranks() {
         ("-hosts a,b -ppn 2", "aabb"),
         ("--host=a:4,b:4 -N 1", "ab"),
         ("-host a:4,b:4 -n3 --allow-run-as-root --oversubscribe", "aaa"),
+        ("-H a,b --display-map --do-not-launch --report-state-on-timeout -print-rank-map", "ab"),
         ("-H a:1,b:3 -map-by node", "abbb"),
         ("-H a,b --map-by ppr:3:node -n 4", "aaab"),
         ("-H a:2,b:2 -n 1 true : -n 2", "aab"),
@@ -99,6 +100,7 @@ fn bad_requests_name_their_cause() {
     assert_fails(&shell("mpi-lite run -wdir nowhere true"), 127, &["no directory", "nowhere"]);
     let unknown = shell("mpi-lite run -nq 2 true");
     assert!(unknown.status == Some(2) && unknown.stderr.contains("--nq"), "{unknown:?}");
+    assert!(!unknown.stderr.contains("as a value"), "{unknown:?}");
 }
 
 #[test]
