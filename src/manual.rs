@@ -10,7 +10,7 @@ use crate::{Status, grammar, print};
 pub const COMPLETION_EXAMPLES: &str = "\
 Examples:
   source <(mpi-lite completions bash)
-  mpi-lite completions fish > ~/.config/fish/completions/mpi-lite.fish
+  mpi-lite completions fish | source
 
 `make install` puts the scripts for bash, zsh and fish under PREFIX/share.";
 

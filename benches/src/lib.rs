@@ -39,6 +39,7 @@ pub fn run(plan: &Plan) -> Result<()> {
     let (settings, start) = (Settings::from_env()?, Instant::now());
     let launcher = bootstrap::join(&settings)?;
     let connecting = start.elapsed();
+    // An abort is shown once, however many ranks have the same trouble.
     let report = plan
         .check(launcher.size())
         .and_then(|()| (launcher.rank() == 0).then(|| Report::new(plan, launcher.size())).transpose());
@@ -51,7 +52,8 @@ pub fn run(plan: &Plan) -> Result<()> {
             (Arc::new(Rejoin { launcher: Arc::clone(&launcher), series }), Instant::now());
         mpi_lite::run_with(bootstrap, settings, Links::open, |world| {
             measure_series(world, plan, connecting + start.elapsed(), &mut report)
-        })?;
+        })
+        .unwrap_or_else(|error| launcher.abort(1, &error.to_string()));
     }
     launcher.finalize()?;
     report.map_or(Ok(()), Report::finish)

@@ -36,7 +36,8 @@ pub fn draw(report: &Report) -> Result<String> {
     let ((left, right), (low, high)) = (span(|point| point.0), span(|point| point.1));
     let step = if right - left > 12.0 { 2 } else { 1 };
     let marks = (left as u32..=right.ceil() as u32).step_by(step).map(f64::from).collect();
-    let decades = 10f64.powf(low.log10().floor())..10f64.powf(high.log10().floor() + 1.0);
+    // A little wider than whole decades, or rounding loses the label at an end.
+    let decades = 0.99 * 10f64.powf(low.log10().floor())..1.01 * 10f64.powf(high.log10().floor() + 1.0);
 
     let mut svg = String::new();
     {
@@ -48,7 +49,7 @@ pub fn draw(report: &Report) -> Result<String> {
             .x_label_area_size(50)
             .y_label_area_size(80)
             .build_cartesian_2d(
-                Sizes { range: (left - 0.5..right + 0.5).into(), marks },
+                SizeAxis { range: (left - 0.5..right + 0.5).into(), marks },
                 decades.log_scale(),
             )?;
         chart
@@ -75,7 +76,6 @@ pub fn draw(report: &Report) -> Result<String> {
             .position(if falls { SeriesLabelPosition::LowerLeft } else { SeriesLabelPosition::UpperLeft })
             .label_font((FONT, 18))
             .background_style(WHITE)
-            .border_style(GRID)
             .draw()?;
         area.present()?;
     }
@@ -92,12 +92,12 @@ fn short(figure: f64) -> String {
 }
 
 /// An axis of binary logarithms, marked at powers of two.
-struct Sizes {
+struct SizeAxis {
     range: RangedCoordf64,
     marks: Vec<f64>,
 }
 
-impl Ranged for Sizes {
+impl Ranged for SizeAxis {
     type FormatOption = NoDefaultFormatting;
     type ValueType = f64;
 
@@ -114,7 +114,7 @@ impl Ranged for Sizes {
     }
 }
 
-impl ValueFormatter<f64> for Sizes {
+impl ValueFormatter<f64> for SizeAxis {
     fn format(&power: &f64) -> String {
         let unit = (power as usize / 10).min(3);
         format!("{} {}", 1u64 << (power as usize - 10 * unit), ["B", "KiB", "MiB", "GiB"][unit])

@@ -34,6 +34,8 @@ const ANSWERING: Duration = Duration::from_secs(1);
 const GIVING_UP: Duration = Duration::from_secs(5);
 /// An interrupt sooner after the first is the same one, sent to both the launcher and its group.
 const ECHO: Duration = Duration::from_millis(200);
+/// Other threads write the orders for remote agents, and need this long before the launcher stops them.
+const PASSING_ON: Duration = Duration::from_millis(200);
 /// The status of `timeout(1)`.
 const TIMED_OUT: u8 = 124;
 
@@ -282,8 +284,7 @@ impl Supervisor<'_> {
             (SIGUSR1 | SIGUSR2, _) => self.broadcast(&Order::Signal(signal)),
             (SIGTSTP, _) => {
                 self.broadcast(&Order::Signal(SIGTSTP));
-                // Other threads pass that on, and they stop with this one.
-                thread::sleep(ECHO);
+                thread::sleep(PASSING_ON);
                 let _ = raise(SIGSTOP);
                 self.broadcast(&Order::Signal(SIGCONT));
             }
