@@ -1,7 +1,7 @@
-//! Keeping two busy ranks off one core while another core is free.
+//! Keeping busy ranks off one core while another is free, and evenly spread when none is.
 //!
 //! The kernel tends to wake a rank on the core of the rank that woke it, and can take a long time
-//! to part two tasks that keep yielding to each other. Nothing is bound: a rank only moves once.
+//! to part two tasks that keep yielding to each other. Nothing is bound: a rank only moves.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -13,6 +13,8 @@ use crate::Peer;
 
 /// A move costs tens of microseconds, and may not help if other programs fill the other cores.
 const BETWEEN_MOVES: Duration = Duration::from_millis(1);
+/// With no core free a move gains less, and costs the program what it has in the cache.
+const BETWEEN_SPREADS: Duration = Duration::from_millis(8);
 /// The seat of a rank that sleeps, or has not yet waited. Others hold a CPU's number plus one.
 const NONE: u32 = 0;
 
@@ -21,7 +23,7 @@ const NONE: u32 = 0;
 pub enum Occasion {
     /// It has the core to itself.
     Alone,
-    /// It takes turns on the core. Of two such ranks, the higher moves.
+    /// It takes turns on the core. Of two such ranks, the higher moves to a free one.
     Sharing,
     /// It has just been woken, perhaps on its waker's core.
     Woken,
@@ -54,7 +56,7 @@ impl Seats {
         self.seat(self.me).store(NONE, Relaxed);
     }
 
-    /// Says where this rank is, and moves to a free core if it should give way to another rank here.
+    /// Says where this rank is, and moves if another rank is here and there is a better place.
     pub fn take(&mut self, occasion: Occasion) {
         let mine = current_seat();
         if self.seat(self.me).load(Relaxed) != mine {
@@ -64,26 +66,44 @@ impl Seats {
         if occasion == Occasion::Alone || now < self.next_move {
             return;
         }
-        let outranks = |peer: Peer| peer < self.me || occasion == Occasion::Woken && peer != self.me;
-        if self.ranks.iter().any(|&peer| outranks(peer) && self.seat(peer).load(Relaxed) == mine) {
-            self.next_move = now + BETWEEN_MOVES;
-            // Where that is refused, the kernel parts the ranks in its own time.
-            let _ = self.move_to_free_core();
+        let mut others = self.ranks.iter().copied().filter(|&peer| peer != self.me);
+        if let Some(lowest) = others.find(|&peer| self.seat(peer).load(Relaxed) == mine) {
+            // Where a move is refused, the kernel parts the ranks in its own time.
+            let pause = self.find_better_place(lowest < self.me || occasion == Occasion::Woken);
+            self.next_move = now + pause.unwrap_or(BETWEEN_SPREADS);
         }
     }
 
-    fn move_to_free_core(&self) -> rustix::io::Result<()> {
+    /// Gives the time until it is worth looking again.
+    fn find_better_place(&self, gives_way: bool) -> rustix::io::Result<Duration> {
         let allowed = sched_getaffinity(None)?;
+        let cpu = |peer| {
+            (self.seat(peer).load(Relaxed) as usize).checked_sub(1).filter(|&cpu| cpu < CpuSet::MAX_CPU)
+        };
         let mut free = allowed;
-        let taken =
-            self.ranks.iter().filter_map(|&peer| (self.seat(peer).load(Relaxed) as usize).checked_sub(1));
-        taken.filter(|&cpu| cpu < CpuSet::MAX_CPU).for_each(|cpu| free.unset(cpu));
+        self.ranks.iter().filter_map(|&peer| cpu(peer)).for_each(|cpu| free.unset(cpu));
         if free.count() > 0 {
-            sched_setaffinity(None, &free)?;
-            self.seat(self.me).store(current_seat(), Relaxed);
-            sched_setaffinity(None, &allowed)?;
+            if gives_way {
+                self.move_to(&free, &allowed)?;
+            }
+            return Ok(BETWEEN_MOVES);
         }
-        Ok(())
+        // The ranks that are awake are dealt out in turn, so neighbours run at the same time.
+        let before = self.ranks.iter().filter(|&&peer| peer < self.me && cpu(peer).is_some()).count();
+        let home =
+            (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).nth(before % allowed.count() as usize);
+        if let Some(home) = home.filter(|_| home != cpu(self.me)) {
+            let mut only = CpuSet::new();
+            only.set(home);
+            self.move_to(&only, &allowed)?;
+        }
+        Ok(BETWEEN_SPREADS)
+    }
+
+    fn move_to(&self, cpus: &CpuSet, allowed: &CpuSet) -> rustix::io::Result<()> {
+        sched_setaffinity(None, cpus)?;
+        self.seat(self.me).store(current_seat(), Relaxed);
+        sched_setaffinity(None, allowed)
     }
 }
 
