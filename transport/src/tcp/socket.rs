@@ -110,6 +110,13 @@ fn configure(socket: &Socket, timeout: Duration) -> io::Result<()> {
 
 /// Readies a socket for frames once its handshake is over.
 pub(super) fn establish(socket: &Socket) -> io::Result<()> {
+    // Within a host nothing can be congested, and BBR, where it is the default, paces a sender all the same.
+    if socket.local_addr()?.as_socket().map(|ours| ours.ip())
+        == socket.peer_addr()?.as_socket().map(|theirs| theirs.ip())
+    {
+        // The kernel always has Reno, but a sandbox may refuse the choice.
+        let _ = socket.set_tcp_congestion(b"reno");
+    }
     // From now on it would also fire when a live peer leaves its window full.
     socket.set_tcp_user_timeout(None)
 }
