@@ -135,10 +135,14 @@ impl<const PACK: bool> Piece<PACK> {
 
     #[inline(always)]
     unsafe fn runs(place: impl Fn(usize) -> *mut u8, bytes: *mut u8, count: usize, size: usize) {
-        for run in 0..count {
-            // SAFETY: the piece holds `count` runs of `size` bytes.
-            unsafe { Self::copy(place(run), bytes.add(run * size), size) }
+        // SAFETY: the piece holds `count` runs of `size` bytes.
+        let copy = |run| unsafe { Self::copy(place(run), bytes.add(run * size), size) };
+        // For the shortest runs, counting them one by one would take as long as copying them.
+        let unrolled = if size <= 16 { count / 4 * 4 } else { 0 };
+        for four in 0..unrolled / 4 {
+            (0..4).for_each(|run| copy(4 * four + run));
         }
+        (unrolled..count).for_each(copy);
     }
 
     /// Copies at least one byte. Short runs are the common ones, and a call to `memcpy` would cost more than they do.
