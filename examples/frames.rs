@@ -20,7 +20,7 @@ fn step(links: &mut Links) -> Result<Option<String>> {
             return Ok(Some(text));
         }
         Some(Event::Failed(error)) => return Err(error.clone()),
-        Some(Event::BulkDone { .. }) => links.release(),
+        Some(Event::Coming { .. } | Event::BulkDone { .. }) => links.release(),
         None => {
             links.begin_sleep().take(Duration::from_millis(200), None);
             links.end_sleep();

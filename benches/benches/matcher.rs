@@ -38,11 +38,11 @@ fn unexpected(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("unexpected");
     for (name, source) in SOURCES {
         for depth in DEPTHS {
-            let mut queue = Unexpected::default();
-            (0..depth).for_each(|tag| queue.push(envelope(1, tag), id(tag)));
+            let mut queue = Unexpected::<()>::default();
+            (0..depth).for_each(|tag| _ = queue.push(envelope(1, tag)));
             group.bench_function(BenchmarkId::new(name, depth), |bencher| {
                 bencher.iter(|| {
-                    queue.push(black_box(envelope(1, depth)), id(depth));
+                    queue.push(black_box(envelope(1, depth)));
                     let found = queue.find(black_box(envelope(source, depth)));
                     queue.remove(found.unwrap());
                 });

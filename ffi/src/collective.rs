@@ -15,7 +15,7 @@ macro_rules! collectives {
                 Ok($comm.run($body)?)
             } $(express {
                 // It blocks, so it is only for a communicator that no other thread can free meanwhile.
-                let $comm = &handle.known().filter(|_| handle.is_safe_to_peek())?.raw;
+                let $comm = &handle.lasting()?.raw;
                 $express
             })?
 

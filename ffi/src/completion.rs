@@ -10,25 +10,28 @@ use crate::request::Then;
 /// That is nearly always all of them, under one lock.
 #[inline(always)]
 fn wait_for_ordinary(call: &'static str, requests: &mut [Request], statuses: &mut [Status]) -> usize {
+    let mut engine = runtime().lock();
     // Even a wait for what is done pushes out the sends that the transport has held back.
-    let mut engine = runtime().lock().wait(call, RequestId::SENT);
+    engine.wait(call, RequestId::SENT);
     for (at, request) in requests.iter_mut().enumerate() {
-        let Some(id) = request.ordinary() else {
-            if *request != abi::REQUEST_NULL {
-                return at;
+        let status = match request.ordinary() {
+            Some(RequestId::SENT) => &raw::Status::EMPTY,
+            Some(id) => {
+                if !engine.is_done(id) && engine.is_request(id) {
+                    std::hint::cold_path();
+                    engine.wait(call, id);
+                }
+                let Some(status) = engine.take_success(id) else { return at };
+                status
             }
-            statuses.get_mut(at).into_iter().for_each(|status| *status = Status::EMPTY);
-            continue;
+            None if *request == abi::REQUEST_NULL => {
+                statuses.get_mut(at).into_iter().for_each(|status| *status = Status::EMPTY);
+                continue;
+            }
+            None => return at,
         };
-        let mut status =
-            if id == RequestId::SENT { Some(raw::Status::EMPTY) } else { engine.take_success(id) };
-        if status.is_none() && engine.is_request(id) {
-            engine = engine.wait(call, id);
-            status = engine.take_success(id);
-        }
-        let Some(status) = status else { return at };
         if let Some(wanted) = statuses.get_mut(at) {
-            wanted.fill(status);
+            wanted.fill(*status);
         }
         *request = abi::REQUEST_NULL;
     }
@@ -37,7 +40,7 @@ fn wait_for_ordinary(call: &'static str, requests: &mut [Request], statuses: &mu
 
 /// Waits for any kind of request, and leaves it to be finished.
 fn wait(call: &'static str, request: Request) -> Result {
-    let engine = runtime().lock();
+    let mut engine = runtime().lock();
     if let Some(id) = request.checked_operation(&engine)? {
         engine.wait(call, id);
     }

@@ -69,7 +69,10 @@ macro_rules! anytime_calls {
             let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
             match $crate::entry::express(concat!("MPI_", $name), comm, #[inline(always)] move || $express) {
                 Some(code) => code,
-                None => general($($parameter),*),
+                None => {
+                    std::hint::cold_path();
+                    general($($parameter),*)
+                }
             }
         });
     };

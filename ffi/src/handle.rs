@@ -59,10 +59,11 @@ pub trait Handle: Copy + Eq + Display {
         Self::table().find(self.bits()).map(|object| unsafe { object.as_ref() })
     }
 
-    /// Whether no other thread can free the object during a call that blocks.
+    /// [`known`](Self::known), if no other thread can free the object during a call that blocks.
     #[inline(always)]
-    fn is_safe_to_peek(self) -> bool {
-        self.is_predefined() || !crate::table::THREADS_OVERLAP.load(std::sync::atomic::Ordering::Relaxed)
+    fn lasting<'call>(self) -> Option<&'call Self::Object> {
+        let overlap = || crate::table::THREADS_OVERLAP.load(std::sync::atomic::Ordering::Relaxed);
+        self.known().filter(|_| self.is_predefined() || !overlap())
     }
 
     /// Frees the handle. The object lives on for as long as something shares it.

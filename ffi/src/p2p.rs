@@ -12,7 +12,7 @@ macro_rules! sends {
                 Ok(comm.get()?.raw.send(data.buffer(count, datatype)?, to, tag, $mode)?)
             } express {
                 ($mode == SendMode::Standard).then_some(())?;
-                comm.known()?.raw.try_send(data.plain(count, datatype)?, to, tag).map(Ok)
+                comm.lasting()?.raw.send_plain(data.plain(count, datatype)?, to, tag).map(Ok)
             }
 
             fn $immediate<C>(
@@ -29,7 +29,7 @@ macro_rules! sends {
                 request.set(Request::started(id, comm))
             } express {
                 let request = request.optional().filter(|_| $mode == SendMode::Standard)?;
-                let id = comm.known()?.raw.try_start_send(data.plain(count, datatype)?, to, tag)?;
+                let id = comm.known()?.raw.start_send_plain(data.plain(count, datatype)?, to, tag)?;
                 *request = Request::started(id, comm);
                 Some(Ok(()))
             }
@@ -69,8 +69,8 @@ calls!(
     ) {
         status.report(comm.get()?.raw.receive(into.buffer(count, datatype)?, from, tag)?)
     } express {
-        status.store(comm.known()?.raw.try_receive(into.plain(count, datatype)?, from, tag)?);
-        Some(Ok(()))
+        let (comm, into) = (comm.lasting()?, into.plain(count, datatype)?);
+        comm.raw.receive_plain(into, from, tag, #[inline(always)] |outcome| status.report(outcome))
     }
 
     fn Irecv<C>(
@@ -87,7 +87,7 @@ calls!(
         request.set(Request::started(id, comm))
     } express {
         let request = request.optional()?;
-        let id = comm.known()?.raw.try_start_receive(into.plain(count, datatype)?, from, tag)?;
+        let id = comm.known()?.raw.start_receive_plain(into.plain(count, datatype)?, from, tag)?;
         *request = Request::started(id, comm);
         Some(Ok(()))
     }

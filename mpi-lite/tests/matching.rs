@@ -1,6 +1,6 @@
 //! The two matching queues against lists that are searched from the front.
 
-use mpi_lite::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, Posted, RequestId, Unexpected};
+use mpi_lite::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, Posted, RequestId, Ticket, Unexpected};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -44,26 +44,30 @@ proptest! {
 
     #[test]
     fn the_oldest_match_wins(steps in prop::collection::vec(step(), 0..300)) {
-        let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
-        let (mut receives, mut messages) = (Vec::<(Key, RequestId)>::new(), Vec::<(Key, RequestId)>::new());
-        for step in steps {
+        let (mut posted, mut unexpected) = (Posted::default(), Unexpected::<usize>::default());
+        let (mut receives, mut messages) = (Vec::<(Key, RequestId)>::new(), Vec::<(Key, Ticket, usize)>::new());
+        for (time, step) in steps.into_iter().enumerate() {
             // The lowest free id, so that ids are reused as they are in the engine.
-            let in_use = |id: &RequestId| receives.iter().chain(&messages).any(|entry| entry.1 == *id);
+            let in_use = |id: &RequestId| receives.iter().any(|entry| entry.1 == *id);
             let id = (1..).filter_map(RequestId::from_number).find(|id| !in_use(id)).unwrap();
             match step {
                 Step::Arrive(key) => {
                     let expected = receives.iter().position(|entry| accepts(entry.0, key)).map(|at| receives.remove(at).1);
+                    if time % 4 == 0 {
+ prop_assert_eq!(posted.peek(envelope(key)), expected);
+ }
                     prop_assert_eq!(posted.take(envelope(key)), expected);
                     if expected.is_none() {
-                        unexpected.push(envelope(key), id);
-                        messages.push((key, id));
+                        let (ticket, message) = unexpected.push(envelope(key));
+                        *message = time;
+                        messages.push((key, ticket, time));
                     }
                 }
                 Step::Receive(key) | Step::Probe(key) => {
                     let at = messages.iter().position(|entry| accepts(key, entry.0));
                     prop_assert_eq!(unexpected.find(envelope(key)), at.map(|at| messages[at].1));
                     match (step, at) {
-                        (Step::Receive(_), Some(at)) => unexpected.remove(messages.remove(at).1),
+                        (Step::Receive(_), Some(at)) => _ = unexpected.remove(messages.remove(at).1),
                         (Step::Receive(_), None) => {
                             posted.push(envelope(key), id);
                             receives.push((key, id));
@@ -80,7 +84,7 @@ proptest! {
                 _ => {}
             }
             prop_assert_eq!(posted.is_empty(), receives.is_empty());
-            prop_assert!(unexpected.iter().eq(messages.iter().map(|entry| entry.1)));
+            prop_assert!(unexpected.iter().eq(messages.iter().map(|entry| (envelope(entry.0), &entry.2))));
         }
     }
 }

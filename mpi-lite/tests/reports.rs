@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 fn transfer(stage: Stage, context: u64, lane: Lane, peer: u32, tag: i32) -> Pending {
     let (envelope, peer) = (Envelope::new(Context(context), lane, peer as i32, tag), Some(Peer(peer)));
-    Pending { stage, peer, envelope, bytes: 4, held: 0, synchronous: false, starved: false }
+    Pending { id: None, stage, peer, envelope, bytes: 4, held: 0, synchronous: false, starved: false }
 }
 
 fn receive(from: u32, tag: i32) -> Pending {
@@ -26,7 +26,11 @@ fn arrival(from: u32, tag: i32) -> Pending {
 fn blocked(name: &'static str, pending: impl IntoIterator<Item = Pending>) -> Option<Vec<u8>> {
     let ids = (3..).filter_map(RequestId::from_number);
     let call = Call { request: ids.clone().next(), ..Call::named(name) };
-    Some(describe(&[call], ids.zip(pending), |context| (context.0 > 0).then(|| "é\t\n".repeat(100))))
+    Some(describe(
+        &[call],
+        ids.zip(pending).map(|(id, pending)| Pending { id: Some(id), ..pending }),
+        |context| (context.0 > 0).then(|| "é\t\n".repeat(100)),
+    ))
 }
 
 fn in_collective(kind: Collective, number: u32, peer: u32) -> Option<Vec<u8>> {
@@ -135,7 +139,7 @@ fn the_largest_report_fits_an_abort_message_and_keeps_its_causes() {
 
 #[test]
 fn ranks_that_poll_or_do_not_answer_are_marked() {
-    let polling = describe(&[], [(RequestId::SENT, receive(2, 1))].into_iter(), |_| None);
+    let polling = describe(&[], [receive(2, 1)].into_iter(), |_| None);
     let expected = "\
 ranks  call         communicator    detail
 0      polling                      in MPI_Test, MPI_Iprobe or the like

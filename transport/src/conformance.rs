@@ -1,5 +1,6 @@
 //! The checks that every [`Transport`] must pass, the built-in ones and a user's own alike.
 
+use std::collections::HashMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,8 +21,17 @@ pub fn check(transport: impl Transport, bootstrap: &dyn Bootstrap, name: &str) {
     assert!(bootstrap.size() >= 3, "the checks need three ranks");
     let size = bootstrap.size() as usize;
     let (me, sent, received) = (Peer(bootstrap.rank()), vec![0; size], vec![0; size]);
-    let mut rank =
-        Rank { transport, bootstrap, me, sent, received, steps: 0, lasts: 0, bulks_done: Vec::new() };
+    let mut rank = Rank {
+        transport,
+        bootstrap,
+        me,
+        sent,
+        received,
+        steps: 0,
+        lasts: 0,
+        bulks_done: Vec::new(),
+        diverted: HashMap::new(),
+    };
     rank.frames_arrive_whole_and_in_order();
     for peer in rank.others() {
         assert_eq!(rank.transport.name(peer), name);
@@ -36,6 +46,13 @@ fn byte(frame: u64, index: usize) -> u8 {
     (frame as usize * 31 + index + index / 251) as u8
 }
 
+fn check_payload(frame: u64, payload: &[u8]) {
+    assert!(
+        payload.iter().enumerate().all(|(index, &got)| got == byte(frame, index)),
+        "payload of frame {frame}"
+    );
+}
+
 struct Rank<'a, T> {
     transport: T,
     bootstrap: &'a dyn Bootstrap,
@@ -45,6 +62,8 @@ struct Rank<'a, T> {
     steps: u32,
     lasts: usize,
     bulks_done: Vec<u32>,
+    /// By token: the number and the memory of each frame that has been diverted and is not yet through.
+    diverted: HashMap<u32, (u64, Vec<u8>)>,
 }
 
 impl<T: Transport> Rank<'_, T> {
@@ -98,7 +117,7 @@ impl<T: Transport> Rank<'_, T> {
             Some(Event::Frame { peer, header: [number, len], payload }) => {
                 assert_eq!(number, self.received[peer.index()], "order of the frames from {peer}");
                 assert!(len == LAST || len == 0 || len == payload.len() as u64, "length of frame {number}");
-                assert!(payload.iter().enumerate().all(|(index, &got)| got == byte(number, index)));
+                check_payload(number, payload);
                 // Every so often, leave the frame: it must be shown again.
                 if self.steps.is_multiple_of(7) {
                     return;
@@ -106,11 +125,28 @@ impl<T: Transport> Rank<'_, T> {
                 self.received[peer.index()] += 1;
                 self.lasts += usize::from(len == LAST);
             }
-            Some(Event::BulkDone { token }) => self.bulks_done.push(token),
+            Some(Event::Coming { peer, header: [number, mark], len }) => {
+                assert_eq!(number, self.received[peer.index()], "order of the frames from {peer}");
+                if number % 2 == 0 && mark != LAST {
+                    return self.divert(peer, number, len);
+                }
+            }
+            Some(Event::BulkDone { token }) => match self.diverted.remove(&token) {
+                Some((number, payload)) => check_payload(number, &payload),
+                None => self.bulks_done.push(token),
+            },
             Some(Event::Failed(error)) => panic!("{error}"),
             None => return self.sleep(),
         }
         self.transport.release();
+    }
+
+    fn divert(&mut self, peer: Peer, number: u64, len: usize) {
+        let token = u32::MAX - self.steps;
+        let (_, memory) = self.diverted.entry(token).or_insert((number, vec![0xee; len]));
+        // SAFETY: the vector is left alone until its token comes back.
+        unsafe { self.transport.divert(Bulk { peer, id: token, token, base: memory.as_mut_ptr(), len }) };
+        self.received[peer.index()] += 1;
     }
 
     fn sleep(&mut self) {
@@ -121,7 +157,7 @@ impl<T: Transport> Rank<'_, T> {
     }
 
     fn await_lasts(&mut self, count: usize) {
-        while self.lasts < count {
+        while self.lasts < count || !self.diverted.is_empty() {
             self.step();
         }
         self.lasts -= count;

@@ -27,15 +27,17 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
             4..=7 => both_ends::<4>(from, to, len),
             0 => {}
             17..=32 => both_ends::<16>(from, to, len),
-            LONG.. => copy_long(from, to, len),
-            _ => ptr::copy_nonoverlapping(from, to, len),
+            _ => {
+                std::hint::cold_path();
+                if len < LONG { ptr::copy_nonoverlapping(from, to, len) } else { copy_long(from, to, len) }
+            }
         }
     }
 }
 
 /// [`copy_bytes`] between slices of one length.
 #[inline(always)]
-pub(crate) fn copy_slice(from: &[u8], to: &mut [u8]) {
+pub fn copy_slice(from: &[u8], to: &mut [u8]) {
     assert_eq!(from.len(), to.len());
     // SAFETY: both hold that many bytes, and one is borrowed exclusively.
     unsafe { copy_bytes(from.as_ptr(), to.as_mut_ptr(), to.len()) }

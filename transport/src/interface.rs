@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::time::Duration;
 
 /// A process, by its rank in the whole job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Peer(pub u32);
 
 impl Peer {
@@ -58,7 +58,7 @@ pub struct Limits {
     /// A message up to this size is sent without waiting for its receiver. A multiple of [`GRAIN`].
     pub eager: usize,
     /// How much of a longer message is sent ahead, to fill the wait for the receiver's answer.
-    /// A multiple of [`GRAIN`], at most `eager`.
+    /// A multiple of [`GRAIN`].
     pub lead: usize,
     /// Whether the rest is better moved by [`Transport::send_bulk`] than in frames.
     pub bulk: bool,
@@ -93,6 +93,16 @@ pub enum Event<'a> {
         header: Header,
         /// As filled in; at any alignment.
         payload: &'a [u8],
+    },
+    /// The next frame from `peer` is long, and has begun to arrive. It may be [`divert`](Transport::divert)ed.
+    /// If this event is released instead, the frame is shown once it is whole.
+    Coming {
+        /// The sender.
+        peer: Peer,
+        /// As committed.
+        header: Header,
+        /// The length of the payload, never zero.
+        len: usize,
     },
     /// A bulk transfer is over at this end, and its memory is the caller's again.
     BulkDone {
@@ -223,6 +233,15 @@ pub trait Transport: Send {
     /// The memory is readable, and unchanged until `BulkDone` or until the transport is dropped.
     unsafe fn send_bulk(&mut self, from: Bulk) {
         unreachable!("{} has no bulk path", self.name(from.peer))
+    }
+
+    /// Takes the place of [`release`](Self::release) for [`Event::Coming`]: the payload goes straight to
+    /// `into`, which has its length, and `BulkDone` is shown instead of the frame. The id means nothing.
+    ///
+    /// # Safety
+    /// As for [`receive_bulk`](Self::receive_bulk).
+    unsafe fn divert(&mut self, into: Bulk) {
+        unreachable!("{} shows no frame before it is whole", self.name(into.peer))
     }
 
     /// Arms the wake-up for the next event, and for room where a reservation was refused.

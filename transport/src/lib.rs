@@ -14,7 +14,7 @@ pub mod tcp;
 mod verbs;
 mod waiting;
 
-pub use copy::copy_bytes;
+pub use copy::{copy_bytes, copy_slice};
 pub use fence::Fence;
 pub use interface::*;
 pub use job::{Job, Secret, Service};

@@ -27,6 +27,8 @@ pub struct Backoff {
     spins_allowed: u32,
     spins: u32,
     yielding_since: Option<Instant>,
+    /// When the last yield was called for.
+    yielded_at: Instant,
     yields: u32,
     switches: libc::c_long,
     /// Grows by four with each long yield, and shrinks by one with each short one.
@@ -40,6 +42,7 @@ impl Default for Backoff {
             spins_allowed: SPINS,
             spins: 0,
             yielding_since: None,
+            yielded_at: Instant::now(),
             yields: 0,
             switches: 0,
             long_yields: 0,
@@ -89,9 +92,10 @@ impl Backoff {
         self.after_spinning()
     }
 
-    /// Notes how long a yield took. A few long ones prove little: a hypervisor causes them too, and
+    /// Notes that a yield is over. A few long ones prove little: a hypervisor causes them too, and
     /// so does a peer's short spell of work. The respite grows only while they keep coming.
-    pub fn note_yield(&mut self, took: Duration) {
+    pub fn note_yield(&mut self) {
+        let took = self.yielded_at.elapsed();
         if took < LONG_YIELD {
             self.long_yields = self.long_yields.saturating_sub(1);
             return;
@@ -108,7 +112,7 @@ impl Backoff {
         {
             return Pause::Sleep;
         }
-        self.spins = 0;
+        (self.spins, self.yielded_at) = (0, now);
         self.yields += 1;
         if self.yields == YIELDS_PER_SAMPLE {
             let now = context_switches();

@@ -18,6 +18,8 @@ mod pool;
 mod ring;
 #[path = "../src/shm/shuttles.rs"]
 mod shuttles;
+#[path = "../src/shm/train.rs"]
+mod train;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

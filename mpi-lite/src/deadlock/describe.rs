@@ -21,7 +21,7 @@ struct Item {
 /// `name` gives the names of communicators.
 pub fn describe(
     calls: &[Call],
-    pending: impl Iterator<Item = (RequestId, Pending)>,
+    pending: impl Iterator<Item = Pending>,
     name: impl Fn(Context) -> Option<String>,
 ) -> Vec<u8> {
     let mut names: Vec<_> = calls.iter().map(|call| call.name).collect();
@@ -50,17 +50,17 @@ pub fn describe(
 }
 
 /// What the calls wait for, the other open operations, and the unmatched messages.
-fn lists(calls: &[Call], pending: &[(RequestId, Pending)]) -> [Vec<Item>; 3] {
-    let is_named = |id| calls.iter().any(|call| call.request == Some(id));
+fn lists(calls: &[Call], pending: &[Pending]) -> [Vec<Item>; 3] {
+    let is_named = |id: Option<RequestId>| id.is_some() && calls.iter().any(|call| call.request == id);
     // A wait that names no transfer, such as for an attached buffer to empty, is shown with all of them.
     let waits_for_any = calls.iter().any(|call| call.request.is_none() && call.pattern.is_none())
-        || pending.iter().any(|&(id, request)| request.stage == Stage::External && is_named(id));
+        || pending.iter().any(|request| request.stage == Stage::External && is_named(request.id));
 
     let probe = |call: &Call| {
         Some(Item { action: Action::Probe, envelope: call.pattern?, peer: call.peer, bytes: 0 })
     };
     let [mut awaited, mut others, mut unmatched] = [calls.iter().filter_map(probe).collect(), vec![], vec![]];
-    for &(id, Pending { stage, envelope, peer, bytes, synchronous, starved, .. }) in pending {
+    for &Pending { id, stage, envelope, peer, bytes, synchronous, starved, .. } in pending {
         let action = match stage {
             Stage::Posted | Stage::Receiving => Action::Receive,
             Stage::Queued | Stage::Sending if synchronous => Action::SynchronousSend,

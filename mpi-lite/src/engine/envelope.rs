@@ -90,15 +90,16 @@ impl Envelope {
         (self.1 >> 32) as i32
     }
 
-    #[cold]
-    fn accepts_by_wildcard(self, message: Self) -> bool {
-        self == message.widened(self.shape())
-    }
-
     /// Whether this pattern accepts `message`.
     #[inline(always)]
     pub fn accepts(self, message: Self) -> bool {
-        self == message || self.accepts_by_wildcard(message)
+        self == message || self.has_wildcard() && self == message.widened(self.shape())
+    }
+
+    /// Nothing but a wildcard is negative.
+    #[inline(always)]
+    pub(super) fn has_wildcard(self) -> bool {
+        self.1 & (1 << 31 | 1 << 63) != 0
     }
 
     #[inline(always)]
@@ -106,12 +107,14 @@ impl Envelope {
         usize::from(self.source() == ANY_SOURCE) | usize::from(self.tag() == ANY_TAG) << 1
     }
 
-    /// Mixes every bit into the low ones, by folding a wide product.
+    /// Mixes every bit into the low ones, by folding a wide product. Programs count their tags up,
+    /// so each run of 64 goes to neighbouring lists, which share cache lines and do not collide.
     #[inline(always)]
     pub(super) fn hash(self) -> u32 {
-        let product = u128::from(self.1 ^ 0x243f_6a88_85a3_08d3) * u128::from(self.0 ^ 0x9e37_79b9_7f4a_7c15);
+        let (run, place) = (self.1 & !(63 << 32), self.tag() as u32 % 64);
+        let product = u128::from(run ^ 0x243f_6a88_85a3_08d3) * u128::from(self.0 ^ 0x9e37_79b9_7f4a_7c15);
         let folded = product as u64 ^ (product >> 64) as u64;
-        (folded ^ folded >> 32) as u32
+        ((folded ^ folded >> 32) as u32).wrapping_add(place)
     }
 
     /// The one pattern of `shape` that accepts this message.

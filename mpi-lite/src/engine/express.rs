@@ -1,10 +1,14 @@
 //! The way of a short, contiguous message when nothing is in its path.
 //!
 //! Each function here does all of its job or none of it, and the general way then takes over.
-//! All are inlined into the entry points, so that a message stays in registers.
+//! All are inlined into the entry points, so that a message stays in registers. To that end, here and
+//! in the transport, `cold_path` marks every branch that makes a call, however common.
+
+use std::hint::cold_path;
 
 use mpi_lite_transport::{Departure, Peer, Take, Transport};
 
+use super::early::Search;
 use super::link::cost;
 use super::request::Stage;
 use super::{EVENTS_PER_TURN, Engine, Envelope, Frame, RequestId, Status};
@@ -25,12 +29,20 @@ impl<T: Transport> Engine<T> {
         sent
     }
 
-    /// Receives with no request: a message that is held here in full, or else the very next frame
+    /// Receives with no request: a whole message that came early, or else the very next frame
     /// from `from`, if that comes within `polls`.
     #[inline(always)]
     pub fn try_receive(&mut self, from: Peer, pattern: Envelope, into: Plain, polls: u32) -> Option<Status> {
-        if let Some(id) = self.protocol.unexpected.find(pattern) {
-            return self.try_receive_held(id, into);
+        if !self.protocol.unexpected.is_empty() {
+            cold_path();
+            match self.protocol.take_exact(pattern, into) {
+                Search::Absent => {}
+                Search::Left => return None,
+                Search::Taken(len) => {
+                    self.transmit();
+                    return Some(Status::of(pattern, len));
+                }
+            }
         }
         if !(self.protocol.posted.is_empty() && self.is_quiet()) {
             return None;
@@ -51,20 +63,6 @@ impl<T: Transport> Engine<T> {
         self.protocol.traffic.consumed += u64::from(status.is_some());
         self.repay(from, cost(status?.bytes));
         status
-    }
-
-    #[inline(never)]
-    fn try_receive_held(&mut self, id: RequestId, into: Plain) -> Option<Status> {
-        let request = &self.protocol.requests[id];
-        let (offer, status) = (request.transfer.offer, Status::of(request.envelope, request.len));
-        let complete = offer.charged && offer.sender.is_none() && request.held.len() == request.len;
-        (complete && into.fill(&request.held)).then_some(())?;
-        self.protocol.unexpected.remove(id);
-        let (peer, cost) = (self.protocol.let_go(id), cost(status.bytes));
-        self.protocol.requests.remove(id);
-        self.protocol.links.repay(peer, cost);
-        self.transmit();
-        Some(status)
     }
 
     /// Starts a receive, unless its message has come first.
@@ -110,15 +108,14 @@ impl<T: Transport> Engine<T> {
 
     /// The status of an operation that has succeeded, whose id then names nothing.
     #[inline(always)]
-    pub fn take_success(&mut self, id: RequestId) -> Option<Status> {
-        let request = self.protocol.requests.get(id)?;
-        (request.stage == Stage::Done && request.outcome.error.is_none())
-            .then(|| self.protocol.requests.remove(id).status)
+    pub fn take_success(&mut self, id: RequestId) -> Option<&Status> {
+        self.protocol.requests.remove_success(id)
     }
 
     #[inline(always)]
     fn repay(&mut self, peer: Peer, cost: usize) {
         if self.protocol.links.repay(peer, cost) {
+            cold_path();
             self.transmit();
         }
     }

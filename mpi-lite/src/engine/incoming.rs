@@ -1,15 +1,11 @@
 //! What each frame does to the receiving rank. Nothing here touches a transport.
 
-use std::mem;
-
-use mpi_lite_transport::{GRAIN, Header, Peer};
-use smallvec::SmallVec;
+use mpi_lite_transport::{Bulk, GRAIN, Header, Peer};
 
 use super::frame::{Frame, Offer};
 use super::link::cost;
 use super::request::{Stage, Transfer, received};
 use super::{Envelope, Protocol, RequestId, Status};
-use crate::raw::Buffer;
 
 impl Protocol {
     /// `None` if the frame makes no sense, which only another version or a corrupted path can cause.
@@ -27,14 +23,19 @@ impl Protocol {
         Some(())
     }
 
+    /// Matches a whole message that has begun to arrive, if it can go straight into its receive's memory.
     #[inline(never)]
-    pub(super) fn hold_whole(&mut self, peer: Peer, envelope: Envelope, payload: &[u8]) -> Option<()> {
-        let offer = Offer { lead: payload.len() as u32, charged: true, ..Offer::default() };
-        let id = self.hold(peer, envelope, payload.len(), offer)?;
+    pub(super) fn on_coming(&mut self, peer: Peer, header: Header, len: usize) -> Option<Bulk> {
+        let envelope = Frame::whole(header)?;
+        let id = self.posted.peek(envelope)?;
         let request = &mut self.requests[id];
-        request.transfer.offset = payload.len();
-        request.held = SmallVec::from_slice(payload);
-        Some(())
+        let base = request.buffer.contiguous().filter(|_| len <= request.buffer.len())?;
+        self.posted.take(envelope);
+        let offer = Offer { lead: len as u32, charged: true, ..Offer::default() };
+        (request.peer, request.envelope, request.len) = (Some(peer), envelope, len);
+        request.transfer = Transfer { offer, offset: len, in_bulk: true, ..Transfer::default() };
+        self.begin_receiving(peer, id);
+        Some(Bulk { peer, id: id.number(), token: id.number(), base, len })
     }
 
     #[inline(never)]
@@ -63,10 +64,14 @@ impl Protocol {
             Frame::Clear { sender, receiver, end, bulk } => {
                 let Transfer { offer, offset, .. } = self.expect(peer, sender, &[Stage::Sending])?;
                 let request = &mut self.requests[sender];
-                (end <= request.len && (offer.bulk || !bulk) && request.transfer.end.is_none())
-                    .then_some(())?;
+                (offer.sender.is_some()
+                    && end <= request.len
+                    && (offer.bulk || !bulk)
+                    && request.transfer.end.is_none())
+                .then_some(())?;
                 request.transfer =
                     Transfer { receiver: Some(receiver), end: Some(end), in_bulk: bulk, ..request.transfer };
+                self.links.get(peer).unanswered -= 1;
                 // While the lead is still leaving, its end takes this step.
                 if offset == offer.lead as usize && end > offset {
                     self.links.outbox(peer).rests.push_back(sender);
@@ -84,6 +89,7 @@ impl Protocol {
                 let Transfer { offer, offset, end, cancelling, .. } =
                     self.expect(peer, sender, &[Stage::Sending])?;
                 (cancelling && end.is_none() && offset == offer.lead as usize).then_some(())?;
+                self.links.get(peer).unanswered -= 1;
                 self.requests.finish(sender, Status { cancelled: true, ..Status::EMPTY }.into());
             }
             Frame::Signal => self.signals.push_back((peer, payload.to_vec())),
@@ -100,57 +106,18 @@ impl Protocol {
     fn on_start(&mut self, peer: Peer, envelope: Envelope, len: usize, offer: Offer) -> Option<()> {
         (self.links.get(peer).leading.is_none() && offer.lead as usize <= self.links.allowance)
             .then_some(())?;
-        let matched = self.posted.take(envelope);
-        let id = matched.or_else(|| {
-            let id = self.hold(peer, envelope, len, offer)?;
-            self.requests[id].held.reserve_exact(offer.lead as usize);
-            Some(id)
-        })?;
+        let id = match self.posted.take(envelope) {
+            Some(id) => {
+                let request = &mut self.requests[id];
+                (request.peer, request.envelope, request.len) = (Some(peer), envelope, len);
+                request.transfer = Transfer { offer, ..Transfer::default() };
+                self.begin_receiving(peer, id);
+                id
+            }
+            None => self.hold_announced(peer, envelope, len, offer)?,
+        };
         self.links.get(peer).leading = (offer.lead > 0).then_some(id);
-        if matched.is_some() {
-            let request = &mut self.requests[id];
-            (request.peer, request.envelope, request.len) = (Some(peer), envelope, len);
-            request.transfer = Transfer { offer, ..Transfer::default() };
-            self.begin_receiving(peer, id);
-        } else if let Some(sender) = offer.sender {
-            self.offered.insert((peer, sender), id);
-            if offer.starved {
-                self.links.get(peer).starved.insert(id);
-                self.fetch_starved(peer);
-            }
-        }
         Some(())
-    }
-
-    /// Queues a message that no receive wants yet, unless it has a wildcard as only a pattern may.
-    #[inline(always)]
-    fn hold(&mut self, peer: Peer, envelope: Envelope, len: usize, offer: Offer) -> Option<RequestId> {
-        (envelope.shape() == 0).then_some(())?;
-        let id = self.requests.add(Stage::Unexpected, Some(peer), envelope, Buffer::EMPTY);
-        let weight = if offer.charged { cost(offer.lead as usize) } else { 0 };
-        let request = &mut self.requests[id];
-        (request.len, request.transfer) = (len, Transfer { offer, weight, ..Transfer::default() });
-        self.links.get(peer).held += weight;
-        self.unexpected.push(envelope, id);
-        Some(id)
-    }
-
-    /// Lets senders go whose credit ran out at the wrong moment, as far as the allowance permits.
-    /// So a short send blocks only while its receiver really holds a full allowance.
-    fn fetch_starved(&mut self, peer: Peer) {
-        while let Some(&id) = self.links.get(peer).starved.first() {
-            let (allowance, request) = (self.links.allowance, &mut self.requests[id]);
-            let (link, weight) = (self.links.get(peer), cost(request.len));
-            if link.held + weight > allowance {
-                return;
-            }
-            link.starved.pop_first();
-            link.held += weight;
-            (request.transfer.weight, request.transfer.end) = (weight, Some(request.len));
-            request.held.reserve_exact(request.len);
-            request.transfer.offer.sender.map(|sender| self.offered.remove(&(peer, sender)));
-            self.links.outbox(peer).clears.push_back(id);
-        }
     }
 
     /// Takes the next piece of a message.
@@ -167,33 +134,8 @@ impl Protocol {
         }
     }
 
-    /// Gives a buffer to a message that came first.
-    #[inline(never)]
-    pub(super) fn receive_held(&mut self, id: RequestId, buffer: Buffer) {
-        let request = &mut self.requests[id];
-        buffer.write(0, &request.held);
-        request.buffer = buffer;
-        let peer = self.let_go(id);
-        self.begin_receiving(peer, id);
-    }
-
-    /// Frees what is held of a message.
-    #[inline(always)]
-    pub(super) fn let_go(&mut self, id: RequestId) -> Peer {
-        let request = &mut self.requests[id];
-        let peer = request.peer.expect("a message has a sender");
-        mem::take(&mut request.held);
-        request.transfer.offer.sender.map(|sender| self.offered.remove(&(peer, sender)));
-        let link = self.links.get(peer);
-        link.held -= request.transfer.weight;
-        if !link.starved.is_empty() {
-            link.starved.remove(&id);
-            self.fetch_starved(peer);
-        }
-        peer
-    }
-
-    fn begin_receiving(&mut self, peer: Peer, id: RequestId) {
+    /// Follows the match of a message of several frames.
+    pub(super) fn begin_receiving(&mut self, peer: Peer, id: RequestId) {
         let request = &mut self.requests[id];
         let Transfer { offer, end, .. } = request.transfer;
         request.stage = Stage::Receiving;
@@ -235,7 +177,7 @@ impl Protocol {
             return Some(());
         };
         (self.links.get(peer).leading != offered).then_some(())?;
-        self.unexpected.remove(id);
+        self.unexpected.remove(self.requests[id].transfer.ticket);
         self.let_go(id);
         self.links.repay(peer, self.requests[id].transfer.weight);
         self.requests.remove(id);

@@ -60,6 +60,8 @@ pub struct Link {
     pub held: usize,
     /// The peer is in the list of those with something in their outbox.
     pub busy: bool,
+    /// The sends that have been announced, and wait for the peer's answer.
+    pub unanswered: u32,
     /// The message whose lead is arriving.
     pub leading: Option<RequestId>,
     /// Unmatched messages whose sender waits only because it had no credit.

@@ -1,6 +1,4 @@
-//! Requests in first-in, first-out lists: the buckets of the matcher's hash tables.
-
-use super::RequestId;
+//! Small numbers in first-in, first-out lists: the buckets of the matcher's hash tables.
 
 #[derive(Clone, Copy)]
 struct Link {
@@ -8,14 +6,14 @@ struct Link {
     newer: u32,
 }
 
-/// Lists that a hash picks from. A request is in at most one, and can leave from anywhere in it.
+/// Lists that a hash picks from. An item is in at most one, and can leave from anywhere in it.
 ///
-/// Requests with equal keys stay in order, since they share a list. With no fewer lists than
-/// requests, a search meets on average less than one request with another key.
+/// Items with equal keys stay in order, since they share a list. With no fewer lists than items,
+/// a search meets on average less than one item with another key.
 pub struct Lists {
     /// A power of two.
     count: u32,
-    /// Each list is a ring through its head. The heads come first, then a link for each request id.
+    /// Each list is a ring through its head. The heads come first, then a link for each item.
     links: Vec<Link>,
 }
 
@@ -30,70 +28,83 @@ impl Lists {
         Self { count, links: (0..count).map(|head| Link { older: head, newer: head }).collect() }
     }
 
-    /// Makes at least as many lists as there will be `requests`.
+    /// Makes at least as many lists as there will be `items`.
     #[inline(always)]
-    pub fn reserve(&mut self, requests: usize, hash: impl Fn(RequestId) -> u32) {
-        if requests > self.count as usize {
-            self.regrow(requests, &hash);
+    pub fn reserve(&mut self, items: usize, hash: impl Fn(u32) -> u32) {
+        if items > self.count as usize {
+            self.regrow(items, &hash);
         }
     }
 
     #[cold]
-    fn regrow(&mut self, requests: usize, hash: &dyn Fn(RequestId) -> u32) {
-        let old = std::mem::replace(self, Self::new((2 * requests as u32).next_power_of_two()));
-        (0..old.count).flat_map(|list| old.iter(list)).for_each(|id| self.push(hash(id), id));
+    fn regrow(&mut self, items: usize, hash: &dyn Fn(u32) -> u32) {
+        let old = std::mem::replace(self, Self::new((2 * items as u32).next_power_of_two()));
+        (0..old.count).flat_map(|list| old.iter(list)).for_each(|item| self.push(hash(item), item));
     }
 
-    /// Appends `id` to the list that `hash` picks.
+    /// Appends `item` to the list that `hash` picks.
     #[inline(always)]
-    pub fn push(&mut self, hash: u32, id: RequestId) {
-        let (head, place) = (hash & (self.count - 1), self.count + id.number());
-        let link =
-            Link { older: std::mem::replace(&mut self.links[head as usize].older, place), newer: head };
+    pub fn push(&mut self, hash: u32, item: u32) {
+        let (head, place) = (hash & (self.count - 1), self.count + item);
         if self.links.len() <= place as usize {
-            self.links.resize(place as usize + 1, link);
+            self.extend_to(place);
         }
-        self.links[place as usize] = link;
-        self.links[link.older as usize].newer = place;
+        let links = self.links.as_mut_slice();
+        let older = std::mem::replace(&mut links[head as usize].older, place);
+        links[place as usize] = Link { older, newer: head };
+        links[older as usize].newer = place;
     }
 
-    /// Takes out a request that is in a list.
-    #[inline(always)]
-    pub fn remove(&mut self, id: RequestId) {
-        let Link { older, newer } = self.links[(self.count + id.number()) as usize];
-        self.links[older as usize].newer = newer;
-        self.links[newer as usize].older = older;
+    #[cold]
+    fn extend_to(&mut self, place: u32) {
+        self.links.resize(place as usize + 1, Link { older: place, newer: place });
     }
 
-    /// The oldest request in the list that `hash` picks.
+    /// Takes out an item that is in a list.
     #[inline(always)]
-    pub fn first(&self, hash: u32) -> Option<RequestId> {
+    pub fn remove(&mut self, item: u32) {
+        let links = self.links.as_mut_slice();
+        let Link { older, newer } = links[(self.count + item) as usize];
+        links[older as usize].newer = newer;
+        links[newer as usize].older = older;
+    }
+
+    /// The oldest item in the list that `hash` picks.
+    #[inline(always)]
+    pub fn first(&self, hash: u32) -> Option<u32> {
         self.newer_than(hash & (self.count - 1))
     }
 
-    /// The request after `id` in its list.
+    /// The `nth` item from the end of the list that `hash` picks, counting from 1.
+    pub fn nth_newest(&self, hash: u32, nth: usize) -> Option<u32> {
+        (0..nth)
+            .fold(hash & (self.count - 1), |place, _| self.links[place as usize].older)
+            .checked_sub(self.count)
+    }
+
+    /// The item after `item` in its list.
     #[inline(always)]
-    pub fn next(&self, id: RequestId) -> Option<RequestId> {
-        self.newer_than(self.count + id.number())
+    pub fn next(&self, item: u32) -> Option<u32> {
+        self.newer_than(self.count + item)
     }
 
     #[inline(always)]
-    fn newer_than(&self, place: u32) -> Option<RequestId> {
-        RequestId::from_number(self.links[place as usize].newer.saturating_sub(self.count))
+    fn newer_than(&self, place: u32) -> Option<u32> {
+        self.links[place as usize].newer.checked_sub(self.count)
     }
 
-    /// The oldest request that is `wanted` in the list that `hash` picks.
+    /// The oldest item that is `wanted` in the list that `hash` picks.
     #[inline(always)]
-    pub fn find(&self, hash: u32, wanted: impl Fn(RequestId) -> bool) -> Option<RequestId> {
-        let mut id = self.first(hash)?;
-        while !wanted(id) {
-            id = self.next(id)?;
+    pub fn find(&self, hash: u32, wanted: impl Fn(u32) -> bool) -> Option<u32> {
+        let mut item = self.first(hash)?;
+        while !wanted(item) {
+            item = self.next(item)?;
         }
-        Some(id)
+        Some(item)
     }
 
     /// The list that `hash` picks, oldest first.
-    pub fn iter(&self, hash: u32) -> impl Iterator<Item = RequestId> {
-        std::iter::successors(self.first(hash), |&id| self.next(id))
+    pub fn iter(&self, hash: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.first(hash), |&item| self.next(item))
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The engine never blocks, reads no clock and starts no thread, so a simulator can run thousands.
 
+mod early;
 mod envelope;
 mod express;
 mod frame;
@@ -9,21 +10,24 @@ mod incoming;
 mod link;
 mod lists;
 mod outgoing;
+mod pending;
 mod posted;
 mod request;
 mod unexpected;
 
 use std::collections::{BTreeMap, VecDeque};
 
+use early::Early;
 pub use envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL};
 pub use frame::{Frame, Offer};
 pub use link::allowance;
 use link::{LinkTable, cost};
 use mpi_lite_transport::{Departure, Event, Peer, Transport};
+pub use pending::Pending;
 pub use posted::Posted;
 pub use request::{Outcome, RequestId, Stage, Status};
 use request::{Requests, Transfer};
-pub use unexpected::Unexpected;
+pub use unexpected::{Ticket, Unexpected};
 
 use crate::raw::Buffer;
 use crate::{Error, ErrorClass, Result};
@@ -41,29 +45,10 @@ pub struct Traffic {
     pub consumed: u64,
 }
 
-/// An operation or an early message, as a report shows it.
-#[derive(Clone, Copy, Debug)]
-pub struct Pending {
-    /// Where it stands.
-    pub stage: Stage,
-    /// The other end, if it is known.
-    pub peer: Option<Peer>,
-    /// The message's envelope, or the receive's pattern.
-    pub envelope: Envelope,
-    /// The message's length, or the receive's room.
-    pub bytes: usize,
-    /// How many of an early message's bytes this rank keeps.
-    pub held: usize,
-    /// It is a send that completes only once it is matched.
-    pub synchronous: bool,
-    /// It is a short send that found its pair's allowance spent.
-    pub starved: bool,
-}
-
 /// The engine's state apart from its transport, which lends out frames while this changes.
 struct Protocol {
     posted: Posted,
-    unexpected: Unexpected,
+    unexpected: Unexpected<Early>,
     requests: Requests,
     links: LinkTable,
     /// The early messages whose sender waits, and so may cancel, by that sender's request.
@@ -125,27 +110,36 @@ impl<T: Transport> Engine<T> {
     /// Starts a receive. `from` is the peer that the pattern names, if it names one.
     #[inline(always)]
     pub fn start_receive(&mut self, from: Option<Peer>, pattern: Envelope, into: Buffer) -> RequestId {
-        if let Some(id) = self.claim(pattern) {
-            return self.receive_claimed(id, into);
+        if let Some(ticket) = self.protocol.unexpected.find(pattern) {
+            return self.receive_early(ticket, into);
         }
         let id = self.protocol.requests.add(Stage::Posted, from, pattern, into);
         self.protocol.posted.push(pattern, id);
         id
     }
 
+    #[inline(never)]
+    fn receive_early(&mut self, ticket: Ticket, into: Buffer) -> RequestId {
+        let (envelope, &Early { peer, .. }) = self.protocol.unexpected.get(ticket);
+        let Some(len) = into.plain().and_then(|into| self.protocol.take_whole(ticket, into)) else {
+            let id = self.protocol.claim(ticket);
+            return self.receive_claimed(id, into);
+        };
+        let id = self.protocol.requests.add(Stage::Receiving, Some(peer), envelope, Buffer::EMPTY);
+        self.protocol.requests.finish(id, Status::of(envelope, len).into());
+        self.transmit();
+        id
+    }
+
     /// The oldest message that has arrived for `pattern`.
     pub fn probe(&mut self, pattern: Envelope) -> Option<Status> {
-        let id = self.protocol.unexpected.find(pattern)?;
-        Some(self.claimed_status(id))
+        self.protocol.unexpected.find(pattern).map(|ticket| self.protocol.early_status(ticket))
     }
 
     /// Sets aside the oldest message that has arrived for `pattern`, so that nothing else matches it.
     #[inline]
     pub fn claim(&mut self, pattern: Envelope) -> Option<RequestId> {
-        let id = self.protocol.unexpected.find(pattern)?;
-        self.protocol.unexpected.remove(id);
-        self.protocol.requests[id].stage = Stage::Claimed;
-        Some(id)
+        self.protocol.unexpected.find(pattern).map(|ticket| self.protocol.claim(ticket))
     }
 
     /// Describes a message that has been set aside.
@@ -157,7 +151,7 @@ impl<T: Transport> Engine<T> {
     #[inline(never)]
     pub fn receive_claimed(&mut self, id: RequestId, into: Buffer) -> RequestId {
         assert_eq!(self.stage(id), Stage::Claimed);
-        self.protocol.receive_held(id, into);
+        self.protocol.receive_claimed(id, into);
         self.transmit();
         id
     }
@@ -172,9 +166,12 @@ impl<T: Transport> Engine<T> {
         let mut may_send = self.transmit_and_flush();
         if let Some(peer) = expected.filter(|_| !self.protocol.posted.is_empty()) {
             self.deliver_expected(peer);
+            if self.protocol.traffic.consumed != before.consumed {
+                return Ok(true);
+            }
         }
         // Sending and receiving take turns, so that neither waits for the other to run dry.
-        for _ in (self.protocol.traffic.consumed - before.consumed) as usize..EVENTS_PER_TURN {
+        for _ in 0..EVENTS_PER_TURN {
             if enough(self) {
                 break;
             }
@@ -186,6 +183,13 @@ impl<T: Transport> Engine<T> {
                 None => break,
                 Some(Event::Frame { peer, header, payload }) => {
                     self.protocol.on_frame(peer, header, payload).ok_or_else(|| garbled(peer))?;
+                }
+                Some(Event::Coming { peer, header, len }) => {
+                    if let Some(into) = self.protocol.on_coming(peer, header, len) {
+                        // SAFETY: the receive has that much room, and is not complete before `BulkDone`.
+                        unsafe { self.transport.divert(into) };
+                        continue;
+                    }
                 }
                 Some(Event::BulkDone { token }) => {
                     self.protocol.on_bulk_done(RequestId::from_number(token).expect("tokens are ids"));
@@ -340,20 +344,12 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Every operation and message that is not complete.
-    pub fn pending(&self) -> impl Iterator<Item = (RequestId, Pending)> {
-        let open = self
-            .protocol
-            .requests
-            .iter()
-            .filter(|(_, request)| !matches!(request.stage, Stage::Free | Stage::Done));
-        open.map(|(id, request)| {
-            let unmatched = matches!(request.stage, Stage::Posted | Stage::External);
-            let bytes = if unmatched { request.buffer.len() } else { request.len };
-            let request::Request { stage, peer, envelope, ref transfer, .. } = *request;
-            let sending = matches!(stage, Stage::Queued | Stage::Sending);
-            let (synchronous, starved) = (sending && transfer.synchronous, sending && transfer.offer.starved);
-            (id, Pending { stage, peer, envelope, bytes, held: request.held.len(), synchronous, starved })
-        })
+    pub fn pending(&self) -> impl Iterator<Item = Pending> {
+        let Protocol { requests, unexpected, .. } = &self.protocol;
+        let open = requests.iter().filter(|(_, request)| !matches!(request.stage, Stage::Free | Stage::Done));
+        let whole = unexpected.iter().filter(|(_, early)| early.request.is_none());
+        open.map(|(id, request)| Pending::of_request(id, request))
+            .chain(whole.map(|(envelope, early)| Pending::of_whole(envelope, early)))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::mem;
 
-use mpi_lite_transport::{Bulk, Departure, Limits, Peer, Transport};
+use mpi_lite_transport::{Bulk, Departure, GRAIN, Limits, Peer, Transport};
 
 use super::frame::{FIELDS, Frame, Offer};
-use super::link::{Outbox, cost};
+use super::link::{Link, Outbox, cost};
 use super::request::{Request, Stage, Transfer};
 use super::{Engine, RequestId, Status};
 
@@ -13,12 +13,16 @@ use super::{Engine, RequestId, Status};
 /// turns piece by piece would have each rank read lines that the other is still writing.
 const PIECES_PER_TURN: usize = 32;
 
+/// Behind this many unanswered sends, the wait for an answer is filled already. A lead may cost a copy.
+const LEADS_AT_ONCE: u32 = 2;
+
 /// Each step gives `None` when the transport has no room. It is repeated later, from the start.
 impl<T: Transport> Engine<T> {
     /// Sends what waits, for all peers.
     #[inline]
     pub(super) fn transmit(&mut self) {
         if !self.protocol.links.busy.is_empty() {
+            std::hint::cold_path();
             self.transmit_to_busy();
         }
     }
@@ -113,17 +117,16 @@ impl<T: Transport> Engine<T> {
     /// Announces a send, and sends its lead.
     fn start(&mut self, peer: Peer, id: RequestId) -> Option<()> {
         if self.protocol.requests[id].stage == Stage::Queued {
-            if self.protocol.links.get(peer).eager == 0 {
-                self.limits(peer)?;
-            }
+            let limits = self.limits(peer)?;
             if self.send_whole(peer, id) {
                 return Some(());
             }
-            let limits = self.limits(peer)?;
             let offer = self.plan(peer, id, limits);
             let request = &self.protocol.requests[id];
             self.emit(peer, Frame::Start(request.envelope, request.len, offer), Departure::Soon)?;
-            self.protocol.links.get(peer).credit -= if offer.charged { cost(offer.lead as usize) } else { 0 };
+            let link = self.protocol.links.get(peer);
+            link.credit -= if offer.charged { cost(offer.lead as usize) } else { 0 };
+            link.unanswered += u32::from(offer.sender.is_some());
             let request = &mut self.protocol.requests[id];
             (request.stage, request.transfer.offer) = (Stage::Sending, offer);
         }
@@ -167,17 +170,18 @@ impl<T: Transport> Engine<T> {
     fn plan(&mut self, peer: Peer, id: RequestId, limits: Limits) -> Offer {
         let request = &self.protocol.requests[id];
         let (len, synchronous) = (request.len, request.transfer.synchronous);
-        let credit = self.protocol.links.get(peer).credit;
+        let allowance = self.protocol.links.allowance;
+        let Link { credit, unanswered, .. } = *self.protocol.links.get(peer);
         let short = len <= limits.eager;
         let lead = if short {
             Some(len).filter(|_| cost(len) <= credit)
         } else {
             // Long messages leave half of the allowance to the short ones, which programs expect not to block.
-            Some(limits.lead)
-                .filter(|&lead| lead > 0 && cost(lead) + self.protocol.links.allowance / 2 <= credit)
+            let spare = credit.saturating_sub(allowance / 2 + cost(0)) / GRAIN * GRAIN;
+            Some(limits.lead.min(len).min(spare)).filter(|&lead| lead > 0 && unanswered < LEADS_AT_ONCE)
         };
         Offer {
-            sender: (synchronous || lead != Some(len)).then_some(id),
+            sender: (synchronous || !short || lead.is_none()).then_some(id),
             lead: lead.unwrap_or(0) as u32,
             charged: lead.is_some(),
             starved: short && lead.is_none() && !synchronous,

@@ -1,24 +1,30 @@
 //! The receives that wait for a message.
 
-use std::collections::VecDeque;
+use std::hint::cold_path;
 
 use super::RequestId;
 use super::envelope::{Envelope, SHAPES};
 use super::lists::Lists;
+
+/// Room for this many receives at a time stays in the first-level cache.
+const LEAST_ROOM: usize = 128;
 
 /// Finds the oldest receive that accepts a message, in a time that does not grow with the queue.
 ///
 /// Most messages are for the oldest receive of all, so receives are hashed only after one is not.
 #[derive(Default)]
 pub struct Posted {
-    /// In order, and all newer than the hashed ones.
-    fresh: VecDeque<(Envelope, RequestId)>,
+    /// In order, and all newer than the hashed ones. The first `taken` are gone. A `VecDeque` would
+    /// cost every receive more instructions.
+    fresh: Vec<(Envelope, RequestId)>,
+    taken: usize,
     hashed: Lists,
     hashed_now: usize,
     hashed_ever: u64,
     /// By request: the pattern and the age of a hashed receive.
     entries: Vec<(Envelope, u64)>,
-    /// How many hashed receives have each shape, so that absent shapes cost no lookup.
+    /// How many hashed receives have a wildcard, in all and by shape, so that absent shapes cost no lookup.
+    wild: usize,
     shapes: [usize; SHAPES],
 }
 
@@ -26,54 +32,76 @@ impl Posted {
     /// Whether no receive waits.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.fresh.is_empty() && self.hashed_now == 0
+        self.taken == self.fresh.len() && self.hashed_now == 0
     }
 
     /// Adds the newest receive.
     #[inline(always)]
     pub fn push(&mut self, pattern: Envelope, id: RequestId) {
-        self.fresh.push_back((pattern, id));
+        if self.fresh.len() == self.fresh.capacity() {
+            self.make_room();
+        }
+        self.fresh.push((pattern, id));
+    }
+
+    /// Leaves at least as much room as is in use, so that the cost for each receive is constant.
+    #[cold]
+    fn make_room(&mut self) {
+        self.fresh.drain(..std::mem::take(&mut self.taken));
+        self.fresh.reserve(self.fresh.len().max(LEAST_ROOM));
+    }
+
+    /// The receive that [`take`](Self::take) would give.
+    pub fn peek(&mut self, message: Envelope) -> Option<RequestId> {
+        match self.fresh.get(self.taken) {
+            Some(&(pattern, id)) if self.hashed_now == 0 && pattern.accepts(message) => Some(id),
+            _ => {
+                self.hash_fresh();
+                self.find_by_any_shape(message)
+            }
+        }
     }
 
     /// Removes the oldest receive that accepts `message`.
     #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<RequestId> {
         if self.hashed_now == 0 {
-            let &(pattern, id) = self.fresh.front()?;
+            let &(pattern, id) = self.fresh.get(self.taken)?;
             if pattern.accepts(message) {
-                self.fresh.pop_front();
+                self.taken += 1;
                 return Some(id);
             }
             // One receive that does not match, as a blocked rank has, is not worth hashing.
-            if self.fresh.len() == 1 {
+            if self.fresh.len() == self.taken + 1 {
                 return None;
             }
         }
         self.take_hashed(message)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn take_hashed(&mut self, message: Envelope) -> Option<RequestId> {
-        if !self.fresh.is_empty() {
+        if self.taken < self.fresh.len() {
+            cold_path();
             self.hash_fresh();
         }
-        let id = if self.shapes[0] == self.hashed_now {
-            self.find(message)
-        } else {
-            self.find_by_any_shape(message)
-        }?;
-        self.unhash(id);
+        if self.wild > 0 {
+            return self.find_by_any_shape(message).inspect(|&id| self.unhash(id));
+        }
+        let id = self.find(message)?;
+        self.hashed.remove(id.number());
+        self.hashed_now -= 1;
         Some(id)
     }
 
     #[inline(always)]
     fn find(&self, pattern: Envelope) -> Option<RequestId> {
-        self.hashed.find(pattern.hash(), |id| self.entries[id.index()].0 == pattern)
+        RequestId::from_number(self.hashed.find(pattern.hash(), |id| self.entries[id as usize].0 == pattern)?)
     }
 
-    #[inline(never)]
+    #[cold]
     fn find_by_any_shape(&self, message: Envelope) -> Option<RequestId> {
-        let shapes = (0..SHAPES).filter(|&shape| self.shapes[shape] > 0);
+        let shapes = (0..SHAPES).filter(|&shape| shape == 0 || self.shapes[shape] > 0);
         shapes
             .filter_map(|shape| self.find(message.widened(shape)))
             .min_by_key(|id| self.entries[id.index()].1)
@@ -81,24 +109,35 @@ impl Posted {
 
     #[inline(never)]
     fn hash_fresh(&mut self) {
-        self.hashed_now += self.fresh.len();
-        self.hashed.reserve(self.hashed_now, |id| self.entries[id.index()].0.hash());
-        for (pattern, id) in self.fresh.drain(..) {
-            self.hashed_ever += 1;
-            if self.entries.len() <= id.index() {
-                self.entries.resize(id.index() + 1, (pattern, 0));
+        self.hashed_now += self.fresh.len() - self.taken;
+        self.hashed.reserve(self.hashed_now, |id| self.entries[id as usize].0.hash());
+        let (entries, mut age) = (&mut self.entries, self.hashed_ever);
+        for &(pattern, id) in &self.fresh[self.taken..] {
+            age += 1;
+            if entries.len() <= id.index() {
+                cold_path();
+                entries.resize(id.index() + 1, (pattern, 0));
             }
-            self.entries[id.index()] = (pattern, self.hashed_ever);
-            self.shapes[pattern.shape()] += 1;
-            self.hashed.push(pattern.hash(), id);
+            entries[id.index()] = (pattern, age);
+            if pattern.has_wildcard() {
+                self.shapes[pattern.shape()] += 1;
+                self.wild += 1;
+            }
+            self.hashed.push(pattern.hash(), id.number());
         }
+        self.hashed_ever = age;
+        self.fresh.clear();
+        self.taken = 0;
     }
 
-    #[inline(always)]
     fn unhash(&mut self, id: RequestId) {
-        self.hashed.remove(id);
+        self.hashed.remove(id.number());
         self.hashed_now -= 1;
-        self.shapes[self.entries[id.index()].0.shape()] -= 1;
+        let pattern = self.entries[id.index()].0;
+        if pattern.has_wildcard() {
+            self.shapes[pattern.shape()] -= 1;
+            self.wild -= 1;
+        }
     }
 
     /// Removes a receive that has not been taken.

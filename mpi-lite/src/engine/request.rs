@@ -6,9 +6,9 @@ use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 use mpi_lite_transport::Peer;
-use smallvec::SmallVec;
 
 use super::frame::Offer;
+use super::unexpected::Ticket;
 use super::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL};
 use crate::raw::Buffer;
 use crate::{Error, ErrorClass};
@@ -131,9 +131,11 @@ pub(super) struct Transfer {
     pub cancelling: bool,
     /// What the message adds to the receiver's count of held bytes.
     pub weight: usize,
+    /// Its place among the unexpected messages, while it is one.
+    pub ticket: Ticket,
 }
 
-/// One operation. A message that arrives early is one too, and becomes the receive that matches it.
+/// One operation. A message that is announced early is one too, and becomes the receive that matches it.
 #[repr(C)] // What a short receive touches comes first.
 pub(super) struct Request {
     pub stage: Stage,
@@ -150,7 +152,7 @@ pub(super) struct Request {
     pub len: usize,
     pub transfer: Transfer,
     /// What has arrived of a message that has no buffer yet.
-    pub held: SmallVec<[u8; 32]>,
+    pub held: Vec<u8>,
 }
 
 impl Request {
@@ -165,7 +167,7 @@ impl Request {
             outcome: status.into(),
             len: 0,
             transfer: Transfer::default(),
-            held: SmallVec::new(),
+            held: Vec::new(),
         }
     }
 }
@@ -252,7 +254,7 @@ impl Requests {
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn deliver_in_general(&mut self, id: RequestId, envelope: Envelope, payload: &[u8]) {
         let buffer = &self[id].buffer;
         buffer.write(0, payload);
@@ -268,6 +270,19 @@ impl Requests {
         } else if request.detached {
             self.remove(id);
         }
+    }
+
+    /// [`remove`](Self::remove) for an operation that is done, with no error.
+    #[inline(always)]
+    pub fn remove_success(&mut self, id: RequestId) -> Option<&Status> {
+        let request = self.slots.get_mut(id.index())?;
+        (request.stage == Stage::Done && request.outcome.error.is_none()).then_some(())?;
+        if id > RequestId::FROM_NOBODY {
+            request.stage = Stage::Free;
+            request.buffer.release();
+            self.free.push(id);
+        }
+        Some(&request.outcome.status)
     }
 
     /// Frees the slot, and gives the outcome that was in it.

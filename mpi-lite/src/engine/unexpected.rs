@@ -1,36 +1,52 @@
 //! The messages that wait for a receive.
 
-use super::RequestId;
 use super::envelope::{Envelope, SHAPES, Shape};
 use super::lists::Lists;
+
+/// Where a message is in the queue, for as long as it is there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket(u32);
+
+struct Entry<M> {
+    envelope: Envelope,
+    /// A bit for each shape that the message is hashed by.
+    hashed_by: u8,
+    message: M,
+}
 
 /// Finds the oldest message that a pattern accepts, in a time that does not grow with the queue.
 ///
 /// Most receives are for the oldest message of all. Only when one is not are the messages hashed,
 /// and only by the shape of that receive's pattern.
 #[derive(Default)]
-pub struct Unexpected {
+pub struct Unexpected<M> {
     len: usize,
+    /// By ticket.
+    entries: Vec<Entry<M>>,
+    free: Vec<u32>,
     /// One list of all messages.
     all: Lists,
-    /// By request: the envelope, and a bit for each shape that the message is hashed by.
-    entries: Vec<(Envelope, u8)>,
     hashed: [Lists; SHAPES],
-    /// For each shape, the oldest message that is not yet hashed by it.
-    unhashed: [Option<RequestId>; SHAPES],
+    /// How many messages are hashed by each shape. They are the oldest.
+    hashed_count: [usize; SHAPES],
 }
 
-impl Unexpected {
-    /// Adds the newest message.
+impl<M: Default> Unexpected<M> {
+    /// Adds the newest message, for the caller to fill in. It is as [`remove`](Self::remove)'s caller left it.
     #[inline(always)]
-    pub fn push(&mut self, envelope: Envelope, id: RequestId) {
-        if self.entries.len() <= id.index() {
-            self.entries.resize(id.index() + 1, (envelope, 0));
-        }
-        self.entries[id.index()] = (envelope, 0);
-        self.all.push(0, id);
+    pub fn push(&mut self, envelope: Envelope) -> (Ticket, &mut M) {
+        let number = self.free.pop().unwrap_or_else(|| self.grow(envelope));
+        self.all.push(0, number);
         self.len += 1;
-        self.unhashed = self.unhashed.map(|oldest| oldest.or(Some(id)));
+        let entry = &mut self.entries[number as usize];
+        (entry.envelope, entry.hashed_by) = (envelope, 0);
+        (Ticket(number), &mut entry.message)
+    }
+
+    #[cold]
+    fn grow(&mut self, envelope: Envelope) -> u32 {
+        self.entries.push(Entry { envelope, hashed_by: 0, message: M::default() });
+        u32::try_from(self.entries.len() - 1).expect("memory runs out first")
     }
 
     /// Whether no message waits.
@@ -41,55 +57,85 @@ impl Unexpected {
 
     /// The oldest message that `pattern` accepts.
     #[inline(always)]
-    pub fn find(&mut self, pattern: Envelope) -> Option<RequestId> {
-        if self.is_empty() { None } else { self.search(pattern) }
+    pub fn find(&mut self, pattern: Envelope) -> Option<Ticket> {
+        if self.is_empty() {
+            return None;
+        }
+        std::hint::cold_path();
+        self.find_any(pattern)
+    }
+
+    /// [`find`](Self::find) for a pattern with no wildcard.
+    #[inline(always)]
+    pub(super) fn find_exact(&mut self, pattern: Envelope) -> Option<Ticket> {
+        self.search(0, pattern).map(Ticket)
     }
 
     #[inline(never)]
-    fn search(&mut self, pattern: Envelope) -> Option<RequestId> {
-        let shape = pattern.shape();
-        let accepted = |entries: &[(Envelope, u8)], id: RequestId| match entries[id.index()].0 {
-            envelope if shape == 0 => envelope == pattern,
-            envelope => envelope.widened(shape) == pattern,
-        };
-        if self.unhashed[shape].is_some() {
-            if let Some(oldest) = self.all.first(0).filter(|&id| accepted(&self.entries, id)) {
+    fn find_any(&mut self, pattern: Envelope) -> Option<Ticket> {
+        self.search(pattern.shape(), pattern).map(Ticket)
+    }
+
+    #[inline(always)]
+    fn search(&mut self, shape: Shape, pattern: Envelope) -> Option<u32> {
+        let accepted =
+            |entries: &[Entry<M>], number: u32| entries[number as usize].envelope.widened(shape) == pattern;
+        if self.hashed_count[shape] < self.len {
+            if let Some(oldest) = self.all.first(0).filter(|&number| accepted(&self.entries, number)) {
                 return Some(oldest);
             }
-            self.hash_by(shape);
+            if shape == 0 { self.hash_exactly() } else { self.hash_by(shape) }
         }
-        self.hashed[shape].find(pattern.hash(), |id| accepted(&self.entries, id))
+        self.hashed[shape].find(pattern.hash(), |number| accepted(&self.entries, number))
     }
 
     #[inline(never)]
+    fn hash_exactly(&mut self) {
+        self.hash_by(0);
+    }
+
+    /// Hashes the newest messages, which are not yet hashed by `shape`.
+    #[inline(always)]
     fn hash_by(&mut self, shape: Shape) {
         let lists = &mut self.hashed[shape];
-        lists.reserve(self.len, |id| self.entries[id.index()].0.widened(shape).hash());
-        let mut next = self.unhashed[shape].take();
-        while let Some(id) = next {
-            let (envelope, shapes) = &mut self.entries[id.index()];
-            *shapes |= 1 << shape;
-            lists.push(envelope.widened(shape).hash(), id);
-            next = self.all.next(id);
+        lists.reserve(self.len, |number| self.entries[number as usize].envelope.widened(shape).hash());
+        let unhashed = self.len - std::mem::replace(&mut self.hashed_count[shape], self.len);
+        let mut next =
+            if unhashed == self.len { self.all.first(0) } else { self.all.nth_newest(0, unhashed) };
+        while let Some(number) = next {
+            let entry = &mut self.entries[number as usize];
+            entry.hashed_by |= 1 << shape;
+            lists.push(entry.envelope.widened(shape).hash(), number);
+            next = self.all.next(number);
         }
     }
 
-    /// Removes a message that is in the queue.
+    /// A message that is in the queue.
     #[inline(always)]
-    pub fn remove(&mut self, id: RequestId) {
-        let mut shapes = self.entries[id.index()].1;
+    pub fn get(&self, Ticket(number): Ticket) -> (Envelope, &M) {
+        let entry = &self.entries[number as usize];
+        (entry.envelope, &entry.message)
+    }
+
+    /// Takes a message out of the queue, and lends it for the caller to empty.
+    #[inline(always)]
+    pub fn remove(&mut self, Ticket(number): Ticket) -> &mut M {
+        let entry = &mut self.entries[number as usize];
+        let mut shapes = entry.hashed_by;
         while shapes != 0 {
-            self.hashed[shapes.trailing_zeros() as usize % SHAPES].remove(id);
+            let shape = shapes.trailing_zeros() as usize % SHAPES;
+            self.hashed[shape].remove(number);
+            self.hashed_count[shape] -= 1;
             shapes &= shapes - 1;
         }
-        let next = self.all.next(id);
-        self.unhashed = self.unhashed.map(|oldest| if oldest == Some(id) { next } else { oldest });
-        self.all.remove(id);
+        self.all.remove(number);
         self.len -= 1;
+        self.free.push(number);
+        &mut entry.message
     }
 
     /// All messages, oldest first.
-    pub fn iter(&self) -> impl Iterator<Item = RequestId> {
-        self.all.iter(0)
+    pub fn iter(&self) -> impl Iterator<Item = (Envelope, &M)> {
+        self.all.iter(0).map(|number| self.get(Ticket(number)))
     }
 }

@@ -6,6 +6,9 @@ use std::{ptr, slice};
 
 use mpi_lite_transport::{GRAIN, copy_bytes};
 
+/// Memory of this size is seldom in a near cache. `memcpy` then wins: it does not fetch what it overwrites.
+const BEYOND_CACHE: usize = 2 << 20;
+
 /// How a stream of bytes maps onto memory, where that is more than a plain copy: a derived
 /// datatype, or a reduction applied as the bytes arrive.
 pub trait Access: Send + Sync {
@@ -143,6 +146,7 @@ impl Buffer {
     #[inline]
     pub(crate) fn release(&mut self) {
         if self.access.is_some() {
+            std::hint::cold_path();
             *self = Self::EMPTY;
         }
     }
@@ -181,6 +185,9 @@ impl Buffer {
         // SAFETY: the range is within the stream, which the maker promised is writable.
         unsafe {
             match &self.access {
+                None if self.len >= BEYOND_CACHE => {
+                    ptr::copy_nonoverlapping(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len())
+                }
                 None => copy_bytes(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()),
                 Some(_) if bytes.is_empty() => {}
                 Some(access) => access.write(self.base, offset, bytes),

@@ -8,7 +8,7 @@ use std::task::{self, Poll, Waker};
 
 use mpi_lite_transport::{Departure, Peer};
 
-use super::blocking::{Incoming, Outgoing};
+use super::transfer::{Incoming, Outgoing};
 use super::{Buffer, Communicator, Group, Plain, Port, Runtime, Waiter};
 use crate::engine::{Context, Envelope, Lane, Outcome, RequestId, Status};
 use crate::{Error, ErrorClass, Result};
@@ -114,15 +114,12 @@ impl<G: AsRef<[Peer]>> Channel<G> {
         Incoming { from: Some(peer), pattern, into }
     }
 
-    #[inline(never)]
-    fn start_send(&self, runtime: &Runtime, to: usize, data: Buffer) -> RequestId {
-        let Outgoing { to, envelope, data } = self.outgoing(to, data);
-        runtime.lock().start_send(to, envelope, data, false)
+    fn start_send(&self, runtime: &Runtime, to: usize, data: Buffer) -> Started {
+        Started { expected: 0, id: runtime.start_send(self.outgoing(to, data), false) }
     }
 
     fn start_receive(&self, runtime: &Runtime, from: usize, into: Buffer) -> Started {
-        let Incoming { from, pattern, into } = self.incoming(from, into);
-        Started { expected: into.len(), id: runtime.lock().start_receive(from, pattern, into) }
+        Started { expected: into.len(), id: runtime.start_receive(self.incoming(from, into)) }
     }
 
     fn copy(&self, data: &Buffer, into: &Buffer) {
@@ -193,19 +190,20 @@ impl BlockingPort<'_> {
     #[inline(always)]
     pub(super) fn start_send_plain(&self, to: usize, data: Plain) -> RequestId {
         let (peer, envelope) = self.channel.route_to(to);
-        match self.runtime.try_send(peer, envelope, data, Departure::Soon) {
-            Some(()) => RequestId::SENT,
-            None => self.channel.start_send(self.runtime, to, data.into()),
-        }
+        self.runtime.start_send_plain(peer, envelope, data)
     }
 
     #[inline(always)]
     pub(super) fn receive_plain(&self, from: usize, into: Plain) {
         let (peer, pattern) = self.channel.route_from(from);
-        match self.runtime.try_receive(peer, pattern, into) {
-            Some(status) => self.channel.note_received(status.into(), into.len()),
-            None => self.receive_by_request(from, into.into()),
-        }
+        self.runtime.receive_plain(
+            self.kind.name(),
+            peer,
+            pattern,
+            into,
+            #[inline(always)]
+            |outcome| self.channel.note_received(outcome, into.len()),
+        );
     }
 
     #[inline(never)]
@@ -254,7 +252,7 @@ impl Port for BlockingPort<'_> {
     }
 
     fn start_send(&self, to: usize, data: Buffer) -> Started {
-        Started { id: self.channel.start_send(self.runtime, to, data), expected: 0 }
+        self.channel.start_send(self.runtime, to, data)
     }
 
     fn start_receive(&self, from: usize, into: Buffer) -> Started {
@@ -318,7 +316,7 @@ impl Port for TaskPort {
     }
 
     fn start_send(&self, to: usize, data: Buffer) -> Started {
-        Started { id: self.channel.start_send(self.waiter.runtime(), to, data), expected: 0 }
+        self.channel.start_send(self.waiter.runtime(), to, data)
     }
 
     fn start_receive(&self, from: usize, into: Buffer) -> Started {

@@ -1,6 +1,5 @@
 //! MPI's semantics on untyped memory. The safe API and the C ABI are both thin layers over it.
 
-mod blocking;
 mod buffer;
 mod buffered;
 mod cartesian;
@@ -16,6 +15,7 @@ mod op;
 mod p2p;
 mod port;
 mod runtime;
+mod transfer;
 
 pub use buffer::{Access, Buffer, Plain};
 pub use buffered::SendBuffer;

@@ -1,8 +1,8 @@
 //! Point-to-point calls: ranks and tags are checked here, and become peers and envelopes.
 
-use mpi_lite_transport::{Departure, Peer};
+use mpi_lite_transport::Peer;
 
-use super::blocking::{Incoming, Outgoing};
+use super::transfer::{Incoming, Outgoing};
 use super::{Buffer, Call, Communicator, Plain, Runtime};
 use crate::engine::{ANY_SOURCE, ANY_TAG, Envelope, Lane, Outcome, PROC_NULL, RequestId, Status};
 use crate::{Error, ErrorClass, Result};
@@ -117,17 +117,15 @@ impl Communicator {
     /// Starts a send.
     #[inline(always)]
     pub fn start_send(&self, data: Buffer, to: i32, tag: i32, mode: SendMode) -> Result<RequestId> {
-        let Some(Outgoing { to, envelope, data }) = self.outgoing(data, to, tag)? else {
-            return Ok(RequestId::SENT);
-        };
-        Ok(self.runtime.lock().start_send(to, envelope, data, mode == SendMode::Synchronous))
+        let Some(message) = self.outgoing(data, to, tag)? else { return Ok(RequestId::SENT) };
+        Ok(self.runtime.start_send(message, mode == SendMode::Synchronous))
     }
 
     /// Starts a receive.
     #[inline(always)]
     pub fn start_receive(&self, into: Buffer, from: i32, tag: i32) -> Result<RequestId> {
-        let Some((from, pattern)) = self.pattern(from, tag)? else { return Ok(RequestId::FROM_NOBODY) };
-        Ok(self.runtime.lock().start_receive(from, pattern, into))
+        let Some(message) = self.incoming(into, from, tag)? else { return Ok(RequestId::FROM_NOBODY) };
+        Ok(self.runtime.start_receive(message))
     }
 
     /// Waits for a message, and leaves it to be received.
@@ -161,8 +159,8 @@ impl Communicator {
     }
 }
 
-/// The same calls for plain memory and a named peer, in a few dozen instructions. Each gives `None`,
-/// having done nothing, if it cannot finish at once or if an argument is anything but ordinary.
+/// The same calls for plain memory, a named peer and a named tag, with no error to build on the way.
+/// Each gives `None`, having done nothing, if an argument is anything else.
 impl Communicator {
     #[inline(always)]
     fn ordinary(&self, partner: i32, source: i32, tag: i32) -> Option<(Peer, Envelope)> {
@@ -170,35 +168,39 @@ impl Communicator {
         Some((peer, Envelope::new(self.context(), Lane::PointToPoint, source, tag)))
     }
 
-    /// Tries a standard [`send`](Self::send).
+    /// A standard [`send`](Self::send).
     #[inline(always)]
-    pub fn try_send(&self, data: Plain, to: i32, tag: i32) -> Option<()> {
+    pub fn send_plain(&self, data: Plain, to: i32, tag: i32) -> Option<()> {
         let (to, envelope) = self.ordinary(to, self.rank as i32, tag)?;
-        self.runtime.try_send(to, envelope, data, Departure::Now)
+        self.runtime.send_plain("MPI_Send", to, envelope, data);
+        Some(())
     }
 
-    /// Tries a standard [`start_send`](Self::start_send).
+    /// A standard [`start_send`](Self::start_send).
     #[inline(always)]
-    pub fn try_start_send(&self, data: Plain, to: i32, tag: i32) -> Option<RequestId> {
+    pub fn start_send_plain(&self, data: Plain, to: i32, tag: i32) -> Option<RequestId> {
         let (to, envelope) = self.ordinary(to, self.rank as i32, tag)?;
-        self.runtime.try_send(to, envelope, data, Departure::Soon).map(|()| RequestId::SENT)
+        Some(self.runtime.start_send_plain(to, envelope, data))
     }
 
-    /// Tries [`receive`](Self::receive), for a microsecond or two.
+    /// [`receive`](Self::receive). The outcome goes to `report`, so that it can stay in registers.
     #[inline(always)]
-    pub fn try_receive(&self, into: Plain, from: i32, tag: i32) -> Option<Status> {
+    pub fn receive_plain<R>(
+        &self,
+        into: Plain,
+        from: i32,
+        tag: i32,
+        report: impl FnOnce(Outcome) -> R,
+    ) -> Option<R> {
         let (from, pattern) = self.ordinary(from, from, tag)?;
-        self.runtime.try_receive(from, pattern, into)
+        Some(self.runtime.receive_plain("MPI_Recv", from, pattern, into, report))
     }
 
-    /// Tries [`start_receive`](Self::start_receive).
+    /// [`start_receive`](Self::start_receive).
     #[inline(always)]
-    pub fn try_start_receive(&self, into: Plain, from: i32, tag: i32) -> Option<RequestId> {
+    pub fn start_receive_plain(&self, into: Plain, from: i32, tag: i32) -> Option<RequestId> {
         let (from, pattern) = self.ordinary(from, from, tag)?;
-        self.runtime.express(
-            #[inline(always)]
-            |engine, _| engine.try_post(Some(from), pattern, into),
-        )
+        Some(self.runtime.start_receive_plain(from, pattern, into))
     }
 }
 

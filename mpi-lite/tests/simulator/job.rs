@@ -89,7 +89,7 @@ impl Rank {
 
     pub async fn wait(&self, name: &'static str, id: RequestId) -> Outcome {
         self.wait_until(Call { request: Some(id), ..Call::named(name) }, |engine| {
-            engine.take_success(id).map(Outcome::from).or_else(|| engine.take(id))
+            engine.take_success(id).copied().map(Outcome::from).or_else(|| engine.take(id))
         })
         .await
     }
@@ -111,7 +111,7 @@ impl Rank {
     /// Payloads sent unasked fill one allowance at most, and those fetched early one more.
     fn check_held_bytes(&self, allowance: usize) {
         let mut held = [0; CONTACTS];
-        for (_, message) in self.engine().pending().filter(|(_, pending)| pending.held > 0) {
+        for message in self.engine().pending().filter(|pending| pending.held > 0) {
             assert!(matches!(message.stage, Stage::Unexpected | Stage::Claimed));
             let held = &mut held[message.peer.unwrap().index()];
             *held += crate::model::cost(message.held);
@@ -141,14 +141,9 @@ impl Subject for &Rank {
 
     fn state(&self) -> Vec<u8> {
         let engine = self.engine();
-        let pending = engine.pending().map(|(id, pending)| {
-            (
-                id,
-                Pending {
-                    peer: pending.peer.map(|peer| Peer(engine.transport.rank(peer) as u32)),
-                    ..pending
-                },
-            )
+        let pending = engine.pending().map(|pending| Pending {
+            peer: pending.peer.map(|peer| Peer(engine.transport.rank(peer) as u32)),
+            ..pending
         });
         deadlock::describe(self.idle_in.get().as_slice(), pending, |_| None)
     }

@@ -173,19 +173,20 @@ impl History {
             assert!(matched || !synchronous, "{send:?} ended before it was matched");
         } else {
             assert!(receive.is_none() && !send.cancelling, "{send:?} never ended");
+            let unasked = eager.max(shape.limits.lead);
             let held = self.records.iter().zip(taken_by).filter(|(other, taken_by)| {
                 let same_pair = (other.rank, other.end.peer) == (send.rank, send.end.peer);
                 other.is_send() && same_pair && taken_by.is_none() && !other.is_cancelled()
             });
-            let held: usize = held.map(|(other, _)| cost(other.end.len.min(eager))).sum();
+            let held: usize = held.map(|(other, _)| cost(other.end.len.min(unasked))).sum();
             // The pair's collective messages are not in the record, and may be held too.
             let receiver = job.ranks[send.end.peer as usize].engine();
-            let early = receiver.pending().map(|(_, message)| message).filter(|message| {
+            let early = receiver.pending().filter(|message| {
                 let Pending { stage, envelope, .. } = message;
                 (*stage, envelope.lane(), envelope.source())
                     == (Stage::Unexpected, Lane::Collective, send.rank as i32)
             });
-            let held = held + early.map(|message| cost(message.bytes.min(eager))).sum::<usize>();
+            let held = held + early.map(|message| cost(message.bytes.min(unasked))).sum::<usize>();
             let beyond = synchronous || send.end.len > eager || held > shape.allowance;
             assert!(beyond, "{send:?} blocks within the allowance");
         }

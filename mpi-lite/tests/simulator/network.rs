@@ -24,7 +24,7 @@ impl Shape {
     pub fn tiny(random: &mut Rng) -> Self {
         let eager = random.usize(1..=4);
         let limits =
-            Limits { eager: eager * GRAIN, lead: random.usize(0..=eager) * GRAIN, bulk: random.bool() };
+            Limits { eager: eager * GRAIN, lead: random.usize(0..=2 * eager) * GRAIN, bulk: random.bool() };
         let allowance = [512, 700, 1200, 2500, 20_000][random.usize(..5)];
         Self { limits, allowance, ring: random.usize(1..=4), grains: random.usize(1..=6) }
     }
@@ -54,6 +54,7 @@ struct Path {
 #[derive(Clone, Copy)]
 enum Arrival {
     Frame { path: usize },
+    Coming { path: usize },
     BulkDone { token: u32 },
 }
 
@@ -181,9 +182,19 @@ impl Transport for Endpoint {
         let arrivals = &mut arrivals[self.me];
         if self.shown.is_none() && !arrivals.is_empty() && random.u8(..8) > 0 {
             self.shown = Some(arrivals.swap_remove(random.usize(..arrivals.len())));
+            if let Some(Arrival::Frame { path }) = self.shown
+                && !paths[path].frames[0].1.is_empty()
+                && random.u8(..4) == 0
+            {
+                self.shown = Some(Arrival::Coming { path });
+            }
         }
         Some(match self.shown? {
             Arrival::BulkDone { token } => Event::BulkDone { token },
+            Arrival::Coming { path } => {
+                let (header, payload) = &paths[path].frames[0];
+                Event::Coming { peer: self.peer(paths[path].from), header: *header, len: payload.len() }
+            }
             Arrival::Frame { path } => {
                 let (header, payload) = &paths[path].frames[0];
                 self.payload.clone_from(payload);
@@ -193,7 +204,9 @@ impl Transport for Endpoint {
     }
 
     fn release(&mut self) {
-        if let Arrival::Frame { path } = self.shown.take().expect("an event") {
+        if let Some(Arrival::Coming { path }) = self.shown {
+            self.shown = Some(Arrival::Frame { path });
+        } else if let Arrival::Frame { path } = self.shown.take().expect("an event") {
             let network = &mut *self.network.borrow_mut();
             let Path { from, frames, refused, .. } = &mut network.paths[path];
             frames.pop_front();
@@ -207,6 +220,16 @@ impl Transport for Endpoint {
         let network = &mut *self.network.borrow_mut();
         assert!(network.shape.limits.bulk && into.len > 0);
         assert!(network.bulk_receives.insert((self.me, into.id), into).is_none());
+    }
+
+    unsafe fn divert(&mut self, into: Bulk) {
+        let Some(Arrival::Coming { path }) = self.shown else { panic!("no frame is coming") };
+        let payload = std::mem::take(&mut self.network.borrow_mut().paths[path].frames[0].1);
+        // SAFETY: the caller lends that much memory.
+        unsafe { std::slice::from_raw_parts_mut(into.base, into.len) }.copy_from_slice(&payload);
+        self.shown = Some(Arrival::Frame { path });
+        self.release();
+        self.network.borrow_mut().steps.push(Step::Complete { rank: self.me, token: into.token });
     }
 
     unsafe fn send_bulk(&mut self, from: Bulk) {

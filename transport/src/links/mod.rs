@@ -5,6 +5,7 @@ mod loopback;
 pub(crate) mod networks;
 mod select;
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 pub use loopback::Loopback;
@@ -151,6 +152,11 @@ impl Links {
         self.other(peer).is_some_and(|transport| transport.send(peer, [first, second], payload, departure))
     }
 
+    #[cold]
+    fn flush_networks(&mut self) {
+        self.networks.open.iter_mut().for_each(|network| network.flush());
+    }
+
     #[inline(never)]
     fn poll_all(&mut self, expected: Option<Peer>) -> Option<Event<'_>> {
         if let Some(error) = &self.failure {
@@ -213,7 +219,10 @@ impl Transport for Links {
     fn send(&mut self, peer: Peer, header: Header, payload: &[u8], departure: Departure) -> bool {
         match self.local(peer) {
             Some(shm) => shm.send(peer, header, payload, departure),
-            None => self.send_afar(peer, header[0], header[1], payload, departure),
+            None => {
+                cold_path();
+                self.send_afar(peer, header[0], header[1], payload, departure)
+            }
         }
     }
 
@@ -245,8 +254,8 @@ impl Transport for Links {
 
     #[inline(always)]
     fn flush(&mut self) {
-        for network in &mut self.networks.open {
-            network.flush();
+        if !self.networks.open.is_empty() {
+            self.flush_networks();
         }
     }
 
@@ -285,6 +294,12 @@ impl Transport for Links {
             // SAFETY: the caller's promise.
             unsafe { transport.send_bulk(from) }
         }
+    }
+
+    unsafe fn divert(&mut self, into: Bulk) {
+        let Source::Network(index) = self.shown else { unreachable!("only a network shows a frame early") };
+        // SAFETY: the caller's promise.
+        unsafe { self.networks.open[index].divert(into) }
     }
 
     fn begin_sleep(&mut self) -> Sleep {

@@ -4,8 +4,9 @@
 //! through main memory; between cores that do, it is faster. The kernel's topology does not tell
 //! them apart under a hypervisor, which moves virtual CPUs at any moment. So the sender measures.
 
-/// How many bytes go to a peer between two measurements, each of which costs one cache miss.
-const BYTES_PER_SAMPLE: usize = 128 << 10;
+/// How many bytes go to a peer between two measurements, each of which stalls the sender for as
+/// long as 8 KiB take: while the answer is in doubt, and once it is settled.
+const BYTES_PER_SAMPLE: [usize; 2] = [64 << 10, 1 << 20];
 /// Samples lean a peer one way or the other, up to this far, so that one outlier changes nothing.
 const MOST_LEAN: i8 = 3;
 
@@ -18,11 +19,6 @@ pub struct Distance {
 }
 
 impl Distance {
-    #[inline(always)]
-    pub fn is_far(&self) -> bool {
-        self.far
-    }
-
     /// Copies a payload into the pool. It is visible to whoever sees this thread's later stores.
     #[inline(always)]
     pub fn write(&self, payload: &[u8], room: &mut [u8]) {
@@ -34,7 +30,7 @@ impl Distance {
     #[inline(always)]
     pub fn note(&mut self, len: usize, read_theirs: impl FnOnce() -> bool) {
         self.unsampled += len;
-        if self.unsampled >= BYTES_PER_SAMPLE {
+        if self.unsampled >= BYTES_PER_SAMPLE[usize::from(self.lean.abs() == MOST_LEAN)] {
             self.sample(read_theirs);
         }
     }
@@ -71,7 +67,8 @@ mod cpu {
                 timed(|| std::ptr::read_volatile(&line[64])).1
             }
         };
-        lines.iter().map(miss).min().unwrap_or(u64::MAX)
+        // In no order that a prefetcher could follow.
+        (0..16).map(|step| miss(&lines[step * (step + 1) / 2 % 16])).min().unwrap_or(u64::MAX)
     });
 
     fn timed<R>(load: impl FnOnce() -> R) -> (R, u64) {
@@ -91,7 +88,7 @@ mod cpu {
         // SAFETY: it only waits for the last copy's stores, behind whose misses the load would queue.
         unsafe { _mm_mfence() };
         let (missed, ticks) = timed(missed);
-        missed.then(|| ticks >= *MEMORY_TICKS - *MEMORY_TICKS / 8)
+        missed.then(|| ticks >= *MEMORY_TICKS / 4 * 3)
     }
 
     #[inline(never)]

@@ -1,5 +1,6 @@
 //! One rank's end of shared memory: sending, polling and sleeping.
 
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, slice};
 
@@ -9,14 +10,18 @@ use super::doorbell::Doorbell;
 use super::pool::{self, Loan, Pool, PoolMemory};
 use super::ring::{Consumer, INLINE, Place, Position, Producer};
 use super::segment::Segment;
-use super::shuttles::{self, Shuttles};
+use super::shuttles::Shuttles;
+use super::train::{SHUTTLE_UP_TO, Train};
 
 use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Take, Transport, copy_bytes};
 
-/// Above `eager`, the receiver's answer costs little beside the copy. `lead` covers its round trip.
-const LIMITS: Limits = Limits { eager: 64 << 10, lead: 32 << 10, bulk: false };
+/// Above `eager`, the receiver's answer costs little beside the copy. With all that the shuttles hold
+/// in the lead, the two ranks of an exchange never wait for each other's answer.
+const LIMITS: Limits = Limits { eager: 64 << 10, lead: SHUTTLE_UP_TO, bulk: false };
+/// A longer message goes in pieces, so that both ranks copy at once.
+const LONGEST_WHOLE: usize = 8 << 10;
 /// Packing is slower than copying, so a shorter piece keeps both ranks busy for more of the time.
-const PACKED_PIECE: usize = 4 << 10;
+const PACKED_PIECE: usize = 8 << 10;
 /// Longer payloads go in a shuttle or through the pool.
 const SPILL_UP_TO: usize = 256;
 /// Polling this many idle rings costs less than the fence that it takes to drop them.
@@ -32,8 +37,9 @@ struct Pair {
     doorbell: Doorbell,
     alarm: u64,
     shuttles: Shuttles,
-    /// The shuttle that the oldest frame came in, once that has been peeked at.
-    arriving: Option<u32>,
+    /// The shuttles that the oldest frame came in, once that has been peeked at.
+    arriving: u64,
+    train: Train,
     loan: Loan,
     distance: Distance,
     /// Where the peer was when a reservation last failed.
@@ -59,11 +65,12 @@ impl Pair {
     fn peek<'a>(&mut self) -> Option<(Header, &'a [u8])> {
         let frame = self.from.peek(
             #[inline(always)]
-            |place| {
-                self.arriving = place.shuttle_number();
-                place
-                    .pool_offset()
-                    .map_or_else(|| self.shuttles.at(self.arriving.unwrap_or(0)), |at| self.pool.at(at))
+            |place, len| match place.shuttle_number() {
+                Some(first) => {
+                    self.arriving = Shuttles::run(first, len);
+                    self.shuttles.at(first)
+                }
+                None => self.pool.at(place.pool_offset().unwrap_or(0)),
             },
         )?;
         // SAFETY: the sender filled these bytes, and leaves them alone until the frame is consumed.
@@ -74,9 +81,9 @@ impl Pair {
     #[inline(always)]
     fn advance(&mut self) {
         self.from.advance();
-        if let Some(number) = self.arriving {
-            self.arriving = None;
-            self.shuttles.change_hands(number);
+        if self.arriving != 0 {
+            cold_path();
+            self.shuttles.change_hands(mem::take(&mut self.arriving));
         }
     }
 
@@ -95,7 +102,8 @@ pub struct Shm {
     pairs: Vec<Option<Box<Pair>>>,
     fence: Fence,
     shown: Option<Peer>,
-    reserved: Option<(Peer, Place, usize)>,
+    /// With the length, and the number of the frame that it is for.
+    reserved: Option<(Peer, Place, usize, u32)>,
     pool: Pool,
     doorbell: Doorbell,
     /// The peers whose rings are polled. All others ring the doorbell.
@@ -143,7 +151,8 @@ impl Shm {
                 doorbell,
                 alarm,
                 shuttles: segment.shuttles(place, theirs),
-                arriving: None,
+                arriving: 0,
+                train: Train::default(),
                 loan: Loan::default(),
                 distance: Distance::default(),
                 refused_at: None,
@@ -185,7 +194,8 @@ impl Shm {
             Some(_) => self.room_outside_slot(peer, want),
             None => None,
         };
-        self.reserved = room.map(|(place, _, len)| (peer, place, len));
+        self.reserved =
+            room.map(|(place, _, len)| (peer, place, len, pair(&mut self.pairs, peer).to.next_frame()));
         if room.is_none() {
             self.note_refusal(peer);
         }
@@ -196,10 +206,10 @@ impl Shm {
     #[inline(always)]
     fn room_outside_slot(&mut self, peer: Peer, want: usize) -> Option<(Place, *mut u8, usize)> {
         if want > SPILL_UP_TO {
-            let (Pair { to, loan, shuttles, distance, .. }, len) =
-                (pair(&mut self.pairs, peer), pool::piece(want));
-            if let Some(number) = shuttles.any().filter(|_| len <= shuttles.len() && !distance.is_far()) {
-                return Some((Place::shuttle(number), shuttles.at(number), len));
+            let (Pair { to, loan, shuttles, train, .. }, len) =
+                (pair(&mut self.pairs, peer), want.min(pool::CHUNK));
+            if let Some((first, room)) = shuttles.first_run().filter(|_| train.suits_shuttles()) {
+                return Some((Place::shuttle(first), shuttles.at(first), len.min(room)));
             }
             let mut offset = self.pool.continue_chunk(peer, loan, len);
             if offset.is_none() {
@@ -340,14 +350,18 @@ impl Transport for Shm {
 
     #[inline(always)]
     fn commit(&mut self, _: Peer, header: Header, _: Departure) {
-        let (peer, place, len) = self.reserved.take().expect("commit follows reserve");
+        let reserved = self
+            .reserved
+            .take()
+            .filter(|&(peer, .., frame)| pair(&mut self.pairs, peer).to.next_frame() == frame);
+        let (peer, place, len, _) = reserved.expect("commit follows reserve");
         let pair = pair(&mut self.pairs, peer);
         if let Some(offset) = place.pool_offset() {
             self.pool.lend(peer, &mut pair.loan, pair.to.next_frame(), offset, len);
         } else if let Some(number) = place.shuttle_number() {
-            pair.shuttles.change_hands(number);
+            pair.shuttles.change_hands(Shuttles::run(number, len));
         }
-        // SAFETY: `reserve` found the slot and the room free, and every frame clears the reservation.
+        // SAFETY: `reserve` found the slot and the room free, and no frame has left for that peer since.
         if unsafe { pair.publish(header, place, len, self.fence) } {
             self.ring_doorbell(peer);
         }
@@ -359,7 +373,6 @@ impl Transport for Shm {
         if payload.len() <= INLINE
             && let Some(inline) = pair.to.free_slot()
         {
-            self.reserved = None;
             // SAFETY: the slot is free and has room for the payload.
             let unheard = unsafe {
                 copy_bytes(payload.as_ptr(), inline, payload.len());
@@ -370,13 +383,18 @@ impl Transport for Shm {
             }
             return true;
         }
-        payload.len() <= shuttles::LONGEST
+        cold_path();
+        payload.len() <= LONGEST_WHOLE
             && self.send_copy(peer, header.into(), payload, payload.len()).is_some()
     }
 
     #[inline(always)]
     fn send_piece(&mut self, peer: Peer, header: Header, payload: &[u8], _: Departure) -> Option<usize> {
-        self.send_copy(peer, header.into(), payload, 0)
+        let Pair { train, .. } = pair(&mut self.pairs, peer);
+        let piece = train.next_piece(payload.len());
+        let sent = self.send_copy(peer, header.into(), &payload[..piece], 0)?;
+        pair(&mut self.pairs, peer).train.note_sent(sent == payload.len());
+        Some(sent)
     }
 
     #[inline(always)]

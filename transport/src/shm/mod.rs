@@ -12,6 +12,7 @@ mod seats;
 mod segment;
 mod shuttles;
 mod sync;
+mod train;
 
 pub use endpoint::Shm;
 pub use host::Host;

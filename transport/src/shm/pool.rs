@@ -11,18 +11,11 @@ use rustix::mm::{Advice, madvise};
 use crate::{GRAIN, Peer};
 
 /// The unit that is lent to one peer. Its payloads follow each other in it.
-const CHUNK: usize = 32 << 10;
+pub const CHUNK: usize = 32 << 10;
 const CHUNKS: usize = 64;
 pub const POOL_BYTES: usize = CHUNK * CHUNKS;
 /// What one receiver may hold, so that one which is computing leaves chunks for the others.
 const CHUNKS_PER_PEER: usize = CHUNKS / 2;
-
-/// How much of `want` bytes to send in one frame. Short pieces let the receiver start, and finish,
-/// early; long ones hide the cost of a frame.
-#[inline]
-pub fn piece(want: usize) -> usize {
-    want.min(if want <= 8 * CHUNK { super::shuttles::LONGEST } else { CHUNK })
-}
 
 /// A pool's memory, as any rank of the host sees it.
 #[derive(Clone, Copy)]

@@ -4,6 +4,8 @@
 //! longer payload lies in the ring's spill area, in a shuttle, or in the sender's pool.
 
 use std::cell::UnsafeCell;
+use std::hint::cold_path;
+use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
@@ -26,6 +28,23 @@ pub struct Slot {
     stamp: AtomicU64,
     header: Handed<Header>,
     inline: UnsafeCell<[u64; INLINE / 8]>,
+}
+
+/// A slot of a [`Ring`]. Each end keeps its next one at hand.
+#[derive(Clone, Copy)]
+struct SlotRef(NonNull<Slot>);
+
+// SAFETY: the pointer is into shared memory, which belongs to no thread.
+unsafe impl Send for SlotRef {}
+
+impl Deref for SlotRef {
+    type Target = Slot;
+
+    #[inline(always)]
+    fn deref(&self) -> &Slot {
+        // SAFETY: the slots outlive the ring's ends, and their fields are all shared-mutable.
+        unsafe { self.0.as_ref() }
+    }
 }
 
 /// A value on cache lines of its own. Two lines, since processors fetch them in pairs.
@@ -128,9 +147,9 @@ impl Ring {
     }
 
     #[inline(always)]
-    fn slot(&self, frame: u32) -> &Slot {
-        // SAFETY: the mask keeps the index within the slots, whose fields are all shared-mutable.
-        unsafe { self.slots.add((frame.wrapping_mul(STRIDE) & (self.slot_count - 1)) as usize).as_ref() }
+    fn slot(&self, frame: u32) -> SlotRef {
+        // SAFETY: the mask keeps the index within the slots.
+        SlotRef(unsafe { self.slots.add((frame.wrapping_mul(STRIDE) & (self.slot_count - 1)) as usize) })
     }
 
     /// Where `len` spill bytes go once `spilled` have passed, and the count after them.
@@ -147,6 +166,7 @@ impl Ring {
 /// The sending end.
 pub struct Producer {
     pub ring: Ring,
+    next: SlotRef,
     sent: Position,
     /// The consumer's position when last looked at.
     known: Position,
@@ -154,7 +174,7 @@ pub struct Producer {
 
 impl Producer {
     pub fn new(ring: Ring) -> Self {
-        Self { ring, sent: Position::default(), known: Position::default() }
+        Self { ring, next: ring.slot(0), sent: Position::default(), known: Position::default() }
     }
 
     /// Looks up how far the consumer has come.
@@ -187,8 +207,11 @@ impl Producer {
     #[inline(always)]
     pub fn free_slot(&mut self) -> Option<*mut u8> {
         let full = self.sent.frames.wrapping_sub(self.ring.slot_count);
-        (self.known.frames != full || self.refresh().frames != full)
-            .then(|| self.ring.slot(self.sent.frames).inline.get().cast())
+        if self.known.frames == full {
+            cold_path();
+            (self.refresh().frames != full).then_some(())?;
+        }
+        Some(self.next.inline.get().cast())
     }
 
     /// The longest payload for the spill area: a quarter, so that both ends can work at once.
@@ -213,17 +236,18 @@ impl Producer {
     #[inline(always)]
     pub unsafe fn publish(&mut self, header: Header, place: Place, len: usize) {
         let number = self.sent.frames.wrapping_add(1);
-        let slot = self.ring.slot(self.sent.frames);
+        let slot = self.next;
         // SAFETY: the slot is free, so the consumer reads only its stamp.
         unsafe { slot.header.set(header) };
         // Pairs with the acquire in `Consumer::peek`: header and payload are there before the stamp.
         slot.stamp
             .store(u64::from(number) | u64::from(place.0) << 32 | (len as u64) << 48, Ordering::Release);
-        self.sent.frames = number;
+        (self.sent.frames, self.next) = (number, self.ring.slot(number));
         if place == Place::SPILL {
             self.sent.spilled = self.ring.spill_after(self.sent.spilled, len).1;
         }
         if number.is_multiple_of(CLAIM) {
+            cold_path();
             self.claim_slots();
         }
     }
@@ -235,7 +259,7 @@ impl Producer {
         let (sent, slots) = (self.sent.frames, self.ring.slot_count);
         let are_free = |at: Position| sent.wrapping_sub(at.frames) + CLAIM < slots;
         if are_free(self.known) || are_free(self.refresh()) {
-            for ahead in 1..=CLAIM {
+            for ahead in 1..CLAIM + 1 {
                 // SAFETY: the slot is free, so the consumer reads only its stamp.
                 unsafe {
                     self.ring.slot(sent.wrapping_add(ahead)).inline.get().cast::<u64>().write_volatile(0)
@@ -255,6 +279,7 @@ pub struct Arrived {
 /// The receiving end.
 pub struct Consumer {
     pub ring: Ring,
+    next: SlotRef,
     consumed: Position,
     /// The spill count after the frame last peeked at.
     spilled_next: u32,
@@ -262,7 +287,7 @@ pub struct Consumer {
 
 impl Consumer {
     pub fn new(ring: Ring) -> Self {
-        Self { ring, consumed: Position::default(), spilled_next: 0 }
+        Self { ring, next: ring.slot(0), consumed: Position::default(), spilled_next: 0 }
     }
 
     pub fn consumed(&self) -> u32 {
@@ -272,8 +297,7 @@ impl Consumer {
     /// Whether a frame is there, or comes within `polls` more looks.
     #[inline(always)]
     pub fn spin(&self, mut polls: u32) -> bool {
-        let (stamp, number) =
-            (&self.ring.slot(self.consumed.frames).stamp, self.consumed.frames.wrapping_add(1));
+        let (stamp, number) = (&self.next.stamp, self.consumed.frames.wrapping_add(1));
         while stamp.load(Ordering::Relaxed) as u32 != number {
             let Some(left) = polls.checked_sub(1) else { return false };
             polls = left;
@@ -281,10 +305,10 @@ impl Consumer {
         true
     }
 
-    /// The oldest frame, if there is one. `locate` gives the address of a place outside the ring.
+    /// The oldest frame, if there is one. `locate` gives the address of a payload outside the ring.
     #[inline(always)]
-    pub fn peek(&mut self, locate: impl FnOnce(Place) -> *mut u8) -> Option<Arrived> {
-        let slot = self.ring.slot(self.consumed.frames);
+    pub fn peek(&mut self, locate: impl FnOnce(Place, usize) -> *mut u8) -> Option<Arrived> {
+        let slot = self.next;
         let stamp = slot.stamp.load(Ordering::Acquire);
         if stamp as u32 != self.consumed.frames.wrapping_add(1) {
             return None;
@@ -293,10 +317,11 @@ impl Consumer {
         // SAFETY: the stamp says that the producer has finished with the slot.
         let (header, mut payload) = (unsafe { slot.header.get() }, slot.inline.get().cast());
         if place != Place::INLINE {
+            cold_path();
             if place == Place::SPILL {
                 (payload, self.spilled_next) = self.ring.spill_after(self.consumed.spilled, len);
             } else {
-                payload = locate(place);
+                payload = locate(place, len);
             }
         }
         Some(Arrived { header, payload, len })
@@ -308,5 +333,6 @@ impl Consumer {
         self.consumed = Position { frames: self.consumed.frames.wrapping_add(1), spilled: self.spilled_next };
         let word = u64::from(self.consumed.frames) | u64::from(self.consumed.spilled) << 32;
         self.ring.control().consumed.0.store(word, Ordering::Release);
+        self.next = self.ring.slot(self.consumed.frames);
     }
 }

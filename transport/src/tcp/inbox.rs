@@ -1,4 +1,4 @@
-//! What has been read from one peer: cuts the stream into frames, and steers pieces into user memory.
+//! What has been read from one peer: cuts the stream into frames, and steers long payloads into user memory.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -12,15 +12,18 @@ use crate::{Bulk, Header};
 
 /// How far to read blind: a gathered burst, or a frame of the common 64 KiB, comes in one call.
 const READ_AHEAD: usize = (64 << 10) + 2 * PREFIX;
-/// How far to read blind when a piece may be next, whose bytes would then be copied twice.
+/// How far to read blind when a piece or a long frame may be next, whose bytes would then be copied twice.
 const SHORT_READ: usize = 4 << 10;
+/// Copying this much takes as long as one more system call.
+const WORTH_DIVERTING: usize = 16 << 10;
 /// Buffers kept for reuse: enough for the peers of a halo exchange to be in mid-frame at once.
 const MAX_SPARES: usize = 8;
 
-/// Something whole at the front of the stream.
+/// What is at the front of the stream.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Arrival {
     Frame { header: Header, len: usize },
+    Coming { header: Header, len: usize },
     BulkDone { token: u32 },
 }
 
@@ -34,6 +37,10 @@ pub(super) struct Inbox {
     awaited: HashMap<u32, Bulk>,
     /// The transfer whose piece is arriving, and how many bytes of the piece are still to come.
     landing: Option<(Bulk, usize)>,
+    /// The frame at the front has been shown as coming.
+    announced: bool,
+    /// The last frame was long enough to divert, as the next then tends to be.
+    after_long_frame: bool,
 }
 
 impl Inbox {
@@ -41,6 +48,15 @@ impl Inbox {
     /// The memory stays writable and is left alone until its `BulkDone`, or until the inbox is dropped.
     pub(super) unsafe fn expect(&mut self, bulk: Bulk) {
         self.awaited.insert(bulk.id, bulk);
+    }
+
+    /// Sends the payload of the frame that is coming to `into`.
+    ///
+    /// # Safety
+    /// As for [`expect`](Self::expect).
+    pub(super) unsafe fn divert(&mut self, into: Bulk) {
+        self.consume(0);
+        (self.landing, self.after_long_frame) = (Some((into, into.len)), true);
     }
 
     /// Reads once, after [`next`](Self::next) found nothing. Tells whether anything came.
@@ -60,7 +76,7 @@ impl Inbox {
         let limit = match self.buffer.first_chunk().and_then(Record::decode) {
             // Stopping after the next prefix leaves no part of a long frame to be moved to the front.
             Some(Record::Frame { len, .. }) if len > SHORT_READ => PREFIX + len - held + PREFIX,
-            _ if self.awaited.is_empty() => READ_AHEAD,
+            _ if self.awaited.is_empty() && !self.after_long_frame => READ_AHEAD,
             _ => SHORT_READ,
         };
         let count = receive(socket, &mut self.buffer.spare_capacity_mut()[..limit])?.len();
@@ -106,7 +122,13 @@ impl Inbox {
                 None => match held.first_chunk().map(Record::decode) {
                     None => return Ok(None),
                     Some(Some(Record::Frame { header, len })) => {
-                        return Ok((held.len() >= PREFIX + len).then_some(Arrival::Frame { header, len }));
+                        return Ok(match (PREFIX + len).saturating_sub(held.len()) {
+                            0 => Some(Arrival::Frame { header, len }),
+                            WORTH_DIVERTING.. if !mem::replace(&mut self.announced, true) => {
+                                Some(Arrival::Coming { header, len })
+                            }
+                            _ => None,
+                        });
                     }
                     Some(Some(Record::Piece { id, len })) => {
                         let bulk = self.awaited.remove(&id).filter(|bulk| len <= bulk.len);
@@ -128,6 +150,7 @@ impl Inbox {
     #[inline]
     pub(super) fn consume(&mut self, len: usize) {
         self.start += PREFIX + len;
+        (self.announced, self.after_long_frame) = (false, len >= SHORT_READ + WORTH_DIVERTING);
     }
 
     fn landed(&mut self, count: usize) {

@@ -296,6 +296,7 @@ impl Transport for Tcp {
                 let payload = self.channels.get(peer, &self.shared).inbox.payload(len);
                 Some(Event::Frame { peer, header, payload })
             }
+            Some((peer, Arrival::Coming { header, len })) => Some(Event::Coming { peer, header, len }),
             Some((_, Arrival::BulkDone { token })) => Some(Event::BulkDone { token }),
             None => self.failure.as_ref().map(Event::Failed),
         }
@@ -311,6 +312,14 @@ impl Transport for Tcp {
     unsafe fn receive_bulk(&mut self, into: Bulk) {
         // SAFETY: the caller makes the same promise.
         unsafe { self.channels.get(into.peer, &self.shared).inbox.expect(into) };
+    }
+
+    unsafe fn divert(&mut self, into: Bulk) {
+        assert!(
+            matches!(self.shown.take(), Some((peer, Arrival::Coming { len, .. })) if (peer, len) == (into.peer, into.len))
+        );
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.channels.get(into.peer, &self.shared).inbox.divert(into) };
     }
 
     unsafe fn send_bulk(&mut self, from: Bulk) {

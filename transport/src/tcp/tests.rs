@@ -50,6 +50,7 @@ fn receive(tcp: &mut Tcp) -> Result<u64> {
                 return Ok(header[0]);
             }
             Some(Event::Failed(error)) => return Err(error.clone()),
+            Some(Event::Coming { .. }) => tcp.release(),
             other => assert!(other.is_none()),
         }
         if let Sleep::UntilReadable(fd) = tcp.begin_sleep() {

@@ -41,8 +41,13 @@ impl<T> BiasedLock<T> {
 
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
-        let shared = if self.enter_as_owner() { None } else { Some(self.lock_shared()) };
-        Guard { lock: self, shared, _borrows: PhantomData }
+        Guard { lock: self, shared: self.enter(), _borrows: PhantomData }
+    }
+
+    /// Gives the mutex, unless the owner is inside without it.
+    #[inline(always)]
+    fn enter(&self) -> Option<MutexGuard<'_, ()>> {
+        if self.enter_as_owner() { None } else { Some(self.lock_shared()) }
     }
 
     /// Runs `work` only if the lock is still this thread's for free.
@@ -114,6 +119,27 @@ impl<T> Guard<'_, T> {
         self.shared.is_none() && self.lock.owner.load(Ordering::Relaxed) == NOBODY
     }
 
+    /// Lets go of the lock for as long as `work` runs.
+    #[inline]
+    pub fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        struct Reenter<'g, 'a, T>(&'g mut Guard<'a, T>);
+        impl<T> Drop for Reenter<'_, '_, T> {
+            fn drop(&mut self) {
+                self.0.shared = self.0.lock.enter();
+            }
+        }
+        self.leave();
+        let _reenter = Reenter(self);
+        work()
+    }
+
+    #[inline(always)]
+    fn leave(&mut self) {
+        if self.shared.take().is_none() {
+            self.lock.owner_inside.store(false, Ordering::Release);
+        }
+    }
+
     /// Hands the lock to a thread that waits for it, if any does, and takes it back.
     pub fn let_others_in(&mut self) {
         if let Some(held) = &mut self.shared {
@@ -125,9 +151,7 @@ impl<T> Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.shared.is_none() {
-            self.lock.owner_inside.store(false, Ordering::Release);
-        }
+        self.leave();
     }
 }
 

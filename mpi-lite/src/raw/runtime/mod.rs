@@ -204,8 +204,25 @@ impl Locked<'_> {
     /// A panic in plugged-in code unwinds out of a call whose buffers are still lent.
     #[cold]
     fn close_after_panic(&mut self) {
-        self.transport.close(mpi_lite_transport::Error("an earlier call panicked".to_owned()));
-        self.runtime.over.store(true, Ordering::Release);
+        if !self.runtime.is_over() {
+            self.transport.close(mpi_lite_transport::Error("an earlier call panicked".to_owned()));
+            self.runtime.over.store(true, Ordering::Release);
+        }
+    }
+
+    /// Tells other waiting threads, if there can be any, that the engine may have changed.
+    #[inline(always)]
+    fn share_news(&mut self) {
+        if self.state.is_shared() {
+            self.state.rouse_waiters(&self.runtime.nudge);
+        }
+    }
+
+    /// [`Runtime::abort`], for a caller that holds the lock.
+    #[cold]
+    fn abort(&mut self, status: i32, message: &str) -> ! {
+        self.share_news();
+        self.state.unlocked(|| self.runtime.abort(status, message))
     }
 }
 
@@ -231,8 +248,6 @@ impl Drop for Locked<'_> {
         if thread::panicking() && !self.was_panicking {
             self.close_after_panic();
         }
-        if self.state.is_shared() {
-            self.state.rouse_waiters(&self.runtime.nudge);
-        }
+        self.share_news();
     }
 }

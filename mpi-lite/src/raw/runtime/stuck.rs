@@ -25,14 +25,13 @@ impl Runtime {
 impl Locked<'_> {
     /// Takes this rank's steps towards a proof of deadlock, and on rank 0 ends the job after one.
     /// The caller is the thread that polls, and has just found its condition false.
-    pub(super) fn watch_for_deadlock(mut self) -> Self {
+    pub(super) fn watch_for_deadlock(&mut self) {
         let mut detector = mem::take(&mut self.state.detector);
-        let states = detector.advance(&mut self);
+        let states = detector.advance(self);
         self.state.detector = detector;
-        let Some(states) = states else { return self };
-        let runtime = self.runtime;
-        drop(self);
-        runtime.abort(deadlock::STATUS, &deadlock::report(&states))
+        if let Some(states) = states {
+            self.abort(deadlock::STATUS, &deadlock::report(&states));
+        }
     }
 
     /// Whether a thread of the program may yet make a call.
@@ -52,8 +51,9 @@ impl Subject for Locked<'_> {
 
     fn is_blocked(&self) -> bool {
         // Any thread may complete a generalized request, whatever level the program asked for.
-        let is_generalized = |(id, request): (_, Pending)| {
-            request.stage == Stage::External && !self.state.tasks.contains_key(&id)
+        let is_generalized = |request: Pending| {
+            request.stage == Stage::External
+                && request.id.is_some_and(|id| !self.state.tasks.contains_key(&id))
         };
         let threads_matter =
             || self.runtime.threaded.load(Ordering::SeqCst) || self.pending().any(is_generalized);

@@ -97,16 +97,14 @@ impl Runtime {
 impl Locked<'_> {
     /// Runs `first`, and then every other task that can go on.
     #[inline(never)]
-    pub(super) fn run_tasks(mut self, first: RequestId) -> Self {
+    pub(super) fn run_tasks(&mut self, first: RequestId) {
         let (runtime, mut next) = (self.runtime, Some(first));
         while let Some(id) = next {
             let task = self.state.tasks.remove(&id).expect("a task that is ready is not running");
-            drop(self);
-            runtime.step(id, task);
-            self = runtime.lock();
+            self.share_news();
+            self.state.unlocked(|| runtime.step(id, task));
             next = self.next_ready();
         }
         mpi_lite_transport::Transport::flush(&mut self.transport);
-        self
     }
 }

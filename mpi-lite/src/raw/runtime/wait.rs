@@ -80,7 +80,7 @@ impl Runtime {
     /// Waits for an operation, and takes its outcome. `name` is that of the waiting call.
     #[inline]
     pub fn wait(&self, name: &'static str, id: RequestId) -> Outcome {
-        self.lock().wait(name, id).take(id).expect("the request is done")
+        self.lock().finish(name, id)
     }
 
     /// Makes progress until `done` gives a value. It runs with the lock held, and its answer
@@ -102,93 +102,96 @@ impl Runtime {
         if let Some(result) = done(&mut locked) {
             return Some(result);
         }
-        let (mut locked, moved) = locked.advance(None, None);
+        let moved = locked.advance(None, None);
         let result = done(&mut locked);
         if result.is_none() {
             // Every time, since the program may test only once a second.
-            locked = locked.tick();
+            locked.tick();
         }
         if moved || result.is_some() {
             locked.state.backoff.reset();
-        } else if locked.state.backoff.pause() != Pause::Spin {
+        } else {
+            match locked.state.backoff.pause() {
+                Pause::Spin => return None,
+                Pause::Yield => locked.give_way(),
+                // A test may not sleep.
+                Pause::Sleep => locked.state.unlocked(thread::yield_now),
+            }
             locked.state.backoff.reset();
-            locked.give_way();
         }
         result
     }
 
     /// Makes one turn of progress, and says whether anything happened.
     pub(in crate::raw) fn advance(&self) -> bool {
-        self.lock().advance(None, None).1
+        self.lock().advance(None, None)
     }
 }
 
-impl<'a> Locked<'a> {
+impl Locked<'_> {
     /// Waits until the operation is done. The lock is let go now and then.
     #[inline(always)]
-    pub fn wait(mut self, name: &'static str, id: RequestId) -> Self {
-        if self.is_done(id) {
-            self.transport.flush();
-            return self;
-        }
-        self.wait_for_request(name, id)
+    pub fn wait(&mut self, name: &'static str, id: RequestId) {
+        if self.is_done(id) { self.transport.flush() } else { self.wait_for_request(name, id) }
+    }
+
+    /// Waits for an operation, and takes its outcome.
+    #[inline(always)]
+    pub(in crate::raw) fn finish(&mut self, name: &'static str, id: RequestId) -> Outcome {
+        self.wait(name, id);
+        self.take(id).expect("the request is done")
     }
 
     #[inline(never)]
-    fn wait_for_request(self, name: &'static str, id: RequestId) -> Self {
+    fn wait_for_request(&mut self, name: &'static str, id: RequestId) {
         let call = Call { name, request: Some(id), pattern: None, peer: self.peer(id) };
-        self.wait_for(call, |engine| engine.is_done(id))
+        self.wait_for(call, |engine| engine.is_done(id));
     }
 
     #[inline]
-    fn wait_for(mut self, call: Call, mut done: impl FnMut(&mut Engine<Links>) -> bool) -> Self {
+    fn wait_for(&mut self, call: Call, mut done: impl FnMut(&mut Engine<Links>) -> bool) {
         self.transport.flush();
-        if self.state.is_shared() && self.state.waiters.polling.is_some() {
-            self.state.rouse_waiters(&self.runtime.nudge);
+        if self.state.waiters.polling.is_some() {
+            self.share_news();
         }
         loop {
-            if done(&mut self) {
-                return self;
+            if done(self) {
+                return;
             }
             if self.state.waiters.polling.is_none() {
                 break;
             }
-            self = self.park(call);
+            self.park(call);
         }
         self.state.waiters.polling = Some(call);
         // The caller may have made progress for others, in an earlier wait under the same lock.
         let mut pause = self.note_progress();
         loop {
-            let moved;
             // Anyone may have ended a sleep.
-            (self, moved) = self.advance(call.peer.filter(|_| pause != Pause::Sleep), call.request);
+            let moved = self.advance(call.peer.filter(|_| pause != Pause::Sleep), call.request);
             if moved && pause == Pause::Sleep {
                 self.transport.take_seat(Occasion::Woken);
             }
-            if done(&mut self) {
+            if done(self) {
                 break;
             }
             pause = if moved { self.note_progress() } else { self.state.backoff.pause() };
             match pause {
-                Pause::Spin if self.state.has_lost_bias() => self = self.unlocked(|| ()),
+                Pause::Spin if self.state.has_lost_bias() => self.state.unlocked(|| ()),
                 Pause::Spin => self.state.let_others_in(),
-                Pause::Yield => self = self.give_way(),
-                Pause::Sleep => self = self.sleep(),
+                Pause::Yield => self.give_way(),
+                Pause::Sleep => self.sleep(),
             }
         }
         self.state.waiters.polling = None;
-        self
     }
 
     /// One turn of progress, and of the tasks that it lets go on. Says whether anything happened.
     #[inline(always)]
-    fn advance(mut self, expected: Option<Peer>, awaited: Option<RequestId>) -> (Self, bool) {
+    fn advance(&mut self, expected: Option<Peer>, awaited: Option<RequestId>) -> bool {
         match self.progress(expected, |engine| awaited.is_some_and(|id| engine.is_done(id))) {
-            Ok(moved) => match self.next_ready() {
-                Some(task) => (self.run_tasks(task), true),
-                None => (self, moved),
-            },
-            Err(error) => self.fail(&error.to_string()),
+            Ok(moved) => self.next_ready().map(|task| self.run_tasks(task)).is_some() || moved,
+            Err(error) => self.abort(LOST, &error.to_string()),
         }
     }
 
@@ -201,59 +204,44 @@ impl<'a> Locked<'a> {
         Pause::Spin
     }
 
-    fn give_way(mut self) -> Self {
+    fn give_way(&mut self) {
         if let Some(shared) = self.state.backoff.fresh_sample() {
             self.transport.take_seat(if shared { Occasion::Sharing } else { Occasion::Alone });
         }
-        let began = Instant::now();
-        self = self.unlocked(thread::yield_now);
-        self.state.backoff.note_yield(began.elapsed());
-        self
+        self.state.unlocked(thread::yield_now);
+        self.state.backoff.note_yield();
     }
 
     #[cold]
-    fn sleep(self) -> Self {
-        let nudge = &self.runtime.nudge;
-        let mut locked = self.tick().watch_for_deadlock();
-        let sleep = locked.transport.begin_sleep();
-        locked.state.waiters.asleep = true;
-        locked = locked.unlocked(|| sleep.take(TICK, Some(nudge.as_fd())));
-        if !mem::take(&mut locked.state.waiters.asleep) {
+    fn sleep(&mut self) {
+        self.tick();
+        self.watch_for_deadlock();
+        let (sleep, nudge) = (self.transport.begin_sleep(), &self.runtime.nudge);
+        self.state.waiters.asleep = true;
+        self.state.unlocked(|| sleep.take(TICK, Some(nudge.as_fd())));
+        if !mem::take(&mut self.state.waiters.asleep) {
             let _ = rustix::io::read(nudge, &mut [0; 8]);
         }
-        locked.transport.end_sleep();
-        locked
+        self.transport.end_sleep();
     }
 
     #[cold]
-    fn park(mut self, call: Call) -> Self {
+    fn park(&mut self, call: Call) {
         let me = thread::current();
         self.state.waiters.parked.push((me.clone(), call));
         // With a limit, so that a poller which has unwound does not strand the others.
-        self = self.unlocked(|| thread::park_timeout(TICK));
+        self.state.unlocked(|| thread::park_timeout(TICK));
         self.state.waiters.parked.retain(|(thread, _)| thread.id() != me.id());
         if self.runtime.is_over() {
-            self.fail("the job has ended");
+            self.abort(LOST, "the job has ended");
         }
-        self
-    }
-
-    /// Runs `idle` without the lock. The caller has changed nothing that another waiter could want.
-    #[inline]
-    fn unlocked(self, idle: impl FnOnce()) -> Self {
-        let runtime = self.runtime;
-        let mut quietly = mem::ManuallyDrop::new(self);
-        // SAFETY: the guard is dropped once, here, and `quietly` is not used again.
-        unsafe { std::ptr::drop_in_place(&raw mut quietly.state) };
-        idle();
-        runtime.lock()
     }
 
     /// Looks, if it is time to, for failures that no frame announces.
-    fn tick(mut self) -> Self {
+    fn tick(&mut self) {
         let now = Instant::now();
         if now < *self.state.waiters.next_tick.get_or_insert(now + TICK) {
-            return self;
+            return;
         }
         self.state.waiters.next_tick = Some(now + TICK);
         self.transport.check_peers();
@@ -262,17 +250,9 @@ impl<'a> Locked<'a> {
         match self.runtime.bootstrap.notice() {
             Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.state()),
             Some(Notice::Ended) => {
-                self.fail("lost its job: the launcher has gone, or another rank has failed")
+                self.abort(LOST, "lost its job: the launcher has gone, or another rank has failed")
             }
             None => {}
         }
-        self
-    }
-
-    #[cold]
-    fn fail(self, message: &str) -> ! {
-        let runtime = self.runtime;
-        drop(self);
-        runtime.abort(LOST, message)
     }
 }
