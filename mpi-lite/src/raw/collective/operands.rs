@@ -37,7 +37,8 @@ impl Operands {
     #[inline]
     pub unsafe fn new(reduction: Reduction, input: *const u8, output: *mut u8, count: usize) -> Result<Self> {
         reduction.datatype().size_of(count)?;
-        let rooms = if reduction.kernel().is_some() { None } else { rooms_if_sparse(&reduction, count)? };
+        let is_derived = reduction.datatype().primitive().is_none();
+        let rooms = if is_derived { rooms_if_sparse(&reduction, count)? } else { None };
         Ok(Self { reduction, input: input.cast_mut(), output, count, rooms })
     }
 

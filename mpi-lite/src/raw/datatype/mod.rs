@@ -151,6 +151,8 @@ impl Datatype {
             Repr::Predefined(primitive) if Primitive::contiguous_size(primitive.handle()).is_some() => {
                 Some(0)
             }
+            // One pair, as `MPI_MAXLOC` mostly has, is not worth a typemap. The others' padding is at their end.
+            Repr::Predefined(primitive) if count == 1 && *primitive != Primitive::ShortInt => Some(0),
             _ => self.typemap().run_start(count),
         }
     }
