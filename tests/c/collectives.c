@@ -326,11 +326,20 @@ static void too_little_data(int count) {
         if (last && size > 1) FAILS(code, MPI_ERR_COUNT, "are expected");
         else CHECK(code == MPI_SUCCESS);
         code = CALL(Gather, Igather, in, count - (rank == 1 % size), MPI_INT, out, count, spaced, 0, WORLD);
-        if (rank == 0) FAILS(code, MPI_ERR_COUNT, "are expected");
+        /* Among a few ranks no block is relayed, and so none can land in the wrong place. */
+        CHECK(code == MPI_SUCCESS);
         code = CALL(Allreduce, Iallreduce, in, out, count + (rank == 0), MPI_INT, MPI_BOR, WORLD);
         if (rank == 0 && size > 1) FAILS(code, MPI_ERR_COUNT, "are expected");
         FAILS(CALL(Alltoall, Ialltoall, in, count - 1, MPI_INT, out, count, MPI_INT, WORLD), MPI_ERR_COUNT, "expected");
     }
+}
+
+/* Not allowed by the standard, but common, and harmless. */
+static void more_room_than_data(void) {
+    int counts[MOST_RANKS], places[MOST_RANKS], mine[3] = {-1, -1, -1};
+    EACH(r, size) in[r] = r, counts[r] = 1, places[r] = r;
+    CHECK(MPI_Scatterv(in, counts, places, MPI_INT, mine, 3, MPI_INT, 0, WORLD) == MPI_SUCCESS);
+    CHECK(mine[0] == rank && mine[1] == -1 && mine[2] == -1);
 }
 
 /* Not allowed by the standard, but common, and its meaning is plain. */
@@ -378,6 +387,7 @@ int main(void) {
     data_that_lies_far_apart();
     overlapping_calls();
     progress_in_other_calls();
+    more_room_than_data();
     own_block_named_instead_of_in_place();
     bad_arguments();
     /* On more ranks, one that relays the data would notice instead. */

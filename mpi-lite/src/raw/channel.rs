@@ -90,6 +90,7 @@ struct Channel<G> {
     lane: Lane,
     tag: i32,
     error: Cell<Option<Error>>,
+    allows_spare_room: Cell<bool>,
 }
 
 impl<G: AsRef<[Peer]>> Channel<G> {
@@ -145,6 +146,9 @@ impl<G: AsRef<[Peer]>> Channel<G> {
     #[cold]
     #[inline(never)]
     fn note_shortfall(&self, source: i32, len: usize, expected: usize) {
+        if self.allows_spare_room.get() {
+            return;
+        }
         let message =
             format!("the data from rank {source} of the job has {len} bytes, but {expected} are expected");
         self.note(Some(Error::new(ErrorClass::Count, message)));
@@ -268,6 +272,10 @@ impl Port for BlockingPort<'_> {
         self.channel.copy(data, into);
     }
 
+    fn allow_spare_room(&self) {
+        self.channel.allows_spare_room.set(true);
+    }
+
     // These work before they return, unlike an `async fn`, whose arguments would pass through memory.
 
     #[inline(always)]
@@ -330,6 +338,10 @@ impl Port for TaskPort {
     fn copy(&self, data: &Buffer, into: &Buffer) {
         self.channel.copy(data, into);
     }
+
+    fn allow_spare_room(&self) {
+        self.channel.allows_spare_room.set(true);
+    }
 }
 
 impl AsRef<[Peer]> for Group {
@@ -345,9 +357,22 @@ impl Communicator {
         // MPI forbids two threads to begin collectives on one communicator at once.
         let number = self.collectives.load(Ordering::Relaxed);
         self.collectives.store(number.wrapping_add(1), Ordering::Relaxed);
-        let tag = kind.tag(number);
+        self.channel_on(Lane::Collective, kind.tag(number), peers, rank)
+    }
+
+    #[inline(always)]
+    fn channel_on<G>(&self, lane: Lane, tag: i32, peers: G, rank: usize) -> Channel<G> {
         let (me, context) = (self.runtime.job().me, self.context());
-        Channel { peers, rank, me, context, lane: Lane::Collective, tag, error: Cell::new(None) }
+        Channel {
+            peers,
+            rank,
+            me,
+            context,
+            lane,
+            tag,
+            error: Cell::new(None),
+            allows_spare_room: Cell::new(false),
+        }
     }
 
     /// Begins the next collective call, as a blocking one among the communicator's group.
@@ -377,22 +402,8 @@ impl Communicator {
         rank: usize,
         tag: i32,
     ) -> BlockingPort<'a> {
-        let (peers, me, context) = (group.peers(), self.runtime.job().me, self.context());
-        let channel = Channel { peers, rank, me, context, lane: Lane::Subgroup, tag, error: Cell::new(None) };
+        let channel = self.channel_on(Lane::Subgroup, tag, group.peers(), rank);
         BlockingPort { runtime: &self.runtime, kind, channel }
-    }
-
-    /// Begins the next collective call, as a non-blocking one among the communicator's group.
-    ///
-    /// # Safety
-    /// As for [`Runtime::spawn`].
-    pub unsafe fn start_collective(
-        &self,
-        kind: Collective,
-        algorithm: impl AsyncFnOnce(&TaskPort),
-    ) -> RequestId {
-        // SAFETY: the caller's promise.
-        unsafe { self.start_collective_among(kind, self.group().clone(), self.rank, algorithm) }
     }
 
     /// The non-blocking form of [`collective_among`](Self::collective_among).

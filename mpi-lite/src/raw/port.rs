@@ -30,6 +30,10 @@ pub trait Port {
     /// Copies within this rank, as if by a message.
     fn copy(&self, data: &Buffer, into: &Buffer);
 
+    /// From here on, less data than a buffer has room for is no error. The standard forbids it, but
+    /// programs count on it where each block goes straight to its place, and other libraries let them.
+    fn allow_spare_room(&self) {}
+
     /// Sends, and may wait for the receiver.
     async fn send(&self, to: usize, data: Buffer) {
         self.wait(self.start_send(to, data)).await;

@@ -25,6 +25,9 @@ pub async fn alltoall(port: &impl Port, data: Option<Blocks>, into: Blocks) {
 #[inline]
 async fn direct(port: &impl Port, data: &Blocks, into: &Blocks) {
     let (rank, size) = (port.rank(), port.size());
+    if !matches!(into, Blocks::Even { .. }) {
+        port.allow_spare_room();
+    }
     // A sparse exchange then costs nothing, not even a connection, for the pairs that it leaves out.
     let transfer = |blocks: &Blocks, other| {
         let block = blocks.block(other);

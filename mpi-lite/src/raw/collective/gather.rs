@@ -12,6 +12,9 @@ use crate::raw::{Buffer, Port};
 pub async fn gather(port: &impl Port, role: Rooted, root: usize) {
     let (rank, size) = (port.rank(), port.size());
     let relayed = role.relayed_len(size);
+    if relayed.is_none() {
+        port.allow_spare_room();
+    }
     match (role, relayed) {
         (Rooted::Root { all, own }, _) => {
             if let Some(own) = own {

@@ -18,7 +18,11 @@ impl Communicator {
     pub fn start(&self, operation: impl Operation) -> Result<RequestId> {
         let kind = operation.check(self.for_collectives()?)?;
         // SAFETY: the operation borrows nothing, and the algorithms keep nothing that is tied to a thread.
-        Ok(unsafe { self.start_collective(kind, async move |port| operation.run(port).await) })
+        Ok(unsafe {
+            self.start_collective_among(kind, self.group().clone(), self.rank(), async move |port| {
+                operation.run(port).await
+            })
+        })
     }
 
     /// This communicator, unless it is an intercommunicator.
