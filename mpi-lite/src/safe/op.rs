@@ -88,6 +88,12 @@ impl<T: Plain> Op<T> {
     }
 
     #[inline(always)]
+    pub(super) fn as_predefined(&self) -> Option<(Operator, Primitive)> {
+        let Method::Predefined(operator, primitive) = self.0 else { return None };
+        Some((operator, primitive))
+    }
+
+    #[inline(always)]
     pub(super) fn reduction(self, comm: &Comm) -> Result<Reduction> {
         match self.0 {
             Method::Predefined(operator, primitive) => {

@@ -28,6 +28,21 @@ impl<'job> Comm<'job> {
         unsafe { self.operands(op, values, values.cast()) }
     }
 
+    /// # Safety
+    /// As for [`operands`](Self::operands).
+    unsafe fn allreduce_now<T: Plain>(&self, op: Op<T>, input: *const [T], output: *mut T) -> Result<()> {
+        // SAFETY: the caller's promise, and neither pointer is null, since each is a slice's.
+        let plain =
+            |base: *const T| unsafe { crate::raw::Plain::new(base.cast(), input.len() * size_of::<T>()) };
+        let express = op.as_predefined().and_then(|(operator, primitive)| {
+            self.raw.try_allreduce(plain(input.cast()), plain(output), primitive, operator)
+        });
+        express.unwrap_or_else(|| {
+            // SAFETY: the caller's promise.
+            self.raw.run(Allreduce { operands: unsafe { self.operands(op, input, output) }? })
+        })
+    }
+
     /// Gives every rank all ranks' values, combined. See [`Op`] for an example.
     #[inline]
     pub fn allreduce<T: Plain>(&self, value: T, op: Op<T>) -> Result<T> {
@@ -49,7 +64,7 @@ impl<'job> Comm<'job> {
     pub fn allreduce_into<T: Plain>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
         check_count("the result", into.len(), data.len())?;
         // SAFETY: the call blocks, and the lengths agree.
-        self.raw.run(Allreduce { operands: unsafe { self.operands(op, data, into.as_mut_ptr()) }? })
+        unsafe { self.allreduce_now(op, data, into.as_mut_ptr()) }
     }
 
     /// [`allreduce_into`](Self::allreduce_into), with the result in place of the data.
@@ -63,8 +78,9 @@ impl<'job> Comm<'job> {
     /// ```
     #[inline]
     pub fn allreduce_in_place<T: Plain>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
+        let values = ptr::from_mut(values);
         // SAFETY: the call blocks.
-        self.raw.run(Allreduce { operands: unsafe { self.in_place(op, values) }? })
+        unsafe { self.allreduce_now(op, values, values.cast()) }
     }
 
     /// Starts [`allreduce_in_place`](Self::allreduce_in_place).
