@@ -103,7 +103,7 @@ calls!(
     ) {
         comm.peek()?.raw.check_send(to, tag)?;
         let data = data.buffer(count, datatype)?;
-        request.set(Request::persistent(comm, data, move |comm, data| send(comm, data, to, tag))?)
+        request.checked()?.set(Request::persistent(comm, data, move |comm, data| send(comm, data, to, tag))?)
     }
 
     fn Buffer_attach<C>(memory: Memory, size: C) {

@@ -44,7 +44,7 @@ macro_rules! sends {
                 request: Out<Request>,
             ) {
                 comm.peek()?.raw.check_send(to, tag)?;
-                request.set(Request::persistent(comm, data.buffer(count, datatype)?, move |comm, data| {
+                request.checked()?.set(Request::persistent(comm, data.buffer(count, datatype)?, move |comm, data| {
                     Ok(comm.raw.start_send(data, to, tag, $mode)?)
                 })?)
             }
@@ -102,7 +102,7 @@ calls!(
         request: Out<Request>,
     ) {
         comm.peek()?.raw.check_receive(from, tag)?;
-        request.set(Request::persistent(comm, into.buffer(count, datatype)?, move |comm, into| {
+        request.checked()?.set(Request::persistent(comm, into.buffer(count, datatype)?, move |comm, into| {
             Ok(comm.raw.start_receive(into, from, tag)?)
         })?)
     }

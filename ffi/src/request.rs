@@ -112,7 +112,8 @@ impl Request {
         if handle.ordinary().is_some() {
             *self = if then == Then::Complete { abi::REQUEST_NULL } else { handle };
         } else {
-            match handle.peek()? {
+            // Shared, since a callback may free the handle.
+            match &*handle.get()?.share() {
                 RequestObject::Generalized(request) if then == Then::Keep => return request.query(status),
                 RequestObject::Generalized(request) => {
                     let queried = request.query(status);
@@ -160,8 +161,12 @@ calls!(
     }
 
     fn Cancel(request: Out<Request>) {
-        match request.get()?.parts()? {
-            (_, Some(RequestObject::Generalized(generalized))) => return generalized.cancel(),
+        let handle = request.get()?;
+        match handle.parts()? {
+            (_, Some(RequestObject::Generalized(generalized))) => {
+                let _even_if_the_callback_frees_it = handle.get()?.share();
+                return generalized.cancel();
+            }
             (Some(id), _) => runtime().lock().cancel(id),
             (None, _) => {}
         }
