@@ -121,14 +121,16 @@ impl Protocol {
     }
 
     /// Takes the next piece of a message.
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, id: RequestId, piece: &[u8]) {
         let request = &mut self.requests[id];
         let offset = request.transfer.offset;
         request.transfer.offset += piece.len();
         if request.stage == Stage::Receiving {
             request.buffer.write(offset, piece);
-            self.finish_if_received(id);
+            if request.transfer.end == Some(request.transfer.offset) {
+                self.finish_if_received(id);
+            }
         } else {
             request.held.extend_from_slice(piece);
         }

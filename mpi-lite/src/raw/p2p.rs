@@ -212,6 +212,6 @@ impl Runtime {
 }
 
 #[cold]
-fn bad_tag(tag: i32) -> Error {
+pub(super) fn bad_tag(tag: i32) -> Error {
     Error::new(ErrorClass::Tag, format!("tag {tag} is negative"))
 }

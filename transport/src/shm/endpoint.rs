@@ -194,8 +194,6 @@ impl Shm {
             Some(_) => self.room_outside_slot(peer, want),
             None => None,
         };
-        self.reserved =
-            room.map(|(place, _, len)| (peer, place, len, pair(&mut self.pairs, peer).to.next_frame()));
         if room.is_none() {
             self.note_refusal(peer);
         }
@@ -235,6 +233,24 @@ impl Shm {
         }
     }
 
+    /// Sends the frame whose payload is at `place`.
+    ///
+    /// # Safety
+    /// [`find_room`](Self::find_room) has just given that room, and it has been filled.
+    #[inline(always)]
+    unsafe fn hand_over(&mut self, peer: Peer, header: Header, place: Place, len: usize) {
+        let pair = pair(&mut self.pairs, peer);
+        if let Some(offset) = place.pool_offset() {
+            self.pool.lend(peer, &mut pair.loan, pair.to.next_frame(), offset, len);
+        } else if let Some(number) = place.shuttle_number() {
+            pair.shuttles.change_hands(Shuttles::run(number, len));
+        }
+        // SAFETY: the caller's promise.
+        if unsafe { pair.publish(header, place, len, self.fence) } {
+            self.ring_doorbell(peer);
+        }
+    }
+
     /// Sends at least `least` bytes of a payload as one frame, and says how many.
     #[inline(never)]
     fn send_copy(
@@ -244,14 +260,16 @@ impl Shm {
         payload: &[u8],
         least: usize,
     ) -> Option<usize> {
+        self.reserved = None;
         let (place, start, len) = self.find_room(peer, payload.len()).filter(|&(_, _, len)| len >= least)?;
-        // SAFETY: the room is mapped and free, so no other rank touches it before `commit`.
+        // SAFETY: the room is mapped and free, so no other rank touches it before it is handed over.
         let room = unsafe { slice::from_raw_parts_mut(start, len) };
         match place.pool_offset() {
             Some(_) => pair(&mut self.pairs, peer).distance.write(&payload[..len], room),
             None => crate::copy::copy_slice(&payload[..len], room),
         }
-        self.commit(peer, [first, second], Departure::Now);
+        // SAFETY: the room was found and filled above.
+        unsafe { self.hand_over(peer, [first, second], place, len) };
         let Pair { to, distance, .. } = pair(&mut self.pairs, peer);
         distance.note(len, || to.known() != to.refresh());
         Some(len)
@@ -342,8 +360,9 @@ impl Transport for Shm {
 
     #[inline]
     fn reserve(&mut self, peer: Peer, want: usize) -> Option<&mut [u8]> {
-        let (_, start, len) =
-            self.find_room(peer, want.min((want / 16).next_multiple_of(PACKED_PIECE).max(PACKED_PIECE)))?;
+        let piece = (want / 16).next_multiple_of(PACKED_PIECE).max(PACKED_PIECE);
+        let (place, start, len) = self.find_room(peer, want.min(piece))?;
+        self.reserved = Some((peer, place, len, pair(&mut self.pairs, peer).to.next_frame()));
         // SAFETY: the room is mapped and free, so no other rank touches it before `commit`.
         Some(unsafe { slice::from_raw_parts_mut(start, len) })
     }
@@ -355,16 +374,8 @@ impl Transport for Shm {
             .take()
             .filter(|&(peer, .., frame)| pair(&mut self.pairs, peer).to.next_frame() == frame);
         let (peer, place, len, _) = reserved.expect("commit follows reserve");
-        let pair = pair(&mut self.pairs, peer);
-        if let Some(offset) = place.pool_offset() {
-            self.pool.lend(peer, &mut pair.loan, pair.to.next_frame(), offset, len);
-        } else if let Some(number) = place.shuttle_number() {
-            pair.shuttles.change_hands(Shuttles::run(number, len));
-        }
-        // SAFETY: `reserve` found the slot and the room free, and no frame has left for that peer since.
-        if unsafe { pair.publish(header, place, len, self.fence) } {
-            self.ring_doorbell(peer);
-        }
+        // SAFETY: `reserve` found the room, and no frame has left for that peer since.
+        unsafe { self.hand_over(peer, header, place, len) }
     }
 
     #[inline(always)]
@@ -393,7 +404,9 @@ impl Transport for Shm {
         let Pair { train, .. } = pair(&mut self.pairs, peer);
         let piece = train.next_piece(payload.len());
         let sent = self.send_copy(peer, header.into(), &payload[..piece], 0)?;
-        pair(&mut self.pairs, peer).train.note_sent(sent == payload.len());
+        if sent == payload.len() {
+            pair(&mut self.pairs, peer).train.end();
+        }
         Some(sent)
     }
 

@@ -10,9 +10,9 @@ pub const SHUTTLE_UP_TO: usize = 256 << 10;
 /// The payload that is leaving for one peer.
 #[derive(Default)]
 pub struct Train {
-    /// Its whole length, or zero between payloads.
-    total: usize,
-    under_way: bool,
+    /// The length of its further pieces, or zero between payloads.
+    piece: usize,
+    is_long: bool,
 }
 
 impl Train {
@@ -20,20 +20,21 @@ impl Train {
     /// that the receiver starts early.
     #[inline(always)]
     pub fn next_piece(&mut self, left: usize) -> usize {
-        if !self.under_way {
-            self.total = left;
+        if self.piece > 0 {
+            return self.piece.min(left);
         }
-        let share = self.total.next_power_of_two() / if self.under_way { 4 } else { 8 };
-        share.clamp(SHORTEST_PIECE, CHUNK).min(left)
+        let share = |parts: usize| (left.next_power_of_two() / parts).clamp(SHORTEST_PIECE, CHUNK);
+        *self = Self { piece: share(4), is_long: left > SHUTTLE_UP_TO };
+        share(8).min(left)
     }
 
     #[inline(always)]
-    pub fn note_sent(&mut self, was_last: bool) {
-        *self = if was_last { Self::default() } else { Self { under_way: true, ..*self } };
+    pub fn end(&mut self) {
+        *self = Self::default();
     }
 
     #[inline(always)]
     pub fn suits_shuttles(&self) -> bool {
-        self.total <= SHUTTLE_UP_TO
+        !self.is_long
     }
 }

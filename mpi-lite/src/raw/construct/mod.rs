@@ -102,7 +102,7 @@ impl AsRef<Self> for Communicator {
 }
 
 fn check_tag(tag: i32) -> Result<()> {
-    if tag < 0 { Err(Error::new(ErrorClass::Tag, format!("tag {tag} is negative"))) } else { Ok(()) }
+    if tag < 0 { Err(super::p2p::bad_tag(tag)) } else { Ok(()) }
 }
 
 async fn first_rank_context(port: &impl Port, Context(mine): Context) -> Context {

@@ -187,10 +187,5 @@ fn thread_id() -> usize {
     unsafe {
         std::arch::asm!("mrs {}, tpidr_el0", out(reg) id, options(nostack, pure, nomem, preserves_flags));
     }
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    {
-        thread_local!(static ANCHOR: u8 = const { 0 });
-        id = ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr());
-    }
     id
 }

@@ -120,11 +120,6 @@ impl Runtime {
         &self.neighbours
     }
 
-    /// Whether `peer` can share memory with this rank.
-    pub fn is_local(&self, peer: Peer) -> bool {
-        self.neighbours.binary_search(&peer).is_ok()
-    }
-
     /// Says that other threads may make calls while one is blocked. It costs nothing, but from
     /// here on a rank counts as blocked only when all threads of its process are.
     pub fn allow_threads(&self) {
