@@ -40,6 +40,13 @@ fn defaults(job: &Job) -> Vec<(&'static str, String)> {
         job.secret.sign(b"mpi-lite ofi job key")[..16].iter().map(|byte| format!("{byte:02x}")).collect();
     let uuid = [&key[..8], &key[8..12], &key[12..16], &key[16..20], &key[20..]].join("-");
     defaults.extend(["FI_PSM2_UUID", "FI_OPX_UUID"].map(|name| (name, uuid.clone())));
+    // Before 1.18, `tcp` runs under `ofi_rxm`. These would do harm where that layer drives a device.
+    if env::var("FI_PROVIDER").is_ok_and(|chosen| chosen == "tcp" || chosen == "tcp;ofi_rxm") {
+        // A receive is always posted first, so the layer's own rendezvous is a wasted round trip.
+        defaults.push(("FI_OFI_RXM_EAGER_LIMIT", (1 << 30).to_string()));
+        // Its 4096 buffers are used in turn, which misses the cache for every message.
+        defaults.push(("FI_OFI_RXM_MSG_RX_SIZE", "16".to_owned()));
+    }
     if let Some(ports) = &job.settings.ports {
         defaults.push(("FI_TCP_PORT_LOW_RANGE", ports.start().to_string()));
         defaults.push(("FI_TCP_PORT_HIGH_RANGE", ports.end().to_string()));

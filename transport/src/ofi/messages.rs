@@ -20,7 +20,7 @@ use crate::{Error, Job, Limits, Peer, Result};
 const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 192, sends: 56 };
 /// A system call costs as much as copying tens of KiB, so packets are long, and few to stay in cache.
 const SOFTWARE_POOL: Shape = Shape { packet: (64 << 10) + 128, receives: 16, sends: 32 };
-const SOFTWARE_LIMITS: Limits = Limits { eager: 64 << 10, lead: 0, bulk: true };
+const SOFTWARE_LIMITS: Limits = Limits { eager: 64 << 10, lead: 32 << 10, bulk: true };
 /// Completions taken at once.
 const BATCH: usize = 16;
 /// Reads before closing: more than the completions that a quiet endpoint has queued.
