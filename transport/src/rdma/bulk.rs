@@ -66,6 +66,11 @@ impl Transfers {
         !self.all.is_empty()
     }
 
+    /// Whether the wire has any memory of a transfer.
+    pub fn has_pieces(&self) -> bool {
+        !self.moving.is_empty()
+    }
+
     fn add(&mut self, bulk: Bulk) -> Serial {
         self.last_serial += 1;
         self.all.insert(self.last_serial, Transfer { bulk, granted: 0, finished: 0 });
@@ -249,10 +254,10 @@ impl<W: Wire> Flow<W> {
             return None;
         };
         if grant.piece != NO_PIECE {
-            let (most, all) =
+            let (most, outbound) =
                 (self.wire.sizes().pieces, self.transfers.moving.len() - self.transfers.exposed);
             // A share, so that a peer which is stopped cannot hold them all.
-            if all >= most || self.queues(peer).putting >= most.div_ceil(8) {
+            if outbound >= most || self.queues(peer).putting >= most.div_ceil(8) {
                 return None;
             }
             let piece = self.transfers.new_piece();

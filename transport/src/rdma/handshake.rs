@@ -155,13 +155,23 @@ impl<W: Wire> Flow<W> {
             self.refuse(peer, Error(format!("no answer on {device} within {seconds} s{cause}")));
         } else if asked.waited >= asked.next_hello {
             asked.next_hello = asked.waited + (asked.waited / 4).clamp(REPEATS.start, REPEATS.end);
-            if self.has_route(peer) {
-                match self.wire.invite(peer) {
-                    Ok(invitation) => self.greet(peer, Head::HELLO, invitation, &self.address()),
-                    Err(reason) => self.refuse(peer, reason),
-                }
+            if self.has_route(peer)
+                && let Some(invitation) = self.invite(peer)
+            {
+                self.greet(peer, Head::HELLO, invitation, &self.address());
             }
         }
+    }
+
+    /// Makes this end of the pair. A failure is final, unless pieces are moving: they may hold the locked
+    /// memory that it lacks, so the next hello tries again.
+    fn invite(&mut self, peer: Peer) -> Option<u32> {
+        match self.wire.invite(peer) {
+            Ok(invitation) => return Some(invitation),
+            Err(reason) if self.transfers.has_pieces() => self.link(peer).meeting.obstacle = Some(reason.0),
+            Err(reason) => self.refuse(peer, reason),
+        }
+        None
     }
 
     /// Acts on a greeting, if it is signed with the job's secret.
@@ -186,16 +196,18 @@ impl<W: Wire> Flow<W> {
     fn answer(&mut self, peer: Peer) {
         let meeting = &mut self.link(peer).meeting;
         let Some((kind, theirs)) = meeting.heard.take() else { return };
-        let verdict = meeting.verdict.clone().unwrap_or(Ok(()));
-        let ours = verdict.and_then(|()| self.wire.invite(peer));
-        match ours.and_then(|ours| self.wire.join(peer, theirs).map(|()| ours)) {
+        if let Some(Err(reason)) = meeting.verdict.clone() {
+            return self.refuse(peer, reason);
+        }
+        let Some(ours) = self.invite(peer) else { return };
+        match self.wire.join(peer, theirs) {
             Err(reason) => self.refuse(peer, reason),
-            Ok(ours) if kind == Head::HELLO => {
+            Ok(()) if kind == Head::HELLO => {
                 self.link(peer).meeting.welcomed = true;
                 self.greet(peer, Head::WELCOME, ours, &self.address());
             }
-            Ok(_) if self.link(peer).meeting.is_ready() => {}
-            Ok(_) => {
+            Ok(()) if self.link(peer).meeting.is_ready() => {}
+            Ok(()) => {
                 self.settle(peer, Ok(()));
                 self.notify(peer);
             }
@@ -235,5 +247,5 @@ impl<W: Wire> Flow<W> {
 
 /// What a greeting's proof covers. The number is the version of the protocol.
 fn statement(to: Peer, signed: &[u8]) -> Vec<u8> {
-    [b"rdma greeting 1", &to.0.to_le_bytes()[..], signed].concat()
+    [b"rdma greeting 2", &to.0.to_le_bytes()[..], signed].concat()
 }
