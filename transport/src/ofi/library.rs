@@ -1,7 +1,8 @@
 //! Loading libfabric without its side effects on the process.
 
-use std::ffi::c_int;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::ffi::{CString, c_char, c_int};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::{env, mem, ptr};
 
 use super::sys::Library;
@@ -10,17 +11,26 @@ use crate::{Error, Job, Result};
 
 /// Opens libfabric, once and for good. It takes its settings from the environment alone.
 pub fn load(job: &Job) -> Result<&'static Library> {
-    static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
-    let open = || {
-        for (name, value) in defaults(job).into_iter().filter(|(name, _)| env::var_os(name).is_none()) {
-            // SAFETY: Rust's own readers take a lock. C code that reads the environment on another
-            // thread during start-up would race with this, as it would with providers, which set variables too.
-            unsafe { env::set_var(name, value) };
-        }
-        // SAFETY: this is the library that the bindings describe.
-        unsafe { Library::new("libfabric.so.1") }.map_err(|error| Error(format!("loading failed: {error}")))
-    };
-    LIBRARY.get_or_init(open).as_ref().map_err(Error::clone)
+    // SAFETY: this is the library that the bindings describe.
+    unsafe { Library::load("libfabric.so.1", || extend_environment(defaults(job))) }
+}
+
+/// Adds the variables that are not set. `setenv` could free the list under a thread that is reading it,
+/// so this puts a longer one in its place, and frees neither.
+fn extend_environment(variables: Vec<(&str, String)>) {
+    unsafe extern "C" {
+        static environ: AtomicPtr<*mut c_char>;
+    }
+    let missing = variables.into_iter().filter(|(name, _)| env::var_os(name).is_none());
+    let added = missing.filter_map(|(name, value)| CString::new(format!("{name}={value}")).ok());
+    // SAFETY: the list is null or ends in null, and a program may not change it while other threads read it.
+    unsafe {
+        let old = environ.load(Ordering::Acquire);
+        let kept = (0..).map_while(|index| (!old.is_null()).then(|| *old.add(index)));
+        let kept = kept.take_while(|entry| !entry.is_null());
+        let list: Vec<_> = kept.chain(added.map(CString::into_raw)).chain([ptr::null_mut()]).collect();
+        environ.store(list.leak().as_mut_ptr(), Ordering::Release);
+    }
 }
 
 /// What is set unless the user has set it.
@@ -32,7 +42,7 @@ fn defaults(job: &Job) -> Vec<(&'static str, String)> {
         ("FI_MR_CACHE_MAX_COUNT", "0"),
         ("FI_MR_CACHE_MONITOR", "disabled"),
     ];
-    let mut defaults: Vec<_> = fixed.into_iter().map(|(name, value)| (name, value.to_owned())).collect();
+    let mut defaults: Vec<_> = fixed.map(|(name, value)| (name, value.to_owned())).into();
     // Queues are sized by this, and the default is too much for some devices and too little for big jobs.
     defaults.push(("FI_UNIVERSE_SIZE", job.size.max(16).to_string()));
     // Omni-Path keeps concurrent jobs apart by this key, and has one default for all of them.
@@ -91,5 +101,18 @@ impl Library {
     pub fn explain(&self, code: c_int) -> String {
         // SAFETY: the library has a string for every number.
         unsafe { text((self.fi_strerror)(code)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_reach_the_environment_and_leave_the_rest_alone() {
+        let before: Vec<_> = env::vars_os().collect();
+        extend_environment(vec![("PATH", "/nowhere".to_owned()), ("FI_TEST_DEFAULT", "a=b".to_owned())]);
+        let after: Vec<_> = env::vars_os().collect();
+        assert_eq!(after, [before, vec![("FI_TEST_DEFAULT".into(), "a=b".into())]].concat());
     }
 }

@@ -21,7 +21,7 @@ pub(crate) use channel::{Channel, delegate_to_channel};
 pub(crate) use pool::{Pool, Shape, Slot, lock_limit_advice, raise_lock_limit, with_pool};
 pub(crate) use wire::*;
 
-use crate::{Error, Result};
+use crate::{Error, Job, Result};
 
 /// An RDMA port or a libfabric domain, and what a rank makes of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +55,11 @@ pub(crate) fn reasons(devices: &[Device]) -> Error {
     Error(devices.iter().filter_map(reason).take(4).collect::<Vec<_>>().join("; "))
 }
 
+/// A number that all ranks of the job agree on, and that no one else can guess.
+pub(crate) fn secret_number(job: &Job, purpose: &[u8]) -> u64 {
+    bytemuck::pod_read_unaligned(&job.secret.sign(purpose)[..8])
+}
+
 /// A C library's string.
 ///
 /// # Safety
@@ -83,14 +88,21 @@ macro_rules! library {
         }
 
         impl Library {
+            /// The first call runs `prepare` and opens the library. Later ones give the same result.
+            ///
             /// # Safety
             /// `file` is the library that the bindings describe.
-            pub unsafe fn new(file: &str) -> Result<Self, libloading::Error> {
-                // SAFETY: the caller's promise. The functions stay valid, since the library stays open.
-                unsafe {
-                    let library = std::mem::ManuallyDrop::new(libloading::Library::new(file)?);
-                    Ok(Self { $($function: *library.get(stringify!($function).as_bytes())?,)* })
-                }
+            pub unsafe fn load(file: &str, prepare: impl FnOnce()) -> $crate::Result<&'static Self> {
+                static LOADED: std::sync::OnceLock<Result<Library, libloading::Error>> = std::sync::OnceLock::new();
+                let loaded = LOADED.get_or_init(|| {
+                    prepare();
+                    // SAFETY: the caller's promise. The functions stay valid, since the library stays open.
+                    unsafe {
+                        let library = std::mem::ManuallyDrop::new(libloading::Library::new(file)?);
+                        Ok(Self { $($function: *library.get(stringify!($function).as_bytes())?,)* })
+                    }
+                });
+                loaded.as_ref().map_err(|error| $crate::Error(format!("loading failed: {error}")))
             }
         }
     };

@@ -136,7 +136,7 @@ pub fn expected(settings: &Settings) -> Option<TransportKind> {
 }
 
 impl Port {
-    /// Whether `filter` leaves the port in.
+    /// Whether `filter` leaves the port in. One without any address stays, so that its fault is reported.
     pub fn is_wanted(&self, filter: &InterfaceFilter) -> bool {
         match self.fabric {
             Fabric::InfiniBand | Fabric::Roce => {

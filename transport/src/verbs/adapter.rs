@@ -4,7 +4,6 @@ use std::ffi::c_int;
 use std::io;
 use std::net::Ipv6Addr;
 use std::ptr::{self, NonNull};
-use std::sync::OnceLock;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -12,15 +11,6 @@ use super::sys::*;
 use crate::rdma::ports::{FULL_MEMBER, Fabric, Gid, Port};
 use crate::rdma::{lock_limit_advice, raise_lock_limit, text, zeroed};
 use crate::{Error, Job, Result};
-
-/// Opens libibverbs, once and for good.
-fn library() -> Result<&'static Library> {
-    static LIBRARY: OnceLock<Result<Library>> = OnceLock::new();
-    // SAFETY: this is the library that the bindings describe.
-    let open = || unsafe { Library::new("libibverbs.so.1") };
-    let library = LIBRARY.get_or_init(|| open().map_err(|error| Error(format!("loading failed: {error}"))));
-    library.as_ref().map_err(Error::clone)
-}
 
 /// Judges a call that returns an error number, or -1 with `errno`.
 pub fn check(step: &str, code: c_int) -> Result<()> {
@@ -91,6 +81,10 @@ pub struct Address {
 
 /// Ports reach each other only if they are of one kind.
 const KINDS: [&str; 4] = ["InfiniBand", "RoCE v1", "RoCE v2 over IPv4", "RoCE v2 over IPv6"];
+const INFINIBAND: u8 = 0;
+const ROCE_V1: u8 = 1;
+const ROCE_IPV4: u8 = 2;
+const ROCE_IPV6: u8 = 3;
 
 impl Address {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
@@ -105,7 +99,7 @@ impl Address {
         let kind = |address: &Self| KINDS[usize::from(address.kind)];
         Err(Error(if self.kind != other.kind {
             format!("one end has {}, the other {}", kind(self), kind(other))
-        } else if self.kind == 0 && self.gid[..8] != other.gid[..8] {
+        } else if self.kind == INFINIBAND && self.gid[..8] != other.gid[..8] {
             format!("{} and {} are in different subnets", Ipv6Addr::from(self.gid), Ipv6Addr::from(other.gid))
         } else if (ours ^ theirs) & !FULL_MEMBER != 0 || (ours | theirs) & FULL_MEMBER == 0 {
             format!("the partition keys {ours:#06x} and {theirs:#06x} do not match")
@@ -134,7 +128,8 @@ impl Adapter {
     pub fn open(port: &Port, job: &Job) -> Result<Self> {
         let (gid, (partition_index, partition)) = (port.gid(&job.settings.interfaces)?, port.partition()?);
         raise_lock_limit();
-        let library = library()?;
+        // SAFETY: this is the library that the bindings describe.
+        let library = unsafe { Library::load("libibverbs.so.1", || ()) }?;
         let context = open_device(library, &port.device)?;
         let (mut limits, mut state) = (zeroed!(ibv_device_attr {}), zeroed!(ibv_port_attr {}));
         // SAFETY: the context is open, and the queries write no more than their structures.
@@ -146,9 +141,10 @@ impl Adapter {
         };
         let roce = port.fabric == Fabric::Roce;
         let kind = match gid.address.to_ipv4_mapped() {
-            _ if !gid.routed => roce.into(),
-            Some(_) => 2,
-            None => 3,
+            _ if !roce => INFINIBAND,
+            _ if !gid.routed => ROCE_V1,
+            Some(_) => ROCE_IPV4,
+            None => ROCE_IPV6,
         };
         let global = roce || u32::from(state.flags) & IB_UVERBS_QPF_GRH_REQUIRED != 0;
         let (lid, mtu) = (state.lid, state.active_mtu as u16);
@@ -250,9 +246,9 @@ mod tests {
             (full, limited, true),
             (limited, limited, false),
             (full, Address { partition: 0x8002, ..full }, false),
-            (full, Address { kind: 2, ..full }, false),
+            (full, Address { kind: ROCE_IPV4, ..full }, false),
             (full, Address { gid: [1; 16], ..full }, false),
-            (Address { kind: 3, ..full }, Address { kind: 3, gid: [1; 16], ..full }, true),
+            (Address { kind: ROCE_IPV6, ..full }, Address { kind: ROCE_IPV6, gid: [1; 16], ..full }, true),
         ] {
             assert_eq!([one.compatible(&other).is_ok(), other.compatible(&one).is_ok()], [reaches; 2]);
         }

@@ -91,7 +91,7 @@ impl Connections {
         let Shape { receives, sends, .. } = pool.shape;
         let queues = Queues::new(&adapter, receives, (receives + sends + sizes.pieces as u32) / 3 * 4)?;
         // A key with its top bit set is for the kernel alone.
-        let key = bytemuck::pod_read_unaligned::<u32>(&job.secret.sign(b"verbs key")[..4]) >> 1;
+        let key = secret_number(job, b"verbs key") as u32 >> 1;
         let mut wire = Self {
             connections: (0..job.size).map(|_| None).collect(),
             greeter: QueuePair::for_datagrams(&adapter, &queues, sends, key)?,
@@ -108,12 +108,12 @@ impl Connections {
             key,
         };
         wire.pool.receive_slots().try_for_each(|slot| wire.receive(slot))?;
-        wire.probe(job.me)?;
+        wire.test_loopback(job.me)?;
         Ok(wire)
     }
 
     /// Connects to this very rank, and sends a message. A listed device may still be unable to.
-    fn probe(&mut self, me: Peer) -> Result<()> {
+    fn test_loopback(&mut self, me: Peer) -> Result<()> {
         let mut invitation = Ok(0);
         for inline in INLINE {
             self.inline = inline;
