@@ -77,7 +77,8 @@ pub struct Domain {
 }
 
 impl Domain {
-    pub fn open(offer: Offer, peers: usize, completions: usize) -> Result<Self> {
+    /// `signals` asks for a descriptor to sleep on, if the provider has one.
+    pub fn open(offer: Offer, peers: usize, completions: usize, signals: bool) -> Result<Self> {
         let (library, info, none) = (offer.info.1, offer.info.raw(), ptr::null_mut());
         // SAFETY: each call gets the library's own description, and objects that were just opened.
         unsafe {
@@ -97,7 +98,7 @@ impl Domain {
                 Object::open(library, "fi_cq_open", |new| (calls.cq_open)(domain.0, &mut wanted, new, none))
             };
             let mut descriptor: RawFd = -1;
-            let waitable = open_queue(FI_WAIT_FD).ok();
+            let waitable = signals.then(|| open_queue(FI_WAIT_FD).ok()).flatten();
             let waitable =
                 waitable.filter(|queue| queue.control(FI_GETWAIT, (&raw mut descriptor).cast()) == 0);
             let signal = (waitable.is_some() && descriptor >= 0).then_some(descriptor);
@@ -130,6 +131,8 @@ impl Domain {
         self.offer.domain.mr_mode as u32 & mode != 0
     }
 
+    /// Registers memory for this end's own requests, if the provider needs that.
+    ///
     /// # Safety
     /// The provider may use the memory as `access` says until the region is dropped.
     pub unsafe fn register(
@@ -142,12 +145,24 @@ impl Domain {
             return Ok(Region::NONE);
         }
         self.last_key += 1;
+        // SAFETY: the caller's promise.
+        unsafe { self.register_as(self.last_key, endpoint, memory, access) }
+    }
+
+    /// # Safety
+    /// As for [`register`](Self::register).
+    pub unsafe fn register_as(
+        &self,
+        key: u64,
+        endpoint: &Object<fid_ep>,
+        memory: *mut [u8],
+        access: u32,
+    ) -> Result<Region> {
         let (library, domain, none) = (self.library, &self.domain, ptr::null_mut());
         // SAFETY: the objects are open, and the rest is the caller's promise.
         unsafe {
             let (call, start) = ((*(*domain.0).mr).reg, memory.cast());
-            let register =
-                |new| call(domain.id(), start, memory.len(), access.into(), 0, self.last_key, 0, new, none);
+            let register = |new| call(domain.id(), start, memory.len(), access.into(), 0, key, 0, new, none);
             let region = Object::open(library, "fi_mr_reg", register)?;
             if self.requires(FI_MR_ENDPOINT) {
                 library.check("fi_mr_bind", region.bind(endpoint, 0))?;

@@ -9,18 +9,23 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytemuck::{Pod, Zeroable};
+
 use super::beacon::Beacon;
 use super::endpoint::{Domain, Object, Region};
+use super::mailbox::{self, Destination, Mailboxes};
 use super::offer::Offer;
 use super::sys::*;
+use crate::rdma::packet::split;
 use crate::rdma::*;
 use crate::{Error, Job, Limits, Peer, Result};
 
 /// Packets no longer than what providers send without a round trip of their own.
 const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 192, sends: 56 };
-/// A system call costs as much as copying tens of KiB, so packets are long, and few to stay in cache.
-const SOFTWARE_POOL: Shape = Shape { packet: (64 << 10) + 128, receives: 16, sends: 32 };
-const SOFTWARE_LIMITS: Limits = Limits { eager: 64 << 10, lead: 32 << 10, bulk: true };
+/// A round trip through the kernel costs as much as copying 256 KiB twice. A lead is on its way for as long.
+const SOFTWARE_LIMITS: Limits = Limits { eager: 256 << 10, lead: 32 << 10, bulk: true };
+/// One packet for every eager message. Only pages in use take memory.
+const SOFTWARE_POOL: Shape = Shape { packet: SOFTWARE_LIMITS.eager + 128, receives: 16, sends: 32 };
 /// Completions taken at once.
 const BATCH: usize = 16;
 /// Reads before closing: more than the completions that a quiet endpoint has queued.
@@ -55,6 +60,14 @@ impl Context {
     }
 }
 
+/// Follows the kind in an address, and precedes the provider's name for the endpoint. Zero means none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Extras {
+    beacon: u64,
+    mailbox_key: u64,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Contact {
     handle: fi_addr_t,
@@ -70,6 +83,7 @@ pub struct Messages {
     endpoint: Object<fid_ep>,
     pieces: HashMap<Piece, (Box<Context>, Region)>,
     region: Region,
+    mailboxes: Option<Mailboxes>,
     domain: Domain,
     /// One for each slot.
     contexts: Box<[Context]>,
@@ -84,30 +98,41 @@ pub struct Messages {
     timeout: Duration,
 }
 
+/// The sizes and the pool that suit an offer, within its limits.
+fn fit(offer: &Offer, ranks: u32) -> (Sizes, Shape) {
+    let longest = offer.endpoint.max_msg_size;
+    let (mut sizes, mut best) = (Sizes::with_registration(longest), HARDWARE_POOL);
+    if !offer.is_hardware() {
+        sizes = Sizes { limits: SOFTWARE_LIMITS, least_piece: 0, ..sizes };
+        // Receive slots are used in turn, so more than the peers can keep busy would only miss the cache.
+        best = Shape { receives: SOFTWARE_POOL.receives.min(2 * ranks), ..SOFTWARE_POOL };
+    }
+    // Packets and pieces each get half of a queue.
+    let (sends, receives) = (offer.sends.size / 2, offer.receives.size / 2);
+    let shape = Shape {
+        packet: best.packet.min(longest),
+        receives: receives.min(best.receives as usize) as u32,
+        sends: sends.min(best.sends as usize) as u32,
+    };
+    (Sizes { pieces: sizes.pieces.min(sends).min(receives), ..sizes }, shape)
+}
+
 impl Messages {
     pub fn open(offer: Offer, job: &Job) -> Result<Self> {
-        let longest = offer.endpoint.max_msg_size;
-        let (mut sizes, mut best) = (Sizes::with_registration(longest), HARDWARE_POOL);
-        if !offer.is_hardware() {
-            sizes = Sizes { limits: SOFTWARE_LIMITS, piece: longest.min(1 << 30), least_piece: 0, ..sizes };
-            best = SOFTWARE_POOL;
-        }
-        // Packets and pieces each get half of a queue.
-        let (sends, receives) = (offer.sends.size / 2, offer.receives.size / 2);
-        sizes.pieces = sizes.pieces.min(sends).min(receives);
-        let best = Shape {
-            packet: best.packet.min(longest),
-            receives: receives.min(best.receives as usize) as u32,
-            sends: sends.min(best.sends as usize) as u32,
-        };
+        let with_mailboxes = (job.size <= mailbox::MAX_RANKS).then(|| offer.with_mailboxes()).flatten();
+        let (has_mailboxes, offer) = (with_mailboxes.is_some(), with_mailboxes.unwrap_or(offer));
+        let (sizes, best) = fit(&offer, job.size);
         let tags = u64::MAX.checked_shr(offer.endpoint.mem_tag_format.leading_zeros()).unwrap_or(u64::MAX);
         if best.receives < 2 || best.sends < 2 || best.packet < 2 << 10 || tags < Piece::MAX.into() {
             return Err(Error("its queues, messages or tags are too short".to_owned()));
         }
         let beacon = (offer.core() == "shm").then(Beacon::new).transpose()?;
         let completions = (best.receives + best.sends) as usize + 4 * sizes.pieces;
-        let mut domain = Domain::open(offer, job.size as usize, completions)?;
+        // To signal, the old `tcp` puts its sockets behind two epoll sets, which slows every message.
+        let mut domain = Domain::open(offer, job.size as usize, completions, !has_mailboxes)?;
         let (endpoint, name) = domain.endpoint()?;
+        let mailboxes =
+            has_mailboxes.then(|| Mailboxes::open(&domain, &endpoint, job.me, job.size)).transpose()?;
         let (pool, region) = match domain.requires(FI_MR_LOCAL) {
             true => {
                 // SAFETY: the pool outlives its region.
@@ -115,16 +140,16 @@ impl Messages {
             }
             false => (Pool::new(best)?, Region::NONE),
         };
-        let secret: u64 = bytemuck::pod_read_unaligned(&job.secret.sign(b"ofi tag")[..8]);
         let mut wire = Self {
             contexts: (0..pool.send_slots().end).map(|slot| Context::new(Operation::Receive(slot))).collect(),
             pieces: HashMap::new(),
             unposted: Vec::new(),
             contacts: vec![Contact::default(); job.size as usize],
-            tag: secret << Piece::BITS & tags,
+            tag: secret_number(job, b"ofi tag") << Piece::BITS & tags,
             timeout: job.settings.timeout,
             endpoint,
             region,
+            mailboxes,
             domain,
             pool,
             name,
@@ -239,8 +264,11 @@ impl Wire for Messages {
     }
 
     fn address(&self) -> Vec<u8> {
-        let beacon = self.beacon.as_ref().map_or(0, |beacon| beacon.name);
-        [self.kind().as_bytes(), &beacon.to_ne_bytes(), &self.name].concat()
+        let extras = Extras {
+            beacon: self.beacon.as_ref().map_or(0, |beacon| beacon.name),
+            mailbox_key: self.mailboxes.as_ref().map_or(0, |mailboxes| mailboxes.key),
+        };
+        [self.kind().as_bytes(), bytemuck::bytes_of(&extras), &self.name].concat()
     }
 
     fn resolver(&self) -> Resolver<Vec<u8>> {
@@ -257,31 +285,52 @@ impl Wire for Messages {
     }
 
     fn attach(&mut self, peer: Peer, address: Vec<u8>) -> Result<()> {
-        let parts = address.strip_prefix(self.kind().as_bytes()).and_then(<[u8]>::split_first_chunk);
-        let (beacon, name) =
+        let parts = address.strip_prefix(self.kind().as_bytes()).and_then(split);
+        let (Extras { beacon, mailbox_key }, name) =
             parts.ok_or_else(|| Error("the peer's address is of another kind".to_owned()))?;
         let contact = &mut self.contacts[peer.index()];
         contact.handle = self.domain.insert(name)?;
-        contact.beacon = Some(u64::from_ne_bytes(*beacon)).filter(|&name| name != 0 && !Beacon::misses(name));
+        contact.beacon = Some(beacon).filter(|&name| name != 0 && !Beacon::misses(name));
+        self.mailboxes.iter_mut().for_each(|mailboxes| mailboxes.attach(peer, mailbox_key));
         Ok(())
     }
 
     #[inline]
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
-        let (endpoint, start) = (self.endpoint.0, self.pool.start(slot).cast());
-        let to = self.contacts[peer.index()].handle;
-        if mode == Mode::Reliable && len <= self.domain.offer.sends.inject_size {
-            // SAFETY: the bytes are copied during the call.
-            let code = unsafe { ((*(*endpoint).msg).inject)(endpoint, start, len, to) };
-            return self.posted("fi_inject", peer, code, Posted::Done);
-        }
-        let context = &raw mut self.contexts[slot as usize];
-        // SAFETY: the slot is registered, and it and its context are the wire's until the completion.
-        let code = unsafe {
-            (*context).operation = Operation::Send(peer, slot);
-            ((*(*endpoint).msg).send)(endpoint, start, len, self.region.descriptor, to, context.cast())
+        let destination = match (mode, &self.mailboxes) {
+            (Mode::Records { unconsumed }, Some(mailboxes)) => {
+                // SAFETY: the caller has given the slot to the wire.
+                let buffer = unsafe { self.pool.bytes(slot, 0..self.pool.shape.packet) };
+                mailboxes.address(peer, buffer, len, unconsumed)
+            }
+            _ => None,
         };
-        self.posted("fi_send", peer, code, Posted::Started)
+        let len = destination.as_ref().map_or(len, |destination| destination.len);
+        let injects =
+            !matches!(mode, Mode::Greeting | Mode::Probe) && len <= self.domain.offer.sends.inject_size;
+        let (endpoint, start) = (self.endpoint.0, self.pool.start(slot).cast());
+        let (to, descriptor) = (self.contacts[peer.index()].handle, self.region.descriptor);
+        self.contexts[slot as usize].operation = Operation::Send(peer, slot);
+        let context = self.contexts[slot as usize].raw();
+        // SAFETY: injected bytes are copied during the call. Otherwise the slot, which is registered, and
+        // its context are the wire's until the completion.
+        let (step, code) = unsafe {
+            match destination {
+                None if injects => ("fi_inject", ((*(*endpoint).msg).inject)(endpoint, start, len, to)),
+                None => ("fi_send", ((*(*endpoint).msg).send)(endpoint, start, len, descriptor, to, context)),
+                Some(Destination { key, offset, .. }) if injects => {
+                    ("fi_inject_write", ((*(*endpoint).rma).inject)(endpoint, start, len, to, offset, key))
+                }
+                Some(Destination { key, offset, .. }) => {
+                    let write = (*(*endpoint).rma).write;
+                    ("fi_write", write(endpoint, start, len, descriptor, to, offset, key, context))
+                }
+            }
+        };
+        if let Some(mailboxes) = self.mailboxes.as_mut().filter(|_| destination.is_some() && code == 0) {
+            mailboxes.sent(peer);
+        }
+        self.posted(step, peer, code, if injects { Posted::Done } else { Posted::Started })
     }
 
     #[inline]
@@ -347,6 +396,7 @@ impl Wire for Messages {
         let (queue, mut entries) = (self.domain.queue.0, [MaybeUninit::<fi_cq_msg_entry>::uninit(); BATCH]);
         // SAFETY: the queue is open, and its entries have this format.
         let count = unsafe { ((*(*queue).ops).read)(queue, entries.as_mut_ptr().cast(), BATCH) };
+        self.mailboxes.iter_mut().for_each(|mailboxes| mailboxes.collect(found));
         match count {
             FULL => return Ok(()),
             _ if count == -(FI_EAVAIL as isize) => return self.take_error(found),

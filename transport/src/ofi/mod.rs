@@ -3,6 +3,7 @@
 mod beacon;
 mod endpoint;
 mod library;
+mod mailbox;
 mod messages;
 mod offer;
 mod sys;

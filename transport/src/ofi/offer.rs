@@ -11,6 +11,10 @@ use crate::{Error, Job, Result};
 
 /// The version of the interface that is asked for: 1.15, which Slingshot systems still ship.
 const VERSION: u32 = 1 << 16 | 15;
+/// How the providers of libfabric 1.18 give their version. There, `tcp` is another program.
+const REWRITTEN_TCP: u32 = 118 << 16;
+/// What the old `tcp` sends without a completion. Unless it is asked for, `ofi_rxm` offers half.
+const TCP_INJECT: usize = 128;
 /// The providers that need no fabric, best first. Any other is hardware, and comes before them.
 const SOFTWARE: [&str; 5] = ["tcp", "net", "sockets", "udp", "shm"];
 
@@ -28,6 +32,19 @@ impl Info {
         NonNull::new(copy)
             .map(|copy| Self(copy, library))
             .ok_or_else(|| Error("fi_dupinfo failed".to_owned()))
+    }
+
+    /// The offers that match this description, in the library's order.
+    fn matches(&self) -> Result<Vec<Offer>> {
+        let (library, mut first) = (self.1, ptr::null_mut());
+        // SAFETY: the list is freed after it is copied.
+        unsafe {
+            let code = (library.fi_getinfo)(VERSION, ptr::null(), ptr::null(), 0, self.raw(), &mut first);
+            library.check("fi_getinfo", code)?;
+            let _list = NonNull::new(first).map(|first| Self(first, library));
+            let all = std::iter::successors(first.as_ref(), |info| info.next.as_ref());
+            all.map(|info| Self::copy(library, Some(info)).map(Offer::new)).collect()
+        }
     }
 
     pub fn raw(&self) -> *mut fi_info {
@@ -93,6 +110,28 @@ impl Offer {
         self.provider.split(';').next().unwrap_or_default()
     }
 
+    /// The same offer with remote writes, if it is one that [mailboxes](super::mailbox) are made for.
+    pub fn with_mailboxes(&self) -> Option<Self> {
+        // SAFETY: a description that the library has returned has all its attributes, and so has its copy.
+        let hints = unsafe {
+            let own = &*self.info.raw();
+            let is_old = (*own.fabric_attr).prov_version < REWRITTEN_TCP;
+            (self.provider == "tcp;ofi_rxm" && is_old).then_some(())?;
+            let hints = Info::copy(self.info.1, Some(own)).ok()?;
+            let wanted = &mut *hints.raw();
+            wanted.caps |= u64::from(FI_RMA | FI_WRITE | FI_REMOTE_WRITE);
+            ((*wanted.tx_attr).caps, (*wanted.rx_attr).caps) = (0, 0);
+            (*wanted.tx_attr).inject_size = TCP_INJECT;
+            hints
+        };
+        // A thread of the provider's own would write while the boxes are read. Addresses must be offsets.
+        hints.matches().ok()?.into_iter().find(|Self { name, domain, .. }| {
+            let is_passive =
+                domain.data_progress == FI_PROGRESS_MANUAL && domain.threading == FI_THREAD_DOMAIN;
+            *name == self.name && is_passive && domain.mr_mode == 0
+        })
+    }
+
     /// Whether a layer makes up reliability over datagrams, which is a last resort.
     fn is_emulated(&self) -> bool {
         self.provider.contains("ofi_rxd")
@@ -105,8 +144,8 @@ impl Offer {
 
 /// The offers that can do what [`Messages`](super::Messages) needs, in the library's order.
 fn ask(library: &'static Library) -> Result<Vec<Offer>> {
-    let (hints, mut first) = (Info::copy(library, None)?, ptr::null_mut());
-    // SAFETY: a blank description has all its attributes, and the list is freed after it is copied.
+    let hints = Info::copy(library, None)?;
+    // SAFETY: a blank description has all its attributes.
     unsafe {
         let wanted = &mut *hints.raw();
         wanted.caps = (FI_MSG | FI_TAGGED).into();
@@ -118,15 +157,11 @@ fn ask(library: &'static Library) -> Result<Vec<Offer>> {
         domain.resource_mgmt = FI_RM_ENABLED;
         domain.mr_mode =
             (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT) as c_int;
-        let code = (library.fi_getinfo)(VERSION, ptr::null(), ptr::null(), 0, wanted, &mut first);
-        library.check("fi_getinfo", code).map_err(|error| {
-            let chosen = std::env::var("FI_PROVIDER").map(|chosen| format!(" with FI_PROVIDER={chosen}"));
-            Error(format!("no provider has a reliable endpoint{}: {error}", chosen.unwrap_or_default()))
-        })?;
-        let _list = NonNull::new(first).map(|first| Info(first, library));
-        let all = std::iter::successors(first.as_ref(), |info| info.next.as_ref());
-        all.map(|info| Info::copy(library, Some(info)).map(Offer::new)).collect()
     }
+    hints.matches().map_err(|error| {
+        let chosen = std::env::var("FI_PROVIDER").map(|chosen| format!(" with FI_PROVIDER={chosen}"));
+        Error(format!("no provider has a reliable endpoint{}: {error}", chosen.unwrap_or_default()))
+    })
 }
 
 /// Each offer by name, best first, or why it is ruled out. `only` limits the providers.

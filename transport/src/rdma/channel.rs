@@ -6,13 +6,14 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
 use super::flow::{Flow, Incoming};
 use super::packet::Record;
 use super::{Resolver, Wire};
+use crate::copy::copy_slice;
 use crate::{Bulk, Connection, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result};
 use crate::{Sleep, Transport};
 
@@ -22,7 +23,9 @@ const PROMPT_FRAMES: u32 = 4;
 const BRISK: Duration = Duration::from_millis(1);
 /// Its longest pause, which is how long first contact with a computing rank can take for each step.
 const IDLE: Duration = Duration::from_millis(32);
-/// The first and the longest sleep where the wire cannot signal. The longest costs about 1% of a core.
+/// Where the wire cannot signal, a sleep lasts this part of the silence so far, and so adds little to a wait.
+const NAPS_PER_SILENCE: u32 = 16;
+/// The shortest and the longest such sleep. The longest costs about 1% of a core.
 const NAPS: Range<Duration> = Duration::from_micros(50)..Duration::from_millis(4);
 
 /// What the service thread is asked to do.
@@ -93,7 +96,8 @@ pub struct Channel<W: Wire> {
     reserved: usize,
     burst: u64,
     bursting: bool,
-    nap: Duration,
+    /// When the first sleep since the last news began.
+    silent_since: Option<Instant>,
     limits: Limits,
     /// Covers the wire's descriptor and the alarm.
     sleep_set: OwnedFd,
@@ -127,7 +131,7 @@ impl<W: Wire> Channel<W> {
             reserved: 0,
             burst: 1,
             bursting: false,
-            nap: NAPS.start,
+            silent_since: None,
             limits,
             sleep_set,
             errands,
@@ -178,9 +182,10 @@ impl<W: Wire> Channel<W> {
                 flow.depart();
                 break flow.failure.clone().filter(|_| flow.inbox.is_empty()).map(Shown::Failed);
             } else {
-                self.nap = NAPS.start;
+                self.silent_since = None;
             }
         };
+        self.silent_since.take_if(|_| shown.is_some());
         shared.leave();
         shown
     }
@@ -225,8 +230,10 @@ impl<W: Wire> Transport for Channel<W> {
         W::NAME
     }
 
-    fn limits(&self, _: Peer) -> Limits {
-        self.limits
+    fn limits(&self, peer: Peer) -> Limits {
+        // Behind other messages, the receiver's answer comes in time, and a lead would only cost its copies.
+        let (burst, frames) = lock(&self.shared).flow.link(peer).burst;
+        if burst == self.burst && frames > 1 { Limits { lead: 0, ..self.limits } } else { self.limits }
     }
 
     fn reserve(&mut self, peer: Peer, want: usize) -> Option<&mut [u8]> {
@@ -249,7 +256,7 @@ impl<W: Wire> Transport for Channel<W> {
             return false;
         };
         // SAFETY: the room is in the spare slot, which nothing else refers to.
-        unsafe { &mut *room }.copy_from_slice(payload);
+        copy_slice(payload, unsafe { &mut *room });
         shared.commit(peer, header, payload.len(), burst);
         true
     }
@@ -313,9 +320,8 @@ impl<W: Wire> Transport for Channel<W> {
         if flow.wire.descriptor().is_some() && !flow.is_holding() && !flow.transfers.refused {
             return Sleep::UntilReadable(self.sleep_set.as_raw_fd());
         }
-        let nap = self.nap;
-        self.nap = NAPS.end.min(2 * nap);
-        Sleep::For(nap)
+        let silence = self.silent_since.get_or_insert_with(Instant::now).elapsed();
+        Sleep::For((silence / NAPS_PER_SILENCE).clamp(NAPS.start, NAPS.end))
     }
 
     fn end_sleep(&mut self) {

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -11,7 +10,7 @@ use super::bulk::Transfers;
 use super::channel::Errand;
 use super::handshake::Meeting;
 use super::packet::{HEAD, Head, RECORD, Record, split};
-use super::{Completion, Mode, Pool, Posted, Slot, Wire};
+use super::{Completion, Mode, Pool, Posted, Slot, Wire, secret_number};
 use crate::{Error, GRAIN, Job, Peer, Result};
 
 /// Packets that a peer may have sent and this rank not yet consumed: enough to cover a round trip.
@@ -35,12 +34,16 @@ pub struct Link {
     pub in_flight: u32,
     /// The burst in which frames last went to the peer, and how many.
     pub burst: (u64, u32),
+    /// Packets of records for the peer that it has not yet credited.
     unconsumed: u8,
+    /// Credits for the peer that no packet has carried yet.
     owed: u8,
     owes_notice: bool,
     next_out: u16,
     next_in: u16,
+    /// Packets that overtook others, by sequence number.
     early: Vec<(u16, Incoming)>,
+    /// Packets for which the wire had no room, with their lengths.
     backlog: VecDeque<(Slot, usize)>,
     /// Checks since the peer was last heard.
     silence: u32,
@@ -50,7 +53,7 @@ pub struct Link {
 pub struct Incoming {
     pub peer: Peer,
     records: *const [u8],
-    /// What holds them: a receive slot, or else the heap.
+    /// What holds them: a receive slot, or else the wire's own memory or the heap.
     slot: Option<Slot>,
     _heap: Vec<u8>,
 }
@@ -61,7 +64,7 @@ unsafe impl Send for Incoming {}
 impl Incoming {
     #[inline]
     pub fn records(&self) -> &[u8] {
-        // SAFETY: the slot is not posted again before `retire` has taken the packet.
+        // SAFETY: the memory is not used again before `retire` has taken the packet.
         unsafe { &*self.records }
     }
 }
@@ -127,8 +130,7 @@ impl Alarm {
 
 /// What packets for `peer` start with.
 pub fn key_of(job: &Job, peer: Peer) -> u64 {
-    let proof = job.secret.sign(&[b"rdma packet", &peer.0.to_le_bytes()[..]].concat());
-    bytemuck::pod_read_unaligned(&proof[..8])
+    secret_number(job, &[b"rdma packet", &peer.0.to_le_bytes()[..]].concat())
 }
 
 impl<W: Wire> Flow<W> {
@@ -161,11 +163,17 @@ impl<W: Wire> Flow<W> {
         self.links[peer.index()].get_or_insert_with(Box::default)
     }
 
+    /// The send slots that one peer's records may hold, and then one probe. As many are left for the
+    /// others, so that peers which are stopped cannot hold them all.
+    #[inline]
+    fn slot_share(&self) -> u32 {
+        self.free.len() as u32 + 1
+    }
+
     /// Room for the payload of the next record to `peer`: `want` bytes, or fewer in whole grains.
     pub fn room(&mut self, peer: Peer, want: usize) -> Option<*mut [u8]> {
         self.spare = self.spare.or_else(|| self.free.pop());
-        // No more than are left for the others, so that peers which are stopped cannot hold them all.
-        let share = self.free.len() as u32 + 1;
+        let share = self.slot_share();
         let link = self.link(peer);
         let open = link.meeting.is_ready() && link.backlog.is_empty();
         let open = open && link.unconsumed < WINDOW && link.in_flight < share;
@@ -233,9 +241,13 @@ impl<W: Wire> Flow<W> {
     fn post(&mut self, peer: Peer, slot: Slot, len: usize, kind: u8) -> bool {
         let (from, link) = (self.job.me.0, self.link(peer));
         let head = Head { key: link.key, from, sequence: link.next_out, credits: link.owed, kind };
+        let mode = match kind {
+            Head::RECORDS => Mode::Records { unconsumed: link.unconsumed },
+            Head::PROBE => Mode::Probe,
+            _ => Mode::Notice,
+        };
         // SAFETY: the caller has taken the slot, and it is not posted yet.
         unsafe { self.pool.bytes(slot, 0..HEAD) }.copy_from_slice(bytemuck::bytes_of(&head));
-        let mode = if kind == Head::PROBE { Mode::Probe } else { Mode::Reliable };
         let posted = self.hand_over(peer, slot, len, mode);
         if posted {
             let link = self.link(peer);
@@ -289,7 +301,12 @@ impl<W: Wire> Flow<W> {
         let any = !found.is_empty();
         for completion in found.drain(..) {
             match completion {
-                Completion::Received(slot, bytes) => self.arrived(slot, bytes),
+                Completion::Received(slot, range) => {
+                    // SAFETY: the device has given the slot back, and it is posted again only after its last use.
+                    self.arrived(Some(slot), unsafe { self.pool.bytes(slot, range) })
+                }
+                // SAFETY: its credit is returned only after its last use.
+                Completion::Placed(packet) => self.arrived(None, unsafe { &*packet }),
                 Completion::Sent(peer, slot) => {
                     self.free.push(slot);
                     self.link(peer).in_flight -= 1;
@@ -323,23 +340,21 @@ impl<W: Wire> Flow<W> {
         }
     }
 
-    fn arrived(&mut self, slot: Slot, range: Range<usize>) {
-        // SAFETY: the device has given the slot back, and it is posted again only after its last use.
-        let packet: &[u8] = unsafe { self.pool.bytes(slot, range) };
+    fn arrived(&mut self, slot: Option<Slot>, packet: &[u8]) {
         let mut kept = false;
         match split::<Head>(packet).filter(|(head, _)| head.from < self.job.size) {
             Some((head, _)) if head.kind >= Head::HELLO => self.greeted(head, packet),
             Some((head, records)) if head.key == self.key => kept = self.accept(head, slot, records),
             _ => log::debug!("{} dropped a packet from outside the job", self.job.me),
         }
-        if !kept {
+        if let Some(slot) = slot.filter(|_| !kept) {
             let posted = self.wire.receive(slot);
             self.check(posted);
         }
     }
 
     /// Acts on a peer's packet, and says whether its slot is still in use.
-    fn accept(&mut self, head: Head, slot: Slot, records: &[u8]) -> bool {
+    fn accept(&mut self, head: Head, slot: Option<Slot>, records: &[u8]) -> bool {
         let peer = Peer(head.from);
         let link = self.link(peer);
         link.silence = 0;
@@ -358,11 +373,12 @@ impl<W: Wire> Flow<W> {
             return false;
         }
         // Half of the slots stay posted, so that credits and greetings always get through.
-        let keep = in_order && self.held < self.pool.shape.receives / 2;
-        self.held += u32::from(keep);
+        let keep = in_order && (slot.is_none() || self.held < self.pool.shape.receives / 2);
+        let slot = slot.filter(|_| keep);
+        self.held += u32::from(slot.is_some());
         let heap = if keep { Vec::new() } else { records.to_vec() };
         let records: *const [u8] = if keep { records } else { heap.as_slice() };
-        let mut next = Some(Incoming { peer, records, slot: keep.then_some(slot), _heap: heap });
+        let mut next = Some(Incoming { peer, records, slot, _heap: heap });
         if !in_order {
             self.link(peer).early.extend(next.take().map(|packet| (head.sequence, packet)));
         }
@@ -393,8 +409,7 @@ impl<W: Wire> Flow<W> {
 
     /// Probes a few silent peers. Only the fabric's errors count as death: silence may be a debugger.
     pub fn check_peers(&mut self) {
-        // One more than its packets may hold.
-        let share = self.free.len() as u32 + 1;
+        let share = self.slot_share();
         for _ in 0..self.known.len().min(PEERS_PER_CHECK) {
             let peer = self.known[0];
             self.known.rotate_left(1);

@@ -76,8 +76,13 @@ impl Pool {
     }
 
     #[inline]
+    pub fn offset(&self, slot: Slot) -> usize {
+        slot as usize * self.shape.stride()
+    }
+
+    #[inline]
     pub fn start(&self, slot: Slot) -> *mut u8 {
-        self.memory.cast::<u8>().wrapping_add(slot as usize * self.shape.stride())
+        self.memory.cast::<u8>().wrapping_add(self.offset(slot))
     }
 
     /// # Safety
