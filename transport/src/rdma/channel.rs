@@ -13,7 +13,6 @@ use rustix::event::{EventfdFlags, epoll, eventfd};
 use super::flow::{Flow, Incoming};
 use super::packet::Record;
 use super::{Resolver, Wire};
-use crate::copy::copy_slice;
 use crate::{Bulk, Connection, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result};
 use crate::{Sleep, Transport};
 
@@ -64,9 +63,8 @@ impl<W: Wire> Shared<W> {
         })
     }
 
-    /// `burst` is the current one, for a frame that may be gathered.
-    fn commit(&mut self, peer: Peer, header: Header, len: usize, burst: Option<u64>) {
-        self.flow.gather(peer, Record { header, len: len as u32, kind: Record::FRAME });
+    /// Lets the frame that was just gathered leave, or holds it. `burst` is the current one, if it may wait.
+    fn dispatch(&mut self, peer: Peer, burst: Option<u64>) {
         let (last, count) = &mut self.flow.link(peer).burst;
         if let Some(burst) = burst {
             *count = if mem::replace(last, burst) == burst { count.saturating_add(1) } else { 1 };
@@ -245,19 +243,23 @@ impl<W: Wire> Transport for Channel<W> {
 
     fn commit(&mut self, peer: Peer, header: Header, departure: Departure) {
         let burst = self.burst_of(departure);
-        lock(&self.shared).commit(peer, header, self.reserved, burst);
+        let mut shared = lock(&self.shared);
+        shared.flow.gather(peer, Record::frame(header, self.reserved));
+        shared.dispatch(peer, burst);
     }
 
     fn send(&mut self, peer: Peer, header: Header, payload: &[u8], departure: Departure) -> bool {
         let burst = self.burst_of(departure);
         let mut shared = lock(&self.shared);
-        let Some(room) = shared.reserve(peer, payload.len()).filter(|room| room.len() == payload.len())
-        else {
-            return false;
-        };
-        // SAFETY: the room is in the spare slot, which nothing else refers to.
-        copy_slice(payload, unsafe { &mut *room });
-        shared.commit(peer, header, payload.len(), burst);
+        let record = Record::frame(header, payload.len());
+        if !shared.flow.append(peer, record, payload) {
+            let room = shared.reserve(peer, payload.len()).filter(|room| room.len() == payload.len());
+            let Some(room) = room else { return false };
+            // SAFETY: the room is in the spare slot, which nothing else refers to.
+            unsafe { &mut *room }.copy_from_slice(payload);
+            shared.flow.gather(peer, record);
+        }
+        shared.dispatch(peer, burst);
         true
     }
 

@@ -15,10 +15,12 @@ use crate::{Error, GRAIN, Job, Peer, Result};
 
 /// Packets that a peer may have sent and this rank not yet consumed: enough to cover a round trip.
 const WINDOW: u8 = 64;
-/// Up to here, copying a record into a gathered packet costs less than a packet of its own.
-const GATHER_RECORD: usize = 2 << 10;
+/// Up to here, a second copy of a record, into the gathered packet, costs less than a packet of its own.
+const RECOPIED_RECORD: usize = 2 << 10;
 /// A gathered packet leaves at this size, so that the receiver works while the next one fills.
 const GATHER_PACKET: usize = 16 << 10;
+/// Where packets are long, it waits for so many longer records, which then share a system call.
+const GATHER_RECORDS: usize = 4;
 /// Peers looked at in one check, so that waiting stays cheap among thousands.
 const PEERS_PER_CHECK: usize = 8;
 
@@ -185,27 +187,48 @@ impl<W: Wire> Flow<W> {
         Some(unsafe { self.pool.bytes(slot?, HEAD + RECORD..HEAD + RECORD + len) })
     }
 
-    /// Adds the record whose payload fills the last [`room`](Self::room) to the gathered packet.
+    /// Adds the record whose payload fills the last [`room`](Self::room) to the gathered packet, or
+    /// begins the next one with it.
     pub fn gather(&mut self, peer: Peer, record: Record) {
         let (spare, len) = (self.spare.expect("a record follows its room"), RECORD + record.len as usize);
         // SAFETY: the spare slot is neither free nor posted.
-        let bytes = unsafe { self.pool.bytes(spare, HEAD..HEAD + len) };
-        bytes[..RECORD].copy_from_slice(bytemuck::bytes_of(&record));
-        let most = self.link(peer).packet.min(GATHER_PACKET);
-        match &mut self.gathered {
-            Some((to, slot, end)) if *to == peer && len <= GATHER_RECORD && *end + len <= most => {
-                // SAFETY: the gathered slot is another, and not posted either.
-                unsafe { self.pool.bytes(*slot, *end..*end + len) }.copy_from_slice(bytes);
-                *end += len;
-            }
-            _ => {
-                self.depart();
-                self.link(peer).unconsumed += 1;
-                (self.gathered, self.spare) = (Some((peer, spare, HEAD + len)), None);
-                if len > GATHER_RECORD {
-                    self.depart();
-                }
-            }
+        let (front, payload) = unsafe { self.pool.bytes(spare, HEAD..HEAD + len) }.split_at_mut(RECORD);
+        if len > RECOPIED_RECORD || !self.append(peer, record, payload) {
+            front.copy_from_slice(bytemuck::bytes_of(&record));
+            self.depart();
+            self.link(peer).unconsumed += 1;
+            (self.gathered, self.spare) = (Some((peer, spare, HEAD + len)), None);
+            self.depart_unless_fits(peer, len);
+        }
+    }
+
+    /// Copies a record to the end of the gathered packet, if it belongs there.
+    #[inline]
+    pub fn append(&mut self, peer: Peer, record: Record, payload: &[u8]) -> bool {
+        let len = RECORD + payload.len();
+        let Some((slot, end)) = self.place_for(peer, len) else { return false };
+        // SAFETY: the gathered slot is neither free nor posted, and not the spare one.
+        let (front, rest) = unsafe { self.pool.bytes(slot, end..end + len) }.split_at_mut(RECORD);
+        front.copy_from_slice(bytemuck::bytes_of(&record));
+        rest.copy_from_slice(payload);
+        self.gathered = Some((peer, slot, end + len));
+        self.depart_unless_fits(peer, len);
+        true
+    }
+
+    /// Where the gathered packet would take a record of `len` bytes.
+    #[inline]
+    fn place_for(&mut self, peer: Peer, len: usize) -> Option<(Slot, usize)> {
+        let (_, slot, end) = self.gathered.filter(|&(to, ..)| to == peer)?;
+        let most = self.link(peer).packet.min(GATHER_PACKET.max(HEAD + GATHER_RECORDS * len));
+        (end + len <= most).then_some((slot, end))
+    }
+
+    /// The next record is likely to be as long as the last.
+    #[inline]
+    fn depart_unless_fits(&mut self, peer: Peer, len: usize) {
+        if self.place_for(peer, len).is_none() {
+            self.depart();
         }
     }
 

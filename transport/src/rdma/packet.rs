@@ -54,6 +54,11 @@ impl Record {
     /// Bytes of a bulk transfer. The header has its id and a piece to withdraw, then the offset.
     pub const COPY: u32 = 2;
 
+    #[inline]
+    pub fn frame(header: Header, len: usize) -> Self {
+        Self { header, len: len as u32, kind: Self::FRAME }
+    }
+
     /// The record at `offset`, and where its payload is.
     #[inline]
     pub fn at(records: &[u8], offset: usize) -> Option<(Self, Range<usize>)> {
@@ -91,7 +96,7 @@ mod tests {
 
     #[test]
     fn a_record_is_read_only_when_it_is_whole() {
-        let record = Record { header: [1, 2], len: 3, kind: Record::FRAME };
+        let record = Record::frame([1, 2], 3);
         let bytes = [&[9], bytemuck::bytes_of(&record), b"abc"].concat();
         assert_eq!(Record::at(&bytes, 1), Some((record, 1 + RECORD..bytes.len())));
         assert!((0..bytes.len()).all(|len| Record::at(&bytes[..len], 1).is_none()));
