@@ -15,8 +15,8 @@ use crate::{Peer, Result};
 pub const MAX_RANKS: u32 = 16;
 /// Boxes for each peer: enough for a halo exchange whose last round is not yet known to be consumed.
 const BOXES: u8 = 8;
-/// Holds a gathered packet. For a longer one, the cost of a completion matters little.
-const BOX: usize = (16 << 10) + 128;
+/// Beside a longer packet, a completion costs little. Only pages in use take memory: at most 8 MiB.
+const BOX: usize = (64 << 10) + 128;
 /// The packet's length, little-endian, with this bit set in the last byte.
 const FILLED: u32 = 1 << 31;
 const TRAILER: usize = size_of::<u32>();
