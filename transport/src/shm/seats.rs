@@ -13,8 +13,9 @@ use crate::Peer;
 
 /// A move costs tens of microseconds, and may not help if other programs fill the other cores.
 const BETWEEN_MOVES: Duration = Duration::from_millis(1);
-/// With no core free a move gains less, and costs the program what it has in the cache.
-const BETWEEN_SPREADS: Duration = Duration::from_millis(8);
+/// With no core free a move gains less, and the kernel may have reason to undo it, such as another
+/// program on that core. So the time between such moves doubles with each, within these bounds.
+const BETWEEN_SPREADS: [Duration; 2] = [BETWEEN_MOVES, Duration::from_secs(4)];
 /// The seat of a rank that sleeps, or has not yet waited. Others hold a CPU's number plus one.
 const NONE: u32 = 0;
 
@@ -35,12 +36,15 @@ pub struct Seats {
     ranks: Vec<Peer>,
     me: Peer,
     next_move: Instant,
+    next_spread: Instant,
+    between_spreads: Duration,
 }
 
 impl Seats {
     /// `roster` maps the entries of all of `ranks`.
     pub(super) fn new(roster: Mapping, ranks: Vec<Peer>, me: Peer) -> Self {
-        let mut seats = Self { roster, ranks, me, next_move: Instant::now() };
+        let (now, between_spreads) = (Instant::now(), BETWEEN_SPREADS[0]);
+        let mut seats = Self { roster, ranks, me, next_move: now, next_spread: now, between_spreads };
         seats.take(Occasion::Alone);
         seats
     }
@@ -68,36 +72,47 @@ impl Seats {
         }
         let mut others = self.ranks.iter().copied().filter(|&peer| peer != self.me);
         if let Some(lowest) = others.find(|&peer| self.seat(peer).load(Relaxed) == mine) {
+            self.next_move = now + BETWEEN_MOVES;
             // Where a move is refused, the kernel parts the ranks in its own time.
-            let pause = self.find_better_place(lowest < self.me || occasion == Occasion::Woken);
-            self.next_move = now + pause.unwrap_or(BETWEEN_SPREADS);
+            let _ = self.find_better_place(occasion, lowest, now);
         }
     }
 
-    /// Gives the time until it is worth looking again.
-    fn find_better_place(&self, gives_way: bool) -> rustix::io::Result<Duration> {
+    fn cpu(&self, peer: Peer) -> Option<usize> {
+        (self.seat(peer).load(Relaxed) as usize).checked_sub(1).filter(|&cpu| cpu < CpuSet::MAX_CPU)
+    }
+
+    /// `lowest` is the lowest of the other ranks on this core.
+    fn find_better_place(
+        &mut self,
+        occasion: Occasion,
+        lowest: Peer,
+        now: Instant,
+    ) -> rustix::io::Result<()> {
         let allowed = sched_getaffinity(None)?;
-        let cpu = |peer| {
-            (self.seat(peer).load(Relaxed) as usize).checked_sub(1).filter(|&cpu| cpu < CpuSet::MAX_CPU)
-        };
         let mut free = allowed;
-        self.ranks.iter().filter_map(|&peer| cpu(peer)).for_each(|cpu| free.unset(cpu));
+        self.ranks.iter().filter_map(|&peer| self.cpu(peer)).for_each(|cpu| free.unset(cpu));
         if free.count() > 0 {
-            if gives_way {
+            if lowest < self.me || occasion == Occasion::Woken {
                 self.move_to(&free, &allowed)?;
             }
-            return Ok(BETWEEN_MOVES);
+        } else if occasion == Occasion::Sharing && now >= self.next_spread {
+            if let Some(home) = self.home(&allowed).filter(|&home| Some(home) != self.cpu(self.me)) {
+                self.between_spreads = (2 * self.between_spreads).min(BETWEEN_SPREADS[1]);
+                let mut only = CpuSet::new();
+                only.set(home);
+                self.move_to(&only, &allowed)?;
+            }
+            self.next_spread = now + self.between_spreads;
         }
-        // The ranks that are awake are dealt out in turn, so neighbours run at the same time.
-        let before = self.ranks.iter().filter(|&&peer| peer < self.me && cpu(peer).is_some()).count();
-        let home =
-            (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).nth(before % allowed.count() as usize);
-        if let Some(home) = home.filter(|_| home != cpu(self.me)) {
-            let mut only = CpuSet::new();
-            only.set(home);
-            self.move_to(&only, &allowed)?;
-        }
-        Ok(BETWEEN_SPREADS)
+        Ok(())
+    }
+
+    /// The ranks that are awake on these CPUs are dealt out in turn, so that neighbours run at the same time.
+    fn home(&self, allowed: &CpuSet) -> Option<usize> {
+        let lower = self.ranks.iter().take_while(|&&peer| peer < self.me);
+        let turn = lower.filter(|&&peer| self.cpu(peer).is_some_and(|cpu| allowed.is_set(cpu))).count();
+        (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).nth(turn % allowed.count() as usize)
     }
 
     fn move_to(&self, cpus: &CpuSet, allowed: &CpuSet) -> rustix::io::Result<()> {
