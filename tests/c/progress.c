@@ -14,7 +14,6 @@ static void long_buffered_sends_arrive(void) {
     static char data[BYTES];
     int producer = getpid(), sent = 0, unused;
     void *detached;
-    signal(SIGUSR1, note);
     MPI_Bcast(&producer, 1, MPI_INT, 0, WORLD);
     if (rank == 0) {
         MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
@@ -30,6 +29,36 @@ static void long_buffered_sends_arrive(void) {
     MPI_Bcast(&sent, 1, MPI_INT, 0, WORLD);
     if (rank == 0) MPI_Buffer_detach(&detached, &unused);
     while (rank == 1 && --sent) MPI_Recv(data, BYTES, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void await_signal(void) {
+    for (int naps = 0; !signalled; naps++) {
+        CHECK(naps < 100000);
+        usleep(1000);
+    }
+    signalled = 0;
+}
+
+/* Credit that has come back counts, even behind another message, while the receiver makes no call. */
+static void credit_is_found(void) {
+    /* A batch fits the transport, and all of them together exceed the allowance. */
+    enum { BATCH = 32, BATCHES = 128 };
+    static char data[1024];
+    int mine = getpid(), other, word = 0;
+    MPI_Request request;
+    MPI_Sendrecv(&mine, 1, MPI_INT, !rank, 0, &other, 1, MPI_INT, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+    if (rank == 0) MPI_Irecv(&word, 1, MPI_INT, 1, 5, WORLD, &request);
+    for (int batch = 0; batch < BATCHES; batch++) {
+        if (rank == 1) await_signal();
+        if (rank == 1 && batch == 0) MPI_Isend(&word, 1, MPI_INT, 0, 5, WORLD, &request);
+        for (int i = 0; i < BATCH; i++) {
+            if (rank == 0) MPI_Send(data, sizeof data, MPI_BYTE, 1, 4, WORLD);
+            else MPI_Recv(data, sizeof data, MPI_BYTE, 0, 4, WORLD, MPI_STATUS_IGNORE);
+        }
+        kill(other, SIGUSR1);
+        if (rank == 0) await_signal();
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 static void *listen_for_the_end(void *unused) {
@@ -59,6 +88,8 @@ static void waitsome_sees_what_is_complete(void) {
 
 int main(void) {
     start(MPI_THREAD_MULTIPLE);
+    signal(SIGUSR1, note);
+    credit_is_found();
     long_buffered_sends_arrive();
     waitsome_sees_what_is_complete();
     return finish();

@@ -1,7 +1,7 @@
 //! The way of a short, contiguous message when nothing is in its path.
 //!
-//! Each function here does all of its job or none of it, and the general way then takes over.
-//! All are inlined into the entry points, so that a message stays in registers. To that end, here and
+//! Each `try_` function does all of its job or none of it, and the general way then takes over.
+//! They are inlined into the entry points, so that a message stays in registers. To that end, here and
 //! in the transport, `cold_path` marks every branch that makes a call, however common.
 
 use std::hint::cold_path;
@@ -10,7 +10,6 @@ use mpi_lite_transport::{Departure, Peer, Take, Transport};
 
 use super::early::Search;
 use super::link::cost;
-use super::request::Stage;
 use super::{EVENTS_PER_TURN, Engine, Envelope, Frame, RequestId, Status};
 use crate::raw::Plain;
 
@@ -68,12 +67,10 @@ impl<T: Transport> Engine<T> {
     /// Starts a receive, unless its message has come first.
     #[inline(always)]
     pub fn try_post(&mut self, from: Option<Peer>, pattern: Envelope, into: Plain) -> Option<RequestId> {
-        if self.protocol.unexpected.find(pattern).is_some() {
-            return None;
-        }
-        let id = self.protocol.requests.add(Stage::Posted, from, pattern, into.into());
-        self.protocol.posted.push(pattern, id);
-        Some(id)
+        self.protocol.unexpected.find(pattern).is_none().then(
+            #[inline(always)]
+            || self.protocol.post(from, pattern, into.into()),
+        )
     }
 
     /// Takes the whole messages that are next from `from`, for a caller that waits for a receive.

@@ -14,7 +14,8 @@ use super::frame::Frame;
 const OVERHEAD: usize = 256;
 /// A receiver's allowances together, unless that would leave a pair less than the least below.
 const ALLOWANCES: usize = 64 << 20;
-const ALLOWANCE_RANGE: (usize, usize) = (256 << 10, 4 << 20);
+/// The least holds the longest message that any transport sends unasked.
+const ALLOWANCE_RANGE: (usize, usize) = ((256 << 10) + OVERHEAD, 4 << 20);
 
 /// The credit that a payload of `len` bytes takes.
 #[inline(always)]

@@ -35,7 +35,11 @@ use crate::{Error, ErrorClass, Result};
 /// Bounds one call of [`Engine::progress`], so that its caller can look up now and then.
 const EVENTS_PER_TURN: usize = 64;
 
-/// Counts of frames, signals aside. Each end of a bulk transfer counts as a frame to itself.
+/// A send that lacks credit reads on for at most this many turns: through the longest ring, twice.
+const TURNS_FOR_CREDIT: usize = 32;
+
+/// Counts of frames, signals aside. Each end of a bulk transfer counts as a frame to itself, and a
+/// diverted frame is consumed when all of it is there.
 /// Summed over the job, the two are equal when nothing is in flight.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
@@ -55,6 +59,15 @@ struct Protocol {
     offered: BTreeMap<(Peer, RequestId), RequestId>,
     traffic: Traffic,
     signals: VecDeque<(Peer, Vec<u8>)>,
+}
+
+impl Protocol {
+    #[inline(always)]
+    fn post(&mut self, from: Option<Peer>, pattern: Envelope, into: Buffer) -> RequestId {
+        let id = self.requests.add(Stage::Posted, from, pattern, into);
+        self.posted.push(pattern, id);
+        id
+    }
 }
 
 /// One rank's messages in flight.
@@ -93,10 +106,15 @@ impl<T: Transport> Engine<T> {
     #[inline(never)]
     pub fn queue_send(&mut self, to: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> RequestId {
         let len = data.len();
-        let link = self.protocol.links.get(to);
-        if len <= link.eager && link.credit < cost(len) {
-            // Credit may be waiting. A failure is left for the next wait to find.
-            let _ = self.progress(Some(to), |_| false);
+        for _ in 0..TURNS_FOR_CREDIT {
+            let link = self.protocol.links.get(to);
+            // Credit may be waiting, behind other frames. A failure is left for the next wait to find.
+            if len > link.eager
+                || link.credit >= cost(len)
+                || !self.progress(Some(to), |_| false).unwrap_or(false)
+            {
+                break;
+            }
         }
         let id = self.protocol.requests.add(Stage::Queued, Some(to), envelope, data);
         let request = &mut self.protocol.requests[id];
@@ -113,9 +131,7 @@ impl<T: Transport> Engine<T> {
         if let Some(ticket) = self.protocol.unexpected.find(pattern) {
             return self.receive_early(ticket, into);
         }
-        let id = self.protocol.requests.add(Stage::Posted, from, pattern, into);
-        self.protocol.posted.push(pattern, id);
-        id
+        self.protocol.post(from, pattern, into)
     }
 
     #[inline(never)]

@@ -275,27 +275,29 @@ impl Requests {
     /// [`remove`](Self::remove) for an operation that is done, with no error.
     #[inline(always)]
     pub fn remove_success(&mut self, id: RequestId) -> Option<&Status> {
-        let request = self.slots.get_mut(id.index())?;
-        (request.stage == Stage::Done && request.outcome.error.is_none()).then_some(())?;
-        if id > RequestId::FROM_NOBODY {
-            request.stage = Stage::Free;
-            request.buffer.release();
-            self.free.push(id);
-        }
-        Some(&request.outcome.status)
+        let request = self.slots.get(id.index())?;
+        (request.stage == Stage::Done && request.outcome.error.is_none()).then(
+            #[inline(always)]
+            || &self.vacate(id).status,
+        )
     }
 
     /// Frees the slot, and gives the outcome that was in it.
     #[inline(always)]
     pub fn remove(&mut self, id: RequestId) -> Outcome {
+        let outcome = self.vacate(id);
+        Outcome { status: outcome.status, error: outcome.error.take() }
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, id: RequestId) -> &mut Outcome {
         let request = &mut self.slots[id.index()];
-        let outcome = Outcome { status: request.outcome.status, error: request.outcome.error.take() };
         if id > RequestId::FROM_NOBODY {
             request.stage = Stage::Free;
             request.buffer.release();
             self.free.push(id);
         }
-        outcome
+        &mut request.outcome
     }
 }
 

@@ -7,6 +7,7 @@ use super::lists::Lists;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ticket(u32);
 
+#[repr(align(64))]
 struct Entry<M> {
     envelope: Envelope,
     /// A bit for each shape that the message is hashed by.

@@ -1,4 +1,6 @@
 //! Transfers between peers: the express way if it is open, and otherwise by a request.
+//!
+//! The express way is closed to all but the lock's owner, so under the lock a send tries one frame again.
 
 use std::hint::cold_path;
 

@@ -53,7 +53,7 @@ impl Inbox {
     /// Sends the payload of the frame that is coming to `into`.
     ///
     /// # Safety
-    /// As for [`expect`](Self::expect).
+    /// As for [`expect`](Self::expect), and `into` is as long as that payload.
     pub(super) unsafe fn divert(&mut self, into: Bulk) {
         self.consume(0);
         (self.landing, self.after_long_frame) = (Some((into, into.len)), true);
@@ -63,7 +63,7 @@ impl Inbox {
     #[inline]
     pub(super) fn read(&mut self, socket: &Socket, spares: &mut Vec<Vec<u8>>) -> io::Result<bool> {
         if let Some((bulk, left)) = self.landing {
-            // SAFETY: `expect`'s caller lent the memory, and `next` checked that the piece fits in it.
+            // SAFETY: the caller of `expect` or `divert` lent the memory, and `next` checked that the piece fits in it.
             let count = receive(socket, unsafe { slice::from_raw_parts_mut(bulk.base.cast(), left) })?.len();
             self.landed(count);
             return Ok(count > 0);
@@ -114,7 +114,7 @@ impl Inbox {
                 Some(_) if held.is_empty() => return Ok(None),
                 Some((bulk, left)) => {
                     let count = left.min(held.len());
-                    // SAFETY: `expect`'s caller lent the memory, and the piece was checked to fit in it.
+                    // SAFETY: the caller of `expect` or `divert` lent the memory, and the piece was checked to fit in it.
                     unsafe { ptr::copy_nonoverlapping(held.as_ptr(), bulk.base, count) };
                     self.start += count;
                     self.landed(count);

@@ -91,7 +91,7 @@ impl<T> BiasedLock<T> {
         if self.owner.load(Ordering::Relaxed) != NOBODY {
             self.owner.store(NOBODY, Ordering::Relaxed);
             self.fence.heavy();
-            // Pairs with the release in `drop`: the owner's changes to the value are visible.
+            // Pairs with the owner's release as it leaves: the owner's changes to the value are visible.
             while self.owner_inside.load(Ordering::Acquire) {
                 thread::yield_now();
             }

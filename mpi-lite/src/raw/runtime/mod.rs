@@ -153,7 +153,7 @@ impl Runtime {
         self.lock().transport.flush();
         // No rank closes until all have stopped polling, so a closed path always means a failure.
         self.bootstrap.barrier("waiting for every rank to finalize")?;
-        self.close("a call was made after MPI_Finalize");
+        self.lock().close("a call was made after MPI_Finalize");
         self.free_tables();
         Ok(self.bootstrap.finalize()?)
     }
@@ -169,18 +169,13 @@ impl Runtime {
         self.over.load(Ordering::Acquire)
     }
 
-    fn close(&self, reason: &str) {
-        self.lock().transport.close(mpi_lite_transport::Error(reason.to_owned()));
-        self.over.store(true, Ordering::Release);
-    }
-
     /// Ends the whole job. The caller does not hold the lock.
     pub fn abort(&self, status: i32, message: &str) -> ! {
         /// A rank that is a thread unwinds and frees its buffers, so transfers must stop first.
         struct CloseOnUnwind<'a>(&'a Runtime, &'a str);
         impl Drop for CloseOnUnwind<'_> {
             fn drop(&mut self) {
-                self.0.close(self.1);
+                self.0.lock().close(self.1);
             }
         }
         let _close = CloseOnUnwind(self, message);
@@ -196,13 +191,10 @@ pub struct Locked<'a> {
 }
 
 impl Locked<'_> {
-    /// A panic in plugged-in code unwinds out of a call whose buffers are still lent.
     #[cold]
-    fn close_after_panic(&mut self) {
-        if !self.runtime.is_over() {
-            self.transport.close(mpi_lite_transport::Error("an earlier call panicked".to_owned()));
-            self.runtime.over.store(true, Ordering::Release);
-        }
+    fn close(&mut self, reason: &str) {
+        self.transport.close(mpi_lite_transport::Error(reason.to_owned()));
+        self.runtime.over.store(true, Ordering::Release);
     }
 
     /// Tells other waiting threads, if there can be any, that the engine may have changed.
@@ -240,8 +232,9 @@ impl DerefMut for Locked<'_> {
 impl Drop for Locked<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if thread::panicking() && !self.was_panicking {
-            self.close_after_panic();
+        // A panic in plugged-in code unwinds out of a call whose buffers are still lent.
+        if thread::panicking() && !self.was_panicking && !self.runtime.is_over() {
+            self.close("an earlier call panicked");
         }
         self.share_news();
     }

@@ -84,7 +84,7 @@ impl Runtime {
     }
 
     /// Makes progress until `done` gives a value. It runs with the lock held, and its answer
-    /// depends on the engine alone: while that is unchanged, it is not asked again.
+    /// depends on the engine alone: while that is unchanged, it need not be asked again.
     pub fn wait_until<R>(&self, call: Call, mut done: impl FnMut(&mut Engine<Links>) -> Option<R>) -> R {
         let mut result = None;
         self.lock().wait_for(call, |engine| {
