@@ -15,14 +15,14 @@ use super::train::{SHUTTLE_UP_TO, Train};
 
 use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Take, Transport, copy_bytes};
 
-/// Above `eager`, the receiver's answer costs little beside the copy. With all that the shuttles hold
-/// in the lead, the two ranks of an exchange never wait for each other's answer.
+/// Above `eager`, the receiver's answer costs little beside the copy. The lead is long, so that the two
+/// ranks of an exchange are still copying when their answers come.
 const LIMITS: Limits = Limits { eager: 64 << 10, lead: SHUTTLE_UP_TO, bulk: false };
-/// A longer message goes in pieces, so that both ranks copy at once.
-const LONGEST_WHOLE: usize = 8 << 10;
+/// Up to here, one frame by the express way is quicker than pieces that both ranks copy at once.
+const LONGEST_WHOLE: usize = pool::CHUNK;
 /// Packing is slower than copying, so a shorter piece keeps both ranks busy for more of the time.
 const PACKED_PIECE: usize = 8 << 10;
-/// Longer payloads go in a shuttle or through the pool.
+/// A longer payload that finds no shuttle goes through the pool.
 const SPILL_UP_TO: usize = 256;
 /// Polling this many idle rings costs less than the fence that it takes to drop them.
 const FEW_RINGS: usize = 8;
@@ -186,12 +186,12 @@ impl Shm {
         matches!(self.pairs.get(peer.index()), Some(Some(_)))
     }
 
-    /// Reserves a slot, and room for all or a piece of `want` bytes.
+    /// Finds a slot, and room for all or a piece of `want` bytes: for `least`, if there is a choice.
     #[inline(always)]
-    fn find_room(&mut self, peer: Peer, want: usize) -> Option<(Place, *mut u8, usize)> {
+    fn find_room(&mut self, peer: Peer, want: usize, least: usize) -> Option<(Place, *mut u8, usize)> {
         let room = match pair(&mut self.pairs, peer).to.free_slot() {
             Some(inline) if want <= INLINE => Some((Place::INLINE, inline, want)),
-            Some(_) => self.room_outside_slot(peer, want),
+            Some(_) => self.room_outside_slot(peer, want.min(pool::CHUNK), least),
             None => None,
         };
         if room.is_none() {
@@ -200,20 +200,20 @@ impl Shm {
         room
     }
 
-    /// Room for a payload that does not fit in its slot.
     #[inline(always)]
-    fn room_outside_slot(&mut self, peer: Peer, want: usize) -> Option<(Place, *mut u8, usize)> {
-        if want > SPILL_UP_TO {
-            let (Pair { to, loan, shuttles, train, .. }, len) =
-                (pair(&mut self.pairs, peer), want.min(pool::CHUNK));
-            if let Some((first, room)) = shuttles.first_run().filter(|_| train.suits_shuttles()) {
-                return Some((Place::shuttle(first), shuttles.at(first), len.min(room)));
-            }
+    fn room_outside_slot(&mut self, peer: Peer, len: usize, least: usize) -> Option<(Place, *mut u8, usize)> {
+        let Pair { to, loan, shuttles, train, .. } = pair(&mut self.pairs, peer);
+        let is_long = train.is_long();
+        if let Some((first, room)) = shuttles.first_run().filter(|&(_, room)| room >= least && !is_long) {
+            return Some((Place::shuttle(first), shuttles.at(first), len.min(room)));
+        }
+        if len > SPILL_UP_TO {
             let mut offset = self.pool.continue_chunk(peer, loan, len);
             if offset.is_none() {
                 loan.may_grow(|frame| to.is_consumed(frame)).then_some(())?;
-                offset =
-                    self.pool.free_chunk(|holder, frame| pair(&mut self.pairs, holder).to.is_consumed(frame));
+                offset = self
+                    .pool
+                    .free_chunk(is_long, |holder, frame| pair(&mut self.pairs, holder).to.is_consumed(frame));
             }
             // With no chunk free, the spill area carries on, so that no pair waits for another.
             if let Some(offset) = offset {
@@ -221,7 +221,7 @@ impl Shm {
             }
         }
         let to = &mut pair(&mut self.pairs, peer).to;
-        let len = want.min(to.spill_limit());
+        let len = len.min(to.spill_limit());
         Some((Place::SPILL, to.free_spill(len)?, len))
     }
 
@@ -261,7 +261,8 @@ impl Shm {
         least: usize,
     ) -> Option<usize> {
         self.reserved = None;
-        let (place, start, len) = self.find_room(peer, payload.len()).filter(|&(_, _, len)| len >= least)?;
+        let (place, start, len) =
+            self.find_room(peer, payload.len(), least).filter(|&(_, _, len)| len >= least)?;
         // SAFETY: the room is mapped and free, so no other rank touches it before it is handed over.
         let room = unsafe { slice::from_raw_parts_mut(start, len) };
         match place.pool_offset() {
@@ -361,7 +362,7 @@ impl Transport for Shm {
     #[inline]
     fn reserve(&mut self, peer: Peer, want: usize) -> Option<&mut [u8]> {
         let piece = (want / 16).next_multiple_of(PACKED_PIECE).max(PACKED_PIECE);
-        let (place, start, len) = self.find_room(peer, want.min(piece))?;
+        let (place, start, len) = self.find_room(peer, want.min(piece), 0)?;
         self.reserved = Some((peer, place, len, pair(&mut self.pairs, peer).to.next_frame()));
         // SAFETY: the room is mapped and free, so no other rank touches it before `commit`.
         Some(unsafe { slice::from_raw_parts_mut(start, len) })

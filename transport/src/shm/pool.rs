@@ -17,6 +17,9 @@ pub const POOL_BYTES: usize = CHUNK * CHUNKS;
 /// What one receiver may hold, so that one which is computing leaves chunks for the others.
 const CHUNKS_PER_PEER: usize = CHUNKS / 2;
 
+/// A long payload clears its receiver's cache by itself, and using fewer chunks spares the shared one.
+const LONG_ROTATION: usize = CHUNKS / 4 * 3;
+
 /// A pool's memory, as any rank of the host sees it.
 #[derive(Clone, Copy)]
 pub struct PoolMemory(pub NonNull<u8>);
@@ -74,12 +77,17 @@ impl Pool {
     }
 
     /// The offset of the next chunk whose last frame `is_consumed`.
-    pub fn free_chunk(&mut self, mut is_consumed: impl FnMut(Peer, u32) -> bool) -> Option<usize> {
+    pub fn free_chunk(
+        &mut self,
+        for_long_payload: bool,
+        mut is_consumed: impl FnMut(Peer, u32) -> bool,
+    ) -> Option<usize> {
         if !std::mem::replace(&mut self.populated, true) {
             // SAFETY: the advice changes no contents. It saves a fault per page, where the kernel knows it.
             let _ = unsafe { madvise(self.memory.at(0).cast(), POOL_BYTES, Advice::LinuxPopulateWrite) };
         }
-        let mut rotation = (self.next..self.next + CHUNKS).map(|index| index % CHUNKS);
+        let first = if for_long_payload { self.next % LONG_ROTATION } else { self.next };
+        let mut rotation = (first..first + CHUNKS).map(|index| index % CHUNKS);
         let free =
             rotation.find(|&index| self.lent[index].is_none_or(|(peer, frame)| is_consumed(peer, frame)));
         free.map(|index| index * CHUNK)

@@ -33,8 +33,9 @@ impl Train {
         *self = Self::default();
     }
 
+    /// Whether the payload is too long for the shuttles.
     #[inline(always)]
-    pub fn suits_shuttles(&self) -> bool {
-        !self.is_long
+    pub fn is_long(&self) -> bool {
+        self.is_long
     }
 }
