@@ -6,12 +6,12 @@ use std::{mem, ptr, slice};
 
 use socket2::Socket;
 
-use super::frame::{MAX_FRAME, PREFIX, Record};
+use super::frame::{FIELDS, LONG_PREFIX, MAX_FRAME, Record, prefix_len};
 use super::socket::receive;
 use crate::{Bulk, Header};
 
 /// How far to read blind: a gathered burst, or a frame of the common 64 KiB, comes in one call.
-const READ_AHEAD: usize = (64 << 10) + 2 * PREFIX;
+const READ_AHEAD: usize = (64 << 10) + LONG_PREFIX + FIELDS;
 /// How far to read blind when a piece or a long frame may be next, whose bytes would then be copied twice.
 const SHORT_READ: usize = 4 << 10;
 /// Copying this much takes as long as one more system call.
@@ -55,8 +55,8 @@ impl Inbox {
     /// # Safety
     /// As for [`expect`](Self::expect), and `into` is as long as that payload.
     pub(super) unsafe fn divert(&mut self, into: Bulk) {
-        self.consume(0);
-        (self.landing, self.after_long_frame) = (Some((into, into.len)), true);
+        self.start += prefix_len(into.len);
+        (self.landing, self.announced, self.after_long_frame) = (Some((into, into.len)), false, true);
     }
 
     /// Reads once, after [`next`](Self::next) found nothing. Tells whether anything came.
@@ -75,7 +75,7 @@ impl Inbox {
         let held = self.buffer.len();
         let limit = match self.buffer.first_chunk().and_then(Record::decode) {
             // Stopping after the next prefix leaves no part of a long frame to be moved to the front.
-            Some(Record::Frame { len, .. }) if len > SHORT_READ => PREFIX + len - held + PREFIX,
+            Some(Record::Frame { len, .. }) if len > SHORT_READ => prefix_len(len) + len - held + FIELDS,
             _ if self.awaited.is_empty() && !self.after_long_frame => READ_AHEAD,
             _ => SHORT_READ,
         };
@@ -121,8 +121,13 @@ impl Inbox {
                 }
                 None => match held.first_chunk().map(Record::decode) {
                     None => return Ok(None),
+                    Some(Some(Record::Frame { len, .. } | Record::Piece { len, .. }))
+                        if held.len() < prefix_len(len) =>
+                    {
+                        return Ok(None);
+                    }
                     Some(Some(Record::Frame { header, len })) => {
-                        return Ok(match (PREFIX + len).saturating_sub(held.len()) {
+                        return Ok(match (prefix_len(len) + len).saturating_sub(held.len()) {
                             0 => Some(Arrival::Frame { header, len }),
                             WORTH_DIVERTING.. if !mem::replace(&mut self.announced, true) => {
                                 Some(Arrival::Coming { header, len })
@@ -133,7 +138,7 @@ impl Inbox {
                     Some(Some(Record::Piece { id, len })) => {
                         let bulk = self.awaited.remove(&id).filter(|bulk| len <= bulk.len);
                         self.landing = Some((bulk.ok_or_else(corrupt)?, len));
-                        self.start += PREFIX;
+                        self.start += prefix_len(len);
                     }
                     Some(None) => return Err(corrupt()),
                 },
@@ -144,12 +149,12 @@ impl Inbox {
     /// The payload of the frame at the front.
     #[inline]
     pub(super) fn payload(&self, len: usize) -> &[u8] {
-        &self.buffer[self.start + PREFIX..][..len]
+        &self.buffer[self.start + prefix_len(len)..][..len]
     }
 
     #[inline]
     pub(super) fn consume(&mut self, len: usize) {
-        self.start += PREFIX + len;
+        self.start += prefix_len(len) + len;
         (self.announced, self.after_long_frame) = (false, len >= SHORT_READ + WORTH_DIVERTING);
     }
 

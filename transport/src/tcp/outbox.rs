@@ -8,14 +8,14 @@ use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
 use socket2::Socket;
 
-use super::frame::{MAX_PIECE, PREFIX, Record};
+use super::frame::{LONG_PREFIX, MAX_PIECE, Record, prefix_len};
 use crate::Bulk;
 
 /// The part of the first bulk transfer that has its place in the stream.
 struct Piece {
     /// How many unwritten bytes of frames come before it.
     ahead: usize,
-    prefix: [u8; PREFIX],
+    prefix: [u8; LONG_PREFIX],
     len: usize,
     /// Of the prefix and the body together.
     written: usize,
@@ -83,8 +83,9 @@ impl Outbox {
             Some(piece) => {
                 // SAFETY: the piece is the start of the first transfer, which `push_bulk`'s caller lent.
                 let body = unsafe { slice::from_raw_parts(self.bulks[0].base, piece.len) };
-                let prefix = &piece.prefix[piece.written.min(PREFIX)..];
-                let body = &body[piece.written.saturating_sub(PREFIX)..];
+                let prefix = &piece.prefix[..prefix_len(piece.len)];
+                let body = &body[piece.written.saturating_sub(prefix.len())..];
+                let prefix = prefix.get(piece.written..).unwrap_or_default();
                 send_all(socket, [&frames[..piece.ahead], prefix, body, &frames[piece.ahead..], tail])
             }
         };
@@ -118,8 +119,9 @@ impl Outbox {
             let ahead = take(piece.ahead);
             piece.ahead -= ahead;
             self.written += ahead;
-            piece.written += take(PREFIX + piece.len - piece.written);
-            if piece.written == PREFIX + piece.len {
+            let whole = prefix_len(piece.len) + piece.len;
+            piece.written += take(whole - piece.written);
+            if piece.written == whole {
                 let bulk = &mut self.bulks[0];
                 bulk.base = bulk.base.wrapping_add(piece.len);
                 bulk.len -= piece.len;

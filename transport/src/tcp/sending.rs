@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{Itimerspec, TimerfdTimerFlags, Timespec, timerfd_settime};
 
-use super::frame::Record;
+use super::frame::{Record, prefix_len};
 use super::shared::lock;
 use super::{Channel, Tcp};
 use crate::{Departure, Header, Peer};
@@ -71,7 +71,8 @@ impl Tcp {
             && payload.len() <= MAX_GATHERED
             && waiting + payload.len() < MAX_BACKLOG;
         let spare = &mut self.spare_outbox;
-        outbox.push(&Record::Frame { header, len: payload.len() }.encode(), spare);
+        outbox
+            .push(&Record::Frame { header, len: payload.len() }.encode()[..prefix_len(payload.len())], spare);
         let Some(wire) = channel.line.wire.get().filter(|_| !gather) else {
             outbox.push(payload, spare);
             drop(outbox);
