@@ -135,6 +135,8 @@ pub enum Sleep {
     UntilReadable(RawFd),
     /// It cannot signal: look again after this long.
     For(Duration),
+    /// The earlier of those two, for a transport that can signal only some of its work.
+    UntilReadableOr(RawFd, Duration),
 }
 
 /// Reliable, ordered frames to each peer, a bulk path, and a way to sleep.

@@ -1,7 +1,7 @@
 //! Waiting for a transport: spin briefly, then yield, then sleep.
 
 use std::mem;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -134,16 +134,33 @@ fn context_switches() -> libc::c_long {
 }
 
 impl Sleep {
+    /// What ends the sleep, unless there is to be none.
+    pub(crate) fn parts(self) -> Option<(Option<RawFd>, Option<Duration>)> {
+        Some(match self {
+            Self::No => return None,
+            Self::Forever => (None, None),
+            Self::UntilReadable(descriptor) => (Some(descriptor), None),
+            Self::For(nap) => (None, Some(nap)),
+            Self::UntilReadableOr(descriptor, nap) => (Some(descriptor), Some(nap)),
+        })
+    }
+
+    pub(crate) fn from_parts(descriptor: Option<RawFd>, nap: Option<Duration>) -> Self {
+        match (descriptor, nap) {
+            (None, None) => Self::Forever,
+            (Some(descriptor), None) => Self::UntilReadable(descriptor),
+            (None, Some(nap)) => Self::For(nap),
+            (Some(descriptor), Some(nap)) => Self::UntilReadableOr(descriptor, nap),
+        }
+    }
+
     /// Sleeps as described, but no longer than `limit`, or than until `also` is readable.
     /// A signal ends it early.
     pub fn take(self, limit: Duration, also: Option<BorrowedFd<'_>>) {
-        let (limit, own) = match self {
-            Self::No => return,
-            Self::Forever => (limit, None),
-            Self::For(nap) => (limit.min(nap), None),
-            // SAFETY: the descriptor is only polled, which is harmless even if it has been closed.
-            Self::UntilReadable(descriptor) => (limit, Some(unsafe { BorrowedFd::borrow_raw(descriptor) })),
-        };
+        let Some((descriptor, nap)) = self.parts() else { return };
+        let limit = nap.map_or(limit, |nap| limit.min(nap));
+        // SAFETY: the descriptor is only polled, which is harmless even if it has been closed.
+        let own = descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) });
         let mut watched: Vec<_> = own
             .into_iter()
             .chain(also)

@@ -145,17 +145,20 @@ impl Networks {
     pub fn begin_sleep(&mut self, local: Sleep) -> Sleep {
         let mut sleep = local;
         for index in 0..self.open.len() {
-            sleep = match (sleep, self.open[index].begin_sleep()) {
-                (Sleep::No, _) | (_, Sleep::No) => Sleep::No,
-                (Sleep::Forever, other) | (other, Sleep::Forever) => other,
-                (Sleep::For(one), Sleep::For(other)) => Sleep::For(one.min(other)),
-                (Sleep::For(limit), _) | (_, Sleep::For(limit)) => Sleep::For(limit),
-                (Sleep::UntilReadable(one), Sleep::UntilReadable(other)) => self
-                    .either([one, other])
-                    .map_or(Sleep::For(Duration::from_millis(1)), Sleep::UntilReadable),
-            };
+            let other = self.open[index].begin_sleep();
+            sleep = self.earlier(sleep, other).unwrap_or(Sleep::No);
         }
         sleep
+    }
+
+    fn earlier(&mut self, one: Sleep, other: Sleep) -> Option<Sleep> {
+        let ((first, first_nap), (second, second_nap)) = (one.parts()?, other.parts()?);
+        let descriptor = match first.zip(second).map(|pair| self.either(pair.into())) {
+            None => first.or(second),
+            Some(Ok(set)) => Some(set),
+            Some(Err(_)) => return Some(Sleep::For(Duration::from_millis(1))),
+        };
+        Some(Sleep::from_parts(descriptor, first_nap.into_iter().chain(second_nap).min()))
     }
 
     fn either(&mut self, descriptors: [i32; 2]) -> rustix::io::Result<i32> {
@@ -177,5 +180,21 @@ impl Networks {
     pub fn close(&mut self) {
         self.routes.clear();
         self.open.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mpi_lite_bootstrap::{Settings, in_process};
+
+    use super::*;
+
+    #[test]
+    fn a_transport_that_naps_does_not_silence_one_that_signals() {
+        let bootstrap: Arc<dyn Bootstrap> = in_process(1).remove(0);
+        let mut networks = Networks::none(&Job::join(&*bootstrap, Settings::default()).unwrap(), bootstrap);
+        let nap = Duration::from_millis(4);
+        let sleep = networks.earlier(Sleep::UntilReadable(7), Sleep::For(nap));
+        assert_eq!(sleep.and_then(Sleep::parts), Some((Some(7), Some(nap))));
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! Each peer has a ring of boxes here. It writes a packet so that its trailer ends the box. The provider
 //! stores bytes in the order of its stream, and only within our own calls, so the last byte vouches for all.
+//! libfabric promises neither: both are facts about this one provider, so no other may be given mailboxes.
 
 use std::sync::Arc;
 

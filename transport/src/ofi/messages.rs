@@ -129,7 +129,8 @@ impl Messages {
         let beacon = (offer.core() == "shm").then(Beacon::new).transpose()?;
         let completions = (best.receives + best.sends) as usize + 4 * sizes.pieces;
         // To signal, the old `tcp` puts its sockets behind two epoll sets, which slows every message.
-        let mut domain = Domain::open(offer, job.size as usize, completions, !has_mailboxes)?;
+        let signals = !has_mailboxes && offer.has_sound_signal();
+        let mut domain = Domain::open(offer, job.size as usize, completions, signals)?;
         let (endpoint, name) = domain.endpoint()?;
         let mailboxes =
             has_mailboxes.then(|| Mailboxes::open(&domain, &endpoint, job.me, job.size)).transpose()?;

@@ -110,6 +110,11 @@ impl Offer {
         self.provider.split(';').next().unwrap_or_default()
     }
 
+    /// Whether its descriptor is worth sleeping on. That of `net`, which only 1.17 has, stays readable.
+    pub fn has_sound_signal(&self) -> bool {
+        self.core() != "net"
+    }
+
     /// The same offer with remote writes, if it is one that [mailboxes](super::mailbox) are made for.
     pub fn with_mailboxes(&self) -> Option<Self> {
         // SAFETY: a description that the library has returned has all its attributes, and so has its copy.
