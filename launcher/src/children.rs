@@ -60,7 +60,7 @@ pub fn reserve_descriptors(children: usize) -> Result<()> {
             "{children} processes need {needed} open files, but {allowed} are allowed: raise `ulimit -Hn`"
         )));
     }
-    // Twice as many, for descriptors that were inherited or belong to other jobs.
+    // Twice as many, for descriptors that were inherited.
     let wanted = (2 * needed).min(maximum.unwrap_or(u64::MAX));
     if current.is_some_and(|current| current < wanted) {
         setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).map_err(io::Error::from)?;

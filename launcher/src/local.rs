@@ -4,6 +4,7 @@
 //! the launcher has been killed. It is forked, which takes a fraction of the time to start a program.
 
 use std::io::{self, BufReader};
+use std::sync::mpsc;
 use std::{process, thread};
 
 use rustix::process::{Pid, WaitOptions, setpgid, waitpid};
@@ -42,5 +43,9 @@ pub unsafe fn start(report: impl Fn(Report) + Send + 'static) -> io::Result<Link
         let _ = waitpid(agent, WaitOptions::empty());
         report(Report::Done);
     })?;
-    Ok(Link { send: Box::new(move |order| drop(protocol::send(&orders, &order))), _lifeline: None })
+    // On a thread, so that an agent which has stopped reading cannot block the launcher.
+    let (queue, outbox) = mpsc::channel();
+    thread::Builder::new()
+        .spawn(move || outbox.iter().try_for_each(|order| protocol::send(&orders, &order)))?;
+    Ok(Link { send: Box::new(move |order| drop(queue.send(order))), _lifeline: None })
 }
