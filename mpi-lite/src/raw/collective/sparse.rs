@@ -27,8 +27,11 @@ impl SparseRoom {
             );
             Error::new(ErrorClass::NoMemory, message)
         })?;
-        // SAFETY: the advice changes no content. Only a kernel without huge pages refuses it.
-        let _ = unsafe { mm::madvise(start, len, Advice::LinuxNoHugepage) };
+        // A huge page would be filled for one touch, and a core dump would walk all of the space.
+        for advice in [Advice::LinuxNoHugepage, Advice::LinuxDontDump] {
+            // SAFETY: the advice changes no content. A kernel refuses it only if it has no such feature.
+            let _ = unsafe { mm::madvise(start, len, advice) };
+        }
         Ok(Self { start: start.cast(), displacements })
     }
 
