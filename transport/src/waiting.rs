@@ -10,6 +10,8 @@ use crate::Sleep;
 
 /// Fruitless polls between two yields, where no other task wants the core: a few microseconds.
 const SPINS: u32 = 512;
+/// The same on a shared core, while the awaited peer runs on another: about as long as one switch.
+const SPINS_FOR_RUNNING_PEER: u32 = 12;
 /// Waking costs tens of microseconds, so after this long it adds only a few per cent.
 const AWAKE: Duration = Duration::from_millis(1);
 /// How many yields tell whether the core is shared.
@@ -82,10 +84,10 @@ impl Backoff {
         self.yielding_since = None;
     }
 
-    /// Notes a fruitless poll.
+    /// Notes a fruitless poll. `peer_runs` says whether the rank that can end the wait is on a core.
     #[inline]
-    pub fn pause(&mut self) -> Pause {
-        if self.spins < self.spins_allowed {
+    pub fn pause(&mut self, peer_runs: impl FnOnce() -> bool) -> Pause {
+        if self.spins < self.spins_allowed || self.spins < SPINS_FOR_RUNNING_PEER && peer_runs() {
             self.spins += 1;
             return Pause::Spin;
         }

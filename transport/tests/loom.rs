@@ -86,15 +86,15 @@ mod alarm {
 mod segment {
     use std::ptr::NonNull;
 
-    use super::doorbell::Doorbell;
+    use super::doorbell::{Doorbell, Presence};
     use super::ring::{Control, Ring, Slot};
-    use super::sync::{AtomicBool, AtomicU64};
+    use super::sync::AtomicU64;
 
     #[derive(Default)]
     pub struct Memory {
         /// By sender and receiver. Two slots, so that a third frame reuses one.
         rings: [[(Control, [Slot; 2]); 3]; 3],
-        doorbells: [(AtomicBool, [AtomicU64; 1]); 3],
+        doorbells: [(Presence, [AtomicU64; 1]); 3],
     }
 
     // SAFETY: that the ring's use of its cells is sound is what loom checks.
@@ -112,9 +112,9 @@ mod segment {
         }
 
         pub unsafe fn doorbell(&self, member: usize) -> Doorbell {
-            let (asleep, rung) = &self.0.doorbells[member];
+            let (presence, rung) = &self.0.doorbells[member];
             // SAFETY: the caller keeps the segment.
-            unsafe { Doorbell::new(asleep.into(), rung[..].into()) }
+            unsafe { Doorbell::new(presence.into(), rung[..].into()) }
         }
 
         pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {

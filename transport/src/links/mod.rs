@@ -99,6 +99,16 @@ impl Links {
         self.seats.iter_mut().for_each(|seats| seats.take(occasion));
     }
 
+    /// Tells the host's other ranks that this one gives up its core, or has it back.
+    pub fn set_yielding(&self, yielding: bool) {
+        self.shm.iter().for_each(|shm| shm.set_yielding(yielding));
+    }
+
+    /// Whether `peer` is known to be on a core of this host.
+    pub fn is_running(&mut self, peer: Peer) -> bool {
+        self.local(peer).is_some_and(|shm| shm.is_running(peer))
+    }
+
     /// Drops every transport. From here on, a poll fails with `reason`.
     pub fn close(&mut self, reason: Error) {
         (self.shm, self.seats) = (None, None);

@@ -8,10 +8,19 @@ use std::sync::atomic::Ordering;
 
 use super::sync::{AtomicBool, AtomicU64, fence};
 
-/// One rank's doorbell: a bit for each rank of the host, and whether the owner sleeps.
+/// Whether a rank is off its core by its own choice.
+#[derive(Default)]
+#[repr(C)]
+pub struct Presence {
+    asleep: AtomicBool,
+    /// A hint, which orders nothing.
+    yielding: AtomicBool,
+}
+
+/// One rank's doorbell: a bit for each rank of the host, and whether the owner is there.
 #[derive(Clone, Copy)]
 pub struct Doorbell {
-    asleep: NonNull<AtomicBool>,
+    presence: NonNull<Presence>,
     rung: NonNull<[AtomicU64]>,
 }
 
@@ -21,14 +30,14 @@ unsafe impl Send for Doorbell {}
 impl Doorbell {
     /// # Safety
     /// Both start zeroed, and outlive the doorbell.
-    pub unsafe fn new(asleep: NonNull<AtomicBool>, rung: NonNull<[AtomicU64]>) -> Self {
-        Self { asleep, rung }
+    pub unsafe fn new(presence: NonNull<Presence>, rung: NonNull<[AtomicU64]>) -> Self {
+        Self { presence, rung }
     }
 
     #[inline]
-    fn parts(&self) -> (&AtomicBool, &[AtomicU64]) {
+    fn parts(&self) -> (&Presence, &[AtomicU64]) {
         // SAFETY: valid by `new`.
-        unsafe { (self.asleep.as_ref(), self.rung.as_ref()) }
+        unsafe { (self.presence.as_ref(), self.rung.as_ref()) }
     }
 
     /// Asks the owner to poll the ring from the host's rank number `visitor`.
@@ -39,7 +48,7 @@ impl Doorbell {
 
     /// Whether the owner sleeps. If so, the caller alone must wake it.
     pub fn claim_sleeper(&self) -> bool {
-        let asleep = self.parts().0;
+        let asleep = &self.parts().0.asleep;
         // Pairs with the fence in `set_asleep`: either the owner sees our work, or we see it sleep.
         fence(Ordering::SeqCst);
         asleep.load(Ordering::Relaxed) && asleep.swap(false, Ordering::Relaxed)
@@ -48,8 +57,18 @@ impl Doorbell {
     /// The owner says so before its last look for work.
     pub fn set_asleep(&self, asleep: bool) {
         // A swap, since loom does not order a plain store against the swap above.
-        self.parts().0.swap(asleep, Ordering::Relaxed);
+        self.parts().0.asleep.swap(asleep, Ordering::Relaxed);
         fence(Ordering::SeqCst);
+    }
+
+    pub fn set_yielding(&self, yielding: bool) {
+        self.parts().0.yielding.store(yielding, Ordering::Relaxed);
+    }
+
+    /// Whether the owner is likely to be on a core.
+    pub fn is_running(&self) -> bool {
+        let Presence { asleep, yielding } = self.parts().0;
+        !yielding.load(Ordering::Relaxed) && !asleep.load(Ordering::Relaxed)
     }
 
     #[inline]

@@ -186,6 +186,16 @@ impl Shm {
         matches!(self.pairs.get(peer.index()), Some(Some(_)))
     }
 
+    /// Tells the host's other ranks that this one gives up its core, or has it back.
+    pub fn set_yielding(&self, yielding: bool) {
+        self.doorbell.set_yielding(yielding);
+    }
+
+    /// Whether `peer`, a rank of this host, is likely to be on a core.
+    pub fn is_running(&mut self, peer: Peer) -> bool {
+        pair(&mut self.pairs, peer).doorbell.is_running()
+    }
+
     /// Finds a slot, and room for all or a piece of `want` bytes: for `least`, if there is a choice.
     #[inline(always)]
     fn find_room(&mut self, peer: Peer, want: usize, least: usize) -> Option<(Place, *mut u8, usize)> {

@@ -111,7 +111,7 @@ impl Runtime {
         if moved || result.is_some() {
             locked.state.backoff.reset();
         } else {
-            match locked.state.backoff.pause() {
+            match locked.state.backoff.pause(|| false) {
                 Pause::Spin => return None,
                 Pause::Yield => locked.give_way(),
                 // A test may not sleep.
@@ -175,7 +175,7 @@ impl Locked<'_> {
             if done(self) {
                 break;
             }
-            pause = if moved { self.note_progress() } else { self.state.backoff.pause() };
+            pause = if moved { self.note_progress() } else { self.note_nothing(call.peer) };
             match pause {
                 Pause::Spin if self.state.has_lost_bias() => self.state.unlocked(|| ()),
                 Pause::Spin => self.state.let_others_in(),
@@ -204,11 +204,19 @@ impl Locked<'_> {
         Pause::Spin
     }
 
+    #[inline(always)]
+    fn note_nothing(&mut self, awaited: Option<Peer>) -> Pause {
+        let State { backoff, engine, .. } = &mut *self.state;
+        backoff.pause(|| awaited.is_some_and(|peer| engine.transport.is_running(peer)))
+    }
+
     fn give_way(&mut self) {
         if let Some(shared) = self.state.backoff.fresh_sample() {
             self.transport.take_seat(if shared { Occasion::Sharing } else { Occasion::Alone });
         }
+        self.transport.set_yielding(true);
         self.state.unlocked(thread::yield_now);
+        self.transport.set_yielding(false);
         self.state.backoff.note_yield();
     }
 
