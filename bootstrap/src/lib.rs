@@ -6,6 +6,7 @@ mod pmi;
 mod pmix;
 mod process;
 mod settings;
+mod silence;
 mod threads;
 pub mod wire;
 
@@ -16,6 +17,7 @@ pub use join::{Launcher, join};
 pub use pmi::Client as PmiClient;
 pub use process::{attribute, exit_status, host_name, say, with_signals_blocked};
 pub use settings::{Settings, TransportKind};
+pub use silence::{Silence, Verdict};
 pub use threads::{Aborted, in_process};
 
 /// The status with which a rank aborts because it lost a peer. The launcher looks for an earlier cause.

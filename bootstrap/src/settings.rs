@@ -17,6 +17,10 @@ const KNOWN: [&str; 8] = ["TRANSPORT", "INTERFACES", "PORTS", "TIMEOUT", "LOG", 
 const MAX_LENGTH: usize = 4096;
 /// About three years: beyond any job, and safe to add to a clock.
 const MAX_TIMEOUT_SECONDS: f64 = 1e8;
+/// The wait for a first answer. A host that says nothing for this long is most likely behind a firewall.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The wait for a host that has answered before. It outlasts the restart of a switch.
+const DEFAULT_SILENCE_LIMIT: Duration = Duration::from_secs(300);
 /// A healthy start-up of thousands of ranks takes a few seconds.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -63,8 +67,10 @@ pub struct Settings {
     pub interfaces: InterfaceFilter,
     /// `MPI_LITE_PORTS`: the range for every listener.
     pub ports: Option<RangeInclusive<u16>>,
-    /// `MPI_LITE_TIMEOUT`: how long a peer may be unreachable.
+    /// `MPI_LITE_TIMEOUT`: how long to wait for a peer's first answer. See also [`Self::silence_limit`].
     pub timeout: Duration,
+    /// Whether `timeout` is the user's choice even if it equals the default.
+    pub timeout_is_set: bool,
     /// `MPI_LITE_LOG`: what to log on standard error. `None` leaves logging to the program.
     pub log: Option<LevelFilter>,
     /// One line for each `MPI_LITE_*` name that means nothing. Rank 0 prints them when it joins.
@@ -77,7 +83,8 @@ impl Default for Settings {
             transports: None,
             interfaces: InterfaceFilter::default(),
             ports: None,
-            timeout: Duration::from_secs(30),
+            timeout: DEFAULT_TIMEOUT,
+            timeout_is_set: false,
             log: None,
             warnings: Vec::new(),
         }
@@ -121,7 +128,10 @@ impl Settings {
             "PORTS" => {
                 self.ports = Some(ports(value).ok_or("expected ports from 1 to 65535, such as 4100-4199")?)
             }
-            "TIMEOUT" => self.timeout = seconds(value).ok_or("expected a number of seconds above 0")?,
+            "TIMEOUT" => {
+                self.timeout = seconds(value).ok_or("expected a number of seconds above 0")?;
+                self.timeout_is_set = true;
+            }
             "LOG" => {
                 self.log = Some(value.parse().or(Err("expected off, error, warn, info, debug or trace"))?)
             }
@@ -135,6 +145,12 @@ impl Settings {
             }
         }
         Ok(())
+    }
+
+    /// How long a host that has already answered may be silent: the user's timeout, or else five minutes.
+    pub fn silence_limit(&self) -> Duration {
+        let chosen = self.timeout_is_set || self.timeout != DEFAULT_TIMEOUT;
+        if chosen { self.timeout } else { DEFAULT_SILENCE_LIMIT }
     }
 
     /// How long a step of the start-up may take before it is reported.
