@@ -63,8 +63,6 @@ fn provider_works(provider: &str, libraries: Option<&Path>) {
 fn the_tcp_provider_of_libfabric_1_works() {
     if !skipped() {
         provider_works("tcp", None);
-        // One rank more than a job with mailboxes has.
-        works_quietly_by("through tcp", over("tcp", None, 17).arg(traffic()));
     }
 }
 

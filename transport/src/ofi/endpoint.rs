@@ -77,8 +77,7 @@ pub struct Domain {
 }
 
 impl Domain {
-    /// `signals` asks for a descriptor to sleep on, if the provider has one.
-    pub fn open(offer: Offer, peers: usize, completions: usize, signals: bool) -> Result<Self> {
+    pub fn open(offer: Offer, peers: usize, completions: usize) -> Result<Self> {
         let (library, info, none) = (offer.info.1, offer.info.raw(), ptr::null_mut());
         // SAFETY: each call gets the library's own description, and objects that were just opened.
         unsafe {
@@ -98,7 +97,7 @@ impl Domain {
                 Object::open(library, "fi_cq_open", |new| (calls.cq_open)(domain.0, &mut wanted, new, none))
             };
             let mut descriptor: RawFd = -1;
-            let waitable = signals.then(|| open_queue(FI_WAIT_FD).ok()).flatten();
+            let waitable = offer.has_sound_signal().then(|| open_queue(FI_WAIT_FD).ok()).flatten();
             let waitable =
                 waitable.filter(|queue| queue.control(FI_GETWAIT, (&raw mut descriptor).cast()) == 0);
             let signal = (waitable.is_some() && descriptor >= 0).then_some(descriptor);
@@ -145,20 +144,7 @@ impl Domain {
             return Ok(Region::NONE);
         }
         self.last_key += 1;
-        // SAFETY: the caller's promise.
-        unsafe { self.register_as(self.last_key, endpoint, memory, access) }
-    }
-
-    /// # Safety
-    /// As for [`register`](Self::register).
-    pub unsafe fn register_as(
-        &self,
-        key: u64,
-        endpoint: &Object<fid_ep>,
-        memory: *mut [u8],
-        access: u32,
-    ) -> Result<Region> {
-        let (library, domain, none) = (self.library, &self.domain, ptr::null_mut());
+        let (library, domain, key, none) = (self.library, &self.domain, self.last_key, ptr::null_mut());
         // SAFETY: the objects are open, and the rest is the caller's promise.
         unsafe {
             let (call, start) = ((*(*domain.0).mr).reg, memory.cast());

@@ -9,11 +9,8 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytemuck::{Pod, Zeroable};
-
 use super::beacon::Beacon;
 use super::endpoint::{Domain, Object, Region};
-use super::mailbox::{self, Destination, Mailboxes};
 use super::offer::Offer;
 use super::sys::*;
 use crate::rdma::packet::split;
@@ -60,14 +57,6 @@ impl Context {
     }
 }
 
-/// Follows the kind in an address, and precedes the provider's name for the endpoint. Zero means none.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Extras {
-    beacon: u64,
-    mailbox_key: u64,
-}
-
 #[derive(Clone, Copy, Default)]
 struct Contact {
     handle: fi_addr_t,
@@ -83,7 +72,6 @@ pub struct Messages {
     endpoint: Object<fid_ep>,
     pieces: HashMap<Piece, (Box<Context>, Region)>,
     region: Region,
-    mailboxes: Option<Mailboxes>,
     domain: Domain,
     /// One for each slot.
     contexts: Box<[Context]>,
@@ -119,8 +107,6 @@ fn fit(offer: &Offer, ranks: u32) -> (Sizes, Shape) {
 
 impl Messages {
     pub fn open(offer: Offer, job: &Job) -> Result<Self> {
-        let with_mailboxes = (job.size <= mailbox::MAX_RANKS).then(|| offer.with_mailboxes()).flatten();
-        let (has_mailboxes, offer) = (with_mailboxes.is_some(), with_mailboxes.unwrap_or(offer));
         let (sizes, best) = fit(&offer, job.size);
         let tags = u64::MAX.checked_shr(offer.endpoint.mem_tag_format.leading_zeros()).unwrap_or(u64::MAX);
         if best.receives < 2 || best.sends < 2 || best.packet < 2 << 10 || tags < Piece::MAX.into() {
@@ -128,12 +114,8 @@ impl Messages {
         }
         let beacon = (offer.core() == "shm").then(Beacon::new).transpose()?;
         let completions = (best.receives + best.sends) as usize + 4 * sizes.pieces;
-        // To signal, the old `tcp` puts its sockets behind two epoll sets, which slows every message.
-        let signals = !has_mailboxes && offer.has_sound_signal();
-        let mut domain = Domain::open(offer, job.size as usize, completions, signals)?;
+        let mut domain = Domain::open(offer, job.size as usize, completions)?;
         let (endpoint, name) = domain.endpoint()?;
-        let mailboxes =
-            has_mailboxes.then(|| Mailboxes::open(&domain, &endpoint, job.me, job.size)).transpose()?;
         let (pool, region) = match domain.requires(FI_MR_LOCAL) {
             true => {
                 // SAFETY: the pool outlives its region.
@@ -150,7 +132,6 @@ impl Messages {
             timeout: job.settings.timeout,
             endpoint,
             region,
-            mailboxes,
             domain,
             pool,
             name,
@@ -265,11 +246,8 @@ impl Wire for Messages {
     }
 
     fn address(&self) -> Vec<u8> {
-        let extras = Extras {
-            beacon: self.beacon.as_ref().map_or(0, |beacon| beacon.name),
-            mailbox_key: self.mailboxes.as_ref().map_or(0, |mailboxes| mailboxes.key),
-        };
-        [self.kind().as_bytes(), bytemuck::bytes_of(&extras), &self.name].concat()
+        let beacon = self.beacon.as_ref().map_or(0, |beacon| beacon.name);
+        [self.kind().as_bytes(), &beacon.to_ne_bytes(), &self.name].concat()
     }
 
     fn resolver(&self) -> Resolver<Vec<u8>> {
@@ -287,28 +265,17 @@ impl Wire for Messages {
 
     fn attach(&mut self, peer: Peer, address: Vec<u8>) -> Result<()> {
         let parts = address.strip_prefix(self.kind().as_bytes()).and_then(split);
-        let (Extras { beacon, mailbox_key }, name) =
+        let (beacon, name) =
             parts.ok_or_else(|| Error("the peer's address is of another kind".to_owned()))?;
         let contact = &mut self.contacts[peer.index()];
         contact.handle = self.domain.insert(name)?;
         contact.beacon = Some(beacon).filter(|&name| name != 0 && !Beacon::misses(name));
-        self.mailboxes.iter_mut().for_each(|mailboxes| mailboxes.attach(peer, mailbox_key));
         Ok(())
     }
 
     #[inline]
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
-        let destination = match (mode, &self.mailboxes) {
-            (Mode::Records { unconsumed }, Some(mailboxes)) => {
-                // SAFETY: the caller has given the slot to the wire.
-                let buffer = unsafe { self.pool.bytes(slot, 0..self.pool.shape.packet) };
-                mailboxes.address(peer, buffer, len, unconsumed)
-            }
-            _ => None,
-        };
-        let len = destination.as_ref().map_or(len, |destination| destination.len);
-        let injects =
-            !matches!(mode, Mode::Greeting | Mode::Probe) && len <= self.domain.offer.sends.inject_size;
+        let injects = mode == Mode::Reliable && len <= self.domain.offer.sends.inject_size;
         let (endpoint, start) = (self.endpoint.0, self.pool.start(slot).cast());
         let (to, descriptor) = (self.contacts[peer.index()].handle, self.region.descriptor);
         self.contexts[slot as usize].operation = Operation::Send(peer, slot);
@@ -316,21 +283,13 @@ impl Wire for Messages {
         // SAFETY: injected bytes are copied during the call. Otherwise the slot, which is registered, and
         // its context are the wire's until the completion.
         let (step, code) = unsafe {
-            match destination {
-                None if injects => ("fi_inject", ((*(*endpoint).msg).inject)(endpoint, start, len, to)),
-                None => ("fi_send", ((*(*endpoint).msg).send)(endpoint, start, len, descriptor, to, context)),
-                Some(Destination { key, offset, .. }) if injects => {
-                    ("fi_inject_write", ((*(*endpoint).rma).inject)(endpoint, start, len, to, offset, key))
-                }
-                Some(Destination { key, offset, .. }) => {
-                    let write = (*(*endpoint).rma).write;
-                    ("fi_write", write(endpoint, start, len, descriptor, to, offset, key, context))
+            match injects {
+                true => ("fi_inject", ((*(*endpoint).msg).inject)(endpoint, start, len, to)),
+                false => {
+                    ("fi_send", ((*(*endpoint).msg).send)(endpoint, start, len, descriptor, to, context))
                 }
             }
         };
-        if let Some(mailboxes) = self.mailboxes.as_mut().filter(|_| destination.is_some() && code == 0) {
-            mailboxes.sent(peer);
-        }
         self.posted(step, peer, code, if injects { Posted::Done } else { Posted::Started })
     }
 
@@ -397,7 +356,6 @@ impl Wire for Messages {
         let (queue, mut entries) = (self.domain.queue.0, [MaybeUninit::<fi_cq_msg_entry>::uninit(); BATCH]);
         // SAFETY: the queue is open, and its entries have this format.
         let count = unsafe { ((*(*queue).ops).read)(queue, entries.as_mut_ptr().cast(), BATCH) };
-        self.mailboxes.iter_mut().for_each(|mailboxes| mailboxes.collect(found));
         match count {
             FULL => return Ok(()),
             _ if count == -(FI_EAVAIL as isize) => return self.take_error(found),

@@ -3,7 +3,6 @@
 mod beacon;
 mod endpoint;
 mod library;
-mod mailbox;
 mod messages;
 mod offer;
 mod sys;

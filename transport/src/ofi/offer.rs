@@ -11,10 +11,6 @@ use crate::{Error, Job, Result};
 
 /// The version of the interface that is asked for: 1.15, which Slingshot systems still ship.
 const VERSION: u32 = 1 << 16 | 15;
-/// How the providers of libfabric 1.18 give their version. There, `tcp` is another program.
-const REWRITTEN_TCP: u32 = 118 << 16;
-/// What the old `tcp` sends without a completion. Unless it is asked for, `ofi_rxm` offers half.
-const TCP_INJECT: usize = 128;
 /// The providers that need no fabric, best first. Any other is hardware, and comes before them.
 const SOFTWARE: [&str; 5] = ["tcp", "net", "sockets", "udp", "shm"];
 
@@ -113,28 +109,6 @@ impl Offer {
     /// Whether its descriptor is worth sleeping on. That of `net`, which only 1.17 has, stays readable.
     pub fn has_sound_signal(&self) -> bool {
         self.core() != "net"
-    }
-
-    /// The same offer with remote writes, if it is one that [mailboxes](super::mailbox) are made for.
-    pub fn with_mailboxes(&self) -> Option<Self> {
-        // SAFETY: a description that the library has returned has all its attributes, and so has its copy.
-        let hints = unsafe {
-            let own = &*self.info.raw();
-            let is_old = (*own.fabric_attr).prov_version < REWRITTEN_TCP;
-            (self.provider == "tcp;ofi_rxm" && is_old).then_some(())?;
-            let hints = Info::copy(self.info.1, Some(own)).ok()?;
-            let wanted = &mut *hints.raw();
-            wanted.caps |= u64::from(FI_RMA | FI_WRITE | FI_REMOTE_WRITE);
-            ((*wanted.tx_attr).caps, (*wanted.rx_attr).caps) = (0, 0);
-            (*wanted.tx_attr).inject_size = TCP_INJECT;
-            hints
-        };
-        // A thread of the provider's own would write while the boxes are read. Addresses must be offsets.
-        hints.matches().ok()?.into_iter().find(|Self { name, domain, .. }| {
-            let is_passive =
-                domain.data_progress == FI_PROGRESS_MANUAL && domain.threading == FI_THREAD_DOMAIN;
-            *name == self.name && is_passive && domain.mr_mode == 0
-        })
     }
 
     /// Whether a layer makes up reliability over datagrams, which is a last resort.

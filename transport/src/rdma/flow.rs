@@ -55,7 +55,7 @@ pub struct Link {
 pub struct Incoming {
     pub peer: Peer,
     records: *const [u8],
-    /// What holds them: a receive slot, or else the wire's own memory or the heap.
+    /// What holds them: a receive slot, or else the heap.
     slot: Option<Slot>,
     _heap: Vec<u8>,
 }
@@ -264,11 +264,7 @@ impl<W: Wire> Flow<W> {
     fn post(&mut self, peer: Peer, slot: Slot, len: usize, kind: u8) -> bool {
         let (from, link) = (self.job.me.0, self.link(peer));
         let head = Head { key: link.key, from, sequence: link.next_out, credits: link.owed, kind };
-        let mode = match kind {
-            Head::RECORDS => Mode::Records { unconsumed: link.unconsumed },
-            Head::PROBE => Mode::Probe,
-            _ => Mode::Notice,
-        };
+        let mode = if kind == Head::PROBE { Mode::Probe } else { Mode::Reliable };
         // SAFETY: the caller has taken the slot, and it is not posted yet.
         unsafe { self.pool.bytes(slot, 0..HEAD) }.copy_from_slice(bytemuck::bytes_of(&head));
         let posted = self.hand_over(peer, slot, len, mode);
@@ -326,10 +322,8 @@ impl<W: Wire> Flow<W> {
             match completion {
                 Completion::Received(slot, range) => {
                     // SAFETY: the device has given the slot back, and it is posted again only after its last use.
-                    self.arrived(Some(slot), unsafe { self.pool.bytes(slot, range) })
+                    self.arrived(slot, unsafe { self.pool.bytes(slot, range) })
                 }
-                // SAFETY: its credit is returned only after its last use.
-                Completion::Placed(packet) => self.arrived(None, unsafe { &*packet }),
                 Completion::Sent(peer, slot) => {
                     self.free.push(slot);
                     self.link(peer).in_flight -= 1;
@@ -363,21 +357,21 @@ impl<W: Wire> Flow<W> {
         }
     }
 
-    fn arrived(&mut self, slot: Option<Slot>, packet: &[u8]) {
+    fn arrived(&mut self, slot: Slot, packet: &[u8]) {
         let mut kept = false;
         match split::<Head>(packet).filter(|(head, _)| head.from < self.job.size) {
             Some((head, _)) if head.kind >= Head::HELLO => self.greeted(head, packet),
             Some((head, records)) if head.key == self.key => kept = self.accept(head, slot, records),
             _ => log::debug!("{} dropped a packet from outside the job", self.job.me),
         }
-        if let Some(slot) = slot.filter(|_| !kept) {
+        if !kept {
             let posted = self.wire.receive(slot);
             self.check(posted);
         }
     }
 
     /// Acts on a peer's packet, and says whether its slot is still in use.
-    fn accept(&mut self, head: Head, slot: Option<Slot>, records: &[u8]) -> bool {
+    fn accept(&mut self, head: Head, slot: Slot, records: &[u8]) -> bool {
         let peer = Peer(head.from);
         let link = self.link(peer);
         link.silence = 0;
@@ -396,9 +390,9 @@ impl<W: Wire> Flow<W> {
             return false;
         }
         // Half of the slots stay posted, so that credits and greetings always get through.
-        let keep = in_order && (slot.is_none() || self.held < self.pool.shape.receives / 2);
-        let slot = slot.filter(|_| keep);
-        self.held += u32::from(slot.is_some());
+        let keep = in_order && self.held < self.pool.shape.receives / 2;
+        let slot = keep.then_some(slot);
+        self.held += u32::from(keep);
         let heap = if keep { Vec::new() } else { records.to_vec() };
         let records: *const [u8] = if keep { records } else { heap.as_slice() };
         let mut next = Some(Incoming { peer, records, slot, _heap: heap });

@@ -42,9 +42,7 @@ pub enum Mode {
     /// Before the pair has joined. It may be lost.
     Greeting,
     /// Reliably, in any order.
-    Notice,
-    /// The same, for records. The peer has consumed all such packets but the last so many, this one included.
-    Records { unconsumed: u8 },
+    Reliable,
     /// Reliably, and with a completion, so that a dead peer shows.
     Probe,
 }
@@ -65,8 +63,6 @@ pub enum Posted {
 pub enum Completion {
     /// These bytes of a receive slot hold a packet.
     Received(Slot, Range<usize>),
-    /// The wire's own memory holds a packet of records, until its sender hears that it is consumed.
-    Placed(*const [u8]),
     /// A send slot is free again.
     Sent(Peer, Slot),
     /// A piece has left or arrived, and is no longer registered.
@@ -74,9 +70,6 @@ pub enum Completion {
     /// Something sent to the peer did not arrive.
     Lost(Peer, String),
 }
-
-// SAFETY: the memory of a placed packet belongs to no thread.
-unsafe impl Send for Completion {}
 
 /// One endpoint on a fabric. It starts with every receive slot posted, and never blocks.
 pub trait Wire: Send + 'static {
