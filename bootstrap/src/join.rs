@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use crate::{Bootstrap, Error, Result, Settings, pmi, pmix, process, threads};
+use crate::{Bootstrap, Error, Result, Settings, pmi, pmix, stdio, threads};
 
 /// The variables that make a process a rank. A rank sets them to [`TAKEN`] for its children.
 const IDENTITY: [&str; 2] = ["PMI_FD", "PMIX_NAMESPACE"];
@@ -98,6 +98,7 @@ impl Launcher {
 /// Joins the job that this process was started in. With no launcher, that is a job of one rank.
 pub fn join(settings: &Settings) -> Result<Arc<dyn Bootstrap>> {
     static JOINED: AtomicBool = AtomicBool::new(false);
+    stdio::occupy_closed_descriptors();
     let launcher = Launcher::detect()?;
     let launched = launcher != Launcher::None;
     if JOINED.fetch_or(launched, Ordering::SeqCst) {
@@ -112,10 +113,10 @@ pub fn join(settings: &Settings) -> Result<Arc<dyn Bootstrap>> {
     };
     if launched {
         hide_identity_from_children();
-        process::buffer_stdout_by_line();
+        stdio::buffer_stdout_by_line();
     }
     if bootstrap.rank() == 0 {
-        settings.warnings.iter().for_each(|warning| process::say(warning));
+        settings.warnings.iter().for_each(|warning| stdio::say(warning));
     }
     Ok(bootstrap)
 }

@@ -7,6 +7,7 @@ mod pmix;
 mod process;
 mod settings;
 mod silence;
+mod stdio;
 mod threads;
 pub mod wire;
 
@@ -15,9 +16,10 @@ pub use join::{Launcher, join};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use pmi::Client as PmiClient;
-pub use process::{attribute, exit_status, host_name, say, with_signals_blocked};
+pub use process::{attribute, exit_status, host_name, with_signals_blocked};
 pub use settings::{Settings, TransportKind};
-pub use silence::{Silence, Verdict};
+pub use silence::{Silence, Verdict, outlast_backoff};
+pub use stdio::say;
 pub use threads::{Aborted, in_process};
 
 /// The status with which a rank aborts because it lost a peer. The launcher looks for an earlier cause.

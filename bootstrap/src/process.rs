@@ -1,21 +1,15 @@
-//! What a rank does to its own process: messages, C's standard output, and leaving.
+//! What a rank does to its own process: messages, signal masks, and leaving.
 
-use std::io::{self, Write};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
-use rustix::fs::{FileType, fstat};
-
+use crate::stdio::{self, say};
 use crate::{LOST_PEER_STATUS, Settings};
 
 /// Long enough for a launcher to see a crash, short enough to end a job within a second.
 const YIELDING: Duration = Duration::from_millis(300);
 /// `prterun` drops the output that it has not yet forwarded when it hears of an abort.
 const FORWARDING: Duration = Duration::from_millis(100);
-
-unsafe extern "C" {
-    static stdout: *mut libc::FILE;
-}
 
 /// This host's name, for messages.
 pub fn host_name() -> String {
@@ -33,14 +27,9 @@ pub fn exit_status(code: i32) -> u8 {
     if code != 0 && code as u8 == 0 { 1 } else { code as u8 }
 }
 
-/// Prints a line in one write, so that ranks do not splice theirs.
-pub fn say(message: &str) {
-    let _ = io::stderr().write_all(format!("mpi-lite: {}\n", message.trim_end()).as_bytes());
-}
-
 /// Shows the cause of an abort, where no launcher will.
 pub(crate) fn announce_abort(rank: u32, message: &str) {
-    flush_stdio();
+    stdio::flush();
     if !message.is_empty() {
         say(&attribute(rank, &host_name(), message));
     }
@@ -49,7 +38,7 @@ pub(crate) fn announce_abort(rank: u32, message: &str) {
 /// As [`announce_abort`], but first lets a launcher that blames the first rank it hears of find the real one.
 pub(crate) fn announce_foreign_abort(rank: u32, status: i32, message: &str) {
     if status == LOST_PEER_STATUS {
-        flush_stdio();
+        stdio::flush();
         thread::sleep(YIELDING);
     }
     announce_abort(rank, message);
@@ -71,27 +60,9 @@ pub fn with_signals_blocked<R>(start: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Makes `printf` show whole lines at once, although the launcher's pipe is no terminal.
-/// Otherwise a rank that hangs or is killed takes its last output with it.
-pub(crate) fn buffer_stdout_by_line() {
-    let kind = fstat(io::stdout()).map(|status| FileType::from_raw_mode(status.st_mode));
-    if matches!(kind, Ok(FileType::Fifo | FileType::Socket)) {
-        // SAFETY: `stdout` is the C library's own stream. Given no buffer, glibc and musl only change its mode.
-        unsafe {
-            libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
-            libc::fflush(stdout);
-        }
-    }
-}
-
-fn flush_stdio() {
-    // SAFETY: a null stream means all of them.
-    unsafe { libc::fflush(ptr::null_mut()) };
-}
-
 /// Exits without the program's exit handlers, which might call MPI and wait for ever.
 pub(crate) fn exit(code: i32) -> ! {
-    flush_stdio();
+    stdio::flush();
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(exit_status(code).into()) }
 }

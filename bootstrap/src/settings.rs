@@ -7,7 +7,7 @@ use std::{env, fmt};
 
 use log::LevelFilter;
 
-use crate::process::say;
+use crate::stdio::say;
 use crate::{Error, InterfaceFilter, Result};
 
 const PREFIX: &str = "MPI_LITE_";

@@ -6,6 +6,18 @@ use std::time::{Duration, Instant};
 /// A silence that is worth a line, if the job goes on waiting. No healthy network is quiet this long.
 const WORTH_A_WARNING: Duration = Duration::from_secs(30);
 
+/// How long a TCP connection can stay silent because of an outage that is shorter than `limit`.
+///
+/// Linux doubles its pause after each lost segment, up to 120 s. So the first try after the outage
+/// may come as late again as the outage was long.
+pub fn outlast_backoff(limit: Duration) -> Duration {
+    const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+    /// For the first pause, and for finding the neighbour again.
+    const MARGIN: Duration = Duration::from_secs(2);
+    // The kernel's timers may be late by an eighth.
+    limit + limit.min(LONGEST_PAUSE) * 9 / 8 + MARGIN
+}
+
 /// What to do about a silent peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -92,6 +104,19 @@ mod tests {
         let from_code = Settings { timeout: 7 * SECOND, ..Settings::default() };
         for (settings, end) in [(from_variable, 30), (from_code, 7)] {
             assert_eq!(course(&mut Silence::new(SECOND), settings.silence_limit()), [(end, Verdict::Lost)]);
+        }
+    }
+
+    #[test]
+    fn the_first_retransmission_after_any_outage_is_waited_for() {
+        for first_pause in [200, 204, 330, 1000].map(Duration::from_millis) {
+            for outage in (1..1000).map(|seconds| seconds * SECOND) {
+                let (mut sent_at, mut pause) = (Duration::ZERO, first_pause);
+                while sent_at <= outage {
+                    (sent_at, pause) = (sent_at + pause, (2 * pause).min(120 * SECOND));
+                }
+                assert!(sent_at < outlast_backoff(outage), "{outage:?} {first_pause:?}");
+            }
         }
     }
 
