@@ -37,14 +37,15 @@ pub fn command(
     host: &Host,
     starter: Starter,
     replacement: Option<&str>,
-    timeout: Duration,
+    silence_limit: Duration,
 ) -> Result<Command> {
     let executable = env::current_exe()?.into_os_string().into_string();
     let executable = executable.map_err(|path| Error(format!("the path {} is not UTF-8", path.display())))?;
-    let agent = [&executable, AGENT_FLAG, VERSION, &timeout.as_millis().to_string()];
+    let agent = [&executable, AGENT_FLAG, VERSION, &silence_limit.as_millis().to_string()];
     let words = shell_words::split(replacement.unwrap_or(match starter {
         // No prompt could be answered, and a shared connection would end with the job.
-        Starter::Ssh => "ssh -T -o BatchMode=yes -o ControlMaster=no",
+        // The user's ServerAliveInterval would end it in an outage that the job can outlive.
+        Starter::Ssh => "ssh -T -o BatchMode=yes -o ControlMaster=no -o ServerAliveInterval=0",
         Starter::Slurm => "srun",
         Starter::Lsf => "blaunch",
     }));

@@ -3,27 +3,25 @@
 //! A message is a marked line of base64, because `srun` forwards by lines and login scripts print their
 //! own. A marked empty line is a heartbeat.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use super::heartbeat::{self, Patience};
 
 const MARK: &[u8] = b"\x01mpi-lite:";
 /// The most bytes in a line: enough for a barrier's worth of addresses from 100,000 ranks.
 const MAX_LINE: u64 = 256 << 20;
-/// Silence is counted in this many parts of the timeout, so time spent suspended counts only once.
-const TICKS: u32 = 10;
 
 /// Writes messages, and heartbeats between them, until there are no more or nobody reads.
-pub fn transmit<T: Serialize>(outbox: &Receiver<T>, mut to: impl Write, timeout: Duration) {
+pub fn transmit<T: Serialize>(outbox: &Receiver<T>, mut to: impl Write, limit: Duration) {
     loop {
-        let bytes = match outbox.recv_timeout(timeout / TICKS) {
+        let bytes = match outbox.recv_timeout(heartbeat::period(limit)) {
             Ok(message) => postcard::to_stdvec(&message).expect("every message can be serialized"),
             Err(RecvTimeoutError::Timeout) => Vec::new(),
             Err(RecvTimeoutError::Disconnected) => return,
@@ -34,13 +32,13 @@ pub fn transmit<T: Serialize>(outbox: &Receiver<T>, mut to: impl Write, timeout:
     }
 }
 
-/// Gives each message to `deliver`, until the end. That answers whether silence is now a failure.
+/// Gives each message to `deliver`, until the end. That may change the patience; with none, silence is no failure.
 pub fn receive<T: DeserializeOwned>(
     from: impl AsFd,
-    timeout: Duration,
-    mut deliver: impl FnMut(T) -> bool,
+    patience: Patience,
+    mut deliver: impl FnMut(T, &mut Option<Patience>),
 ) -> io::Result<()> {
-    let mut reader = BufReader::with_capacity(1 << 16, Impatient { from, timeout, watching: true });
+    let mut reader = BufReader::with_capacity(1 << 16, Impatient { from, patience: Some(patience) });
     loop {
         let mut line = Vec::new();
         reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)?;
@@ -48,7 +46,7 @@ pub fn receive<T: DeserializeOwned>(
             return Ok(());
         }
         if let Some(message) = decode(&line)? {
-            reader.get_mut().watching = deliver(message);
+            deliver(message, &mut reader.get_mut().patience);
         }
     }
 }
@@ -69,22 +67,14 @@ pub fn decode<T: DeserializeOwned>(line: &[u8]) -> io::Result<Option<T>> {
 /// A reader that fails after too much silence.
 struct Impatient<F> {
     from: F,
-    timeout: Duration,
-    watching: bool,
+    patience: Option<Patience>,
 }
 
 impl<F: AsFd> Read for Impatient<F> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let tick = Timespec::try_from(self.timeout / TICKS).ok().filter(|_| self.watching);
-        // One tick is left over for ending the job within the timeout.
-        for _ in 1..TICKS {
-            if retry_on_intr(|| poll(&mut [PollFd::new(&self.from, PollFlags::IN)], tick.as_ref()))? > 0 {
-                return Ok(rustix::io::read(&self.from, bytes)?);
-            }
+        if let Some(patience) = &self.patience {
+            patience.wait_for(self.from.as_fd())?;
         }
-        Err(io::Error::new(
-            ErrorKind::TimedOut,
-            format!("no answer within {:?} (MPI_LITE_TIMEOUT)", self.timeout),
-        ))
+        Ok(rustix::io::read(&self.from, bytes)?)
     }
 }

@@ -1,6 +1,8 @@
 //! Agents on other hosts: starting one, and talking to it over its standard input and output.
 
 mod command;
+mod connections;
+mod heartbeat;
 pub mod lines;
 
 use std::ffi::OsString;
@@ -11,7 +13,9 @@ use std::thread;
 use std::time::Duration;
 
 pub use command::command;
+use heartbeat::Patience;
 use lines::{receive, transmit};
+use mpi_lite_bootstrap::Settings;
 
 use crate::children::Lifeline;
 use crate::protocol::{self, Link, Order, Report};
@@ -24,10 +28,11 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How much of what `ssh` or the far side said is kept, to explain a failure.
 const MAX_COMPLAINT: usize = 4096;
 
-/// Runs `command`, and gives the agent's reports to `report`.
+/// Runs `command`, and gives the reports of the agent on `host` to `report`.
 pub fn start(
     mut command: Command,
-    timeout: Duration,
+    host: &str,
+    settings: &Settings,
     report: impl Fn(Report) + Send + 'static,
 ) -> Result<Link> {
     let program = command.get_program().display().to_string();
@@ -39,18 +44,27 @@ pub fn start(
     command.stdin(their_input).stdout(their_output).stderr(their_errors);
     let mut child = command.spawn().map_err(|error| Error(format!("cannot run {program}: {error}")))?;
 
+    let (pid, timeout, limit) = (child.id(), settings.timeout, settings.silence_limit());
+    let warning = format!(
+        "{host} has been silent for 30 s. The job waits while it is merely stopped, and through an outage of up \
+         to {limit:?} (MPI_LITE_TIMEOUT)"
+    );
     let (orders, outbox) = mpsc::channel();
-    thread::Builder::new().spawn(move || transmit(&outbox, input, timeout))?;
+    thread::Builder::new().spawn(move || transmit(&outbox, input, limit))?;
     let complaints = collect_complaints(errors)?;
     thread::Builder::new().spawn(move || {
         let (mut greeted, mut done) = (false, false);
-        let end = receive(output, timeout, |message| {
-            greeted = true;
+        // Until the agent has answered, a host that acknowledges may still be stuck in its login.
+        let at_first = Patience { limit: timeout, host_answers: Box::new(|| false), warning: None };
+        let end = receive(output, at_first, |message, patience| {
+            if !std::mem::replace(&mut greeted, true) {
+                let host_answers = Box::new(move || connections::starter_is_answered(pid));
+                *patience = Some(Patience { limit, host_answers, warning: Some(warning.clone()) });
+            }
             done = matches!(message, Report::Done);
             if !done {
                 report(message);
             }
-            true
         });
         if !done {
             let what = if greeted { "lost the host" } else { "cannot start an agent" };
@@ -90,12 +104,12 @@ fn last_words(complaints: &Receiver<Vec<u8>>) -> String {
 
 /// Is the agent of this host, for the launcher at the other end of standard input and output.
 pub fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
-    let timeout = match arguments {
+    let limit = match arguments {
         [version, millis] if version == VERSION => millis.to_str().and_then(|millis| millis.parse().ok()),
         _ => None,
     };
     let mismatch = || Error(format!("this is mpi-lite {VERSION}, and the launcher is another version"));
-    let timeout = Duration::from_millis(timeout.ok_or_else(mismatch)?);
+    let limit = Duration::from_millis(limit.ok_or_else(mismatch)?);
     let (reports, outbox) = mpsc::channel();
     let _ = reports.send(Report::Hello(Topology::of_this_host()?));
     let (inbox, orders) = io::pipe()?;
@@ -103,17 +117,18 @@ pub fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
     let (finished, finish) = mpsc::channel();
     let launcher_lost = finished.clone();
     thread::Builder::new().spawn(move || {
-        transmit(&outbox, io::stdout(), timeout);
+        transmit(&outbox, io::stdout(), limit);
         finished.send(())
     })?;
     thread::Builder::new().spawn(move || {
-        let mut suspended = false;
-        let _ = receive(io::stdin(), timeout, |order| {
+        let usual =
+            || Patience { limit, host_answers: Box::new(connections::launcher_is_answered), warning: None };
+        let _ = receive(io::stdin(), usual(), |order, patience| {
+            // The launcher announces Ctrl-Z, which serves where its connection cannot be found.
             if let Order::Signal(signal @ (libc::SIGTSTP | libc::SIGCONT)) = order {
-                suspended = signal == libc::SIGTSTP;
+                *patience = (signal == libc::SIGCONT).then(usual);
             }
             let _ = protocol::send(&orders, &order);
-            !suspended
         });
         drop(orders);
         launcher_lost.send(())

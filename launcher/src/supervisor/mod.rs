@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
-use mpi_lite_bootstrap::{LOST_PEER_STATUS, Settings};
+use mpi_lite_bootstrap::{LOST_PEER_STATUS, Settings, Silence};
 use rustix::io::Errno;
 use signal_hook::low_level::{raise, signal_name};
 
@@ -36,6 +36,8 @@ const GIVING_UP: Duration = Duration::from_secs(5);
 const ECHO: Duration = Duration::from_millis(200);
 /// Other threads write the orders for remote agents, and need this long before the launcher stops them.
 const PASSING_ON: Duration = Duration::from_millis(200);
+/// How often the clock is read while an alarm is set. A pause of the launcher counts for at most twice this.
+const CLOCK_TICK: Duration = Duration::from_millis(250);
 /// The status of `timeout(1)`.
 const TIMED_OUT: u8 = 124;
 
@@ -76,8 +78,10 @@ struct Supervisor<'a> {
     /// Rank 0's host, and the way to ask for more input.
     input: Option<(usize, Sender<()>)>,
     states: Vec<Option<Vec<u8>>>,
-    alarms: BTreeMap<Alarm, Instant>,
-    failed_at: Option<Instant>,
+    /// The time of the alarms, which stands still while the launcher is stopped.
+    clock: Silence,
+    alarms: BTreeMap<Alarm, Duration>,
+    failed_at: Option<Duration>,
     ended_at: Option<Instant>,
     /// The user wants the job gone, even at the cost of output.
     interrupted: bool,
@@ -122,7 +126,8 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
         ranks: Ranks::default(),
         input: None,
         states: Vec::new(),
-        alarms: job.timeout.iter().map(|&limit| (Alarm::TimeUp, Instant::now() + limit)).collect(),
+        clock: Silence::new(2 * CLOCK_TICK),
+        alarms: job.timeout.iter().map(|&limit| (Alarm::TimeUp, limit)).collect(),
         failed_at: None,
         ended_at: None,
         interrupted: false,
@@ -141,9 +146,10 @@ fn reporter(host: usize, events: &Sender<Event>) -> impl Fn(Report) + use<> {
 
 impl Supervisor<'_> {
     fn connect(&mut self, host: usize) -> Result<()> {
-        let (replacement, timeout) = (self.job.starter_command.as_deref(), self.settings.timeout);
-        let command = remote::command(&self.site.hosts[host], self.site.starter, replacement, timeout)?;
-        let link = remote::start(command, timeout, reporter(host, &self.events));
+        let (replacement, limit) = (self.job.starter_command.as_deref(), self.settings.silence_limit());
+        let command = remote::command(&self.site.hosts[host], self.site.starter, replacement, limit)?;
+        let link =
+            remote::start(command, &self.site.hosts[host].name, &self.settings, reporter(host, &self.events));
         self.links[host] =
             Some(link.map_err(|error| Error(format!("{}: {error}", self.site.hosts[host].name)))?);
         Ok(())
@@ -203,7 +209,8 @@ impl Supervisor<'_> {
         }
         if let Some(blame) = self.ranks.reason_to_end().filter(|_| self.ended_at.is_none()) {
             let delay = if blame == Blame::Cause { LAST_WORDS } else { FINDING_THE_CAUSE };
-            self.alarms.insert(Alarm::End, *self.failed_at.get_or_insert_with(Instant::now) + delay);
+            let now = self.clock.length(Instant::now());
+            self.alarms.insert(Alarm::End, *self.failed_at.get_or_insert(now) + delay);
         }
     }
 
@@ -212,12 +219,13 @@ impl Supervisor<'_> {
         let Some((&alarm, &due)) = self.alarms.iter().min_by_key(|(_, due)| **due) else {
             return Ok(inbox.recv().expect("the supervisor holds a sender"));
         };
-        due.checked_duration_since(Instant::now()).and_then(|left| inbox.recv_timeout(left).ok()).ok_or_else(
-            || {
-                self.alarms.remove(&alarm);
-                alarm
-            },
-        )
+        while let Some(left) = due.checked_sub(self.clock.length(Instant::now())) {
+            if let Ok(event) = inbox.recv_timeout(left.min(CLOCK_TICK)) {
+                return Ok(event);
+            }
+        }
+        self.alarms.remove(&alarm);
+        Err(alarm)
     }
 
     fn handle(&mut self, event: Event) {
@@ -356,7 +364,7 @@ impl Supervisor<'_> {
     }
 
     fn set(&mut self, alarm: Alarm, delay: Duration) {
-        self.alarms.insert(alarm, Instant::now() + delay);
+        self.alarms.insert(alarm, self.clock.length(Instant::now()) + delay);
     }
 
     fn note(&self, note: String) {
