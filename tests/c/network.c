@@ -52,6 +52,9 @@ int main(int argc, char **argv) {
         last_rank_runs_command();
         if (rank == 0) sleep(2);
         meet(1 - rank);
+    } else if (!strcmp(argv[1], "finalize")) {
+        meet(1 - rank);
+        last_rank_runs_command();
     } else {
         CHECK(!strcmp(argv[1], "full-window"));
         meet(1 - rank);

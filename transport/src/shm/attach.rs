@@ -7,11 +7,12 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use mpi_lite_bootstrap::say;
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{
@@ -36,8 +37,7 @@ impl Attachment {
         let memory =
             Arc::new(rustix::fs::memfd_create("mpi-lite", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
         rustix::fs::fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::SEAL)?;
-        let name = job.secret.sign(b"mpi-lite shm 1 name");
-        let meeting = address(u64::from_ne_bytes(*name.first_chunk().expect("a proof has 32 bytes")));
+        let meeting = server_address(&job.secret);
         match UnixDatagram::bind_addr(&meeting) {
             Ok(socket) => {
                 let socket = Arc::new(socket);
@@ -50,9 +50,7 @@ impl Attachment {
                 rustix::net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
                 // Connected, it hears from the server alone.
                 socket.connect_addr(&meeting)?;
-                socket.set_read_timeout(Some(job.settings.timeout))?;
-                retry_on_intr(|| rustix::net::send(&socket, &job.secret.sign(PROOF), SendFlags::NOSIGNAL))?;
-                Ok(Self { memory: Arc::new(receive_descriptor(&socket)?), server: None })
+                Ok(Self { memory: Arc::new(ask_for_memory(&socket, job)?), server: None })
             }
             Err(error) => Err(error),
         }
@@ -65,6 +63,30 @@ impl Drop for Attachment {
             && socket.shutdown(Shutdown::Read).is_ok()
         {
             let _ = thread.join();
+        }
+    }
+}
+
+fn server_address(secret: &Secret) -> SocketAddr {
+    let name = secret.sign(b"mpi-lite shm 1 name");
+    address(u64::from_ne_bytes(*name.first_chunk().expect("a proof has 32 bytes")))
+}
+
+/// Waits for as long as the server lives, since it may be stopped. Asking again fails once it is gone.
+fn ask_for_memory(socket: &UnixDatagram, job: &Job) -> io::Result<OwnedFd> {
+    socket.set_read_timeout(Some(job.settings.patience()))?;
+    let mut warned = false;
+    loop {
+        retry_on_intr(|| rustix::net::send(socket, &job.secret.sign(PROOF), SendFlags::NOSIGNAL))?;
+        match receive_descriptor(socket) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            result => return result,
+        }
+        if !std::mem::replace(&mut warned, true) {
+            say(&format!(
+                "{} on {} still waits for shared memory from a rank that may be stopped",
+                job.me, job.host
+            ));
         }
     }
 }
@@ -115,4 +137,33 @@ fn receive_descriptor(socket: &UnixDatagram) -> io::Result<OwnedFd> {
         _ => None,
     });
     descriptor.ok_or_else(|| io::Error::other("no descriptor arrived; is `ulimit -n` used up?"))
+}
+
+#[cfg(test)]
+mod tests {
+    use mpi_lite_bootstrap::{Settings, in_process};
+
+    use super::*;
+
+    #[test]
+    fn a_stopped_server_is_waited_for_and_one_that_is_gone_is_not() {
+        let settings = Settings { timeout: Duration::from_millis(10), ..Settings::default() };
+        let job = Job::join(&*in_process(1)[0], settings).unwrap();
+        for resumes in [true, false] {
+            let server = UnixDatagram::bind_addr(&server_address(&job.secret)).unwrap();
+            thread::scope(|scope| {
+                let client = scope.spawn(|| Attachment::new(&job));
+                // Each request after the first means that the timeout has passed once more.
+                let requests = [(); 3]
+                    .map(|()| rustix::net::recvfrom(&server, &mut [0; 32], RecvFlags::empty()).unwrap());
+                if resumes {
+                    let memory = rustix::fs::memfd_create("test", MemfdFlags::CLOEXEC).unwrap();
+                    send_descriptor(&server, requests[2].2.as_ref().unwrap(), &memory).unwrap();
+                } else {
+                    drop(server);
+                }
+                assert_eq!(client.join().unwrap().is_ok(), resumes);
+            });
+        }
+    }
 }

@@ -5,11 +5,12 @@ use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use mpi_lite_bootstrap::outlast_backoff;
 use rustix::net::{SendFlags, send};
 use socket2::Socket;
 
 use super::handshake::{Handshake, MAX_MESSAGE, Step};
-use super::socket::receive;
+use super::socket::{FOREVER, receive};
 use crate::{Job, Peer};
 
 /// Who opened a connection.
@@ -45,6 +46,9 @@ impl Attempt {
                 result => result?,
             }
             self.unsent = None;
+            // The peer may soon count on this connection, so it must now outlive an outage.
+            self.socket
+                .set_tcp_user_timeout(Some(outlast_backoff(job.settings.silence_limit()).min(FOREVER)))?;
         }
         loop {
             // Never a byte more, for frames may follow.

@@ -1,7 +1,11 @@
 //! The race among a peer's addresses: which to dial when, and when to give up. No I/O, no clock.
 
+use std::collections::HashSet;
 use std::io::{self, ErrorKind};
+use std::net::IpAddr;
 use std::time::Duration;
+
+use mpi_lite_bootstrap::Settings;
 
 use super::card::Route;
 use crate::Peer;
@@ -13,6 +17,8 @@ const STAGGER: Duration = Duration::from_millis(250);
 const LONG_STAGGER: Duration = Duration::from_secs(2);
 /// The pause before an address is dialled again.
 const RETRY: Duration = Duration::from_millis(200);
+/// Time beyond the limit for one more SYN, which comes within 3 s, and for finding the neighbour again.
+const LAST_TRY: Duration = Duration::from_secs(4);
 
 /// How far an address has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,21 +45,44 @@ pub(super) struct Dial {
     pub(super) host: String,
     runners: Vec<Runner>,
     timeout: Duration,
-    /// When the first address was dialled, or the peer last proved to be there.
-    since: Option<Duration>,
+    silence_limit: Duration,
+    /// The peer's host has answered before, so it gets the silence limit instead of the timeout.
+    known: bool,
+    last_look: Option<Duration>,
+    /// The time since the first address was dialled, or the peer last proved to be there.
+    waited: Duration,
+    /// The part of that time in which no kernel held a connection open.
+    unanswered: Duration,
     last_start: Duration,
     warned: bool,
 }
 
 impl Dial {
-    pub(super) fn new(peer: Peer, host: String, routes: Vec<Route>, timeout: Duration) -> Self {
+    pub(super) fn new(peer: Peer, host: String, routes: Vec<Route>, settings: &Settings) -> Self {
         let runner = |route: Route| Runner {
             progress: if route.skipped.is_some() { Progress::Hopeless } else { Progress::Untried },
             failure: route.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
             route,
         };
         let runners = routes.into_iter().map(runner).collect();
-        Self { peer, host, runners, timeout, since: None, last_start: Duration::ZERO, warned: false }
+        Self {
+            peer,
+            host,
+            runners,
+            timeout: settings.timeout,
+            silence_limit: settings.silence_limit(),
+            known: false,
+            last_look: None,
+            waited: Duration::ZERO,
+            unanswered: Duration::ZERO,
+            last_start: Duration::ZERO,
+            warned: false,
+        }
+    }
+
+    /// Notes whether the peer shares an address with a rank that has `answered`.
+    pub(super) fn recognize(&mut self, answered: &HashSet<IpAddr>) {
+        self.known = self.runners.iter().any(|runner| answered.contains(&runner.route.address.ip()));
     }
 
     pub(super) fn route(&self, index: usize) -> &Route {
@@ -66,7 +95,12 @@ impl Dial {
 
     /// An address that is due, which then counts as connecting.
     pub(super) fn start(&mut self, now: Duration) -> Option<usize> {
-        self.since.get_or_insert(now);
+        let gap = now - self.last_look.replace(now).unwrap_or(now);
+        self.waited += gap;
+        // A rank that is stopped cannot shake hands, but its kernel accepts: that is worth waiting for.
+        if !self.any(Progress::Reached) {
+            self.unanswered += gap;
+        }
         let answered = |runner: &Runner| matches!(runner.progress, Progress::Reached | Progress::Declined(_));
         let head_start = |route: &Route| {
             let wait = match (self.runners.iter().any(answered), self.any(Progress::Connecting)) {
@@ -96,44 +130,51 @@ impl Dial {
 
     /// The peer turned down a proven connection, because its own is about to arrive or ours was slow.
     pub(super) fn declined(&mut self, index: usize, now: Duration) {
-        self.since = Some(now);
+        (self.known, self.waited, self.unanswered) = (true, Duration::ZERO, Duration::ZERO);
         self.last_start = now;
         self.runners[index].progress = Progress::Declined(now + RETRY);
     }
 
     pub(super) fn failed(&mut self, index: usize, error: &io::Error, now: Duration) {
-        use ErrorKind::{AddrNotAvailable, BrokenPipe, ConnectionReset, HostUnreachable, TimedOut};
-        let passing = matches!(
-            error.kind(),
-            ConnectionReset | BrokenPipe | TimedOut | HostUnreachable | AddrNotAvailable
-        );
+        use ErrorKind::*;
         let runner = &mut self.runners[index];
+        let cut_off = matches!(error.kind(), TimedOut | HostUnreachable | NetworkUnreachable | NetworkDown);
+        // On a connection that was made, the kernel has waited out the limit already.
+        let fell_silent = cut_off && runner.progress == Progress::Reached;
+        let passing = cut_off && !fell_silent
+            || matches!(error.kind(), ConnectionReset | BrokenPipe | AddrNotAvailable);
         runner.progress = if passing { Progress::Resting(now + RETRY) } else { Progress::Hopeless };
-        runner.failure = (error.kind() != TimedOut).then(|| match error.raw_os_error() {
-            Some(libc::EMFILE) => "failed: out of file descriptors (raise `ulimit -n`)".to_owned(),
-            Some(_) => format!("failed: {error}"),
-            None => error.to_string(),
-        });
+        runner.failure = match error.raw_os_error() {
+            _ if fell_silent => Some(format!(
+                "accepted the connection, then fell silent for {} s",
+                self.silence_limit.as_secs_f64()
+            )),
+            _ if error.kind() == TimedOut => None,
+            Some(libc::EMFILE) => Some("failed: out of file descriptors (raise `ulimit -n`)".to_owned()),
+            Some(_) => Some(format!("failed: {error}")),
+            None => Some(error.to_string()),
+        };
     }
 
-    fn is_overdue(&self, now: Duration) -> bool {
-        self.since.is_some_and(|since| now - since >= self.timeout)
+    fn limit(&self) -> Duration {
+        if self.known { self.silence_limit } else { self.timeout }
     }
 
-    /// A rank that is stopped cannot shake hands, but its kernel accepts: that is worth waiting for.
-    pub(super) fn is_lost(&self, now: Duration) -> bool {
+    pub(super) fn is_lost(&self) -> bool {
         self.runners.iter().all(|runner| runner.progress == Progress::Hopeless)
-            || self.is_overdue(now) && !self.any(Progress::Reached)
+            || self.unanswered >= self.limit() + LAST_TRY && !self.any(Progress::Reached)
     }
 
-    /// True once, when the wait for a silent rank passes the timeout.
-    pub(super) fn deserves_warning(&mut self, now: Duration) -> bool {
-        self.is_overdue(now) && !std::mem::replace(&mut self.warned, true)
+    /// True once, when a wait that will go on passes the timeout.
+    pub(super) fn deserves_warning(&mut self) -> bool {
+        let goes_on = self.any(Progress::Reached) || self.limit() > self.timeout;
+        goes_on && self.waited >= self.timeout && !std::mem::replace(&mut self.warned, true)
     }
 
     /// Each address, with what became of it.
     pub(super) fn report(&self) -> String {
-        let timed_out = format!("timed out after {} s", self.timeout.as_secs_f64());
+        let waited = if self.is_lost() { self.limit() } else { self.timeout };
+        let timed_out = format!("timed out after {} s", waited.as_secs_f64());
         let line = |Runner { route, progress, failure }: &Runner| {
             let fate = match (progress, failure) {
                 (Progress::Reached, _) => "accepted the connection, but says nothing",
@@ -164,9 +205,16 @@ mod tests {
             last_resort,
             skipped: None,
         };
-        let mut dial = Dial::new(Peer(1), String::new(), [false, false, true].map(route).into(), TIMEOUT);
+        let mut dial =
+            Dial::new(Peer(1), String::new(), [false, false, true].map(route).into(), &Settings::default());
         assert_eq!([dial.start(ZERO), dial.start(ZERO)], [Some(0), None]);
         dial
+    }
+
+    /// Lets time pass until `now`, and tells whether the peer is lost then.
+    fn is_lost_at(dial: &mut Dial, now: Duration) -> bool {
+        while dial.start(now).is_some() {}
+        dial.is_lost()
     }
 
     #[test]
@@ -174,18 +222,19 @@ mod tests {
         let mut dial = race();
         assert_eq!([dial.start(STAGGER), dial.start(2 * STAGGER)], [Some(1), None]);
         assert_eq!(dial.start(STAGGER + LONG_STAGGER), Some(2));
-        assert!(!dial.is_lost(TIMEOUT - RETRY) && dial.is_lost(TIMEOUT));
+        assert!(!is_lost_at(&mut dial, TIMEOUT) && !dial.deserves_warning());
+        assert!(is_lost_at(&mut dial, TIMEOUT + LAST_TRY));
     }
 
     #[test]
     fn refusals_pass_the_turn_on_and_end_the_race_at_once() {
         let mut dial = race();
         for (index, next) in [(0, Some(1)), (1, Some(2)), (2, None)] {
-            assert!(!dial.is_lost(ZERO));
+            assert!(!dial.is_lost());
             dial.failed(index, &ErrorKind::ConnectionRefused.into(), ZERO);
             assert_eq!(dial.start(ZERO), next);
         }
-        assert!(dial.is_lost(ZERO));
+        assert!(dial.is_lost());
     }
 
     #[test]
@@ -193,9 +242,25 @@ mod tests {
         let mut dial = race();
         dial.reached(0);
         assert_eq!(dial.start(STAGGER), None);
-        assert!(!dial.is_lost(TIMEOUT) && dial.deserves_warning(TIMEOUT) && !dial.deserves_warning(TIMEOUT));
-        dial.declined(0, TIMEOUT);
-        assert_eq!([dial.start(TIMEOUT), dial.start(TIMEOUT + RETRY)], [None, Some(0)]);
-        assert!(!dial.is_lost(TIMEOUT + RETRY));
+        assert!(!is_lost_at(&mut dial, 100 * TIMEOUT) && dial.deserves_warning() && !dial.deserves_warning());
+        // The rank wakes, and drops the connection among too many callers.
+        dial.failed(0, &ErrorKind::ConnectionReset.into(), 100 * TIMEOUT);
+        assert!(!dial.is_lost());
+        assert_eq!(dial.start(100 * TIMEOUT + RETRY), Some(0));
+    }
+
+    #[test]
+    fn a_host_that_has_answered_before_gets_a_warning_and_five_minutes() {
+        let proofs: [fn(&mut Dial); 2] = [
+            |dial| dial.declined(0, ZERO),
+            |dial| dial.recognize(&HashSet::from([dial.route(0).address.ip()])),
+        ];
+        for prove in proofs {
+            let mut dial = race();
+            prove(&mut dial);
+            assert!(!is_lost_at(&mut dial, TIMEOUT) && dial.deserves_warning());
+            assert!(!is_lost_at(&mut dial, 10 * TIMEOUT) && is_lost_at(&mut dial, 10 * TIMEOUT + LAST_TRY));
+            assert!(dial.report().contains("timed out after 300 s"));
+        }
     }
 }

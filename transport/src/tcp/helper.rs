@@ -1,14 +1,15 @@
 //! The helper thread: accepts, dials, shakes hands, and writes frames that the owner left behind.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
+use mpi_lite_bootstrap::Silence;
 use socket2::Socket;
 
 use super::attempt::{Attempt, Origin};
@@ -20,8 +21,8 @@ use crate::Peer;
 
 /// How often deadlines are checked, while there are any.
 const TICK: Duration = Duration::from_millis(50);
-/// How long a caller has to prove itself. A rank that misses it dials again.
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
+/// How long a caller has to prove itself. A rank that misses it, because it was stopped or cut off, dials again.
+pub(super) const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 /// Unproven callers held beyond the job's size. The oldest makes way for the next.
 pub(super) const MAX_STRANGERS: usize = 64;
 /// Callers accepted in one turn, so that a flood of them starves nothing else.
@@ -45,6 +46,8 @@ pub(super) struct Helper {
     attempts: BTreeMap<Token, Attempt>,
     last_token: Token,
     lines: HashMap<Peer, Arc<Line>>,
+    /// The addresses at which some rank has proved itself.
+    answered: HashSet<IpAddr>,
     /// Time that the thread has run. It stands still while a debugger stops the process.
     now: Duration,
 }
@@ -66,6 +69,7 @@ impl Helper {
             attempts: BTreeMap::new(),
             last_token: ALARM,
             lines: HashMap::new(),
+            answered: HashSet::new(),
             now: Duration::ZERO,
         })
     }
@@ -81,7 +85,7 @@ impl Helper {
 
     fn serve(&mut self) -> io::Result<()> {
         let mut events = Events::with_capacity(256);
-        let mut last_turn = Instant::now();
+        let mut clock = Silence::new(4 * TICK);
         loop {
             let patience = match (self.callers, self.starved) {
                 (true, None) => Some(Duration::ZERO),
@@ -92,15 +96,15 @@ impl Helper {
                 Err(error) if error.kind() == ErrorKind::Interrupted => events.clear(),
                 result => result?,
             }
-            let previous = std::mem::replace(&mut last_turn, Instant::now());
-            self.now += (last_turn - previous).min(4 * TICK);
+            self.now = clock.length(Instant::now());
             for event in &events {
                 match event.token() {
                     LISTENER => self.callers = true,
                     ORDERS => {
                         for order in self.shared.orders.take() {
-                            let Order::Dial(dial) = order else { return Ok(()) };
+                            let Order::Dial(mut dial) = order else { return Ok(()) };
                             if !self.lines.contains_key(&dial.peer) {
+                                dial.recognize(&self.answered);
                                 self.dials.insert(dial.peer, dial);
                             }
                         }
@@ -146,12 +150,13 @@ impl Helper {
     }
 
     fn accept(&mut self) -> io::Result<()> {
-        let timeout = self.shared.job.settings.timeout;
+        let (timeout, silence_limit) =
+            (self.shared.job.settings.timeout, self.shared.job.settings.silence_limit());
         for _ in 0..ACCEPTS_PER_TURN {
             if !self.callers {
                 break;
             }
-            let error = match socket::accept(&self.listener, timeout) {
+            let error = match socket::accept(&self.listener, silence_limit) {
                 Ok((socket, address)) => {
                     self.starved = None;
                     let origin = Origin::Accepted { at: self.now };
@@ -197,7 +202,7 @@ impl Helper {
                     dial.failed(route, &error, self.now);
                 }
             }
-            if dial.is_lost(self.now) {
+            if dial.is_lost() {
                 self.shared.news.post(News::Failed(self.shared.error(format_args!(
                     "cannot reach {peer} on {}: {}. Check that the rank still runs and that no firewall is in \
                      the way, or set MPI_LITE_PORTS or MPI_LITE_INTERFACES.",
@@ -207,9 +212,11 @@ impl Helper {
                 self.end_race(peer);
                 continue;
             }
-            if dial.deserves_warning(self.now) {
+            if dial.deserves_warning() {
                 let (host, report) = (&dial.host, dial.report());
-                let waits = format_args!("still waits for {peer} on {host}, which may be stopped: {report}");
+                let waits = format_args!(
+                    "still waits for {peer} on {host}, which may be stopped or cut off: {report}"
+                );
                 mpi_lite_bootstrap::say(&self.shared.error(waits).0);
             }
             self.dials.insert(peer, dial);
@@ -218,7 +225,7 @@ impl Helper {
 
     fn dial(&mut self, peer: Peer, route: usize, address: SocketAddr) -> io::Result<()> {
         let (handshake, greeting) = Handshake::dialling(&self.shared.job, peer).map_err(io::Error::other)?;
-        let socket = socket::dial(address, self.shared.job.settings.timeout)?;
+        let socket = socket::dial(address, self.shared.job.settings.silence_limit())?;
         self.begin(socket, address, Origin::Dialled { peer, route }, handshake, Some(greeting))
     }
 
@@ -290,6 +297,7 @@ impl Helper {
         };
         log::info!("{}", self.shared.error(format_args!("has a TCP connection to {peer} on {host}, {how}")));
         self.end_race(peer);
+        self.answered.insert(address.ip());
         let wire = Wire { socket, host, address };
         let released = self.poll.registry().deregister(&mut SourceFd(&wire.socket.as_raw_fd()));
         if let Err(error) = released.and_then(|()| socket::establish(&wire.socket)) {

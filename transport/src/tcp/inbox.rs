@@ -41,6 +41,8 @@ pub(super) struct Inbox {
     announced: bool,
     /// The last frame was long enough to divert, as the next then tends to be.
     after_long_frame: bool,
+    /// A record was malformed, so no later byte has a meaning.
+    broken: bool,
 }
 
 impl Inbox {
@@ -69,6 +71,9 @@ impl Inbox {
             return Ok(count > 0);
         }
         if self.buffer.capacity() == 0 {
+            if self.broken {
+                return Err(self.give_up());
+            }
             self.buffer = spares.pop().unwrap_or_else(|| Vec::with_capacity(MAX_FRAME + READ_AHEAD));
         }
         self.buffer.drain(..mem::take(&mut self.start));
@@ -137,10 +142,10 @@ impl Inbox {
                     }
                     Some(Some(Record::Piece { id, len })) => {
                         let bulk = self.awaited.remove(&id).filter(|bulk| len <= bulk.len);
-                        self.landing = Some((bulk.ok_or_else(corrupt)?, len));
+                        self.landing = Some((bulk.ok_or_else(|| self.give_up())?, len));
                         self.start += prefix_len(len);
                     }
-                    Some(None) => return Err(corrupt()),
+                    Some(None) => return Err(self.give_up()),
                 },
             }
         }
@@ -165,9 +170,11 @@ impl Inbox {
             *left -= count;
         }
     }
-}
 
-#[cold]
-fn corrupt() -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, "it sent a malformed record")
+    /// Drops what has been read, and makes every later read fail.
+    #[cold]
+    fn give_up(&mut self) -> io::Error {
+        *self = Self { broken: true, ..Self::default() };
+        io::Error::new(ErrorKind::InvalidData, "it sent a malformed record")
+    }
 }

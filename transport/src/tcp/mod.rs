@@ -13,6 +13,7 @@ mod handshake;
 mod helper;
 mod inbox;
 mod interfaces;
+mod liveness;
 mod outbox;
 mod receiving;
 mod sending;
@@ -26,7 +27,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 
@@ -35,6 +36,7 @@ use self::frame::MAX_FRAME;
 use self::helper::{Helper, MAX_STRANGERS};
 use self::inbox::{Arrival, Inbox};
 pub use self::interfaces::{Interface, Kind, interfaces};
+use self::liveness::Liveness;
 use self::shared::{Line, News, Order, Shared, lock};
 use crate::{
     Bulk, Connection, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result, Sleep, Transport,
@@ -69,8 +71,7 @@ struct Channel {
     listed: bool,
     /// The burst that it last took part in, and with how many frames.
     burst: (u64, u32),
-    /// The kernel's count of segments received, and for how long it has stood still.
-    heard: (u32, Duration),
+    liveness: Liveness,
 }
 
 /// The channels by rank, each made on first use.
@@ -126,7 +127,6 @@ pub struct Tcp {
     /// The peer whose socket is read directly and kept out of epoll, which would slow each arrival.
     hot: Option<Peer>,
     sleepers: u32,
-    last_check: Instant,
 }
 
 impl Tcp {
@@ -186,7 +186,6 @@ impl Tcp {
             streak: (job.me, 0),
             hot: None,
             sleepers: 0,
-            last_check: Instant::now(),
         })
     }
 
@@ -365,7 +364,7 @@ impl Network for Tcp {
         };
         let ranking = routes.iter().map(describe).collect::<Vec<_>>().join("; ");
         let text = format!("best first: {ranking}");
-        let dial = Dial::new(peer, card.host, routes, self.shared.job.settings.timeout);
+        let dial = Dial::new(peer, card.host, routes, &self.shared.job.settings);
         self.shared.orders.post(Order::Dial(dial));
         Connection::Ready(text)
     }

@@ -1,14 +1,12 @@
-//! The owner's way in: which socket to read next, and which hosts have gone silent.
+//! The owner's way in: which socket to read next.
 
-use std::io::ErrorKind;
 use std::mem::{self, MaybeUninit};
-use std::time::{Duration, Instant};
 
 use rustix::event::epoll::{self, EventFlags};
 use rustix::time::Timespec;
 
 use super::inbox::Arrival;
-use super::{NEWS, Tcp, socket};
+use super::{NEWS, Tcp};
 use crate::Peer;
 
 /// Polls that read only the expected socket, for each one that looks at the others too.
@@ -17,10 +15,6 @@ const PATIENCE: u32 = 3;
 const HOT_STREAK: u32 = 8;
 /// Further reads in one poll for the rest of a record, which has most likely arrived too.
 const REREADS: u32 = 8;
-/// Keepalives come at most once a second, so a shorter silence proves nothing.
-const MIN_SILENCE: Duration = Duration::from_secs(3);
-/// The most silence that one check counts, for the owner may have left its own window full before it.
-const MAX_CHECK_GAP: Duration = Duration::from_secs(1);
 
 impl Tcp {
     #[inline]
@@ -127,26 +121,6 @@ impl Tcp {
         let before = mem::replace(&mut self.hot, hot);
         for peer in before.into_iter().chain(hot) {
             self.watch(peer);
-        }
-    }
-
-    /// Keepalive guards only a connection with nothing to send. On any other, a live host still
-    /// sends something: acknowledgements, or its own keepalives if its window is full.
-    pub(super) fn find_silent_hosts(&mut self) {
-        let previous = mem::replace(&mut self.last_check, Instant::now());
-        let gap = (self.last_check - previous).min(MAX_CHECK_GAP);
-        let limit = self.shared.job.settings.timeout.max(MIN_SILENCE);
-        let silent = self.connected.iter().copied().find(|&peer| {
-            let channel = self.channels.get(peer, &self.shared);
-            let count = channel.line.wire.get().and_then(|wire| socket::segments_received(&wire.socket));
-            match count {
-                Some(count) if count == channel.heard.0 => channel.heard.1 += gap,
-                count => channel.heard = (count.unwrap_or(0), Duration::ZERO),
-            }
-            channel.heard.1 >= limit
-        });
-        if let Some(peer) = silent {
-            self.fail(peer, &ErrorKind::TimedOut.into());
         }
     }
 }

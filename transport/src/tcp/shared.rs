@@ -115,7 +115,7 @@ impl Shared {
         let cause = match error.kind() {
             ErrorKind::TimedOut | ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => format!(
                 "no answer for {} s. That host is down or cut off; MPI_LITE_TIMEOUT sets how long to wait.",
-                self.job.settings.timeout.as_secs_f64()
+                self.job.settings.silence_limit().as_secs_f64()
             ),
             ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
                 "the connection was closed. That rank has probably ended.".to_owned()

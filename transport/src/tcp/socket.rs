@@ -15,8 +15,10 @@ use socket2::{Domain, Socket, TcpKeepalive, Type};
 use super::Scope;
 use crate::{Error, Job, Result};
 
-/// The longest time that the kernel takes for a keepalive setting, in seconds.
-const MAX_KEEPALIVE: u64 = 32_767;
+/// A connect is given up after this, and begun afresh, so that the pauses between SYNs stay short.
+const CONNECT_TIME: Duration = Duration::from_secs(3);
+/// The longest `TCP_USER_TIMEOUT`, about 24 days.
+pub(super) const FOREVER: Duration = Duration::from_millis(i32::MAX as u64);
 
 fn stream(address: SocketAddr) -> io::Result<Socket> {
     Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)
@@ -71,9 +73,10 @@ fn listen_at(address: SocketAddr) -> io::Result<(Socket, SocketAddr)> {
 }
 
 /// Starts to connect.
-pub(super) fn dial(address: SocketAddr, timeout: Duration) -> io::Result<Socket> {
+pub(super) fn dial(address: SocketAddr, silence_limit: Duration) -> io::Result<Socket> {
     let socket = stream(address)?;
-    configure(&socket, timeout)?;
+    configure(&socket, silence_limit)?;
+    socket.set_tcp_user_timeout(Some(CONNECT_TIME))?;
     match socket.connect(&address.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
         _ => Ok(socket),
@@ -81,9 +84,9 @@ pub(super) fn dial(address: SocketAddr, timeout: Duration) -> io::Result<Socket>
 }
 
 /// Takes the next connection from a listener.
-pub(super) fn accept(listener: &Socket, timeout: Duration) -> io::Result<(Socket, SocketAddr)> {
+pub(super) fn accept(listener: &Socket, silence_limit: Duration) -> io::Result<(Socket, SocketAddr)> {
     let (socket, from) = listener.accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?;
-    configure(&socket, timeout)?;
+    configure(&socket, silence_limit)?;
     let from = from.as_socket().ok_or(ErrorKind::Unsupported)?;
     Ok((socket, SocketAddr::new(from.ip().to_canonical(), from.port())))
 }
@@ -92,20 +95,24 @@ pub(super) fn has_caller(listener: &Socket) -> bool {
     poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
 }
 
-fn configure(socket: &Socket, timeout: Duration) -> io::Result<()> {
+fn configure(socket: &Socket, silence_limit: Duration) -> io::Result<()> {
     socket.set_tcp_nodelay(true)?;
     // Ranks close only once all are done. A reset leaves no TIME_WAIT to hold a port.
     socket.set_linger(Some(Duration::ZERO))?;
     // The peer's kernel answers keepalives even while the peer computes or is stopped.
-    let seconds = timeout.as_secs();
-    let [idle, interval] = [3, 9].map(|share| (seconds / share).clamp(1, MAX_KEEPALIVE));
-    let probes = (seconds.saturating_sub(idle) / interval).clamp(2, 127);
+    // They are sparse, because with no route the kernel ends a connection at 15 unanswered probes of any kind.
+    let seconds = silence_limit.as_secs();
+    let interval = seconds.div_ceil(8).clamp(1, 60);
     let keepalive = TcpKeepalive::new()
-        .with_time(Duration::from_secs(idle))
+        .with_time(keepalive_idle(silence_limit))
         .with_interval(Duration::from_secs(interval))
-        .with_retries(probes as u32);
-    socket.set_tcp_keepalive(&keepalive)?;
-    socket.set_tcp_user_timeout(Some(timeout.min(Duration::from_secs(MAX_KEEPALIVE))))
+        .with_retries((seconds / interval + 3).min(127) as u32);
+    socket.set_tcp_keepalive(&keepalive)
+}
+
+/// The longest silence on a healthy connection. It stays well below the 30 s that get a warning.
+pub(super) fn keepalive_idle(silence_limit: Duration) -> Duration {
+    Duration::from_secs((silence_limit.as_secs() / 3).clamp(1, 10))
 }
 
 /// Readies a socket for frames once its handshake is over.
@@ -117,8 +124,9 @@ pub(super) fn establish(socket: &Socket) -> io::Result<()> {
         // The kernel always has Reno, but a sandbox may refuse the choice.
         let _ = socket.set_tcp_congestion(b"reno");
     }
-    // From now on it would also fire when a live peer leaves its window full.
-    socket.set_tcp_user_timeout(None)
+    // `liveness` decides from now on. This overrides the kernel's limits on keepalives and retransmissions.
+    // A shorter one would also fire when a live peer leaves its window full.
+    socket.set_tcp_user_timeout(counters(socket).map(|_| FOREVER))
 }
 
 /// Reads what has arrived, which may be nothing. The end of the stream is an error.
@@ -132,8 +140,17 @@ pub(super) fn receive<'a>(socket: &Socket, into: &'a mut [MaybeUninit<u8>]) -> i
     }
 }
 
-/// How many segments have arrived, keepalives included. `None` if the kernel does not count them.
-pub(super) fn segments_received(socket: &Socket) -> Option<u32> {
+/// What the kernel has counted on a connection. Only a change means anything.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counters {
+    /// Segments that arrived, keepalives included.
+    pub(super) received: u32,
+    /// Segments that were sent, and retransmissions that were due but may have found no route.
+    pub(super) tries: u32,
+}
+
+/// `None` if the kernel does not count segments.
+pub(super) fn counters(socket: &Socket) -> Option<Counters> {
     // SAFETY: all zeroes are a valid `tcp_info`, and the kernel writes at most `len` bytes to it.
     let info = unsafe {
         let mut info: libc::tcp_info = std::mem::zeroed();
@@ -141,7 +158,8 @@ pub(super) fn segments_received(socket: &Socket) -> Option<u32> {
         libc::getsockopt(socket.as_raw_fd(), libc::SOL_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut len);
         info
     };
-    (info.tcpi_segs_in != 0).then_some(info.tcpi_segs_in)
+    let tries = info.tcpi_segs_out.wrapping_add(info.tcpi_retransmits.into());
+    (info.tcpi_segs_in != 0).then_some(Counters { received: info.tcpi_segs_in, tries })
 }
 
 /// Raises the soft limit on descriptors, if it leaves no room for `sockets` beside the program's files.

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::fd::BorrowedFd;
 use std::thread;
+use std::time::Duration;
 
 use mpi_lite_bootstrap::{Settings, in_process};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -166,6 +167,43 @@ fn a_mute_address_loses_the_race() {
     mute.accept().expect("the first address was dialled");
 }
 
+/// Carries one connection to `to`, and holds back the handshake's message `held` past every deadline.
+fn relay(caller: TcpStream, to: SocketAddr, held: Option<usize>) -> io::Result<u64> {
+    let ends = [caller, TcpStream::connect(to)?];
+    for (index, len) in [100, handshake::MAX_MESSAGE, 32, 1].into_iter().enumerate() {
+        let mut message = vec![0; len];
+        (&ends[index % 2]).read_exact(&mut message)?;
+        if held == Some(index) {
+            thread::sleep(helper::HANDSHAKE_DEADLINE + Duration::from_secs(2));
+        }
+        (&ends[1 - index % 2]).write_all(&message)?;
+    }
+    io::copy(&mut &ends[0], &mut &ends[1])
+}
+
+#[test]
+fn an_end_that_pauses_at_any_step_of_the_handshake_is_waited_for() {
+    let pause_at = |step| {
+        let settings = Settings { timeout: Duration::from_secs(1), ..Settings::default() };
+        let [mut a, mut b] = [0, 1].map(|rank| open(&Job { settings: settings.clone(), ..job(rank) }));
+        let (between, to) = (TcpListener::bind("127.0.0.1:0").unwrap(), listener_of(&b));
+        a.connect(Peer(1), &card_for(between.local_addr().unwrap(), &a).encode());
+        let relays = thread::spawn(move || {
+            // The acceptor drops a caller that is unproven for too long, which then dials again.
+            let _ = relay(between.accept().unwrap().0, to, Some(step));
+            if step < 3 {
+                let _ = relay(between.accept().unwrap().0, to, None);
+            }
+        });
+        send(&mut a, 1, 42);
+        assert_eq!(receive(&mut b).unwrap(), 42);
+        assert!(a.poll(None).is_none());
+        drop(a);
+        relays.join().unwrap();
+    };
+    thread::scope(|scope| (0..4).for_each(|step| _ = scope.spawn(move || pause_at(step))));
+}
+
 #[test]
 fn a_peer_that_ends_is_named_after_its_last_frame() {
     let (mut a, mut b) = pair();
@@ -177,6 +215,24 @@ fn a_peer_that_ends_is_named_after_its_last_frame() {
     assert_eq!(receive(&mut a).unwrap(), 2);
     let error = receive(&mut a).unwrap_err().0;
     assert!(error.starts_with("rank 0 on node0 lost rank 1 on node1"), "{error}");
+}
+
+#[test]
+fn nothing_is_parsed_after_a_malformed_record() {
+    let unknown_transfer = frame::Record::Piece { id: 9, len: 1 }.encode();
+    for malformed in [[0xff; frame::LONG_PREFIX], unknown_transfer] {
+        let (mut a, mut b) = pair();
+        a.connect(Peer(1), &b.address());
+        send(&mut a, 1, 1);
+        assert_eq!(receive(&mut b).unwrap(), 1);
+        let line = a.shared.line(Peer(1));
+        line.wire.get().unwrap().socket.send(&malformed[..frame::FIELDS]).unwrap();
+        // More than an inbox holds follows, in frames that are well formed.
+        for number in 0..100 {
+            a.send(Peer(1), [number, 0], &[0; 10_000], Departure::Now);
+            assert!(receive(&mut b).unwrap_err().0.ends_with("it sent a malformed record"));
+        }
+    }
 }
 
 #[test]

@@ -1,0 +1,126 @@
+//! When the host at the other end of a connection counts as lost.
+//!
+//! A live host sends something even while its rank computes or is stopped: acknowledgements, or
+//! keepalives. But silence alone proves little. TCP doubles its pause after each lost segment, so a
+//! connection stays silent long after an outage is over. A host is lost only once a segment that
+//! was sent after the limit has gone unanswered too.
+
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use mpi_lite_bootstrap::{Silence, Verdict, say};
+
+use super::Tcp;
+use super::socket::{self, Counters};
+
+/// The most silence that one check counts, for the owner may have left its own window full before it.
+const MAX_CHECK_GAP: Duration = Duration::from_secs(1);
+/// The time for an answer. It includes finding the neighbour again, which is asked for once a second.
+const ANSWER_TIME: Duration = Duration::from_millis(1500);
+
+pub(super) struct Liveness {
+    silence: Silence,
+    /// As at the last check.
+    counters: Counters,
+    /// The length of the silence when the first segment after the limit was seen to have left.
+    last_try: Option<Duration>,
+    /// The silence has lasted long enough for a warning.
+    suspect: bool,
+}
+
+impl Default for Liveness {
+    fn default() -> Self {
+        Self {
+            silence: Silence::new(MAX_CHECK_GAP),
+            counters: Counters::default(),
+            last_try: None,
+            suspect: false,
+        }
+    }
+}
+
+impl Liveness {
+    fn check(&mut self, counters: Counters, now: Instant, limit: Duration) -> Verdict {
+        if counters.received != self.counters.received {
+            *self = Self { counters, ..Self::default() };
+            return Verdict::Wait;
+        }
+        let tried = std::mem::replace(&mut self.counters, counters).tries != counters.tries;
+        // The silence of an idle connection may be one keepalive older than the outage.
+        match self.silence.judge(now, limit + socket::keepalive_idle(limit) + ANSWER_TIME) {
+            Verdict::Lost => {
+                let length = self.silence.length(now);
+                self.last_try = self.last_try.or(tried.then_some(length));
+                let unanswered = self.last_try.is_some_and(|at| length >= at + ANSWER_TIME);
+                if unanswered { Verdict::Lost } else { Verdict::Wait }
+            }
+            verdict => {
+                self.suspect |= verdict == Verdict::Warn;
+                verdict
+            }
+        }
+    }
+}
+
+impl Tcp {
+    pub(super) fn find_silent_hosts(&mut self) {
+        let (now, limit) = (Instant::now(), self.shared.job.settings.silence_limit());
+        // An outage silences many connections, and gets one line.
+        let mut warned =
+            self.connected.iter().any(|&peer| self.channels.get(peer, &self.shared).liveness.suspect);
+        for index in 0..self.connected.len() {
+            let peer = self.connected[index];
+            let channel = self.channels.get(peer, &self.shared);
+            let Some(wire) = channel.line.wire.get() else { continue };
+            let Some(counters) = socket::counters(&wire.socket) else { continue };
+            match channel.liveness.check(counters, now, limit) {
+                Verdict::Lost => return self.fail(peer, &ErrorKind::TimedOut.into()),
+                Verdict::Warn if !std::mem::replace(&mut warned, true) => {
+                    let (host, address, seconds) = (&wire.host, wire.address.ip(), limit.as_secs_f64());
+                    let warning = self.shared.error(format_args!(
+                        "has heard nothing from {peer} on {host} (tcp, {address}) for 30 s, and waits out an \
+                         outage of up to {seconds} s (MPI_LITE_TIMEOUT)"
+                    ));
+                    say(&warning.0);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mpi_lite_bootstrap::Settings;
+
+    use super::*;
+
+    /// The verdicts, by second, on a connection that sends at `tries` and is answered from `outage` on.
+    fn verdicts(tries: &[u64], outage: u64) -> Vec<(u64, Verdict)> {
+        let (mut liveness, start, limit) =
+            (Liveness::default(), Instant::now(), Settings::default().silence_limit());
+        let mut verdicts = Vec::new();
+        for second in 1..1000 {
+            let sent = || tries.iter().filter(|&&at| at <= second);
+            let answered = sent().any(|&at| at >= outage && at < second);
+            let counters =
+                Counters { received: if answered { second as u32 } else { 0 }, tries: sent().count() as u32 };
+            match liveness.check(counters, start + Duration::from_secs(second), limit) {
+                Verdict::Wait => {}
+                Verdict::Warn => verdicts.push((second, Verdict::Warn)),
+                Verdict::Lost => return [verdicts, vec![(second, Verdict::Lost)]].concat(),
+            }
+        }
+        verdicts
+    }
+
+    #[test]
+    fn a_host_is_lost_only_when_a_try_after_the_limit_goes_unanswered() {
+        let backoff = [1, 3, 7, 15, 31, 63, 127, 247, 367, 487];
+        let kinds = |outage| verdicts(&backoff, outage).into_iter().map(|(_, kind)| kind).collect::<Vec<_>>();
+        assert_eq!(kinds(10), []);
+        assert_eq!(kinds(299), [Verdict::Warn]);
+        assert_eq!(kinds(400), [Verdict::Warn, Verdict::Lost]);
+        assert_eq!(verdicts(&backoff, 400)[1], (369, Verdict::Lost));
+    }
+}
