@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex, Weak};
 
 use crate::failure::callback_result;
 use crate::prelude::*;
+use crate::unwind::undo_on_failure;
 
-type CopyFunction = unsafe extern "C" fn(usize, c_int, usize, usize, *mut usize, *mut c_int) -> c_int;
-type DeleteFunction = unsafe extern "C" fn(usize, c_int, usize, usize) -> c_int;
+type CopyFunction = unsafe extern "C-unwind" fn(usize, c_int, usize, usize, *mut usize, *mut c_int) -> c_int;
+type DeleteFunction = unsafe extern "C-unwind" fn(usize, c_int, usize, usize) -> c_int;
 
 /// The values of `MPI_COMM_NULL_COPY_FN`, `MPI_COMM_DUP_FN` and their like.
 const NULL_FUNCTION: usize = 0;
@@ -106,22 +107,19 @@ impl Attributes {
     pub fn discard_all(&self, owner: impl Handle) -> Result {
         let mut result = Ok(());
         while let Some(key) = self.newest() {
-            result = result.and(self.delete(owner, &key).inspect_err(|_| self.remove(&key)));
+            result = result.and(undo_on_failure(|| self.delete(owner, &key), || self.remove(&key)));
         }
         result
     }
 
-    /// An attribute whose callback fails stays.
+    /// An attribute whose callback fails or throws stays.
     fn delete(&self, owner: impl Handle, key: &Key) -> Result {
         let claim = |found: &mut Attribute| (!mem::replace(&mut found.is_going, true)).then_some(found.value);
         let Some(value) = self.with(key, claim).flatten() else { return Ok(()) };
-        let result = key.delete(owner.bits(), value);
-        if result.is_ok() {
-            self.remove(key);
-        } else {
-            self.with(key, |found| found.is_going = false);
-        }
-        result
+        let keep = || _ = self.with(key, |found| found.is_going = false);
+        undo_on_failure(|| key.delete(owner.bits(), value), keep)?;
+        self.remove(key);
+        Ok(())
     }
 
     fn store(&self, key: Arc<Key>, value: usize) {

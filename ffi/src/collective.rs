@@ -2,6 +2,7 @@
 
 use mpi_lite::raw::collective::{self as call, Blocks, Operands, Rooted};
 
+use crate::op::Scope;
 use crate::prelude::*;
 
 /// Exports a collective and its non-blocking twin. The body describes the call to a communicator.
@@ -247,6 +248,7 @@ fn operands(
     if let Some(results) = results {
         output.buffer(results, datatype)?;
     }
+    let reduction = op.reduction(datatype, Scope::Collective)?;
     // SAFETY: the caller lends both buffers until the operation is complete, and keeps them apart.
-    Ok(unsafe { Operands::new(op.reduction(datatype)?, input.address(), output.address(), count as usize) }?)
+    Ok(unsafe { Operands::new(reduction, input.address(), output.address(), count as usize) }?)
 }

@@ -8,6 +8,7 @@ use crate::errhandler::HandlerSlot;
 use crate::hints::Assertions;
 use crate::name::Name;
 use crate::prelude::*;
+use crate::unwind::undo_on_failure;
 
 pub struct CommObject {
     pub raw: Communicator,
@@ -57,8 +58,8 @@ impl Comm {
     pub fn copy_attributes(self, duplicate: Self) -> Result {
         let object = duplicate.get()?.share();
         // The copy callback's failure is the one to report.
-        let undo = |_: &Failure| drop((object.attributes.discard_all(duplicate), duplicate.free()));
-        self.get()?.share().attributes.copy_to(self, &object.attributes).inspect_err(undo)
+        let undo = || drop((object.attributes.discard_all(duplicate), duplicate.free()));
+        undo_on_failure(|| self.get()?.share().attributes.copy_to(self, &object.attributes), undo)
     }
 
     fn free(self) -> Result {

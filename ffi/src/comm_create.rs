@@ -2,6 +2,7 @@
 
 use crate::group::likeness_code;
 use crate::prelude::*;
+use crate::unwind::undo_on_failure;
 
 /// The hint that says what to split by, and the one resource that mpi-lite knows.
 const RESOURCE_KEY: &str = "mpi_hw_resource_type";
@@ -36,7 +37,7 @@ impl Comm {
         copy.take_hints(&hints)?;
         let id = parent.raw.start_duplicate(copy.get()?.share());
         // If a callback fails here, the other ranks still need this one's part.
-        self.copy_attributes(copy).inspect_err(|_| parent.raw.runtime().release(id))?;
+        undo_on_failure(|| self.copy_attributes(copy), || parent.raw.runtime().release(id))?;
         new.set(copy)?;
         request.set(Request::started(id, self))
     }

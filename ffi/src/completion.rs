@@ -71,7 +71,7 @@ fn finish_each(
     for (at, failure) in &failures {
         statuses.get_mut(*at).into_iter().for_each(|status| status.error = failure.0.code);
     }
-    failures.into_iter().next().map_or(Ok(()), |(_, first)| Err(first.in_status()))
+    failures.into_iter().next().map_or(Ok(()), |(_, first)| Err(first.returning(abi::ERR_IN_STATUS)))
 }
 
 #[inline(never)]

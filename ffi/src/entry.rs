@@ -9,33 +9,36 @@
 //! ```
 //!
 //! That exports `MPI_Send` and `PMPI_Send` with `C = c_int`, and their `_c` forms with `C = i64`.
-//! `MPI_Count` and `MPI_Aint` are both `i64`, so `C` serves for displacements too. A failure or a panic
-//! goes, with the call's name, to the error handler of the first `Comm` parameter.
+//! `MPI_Count` and `MPI_Aint` are both `i64`, so `C` serves for displacements too. A failure goes, with
+//! the call's name, to the error handler of the first `Comm` parameter. The handler runs after the body has
+//! returned, with no lock held and nothing left to drop, so it may throw or call `longjmp`.
 //!
 //! The busiest calls follow their body with `express { ... }`, a shortcut that is tried first. It gives
 //! the result if it did the whole job, and otherwise has done nothing: a bad argument is the body's to report.
 
 use std::ffi::c_int;
-use std::panic::{self, AssertUnwindSafe};
 
 use crate::errhandler;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::handle::Comm;
+use crate::unwind::abort_on_panic;
 
-/// Exports one function as both `MPI_name` and `PMPI_name`. The body must not panic.
+/// Exports one function as both `MPI_name` and `PMPI_name`.
+///
+/// One that can reach a callback is `extern "C-unwind"`, and does its work inside [`abort_on_panic`].
 macro_rules! export {
-    ($name:expr, fn($($parameter:ident: $type:ty),*) -> $result:ty $body:block) => {
+    ($name:expr, extern $abi:literal fn($($parameter:ident: $type:ty),*) -> $result:ty $body:block) => {
         const _: () = {
             #[inline(never)]
-            extern "C" fn shared($($parameter: $type),*) -> $result $body
+            extern $abi fn shared($($parameter: $type),*) -> $result $body
 
             #[unsafe(export_name = concat!("MPI_", $name))]
-            extern "C" fn standard($($parameter: $type),*) -> $result {
+            extern $abi fn standard($($parameter: $type),*) -> $result {
                 shared($($parameter),*)
             }
 
             #[unsafe(export_name = concat!("PMPI_", $name))]
-            extern "C" fn profiling($($parameter: $type),*) -> $result {
+            extern $abi fn profiling($($parameter: $type),*) -> $result {
                 shared($($parameter),*)
             }
         };
@@ -60,9 +63,9 @@ macro_rules! anytime_calls {
         };
     };
     (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block $express:block) => {
-        export!($name, fn($($parameter: $type),*) -> std::ffi::c_int {
+        export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
             #[inline(never)]
-            extern "C" fn general($($parameter: $type),*) -> std::ffi::c_int {
+            extern "C-unwind" fn general($($parameter: $type),*) -> std::ffi::c_int {
                 let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
                 $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
             }
@@ -77,7 +80,7 @@ macro_rules! anytime_calls {
         });
     };
     (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block) => {
-        export!($name, fn($($parameter: $type),*) -> std::ffi::c_int {
+        export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
             let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
             $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
         });
@@ -101,10 +104,9 @@ macro_rules! calls {
 /// Runs the body of a call, and gives its error code.
 #[inline(always)]
 pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result<()>) -> c_int {
-    match panic::catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => crate::abi::SUCCESS,
-        Ok(Err(failure)) => errhandler::raise(call, comm, failure),
-        Err(panic) => errhandler::raise(call, comm, Failure::from_panic(panic)),
+    match abort_on_panic(call, body) {
+        Ok(()) => crate::abi::SUCCESS,
+        Err(failure) => errhandler::raise(call, comm, failure),
     }
 }
 
@@ -118,7 +120,8 @@ pub fn express(
     if !crate::process::is_running() {
         return None;
     }
-    let result = panic::catch_unwind(AssertUnwindSafe(shortcut));
-    let result = result.unwrap_or_else(|panic| Some(Err(Failure::from_panic(panic))))?;
-    Some(result.map_or_else(|failure| errhandler::raise(call, comm, failure), |()| crate::abi::SUCCESS))
+    match abort_on_panic(call, shortcut)? {
+        Ok(()) => Some(crate::abi::SUCCESS),
+        Err(failure) => Some(errhandler::raise(call, comm, failure)),
+    }
 }

@@ -15,9 +15,9 @@ const DEFAULT_ALIGNMENT: usize = 64;
 /// A recent origin leaves a `double` its precision for nanoseconds.
 static CLOCK_ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
-export!("Wtime", fn() -> f64 { CLOCK_ORIGIN.elapsed().as_secs_f64() });
+export!("Wtime", extern "C" fn() -> f64 { CLOCK_ORIGIN.elapsed().as_secs_f64() });
 
-export!("Wtick", fn() -> f64 {
+export!("Wtick", extern "C" fn() -> f64 {
     let tick = rustix::time::clock_getres(rustix::time::ClockId::Monotonic);
     tick.tv_sec as f64 + tick.tv_nsec as f64 * 1e-9
 });

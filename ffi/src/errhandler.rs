@@ -5,9 +5,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::prelude::*;
+use crate::unwind::abort_on_panic;
 use crate::{error_code, process};
 
-type Callback = unsafe extern "C" fn(*mut Comm, *mut c_int, ...);
+type Callback = unsafe extern "C-unwind" fn(*mut Comm, *mut c_int, ...);
 
 pub struct Handler {
     /// `None` for a predefined handler.
@@ -107,21 +108,28 @@ fn route(comm: Option<Comm>) -> (Comm, Errhandler) {
 #[cold]
 #[inline(never)]
 pub fn raise(call: &str, comm: Option<Comm>, failure: Failure) -> c_int {
-    let (comm, handler) = route(failure.0.comm.or(comm));
+    let (comm, handler) = abort_on_panic(call, || route(failure.0.comm.or(comm)));
     invoke(handler, comm, call, failure)
 }
 
+/// The program's handler may leave by `longjmp`, so no caller holds a lock or a value with a destructor.
 pub fn invoke(handler: Errhandler, mut comm: Comm, call: &str, failure: Failure) -> c_int {
-    let (code, detail) = (failure.0.code, format!("{call}: {}", failure.0.message));
-    let returned = if failure.0.is_in_status { abi::ERR_IN_STATUS } else { code };
-    error_code::remember(code, &detail);
-    error_code::remember(returned, &detail);
-    if let Some(callback) = handler.peek().ok().and_then(|handler| handler.callback) {
+    let (code, returned) = (failure.0.code, failure.0.returned.unwrap_or(failure.0.code));
+    let callback = abort_on_panic(call, move || {
+        let detail = format!("{call}: {}", failure.0.message);
+        drop(failure);
+        error_code::remember(code, &detail);
+        error_code::remember(returned, &detail);
+        let callback = handler.peek().ok().and_then(|handler| handler.callback);
+        if callback.is_none() && handler != abi::ERRORS_RETURN {
+            let status = if (1..126).contains(&code) { code } else { 1 };
+            process::abort(status, &format!("{detail} ({})", error_code::name(code)));
+        }
+        callback
+    });
+    if let Some(callback) = callback {
         // SAFETY: the program registered the callback for these parameters.
         unsafe { callback(&mut comm, &mut { code }) };
-    } else if handler != abi::ERRORS_RETURN {
-        let status = if (1..126).contains(&code) { code } else { 1 };
-        process::abort(status, &format!("{detail} ({})", error_code::name(code)));
     }
     returned
 }
@@ -144,8 +152,7 @@ calls!(
 
     fn Comm_call_errhandler(comm: Comm, code: c_int) {
         comm.peek()?;
-        raise("MPI_Comm_call_errhandler", Some(comm), Failure::new(code, || error_code::meaning(code)));
-        Ok(())
+        Err(Failure::new(code, || error_code::meaning(code)).returning(abi::SUCCESS))
     }
 );
 

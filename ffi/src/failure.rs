@@ -1,6 +1,5 @@
 //! An error on its way to an error handler.
 
-use std::any::Any;
 use std::ffi::c_int;
 
 use crate::abi;
@@ -18,8 +17,8 @@ pub struct Details {
     pub message: String,
     /// The communicator whose handler is called, where that is not a parameter of the call.
     pub comm: Option<Comm>,
-    /// The handler gets the code, but the call returns `MPI_ERR_IN_STATUS`.
-    pub is_in_status: bool,
+    /// What the call returns, where that is not the code that the handler gets.
+    pub returned: Option<c_int>,
 }
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
@@ -45,7 +44,7 @@ impl Failure {
     #[cold]
     #[inline(never)]
     pub fn new(code: c_int, message: impl FnOnce() -> String) -> Self {
-        Self(Box::new(Details { code, message: message(), comm: None, is_in_status: false }))
+        Self(Box::new(Details { code, message: message(), comm: None, returned: None }))
     }
 
     /// Sends the failure to the handler of `comm`.
@@ -55,17 +54,11 @@ impl Failure {
         self
     }
 
+    /// Has the call return `code`. The handler still gets the failure's own.
     #[cold]
-    pub fn in_status(mut self) -> Self {
-        self.0.is_in_status = true;
+    pub fn returning(mut self, code: c_int) -> Self {
+        self.0.returned = Some(code);
         self
-    }
-
-    #[cold]
-    pub fn from_panic(panic: Box<dyn Any + Send>) -> Self {
-        let text =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        failure!(ERR_INTERN, "a bug in mpi-lite: {}", text.unwrap_or("panic"))
     }
 }
 

@@ -7,9 +7,9 @@ use crate::prelude::*;
 use crate::process::runtime;
 use crate::request::RequestObject;
 
-type Query = unsafe extern "C" fn(usize, *mut Status) -> c_int;
-type Free = unsafe extern "C" fn(usize) -> c_int;
-type Cancel = unsafe extern "C" fn(usize, c_int) -> c_int;
+type Query = unsafe extern "C-unwind" fn(usize, *mut Status) -> c_int;
+type Free = unsafe extern "C-unwind" fn(usize) -> c_int;
+type Cancel = unsafe extern "C-unwind" fn(usize, c_int) -> c_int;
 
 /// The free callback runs when both of these have happened.
 const COMPLETED: u8 = 1;

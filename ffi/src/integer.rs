@@ -20,8 +20,8 @@ pub fn from_integer<H: Handle>(integer: c_int) -> H {
 
 macro_rules! conversions {
     ($($kind:ty: $to:ident = $to_integer:expr, $from:ident = $from_integer:expr;)*) => {$(
-        export!(stringify!($to), fn(handle: $kind) -> c_int { $to_integer(handle) });
-        export!(stringify!($from), fn(integer: c_int) -> $kind { $from_integer(integer) });
+        export!(stringify!($to), extern "C" fn(handle: $kind) -> c_int { $to_integer(handle) });
+        export!(stringify!($from), extern "C" fn(integer: c_int) -> $kind { $from_integer(integer) });
     )*};
 }
 

@@ -32,6 +32,7 @@ mod status;
 mod table;
 mod topology;
 mod unsupported;
+mod unwind;
 
 /// The constants of `mpi.h`, without their prefix.
 #[allow(dead_code)]
@@ -53,7 +54,7 @@ mod prelude {
     pub(crate) use crate::{abi, lock};
 }
 
-/// A panic has been reported as an error already, so poison is ignored.
+/// A panic ends the job, so poison is ignored.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

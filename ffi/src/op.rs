@@ -4,8 +4,9 @@ use std::ffi::c_void;
 
 use crate::datatype::{Lease, check_address};
 use crate::prelude::*;
+use crate::unwind::abort_on_exception;
 
-type UserFunction<C> = unsafe extern "C" fn(*const c_void, *mut c_void, *mut C, *mut Datatype);
+type UserFunction<C> = unsafe extern "C-unwind" fn(*const c_void, *mut c_void, *mut C, *mut Datatype);
 
 #[derive(Clone, Copy)]
 enum Function {
@@ -21,14 +22,26 @@ pub struct OpObject {
 
 impl Object for OpObject {}
 
+/// Who takes part in a reduction.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// This rank alone, so an exception from the function can go to the caller.
+    Local,
+    /// Other ranks too. Unwinding would leave them waiting, and free memory that messages still use.
+    Collective,
+}
+
+const THROWN_IN_COLLECTIVE: &str = "a function given to MPI_Op_create threw an exception during a collective call, \
+    which one rank cannot abandon. Catch the exception inside the function";
+
 impl Op {
     /// This operation on `datatype`. It stays usable after either handle is freed.
     #[inline(always)]
-    pub fn reduction(self, datatype: Datatype) -> Result<raw::Reduction> {
+    pub fn reduction(self, datatype: Datatype, scope: Scope) -> Result<raw::Reduction> {
         let raw = datatype.committed()?;
         let op = match raw::Operator::from_handle(self.0) {
             Some(operator) => operator.into(),
-            None => self.peek()?.bind(Lease::new(datatype)?, raw.extent()),
+            None => self.peek()?.bind(Lease::new(datatype)?, raw.extent(), scope),
         };
         Ok(raw::Reduction::new(&op, raw)?)
     }
@@ -36,9 +49,9 @@ impl Op {
 
 impl OpObject {
     /// The function is told the datatype's handle, which the core does not know.
-    fn bind(&self, datatype: Lease, extent: isize) -> raw::Op {
+    fn bind(&self, datatype: Lease, extent: isize, scope: Scope) -> raw::Op {
         let function = self.function;
-        raw::Op::user(self.commutes, move |left, right, count| {
+        let apply = move |left: *const u8, right: *mut u8, count: usize| {
             let most = if let Function::Plain(_) = function { c_int::MAX as usize } else { usize::MAX };
             for done in (0..count).step_by(most) {
                 let (len, skipped) = (most.min(count - done), extent.wrapping_mul(done as isize));
@@ -56,6 +69,10 @@ impl OpObject {
                     }
                 }
             }
+        };
+        raw::Op::user(self.commutes, move |left, right, count| match scope {
+            Scope::Local => apply(left, right, count),
+            Scope::Collective => abort_on_exception(THROWN_IN_COLLECTIVE, || apply(left, right, count)),
         })
     }
 }
@@ -89,7 +106,7 @@ calls!(
     }
 
     fn Reduce_local<C>(left: Memory, right: Memory, count: C, datatype: Datatype, op: Op) {
-        let (count, reduction) = (length(count)?, op.reduction(datatype)?);
+        let (count, reduction) = (length(count)?, op.reduction(datatype, Scope::Local)?);
         check_address(left, count, reduction.datatype())?;
         check_address(right, count, reduction.datatype())?;
         let is_empty = reduction.datatype().span(count)?.is_empty();

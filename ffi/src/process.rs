@@ -155,8 +155,9 @@ fn leave() -> Result {
 
 // A failed clean-up goes to its handler while MPI still runs. If that returns, the rank leaves all the
 // same, since the others wait for it.
-export!("Finalize", fn() -> c_int {
-    let [cleaned, left] = [clean_up, leave].map(|step| crate::entry::run("MPI_Finalize", None, step));
+export!("Finalize", extern "C-unwind" fn() -> c_int {
+    let cleaned = crate::entry::run("MPI_Finalize", None, clean_up);
+    let left = crate::entry::run("MPI_Finalize", None, leave);
     if cleaned == abi::SUCCESS { left } else { cleaned }
 });
 

@@ -15,6 +15,7 @@ use crate::handle::invalid;
 use crate::integer::{from_integer, to_integer};
 use crate::prelude::*;
 use crate::process::runtime;
+use crate::unwind::clean_up_on_exception;
 
 /// Marks the handle of an ordinary request. No table grows this long.
 const ORDINARY: u32 = 1 << 30;
@@ -116,7 +117,13 @@ impl Request {
             match &*handle.get()?.share() {
                 RequestObject::Generalized(request) if then == Then::Keep => return request.query(status),
                 RequestObject::Generalized(request) => {
-                    let queried = request.query(status);
+                    let queried = clean_up_on_exception(
+                        || request.query(status),
+                        || {
+                            *self = abi::REQUEST_NULL;
+                            drop(generalized::free(handle));
+                        },
+                    );
                     *self = abi::REQUEST_NULL;
                     return generalized::free(handle).and(queried);
                 }
@@ -186,7 +193,7 @@ calls!(
     }
 );
 
-export!("Request_toint", fn(request: Request) -> c_int {
+export!("Request_toint", extern "C" fn(request: Request) -> c_int {
     if request.ordinary().is_none() {
         return to_integer(request);
     }
@@ -194,6 +201,6 @@ export!("Request_toint", fn(request: Request) -> c_int {
     request.0 as c_int
 });
 
-export!("Request_fromint", fn(integer: c_int) -> Request {
+export!("Request_fromint", extern "C" fn(integer: c_int) -> Request {
     lock(&BY_INTEGER).get(&integer).copied().unwrap_or_else(|| from_integer(integer))
 });

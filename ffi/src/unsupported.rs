@@ -4,14 +4,15 @@ use std::sync::Once;
 
 use crate::errhandler::{invoke, raise};
 use crate::prelude::*;
+use crate::unwind::abort_on_panic;
 
 /// Exports a function that fails. `route` gets the parameter that follows the skipped ones, if it wants one.
 macro_rules! unsupported {
     ($name:literal, $area:literal, $route:ident) => {
-        export!($name, fn() -> c_int { $route(concat!("MPI_", $name), $area) });
+        export!($name, extern "C-unwind" fn() -> c_int { $route(concat!("MPI_", $name), $area) });
     };
     ($name:literal, $area:literal, $route:ident, $($skipped:ident)*) => {
-        export!($name, fn($($skipped: usize,)* handle: usize) -> c_int {
+        export!($name, extern "C-unwind" fn($($skipped: usize,)* handle: usize) -> c_int {
             $route(concat!("MPI_", $name), $area, handle)
         });
     };
@@ -40,7 +41,8 @@ fn call_with_handler(call: &str, area: &str, handler: usize) -> c_int {
 fn file_call(call: &str, area: &str) -> c_int {
     static WARNING: Once = Once::new();
     let failure = refusal(area);
-    WARNING.call_once(|| mpi_lite_bootstrap::say(&format!("{call}: {}", failure.0.message)));
+    let warn = || mpi_lite_bootstrap::say(&format!("{call}: {}", failure.0.message));
+    abort_on_panic(call, || WARNING.call_once(warn));
     invoke(abi::ERRORS_RETURN, abi::COMM_NULL, call, failure)
 }
 

@@ -71,10 +71,11 @@ pub fn prefix() -> &'static Path {
     })
 }
 
-/// Builds a C file, given relative to the checkout, with the installed `mpicc`.
+/// Builds a C or C++ file, given relative to the checkout, with the installed `mpicc` or `mpicxx`.
 pub fn build_c(source: &str) -> PathBuf {
-    let name = source.trim_end_matches(".c").replace('/', "-");
-    let (program, mpicc) = (Path::new(SCRATCH).join(&name), prefix().join("bin/mpicc"));
+    let name = source.trim_end_matches(".cpp").trim_end_matches(".c").replace('/', "-");
+    let compiler = if source.ends_with(".cpp") { "bin/mpicxx" } else { "bin/mpicc" };
+    let (program, mpicc) = (Path::new(SCRATCH).join(&name), prefix().join(compiler));
     let _turn = lock(&name);
     // Renamed into place, since another test may be running the last build.
     let fresh = program.with_extension("new");

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use crate::attribute::{Attributed, Attributes};
 use crate::name::Name;
 use crate::prelude::*;
+use crate::unwind::undo_on_failure;
 
 pub struct DatatypeObject {
     pub raw: raw::Datatype,
@@ -130,8 +131,8 @@ calls!(
             Datatype::register(DatatypeObject::new(raw, original.committed.load(Ordering::Relaxed)));
         let object = duplicate.get()?.share();
         // The copy callback's failure is the one to report.
-        let undo = |_: &Failure| drop((object.attributes.discard_all(duplicate), duplicate.free()));
-        original.attributes.copy_to(datatype, &object.attributes).inspect_err(undo)?;
+        let undo = || drop((object.attributes.discard_all(duplicate), duplicate.free()));
+        undo_on_failure(|| original.attributes.copy_to(datatype, &object.attributes), undo)?;
         new.set(duplicate)
     }
 

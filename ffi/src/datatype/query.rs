@@ -26,8 +26,8 @@ fn set_elements(status: Out<Status>, datatype: Datatype, elements: Count) -> Res
     Ok(())
 }
 
-export!("Aint_add", fn(base: Aint, displacement: Aint) -> Aint { base.wrapping_add(displacement) });
-export!("Aint_diff", fn(left: Aint, right: Aint) -> Aint { left.wrapping_sub(right) });
+export!("Aint_add", extern "C" fn(base: Aint, displacement: Aint) -> Aint { base.wrapping_add(displacement) });
+export!("Aint_diff", extern "C" fn(left: Aint, right: Aint) -> Aint { left.wrapping_sub(right) });
 
 anytime_calls!(
     fn Get_address(location: Memory, address: Out<Aint>) {
