@@ -74,6 +74,28 @@ fn deep_nesting_needs_no_deep_stack() {
 }
 
 #[test]
+fn every_piece_of_a_deeply_nested_type_is_found() {
+    let mut places = vec![0];
+    let chain = (1..200).fold(Datatype::BYTE, |chain, level| {
+        // The inner type moves at every level, and is the first, the second or the last member.
+        places.iter_mut().for_each(|place| *place += 4);
+        let (mut displacements, mut items) = (vec![2, 0], vec![Datatype::BYTE; 2]);
+        let position = level * level % 7 % 3;
+        places = [&displacements[..position], &places, &displacements[position..]].concat();
+        displacements.insert(position, 4);
+        items.insert(position, chain);
+        make(Recipe::Struct { lens: vec![1; 3], displacements, items })
+    });
+    let memory: Vec<_> = (0..800).map(|index| (index % 251) as u8).collect();
+    let stream: Vec<_> = places.iter().map(|&place| memory[place as usize]).collect();
+    for len in [1, 2, 7, 100] {
+        for (offset, piece) in stream.windows(len).enumerate() {
+            assert_eq!(packed(&chain, &memory, offset, len), piece, "{len} bytes at {offset}");
+        }
+    }
+}
+
+#[test]
 fn overflow_is_an_error() {
     let far = isize::MAX - 3;
     for recipe in [

@@ -18,7 +18,41 @@ pub enum Shape {
     /// A copy of `part` at each displacement.
     Scattered { part: Layout, displacements: Box<[isize]> },
     /// Unlike parts, each with the offset in the stream at which it ends.
-    Mixed(Box<[(usize, Layout)]>),
+    Mixed { parts: Box<[(usize, Layout)]>, shortcut: Option<Shortcut> },
+}
+
+/// Leads from a mixed shape to one that is nested in it, through parts that each hold most of their whole.
+///
+/// Without it, every piece of a deeply nested type would pass through all the levels above its data.
+/// The lengths follow the skew-binary numbers, so any level is a logarithmic number of steps away.
+pub struct Shortcut {
+    /// Where the target's data begins in the stream.
+    pub offset: usize,
+    pub target: Layout,
+    levels: usize,
+}
+
+impl Shortcut {
+    fn among(parts: &[(usize, Layout)], size: usize) -> Option<Self> {
+        let (end, largest) = parts.iter().find(|(_, part)| part.size > size / 2)?;
+        let Shape::Mixed { shortcut: second, .. } = largest.shape.as_deref()? else { return None };
+        let first = Self { offset: end - largest.size, target: largest.clone(), levels: 1 };
+        if let Some(second) = second
+            && let Some(Shape::Mixed { shortcut: Some(third), .. }) = second.target.shape.as_deref()
+            && second.levels == third.levels
+        {
+            return Some(first.then(second).then(third));
+        }
+        Some(first)
+    }
+
+    fn then(self, next: &Self) -> Self {
+        Self {
+            offset: self.offset + next.offset,
+            target: next.target.shifted(self.target.start),
+            levels: self.levels + next.levels,
+        }
+    }
 }
 
 impl Layout {
@@ -91,7 +125,8 @@ impl Sequence {
             [(_, first), (_, second), ..] => (first, second, parts[parts.len() - 1].0),
         };
         if !parts.iter().all(|(_, part)| part.is_like(first)) {
-            return Layout::shaped(size, Shape::Mixed(parts.into()));
+            let shortcut = Shortcut::among(&parts, size);
+            return Layout::shaped(size, Shape::Mixed { parts: parts.into(), shortcut });
         }
         let stride = second.start.wrapping_sub(first.start);
         if parts.windows(2).all(|pair| pair[1].1.start.wrapping_sub(pair[0].1.start) == stride) {

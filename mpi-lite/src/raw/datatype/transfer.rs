@@ -5,7 +5,7 @@
 
 use std::ptr;
 
-use super::layout::{Layout, Shape};
+use super::layout::{Layout, Shape, Shortcut};
 use super::typemap::Typemap;
 use crate::raw::Access;
 
@@ -63,7 +63,15 @@ impl<const PACK: bool> Piece<PACK> {
                     // SAFETY: the contract is passed on.
                     return unsafe { self.scattered(part, base, displacements) };
                 }
-                Shape::Mixed(parts) => parts,
+                Shape::Mixed { shortcut: Some(Shortcut { offset, target, .. }), .. }
+                    if self.offset >= *offset && self.offset + self.len <= offset + target.size =>
+                {
+                    self.offset -= offset;
+                    shape = target.shape.as_deref().expect("a shortcut leads to a mixed shape");
+                    base = base.wrapping_offset(target.start);
+                    continue;
+                }
+                Shape::Mixed { parts, .. } => parts,
             };
             let half = parts[parts.len() - 1].0 / 2;
             let mut next = 0;
