@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::failure::callback_result;
+use crate::ordered::OrderedMap;
 use crate::prelude::*;
 use crate::unwind::undo_on_failure;
 
@@ -79,17 +80,19 @@ struct Attribute {
     is_going: bool,
 }
 
-/// The attributes of one object, oldest first. Callbacks run with no lock held, and may call MPI.
+/// The attributes of one object, by the number of their key. Callbacks run with no lock held, and may call MPI.
 #[derive(Default)]
-pub struct Attributes(Mutex<Vec<Attribute>>);
+pub struct Attributes(Mutex<OrderedMap<c_int, Attribute>>);
 
 impl Attributes {
     /// Gives a duplicate the attributes of `owner`, as their copy callbacks decide.
     pub fn copy_to(&self, owner: impl Handle, duplicate: &Self) -> Result {
-        let originals = lock(&self.0).clone();
-        for Attribute { key, value, .. } in originals.into_iter().filter(|original| !original.is_going) {
-            let copy = key.copy(owner.bits(), value)?;
-            lock(&duplicate.0).extend(copy.map(|value| Attribute { key, value, is_going: false }));
+        let originals: Vec<_> =
+            lock(&self.0).values().filter(|original| !original.is_going).cloned().collect();
+        for Attribute { key, value, .. } in originals {
+            if let Some(copy) = key.copy(owner.bits(), value)? {
+                duplicate.store(key, copy);
+            }
         }
         Ok(())
     }
@@ -124,23 +127,22 @@ impl Attributes {
 
     fn store(&self, key: Arc<Key>, value: usize) {
         if self.with(&key, |found| found.value = value).is_none() {
-            lock(&self.0).push(Attribute { key, value, is_going: false });
+            lock(&self.0).insert(key.number, Attribute { key, value, is_going: false });
         }
     }
 
     fn newest(&self) -> Option<Arc<Key>> {
-        lock(&self.0).iter().rfind(|found| !found.is_going).map(|found| Arc::clone(&found.key))
+        let all = lock(&self.0);
+        let mut oldest_first = (0..all.len()).filter_map(|position| all.nth(position));
+        oldest_first.rfind(|(_, found)| !found.is_going).map(|(_, found)| Arc::clone(&found.key))
     }
 
-    // These search from the back, which is where `delete_all` works.
-
     fn with<R>(&self, key: &Key, action: impl FnOnce(&mut Attribute) -> R) -> Option<R> {
-        lock(&self.0).iter_mut().rfind(|found| found.key.number == key.number).map(action)
+        lock(&self.0).get_mut(&key.number).map(action)
     }
 
     fn remove(&self, key: &Key) {
-        let mut all = lock(&self.0);
-        all.iter().rposition(|found| found.key.number == key.number).map(|at| all.remove(at));
+        lock(&self.0).remove(&key.number);
     }
 }
 

@@ -13,10 +13,17 @@ use crate::prelude::*;
 /// The attribute `MPI_LASTUSEDCODE`.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(abi::ERR_LASTCODE);
 
-/// The program's own classes and codes.
-static ADDED: Mutex<BTreeMap<c_int, Added>> = Mutex::new(BTreeMap::new());
+static ADDED: Mutex<Added> = Mutex::new(Added { codes: BTreeMap::new(), classes: BTreeMap::new() });
 
+/// The program's own classes and codes.
 struct Added {
+    /// A class is a code too.
+    codes: BTreeMap<c_int, Code>,
+    /// How many other codes each class has.
+    classes: BTreeMap<c_int, usize>,
+}
+
+struct Code {
     class: c_int,
     text: Option<String>,
 }
@@ -72,51 +79,54 @@ pub fn meaning(code: c_int) -> String {
         abi::ERR_VALUE_TOO_LARGE => "value too large for its type",
         abi::ERR_ERRHANDLER => "invalid error handler",
         _ if predefined_name(code).is_some() => "the call failed",
-        _ => return lock(&ADDED).get(&code).and_then(|added| added.text.clone()).unwrap_or_default(),
+        _ => return lock(&ADDED).codes.get(&code).and_then(|added| added.text.clone()).unwrap_or_default(),
     };
     text.to_owned()
 }
 
 fn class_of(code: c_int) -> Result<c_int> {
-    let class = predefined_name(code).map(|_| code).or_else(|| Some(lock(&ADDED).get(&code)?.class));
+    let class = predefined_name(code).map(|_| code).or_else(|| Some(lock(&ADDED).codes.get(&code)?.class));
     class.ok_or_else(|| failure!(ERR_ARG, "{code} is not an error code"))
 }
 
-/// Changes the program's codes, and keeps `MPI_LASTUSEDCODE` at the highest class.
-fn change<T>(how: impl FnOnce(&mut BTreeMap<c_int, Added>) -> Result<T>) -> Result<T> {
-    let mut added = lock(&ADDED);
-    let result = how(&mut added);
-    let last_class = added.iter().rev().find(|(code, added)| **code == added.class);
-    LAST_USED.store(last_class.map_or(abi::ERR_LASTCODE, |(class, _)| *class), Ordering::Relaxed);
-    result
-}
+impl Added {
+    /// Adds a code to `class`, or else a new class.
+    fn add(&mut self, class: Option<c_int>) -> c_int {
+        let code = self.codes.last_key_value().map_or(abi::ERR_LASTCODE, |(last, _)| *last) + 1;
+        self.codes.insert(code, Code { class: class.unwrap_or(code), text: None });
+        match class {
+            Some(class) => _ = self.classes.entry(class).and_modify(|members| *members += 1),
+            None => _ = self.classes.insert(code, 0),
+        }
+        self.publish_last_class();
+        code
+    }
 
-/// Adds a code to `class`, or else a new class.
-fn add(class: Option<c_int>) -> Result<c_int> {
-    change(|added| {
-        let code = added.last_key_value().map_or(abi::ERR_LASTCODE, |(last, _)| *last) + 1;
-        added.insert(code, Added { class: class.unwrap_or(code), text: None });
-        Ok(code)
-    })
-}
+    fn find(&mut self, code: c_int) -> Result<&mut Code> {
+        let found = self.codes.get_mut(&code);
+        found.ok_or_else(|| failure!(ERR_ARG, "{code} is not an error code that the program added"))
+    }
 
-fn find(added: &mut BTreeMap<c_int, Added>, code: c_int) -> Result<&mut Added> {
-    added
-        .get_mut(&code)
-        .ok_or_else(|| failure!(ERR_ARG, "{code} is not an error code that the program added"))
-}
-
-fn remove(code: c_int, is_class: bool) -> Result {
-    change(|added| {
-        let entry = find(added, code)?;
+    fn remove(&mut self, code: c_int, is_class: bool) -> Result {
+        let &mut Code { class, ref text } = self.find(code)?;
         let wanted = if is_class { "class" } else { "code" };
-        ensure!((entry.class == code) == is_class, ERR_ARG, "{code} was not added as an error {wanted}");
-        ensure!(entry.text.is_none(), ERR_ARG, "error {wanted} {code} still has a string");
-        let members = added.values().filter(|other| other.class == code).count();
-        ensure!(members <= 1, ERR_ARG, "error class {code} still has codes");
-        added.remove(&code);
+        ensure!((class == code) == is_class, ERR_ARG, "{code} was not added as an error {wanted}");
+        ensure!(text.is_none(), ERR_ARG, "error {wanted} {code} still has a string");
+        if is_class {
+            ensure!(self.classes[&class] == 0, ERR_ARG, "error class {code} still has codes");
+            self.classes.remove(&class);
+        } else {
+            self.classes.entry(class).and_modify(|members| *members = members.saturating_sub(1));
+        }
+        self.codes.remove(&code);
+        self.publish_last_class();
         Ok(())
-    })
+    }
+
+    fn publish_last_class(&self) {
+        let last = self.classes.last_key_value().map_or(abi::ERR_LASTCODE, |(class, _)| *class);
+        LAST_USED.store(last, Ordering::Relaxed);
+    }
 }
 
 anytime_calls!(
@@ -136,31 +146,31 @@ anytime_calls!(
     }
 
     fn Add_error_class(class: Out<c_int>) {
-        class.checked()?.set(add(None)?)
+        class.checked()?.set(lock(&ADDED).add(None))
     }
 
     fn Add_error_code(class: c_int, code: Out<c_int>) {
         ensure!(class_of(class)? == class, ERR_ARG, "{class} is not an error class");
-        code.checked()?.set(add(Some(class))?)
+        code.checked()?.set(lock(&ADDED).add(Some(class)))
     }
 
     fn Add_error_string(code: c_int, text: Text) {
         let (text, limit) = (text.lossy()?.into_owned(), abi::MAX_ERROR_STRING as usize);
         ensure!(text.len() <= limit, ERR_ARG, "a string of {} bytes is longer than {limit}", text.len());
-        find(&mut lock(&ADDED), code)?.text = Some(text);
+        lock(&ADDED).find(code)?.text = Some(text);
         Ok(())
     }
 
     fn Remove_error_class(class: c_int) {
-        remove(class, true)
+        lock(&ADDED).remove(class, true)
     }
 
     fn Remove_error_code(code: c_int) {
-        remove(code, false)
+        lock(&ADDED).remove(code, false)
     }
 
     fn Remove_error_string(code: c_int) {
-        let text = find(&mut lock(&ADDED), code)?.text.take();
+        let text = lock(&ADDED).find(code)?.text.take();
         text.map(drop).ok_or_else(|| failure!(ERR_ARG, "error code {code} has no string"))
     }
 );

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Mutex;
 
+use crate::ordered::OrderedMap;
 use crate::prelude::*;
 use crate::process;
 
@@ -11,30 +12,15 @@ pub const MEMORY_KINDS: &str = "mpi,system";
 
 /// Keys with their values, in the order in which they were first set.
 #[derive(Clone, Default)]
-pub struct Entries(Vec<(String, String)>);
+pub struct Entries(OrderedMap<String, String>);
 
 impl Entries {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.position(key).map(|at| self.0[at].1.as_str())
+        self.0.get(key).map(String::as_str)
     }
 
     pub fn set(&mut self, key: &str, value: impl ToString) {
-        match self.position(key) {
-            Some(at) => self.0[at].1 = value.to_string(),
-            None => self.0.push((key.to_owned(), value.to_string())),
-        }
-    }
-
-    fn remove(&mut self, key: &str) -> Option<String> {
-        self.position(key).map(|at| self.0.remove(at).1)
-    }
-
-    fn keys(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.0.iter().map(|(key, _)| key.as_str())
-    }
-
-    fn position(&self, key: &str) -> Option<usize> {
-        self.keys().position(|known| known == key)
+        self.0.insert(key.to_owned(), value.to_string());
     }
 }
 
@@ -133,7 +119,7 @@ anytime_calls!(
 
     fn Info_delete(info: Info, key: Text) {
         let key = checked_key(key)?;
-        ensure!(info.with(|info| info.remove(&key))?.is_some(), ERR_INFO_NOKEY, "there is no key {key}");
+        ensure!(info.with(|info| info.0.remove(&*key))?.is_some(), ERR_INFO_NOKEY, "there is no key {key}");
         Ok(())
     }
 
@@ -154,11 +140,11 @@ anytime_calls!(
     }
 
     fn Info_get_nkeys(info: Info, count: Out<c_int>) {
-        count.set(info.with(|info| info.keys().len())? as c_int)
+        count.set(info.with(|info| info.0.len())? as c_int)
     }
 
     fn Info_get_nthkey(info: Info, index: c_int, key: TextOut) {
-        let nth = info.with(|info| info.keys().nth(index as usize).map(String::from))?;
+        let nth = info.with(|info| info.0.nth(index as usize).map(|(key, _)| key.clone()))?;
         let nth = nth.ok_or_else(|| failure!(ERR_ARG, "there is no key number {index}"))?;
         key.set(nth, abi::MAX_INFO_KEY).map(drop)
     }

@@ -24,6 +24,7 @@ mod info;
 mod integer;
 mod name;
 mod op;
+mod ordered;
 mod p2p;
 mod probe;
 mod process;

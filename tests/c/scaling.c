@@ -4,7 +4,7 @@
  */
 #include "harness.h"
 
-#ifdef COUNT_INSTRUCTIONS
+#if __has_include(<valgrind/callgrind.h>)
 #include <valgrind/callgrind.h>
 #else
 #define CALLGRIND_DUMP_STATS_AT(label) (void)(label)
