@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use crate::ordered::OrderedMap;
 use crate::prelude::*;
-use crate::process;
+use crate::startup;
 
 /// The kinds of memory that messages may use: no GPU's.
 pub const MEMORY_KINDS: &str = "mpi,system";
@@ -28,7 +28,7 @@ pub struct InfoObject(Mutex<Entries>);
 
 impl Object for InfoObject {
     fn predefined(handle: usize) -> Option<Self> {
-        (handle == abi::INFO_ENV.0).then(|| Self(Mutex::new(environment(own_command()))))
+        (handle == abi::INFO_ENV.0).then(|| Self(Mutex::new(environment(&[]))))
     }
 }
 
@@ -54,25 +54,17 @@ impl Info {
     }
 }
 
-/// Adds to `MPI_INFO_ENV` what only `MPI_Init` knows.
-pub fn refresh_environment() -> Result {
-    abi::INFO_ENV.with(|info| *info = environment(own_command()))
-}
-
-fn own_command() -> Vec<String> {
-    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
-}
-
-/// How the process was started.
-fn environment(command: Vec<String>) -> Entries {
+/// How the process was started. An empty `command` stands for its own.
+fn environment(command: &[String]) -> Entries {
+    let startup = startup::get();
+    let command = if command.is_empty() { &startup.command } else { command };
     let entries = [
         ("command", command.first().cloned()),
         ("argv", command.get(1..).map(|arguments| arguments.join(" "))),
-        ("maxprocs", process::job_size().map(|size| size.to_string())),
-        ("host", Some(mpi_lite_bootstrap::host_name())),
+        ("maxprocs", startup.job_size.map(|size| size.to_string())),
+        ("host", Some(startup.host.clone())),
         ("arch", Some(std::env::consts::ARCH.to_owned())),
-        ("wdir", std::env::current_dir().ok().map(|path| path.display().to_string())),
-        ("thread_level", process::thread_level_name().map(String::from)),
+        ("wdir", startup.directory.clone()),
         ("mpi_memory_alloc_kinds", Some(MEMORY_KINDS.to_owned())),
     ];
     let mut info = Entries::default();
@@ -98,7 +90,7 @@ anytime_calls!(
     fn Info_create_env(count: c_int, words: Array<Text>, info: Out<Info>) {
         let given = words.slice(length(count)?).unwrap_or_default();
         let command = given.iter().map(|word| word.lossy().map(String::from)).collect::<Result<Vec<_>>>()?;
-        info.set(Info::new(environment(if command.is_empty() { own_command() } else { command })))
+        info.set(Info::new(environment(&command)))
     }
 
     fn Info_dup(info: Info, copy: Out<Info>) {

@@ -29,6 +29,7 @@ mod p2p;
 mod probe;
 mod process;
 mod request;
+mod startup;
 mod status;
 mod table;
 mod topology;

@@ -18,16 +18,12 @@ static PROCESS: OnceLock<Process> = OnceLock::new();
 /// Lets the launcher show a failed start once, however many ranks it strikes.
 static BOOTSTRAP: OnceLock<Arc<dyn mpi_lite_bootstrap::Bootstrap>> = OnceLock::new();
 
-const THREAD_LEVELS: [(c_int, &str); 4] = [
-    (abi::THREAD_SINGLE, "MPI_THREAD_SINGLE"),
-    (abi::THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
-    (abi::THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
-    (abi::THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
-];
+const THREAD_LEVELS: [c_int; 4] =
+    [abi::THREAD_SINGLE, abi::THREAD_FUNNELED, abi::THREAD_SERIALIZED, abi::THREAD_MULTIPLE];
 
 struct Process {
     runtime: Arc<raw::Runtime>,
-    thread_level: (c_int, &'static str),
+    thread_level: c_int,
     main_thread: libc::pthread_t,
     /// The program gets pointers to these values.
     attributes: [(c_int, AtomicI32); 6],
@@ -76,14 +72,6 @@ pub fn predefined_attribute(key: c_int) -> Option<&'static AtomicI32> {
     fixed.or((key == abi::LASTUSEDCODE).then_some(&crate::error_code::LAST_USED))
 }
 
-pub fn job_size() -> Option<u32> {
-    Some(PROCESS.get()?.runtime.job().size)
-}
-
-pub fn thread_level_name() -> Option<&'static str> {
-    Some(PROCESS.get()?.thread_level.1)
-}
-
 fn this_thread() -> libc::pthread_t {
     // SAFETY: it has no preconditions.
     unsafe { libc::pthread_self() }
@@ -93,10 +81,11 @@ fn this_thread() -> libc::pthread_t {
 fn init(required: c_int) -> Result<c_int> {
     let is_first = PHASE.compare_exchange(UNSTARTED, STARTING, Acquire, Acquire).is_ok();
     ensure!(is_first, ERR_OTHER, "MPI has already been initialized; a process can do that only once");
+    crate::startup::get();
     let runtime = raw::Runtime::init_showing(|bootstrap| drop(BOOTSTRAP.set(Arc::clone(bootstrap))))?;
     let thread_level =
-        THREAD_LEVELS.into_iter().find(|(level, _)| *level >= required).unwrap_or(THREAD_LEVELS[3]);
-    if thread_level.0 == abi::THREAD_MULTIPLE {
+        THREAD_LEVELS.into_iter().find(|&level| level >= required).unwrap_or(abi::THREAD_MULTIPLE);
+    if thread_level == abi::THREAD_MULTIPLE {
         runtime.allow_threads();
         THREADS_OVERLAP.store(true, Relaxed);
     }
@@ -113,8 +102,7 @@ fn init(required: c_int) -> Result<c_int> {
     let attributes = attributes.map(|(key, value)| (key, value.into()));
     PROCESS.get_or_init(|| Process { runtime, thread_level, main_thread: this_thread(), attributes });
     PHASE.store(RUNNING, Release);
-    crate::info::refresh_environment()?;
-    Ok(thread_level.0)
+    Ok(thread_level)
 }
 
 anytime_calls!(
@@ -163,7 +151,7 @@ export!("Finalize", extern "C-unwind" fn() -> c_int {
 
 calls!(
     fn Query_thread(provided: Out<c_int>) {
-        provided.set(process().thread_level.0)
+        provided.set(process().thread_level)
     }
 
     fn Is_thread_main(flag: Out<c_int>) {

@@ -1,6 +1,8 @@
 /* Attributes, names, info objects, error codes, handles as integers, and the life cycle. */
 #include "harness.h"
 
+#include <unistd.h>
+
 static char deletions[16];
 
 static int note_deletion(MPI_Comm comm, int key, void *value, void *state) {
@@ -152,6 +154,37 @@ static void info_before_init(void) {
     CHECK(!strcmp(text, "colour"));
 }
 
+enum { DESCRIPTION_LEN = 16384 };
+
+/* The keys and values of an info object, a line each. */
+static char *describe(MPI_Info info, char *lines) {
+    char key[MPI_MAX_INFO_KEY], value[MPI_MAX_INFO_VAL], *end = lines;
+    int keys, found;
+    MPI_Info_get_nkeys(info, &keys);
+    for (int i = 0; i < keys; i++) {
+        int len = sizeof value;
+        MPI_Info_get_nthkey(info, i, key);
+        MPI_Info_get_string(info, key, &len, value, &found);
+        end += sprintf(end, "%s=%s\n", key, value);
+    }
+    return lines;
+}
+
+/* How the process was started does not change, whatever it has done since. */
+static void same_environment(void) {
+    static char first[DESCRIPTION_LEN], now[DESCRIPTION_LEN];
+    MPI_Info info;
+    MPI_Info_create_env(0, NULL, &info);
+    if (!*first) describe(info, first);
+    CHECK(strstr(first, "\nmaxprocs=2\n") && strstr(first, "\nwdir=/"));
+    CHECK(!strcmp(describe(info, now), first) && !strcmp(describe(MPI_INFO_ENV, now), first));
+    MPI_Info_free(&info);
+    MPI_Info_create_env(3, (char *[]){"other", "a", "b"}, &info);
+    CHECK(strstr(describe(info, now), "command=other\nargv=a b\nmaxprocs=2\n"));
+    MPI_Info_free(&info);
+    CHECK(chdir("/") == 0);
+}
+
 /* Whether the communicator reports `wanted` for the key; with NULL, whether it reports nothing. */
 static int reports(MPI_Comm comm, const char *key, const char *wanted) {
     MPI_Info info;
@@ -225,7 +258,9 @@ int main(void) {
     MPI_Initialized(&initialized);
     CHECK(!initialized);
     info_before_init();
+    same_environment();
     start(MPI_THREAD_FUNNELED);
+    same_environment();
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     attributes();
     key_freed_in_use();
@@ -242,6 +277,7 @@ int main(void) {
     CHECK(sends == 1 && value == rank && MPI_Pcontrol(1, "more") == MPI_SUCCESS);
 
     CHECK(MPI_Finalize() == (rank == 0 ? MPI_ERR_ARG : MPI_SUCCESS));
+    same_environment();
     MPI_Initialized(&initialized);
     MPI_Finalized(&finalized);
     CHECK(initialized && finalized && !strcmp(deletions, "abbcbxy"));
