@@ -8,6 +8,9 @@ use std::{env, fs};
 
 use support::{ROOT, SCRATCH, command, job, prefix, run, skipped_without};
 
+/// In the MPI Forum's header, but not in MPICH's.
+const BEYOND_MPICH: [&str; 2] = ["MPI_Precv_init_c", "MPI_Psend_init_c"];
+
 fn mpich() -> Option<PathBuf> {
     let cache =
         env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
@@ -63,7 +66,10 @@ fn every_constant_type_and_signature_is_the_standard_one() {
 
     let is_function = |name: &&String| names.contains(&format!("P{name}"));
     let listed: BTreeSet<_> = mpi_lite_abi::functions().into_iter().map(|function| function.name).collect();
-    assert_eq!(listed, names.iter().filter(is_function).cloned().collect());
+    assert_eq!(
+        listed,
+        names.iter().filter(is_function).cloned().chain(BEYOND_MPICH.map(String::from)).collect()
+    );
 }
 
 #[test]

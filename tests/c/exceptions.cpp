@@ -88,6 +88,8 @@ static void error_handlers() {
     leaves_with(MPI_ERR_INFO, [] { MPI_Info_set(MPI_INFO_NULL, "a", "b"); });
     leaves_with(MPI_ERR_TAG, [] { MPI_Comm_call_errhandler(WORLD, MPI_ERR_TAG); });
     leaves_with(MPI_ERR_UNSUPPORTED_OPERATION, [] { MPI_Pready(0, MPI_REQUEST_NULL); });
+    leaves_with(MPI_ERR_UNSUPPORTED_OPERATION,
+                [] { MPI_Psend_init_c(two, 1, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &pending); });
     leaves_with(MPI_ERR_TRUNCATE, [] {
         send_too_much();
         MPI_Recv(two, 1, MPI_INT, from_peer, 0, WORLD, MPI_STATUS_IGNORE);
