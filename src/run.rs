@@ -36,8 +36,11 @@ pub struct Options {
     #[arg(short = 'n', short_alias = 'c', long = "np", alias = "n", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     ranks: Option<u32>,
     /// The hosts, such as node1:4,node2:4
-    #[arg(short = 'H', long, visible_alias = "hosts", alias = "hostlist", value_name = "LIST")]
+    #[arg(short = 'H', long, value_name = "LIST")]
     host: Vec<String>,
+    /// The same, but a host that is listed again gets its ranks in the order of the list
+    #[arg(long, alias = "hostlist", value_name = "LIST")]
+    hosts: Vec<String>,
     /// A file with a line for each host: `node1 slots=4` or `node1:4`
     #[arg(short = 'f', long, visible_alias = "machinefile", value_name = "FILE")]
     hostfile: Option<PathBuf>,
@@ -65,7 +68,7 @@ pub struct Options {
     /// How to number the ranks once they are placed: slot, node, core, fill or span
     #[arg(long, value_name = "ORDER")]
     rank_by: Option<RankBy>,
-    /// none, hwthread, core, l3cache, numa or socket [default: only on CPUs that a scheduler granted]
+    /// none, hwthread, core, l3cache, numa or socket [default: only if the job fills what a scheduler granted]
     #[arg(long, value_name = "PART")]
     bind_to: Option<BindTo>,
     /// Print each rank's CPUs, in the kernel's numbers
@@ -252,18 +255,20 @@ impl Options {
             self.hostfile.as_deref().map(launcher::read_hostfile).transpose()?.unwrap_or_default();
         // Open MPI fills the hosts of a plain list. A name that is repeated counts slots, as in PBS's files.
         let mut names = HashSet::new();
-        let fills_cores = self.host.is_empty()
+        let list = [&self.host[..], &self.hosts].concat();
+        let fills_cores = list.is_empty()
             && !hosts.is_empty()
             && hosts.iter().all(|host| host.is_bare && names.insert(host.name.clone()));
-        if !self.host.is_empty() {
-            hosts = launcher::parse_hosts(&self.host.join(","))
-                .map_err(|error| Error(format!("--host: {error}")))?;
+        if !list.is_empty() {
+            hosts =
+                launcher::parse_hosts(&list.join(",")).map_err(|error| Error(format!("--host: {error}")))?;
         }
         job.programs.push(Program {
             command: self.command,
             ranks: self.ranks,
             hosts,
             fills_cores,
+            groups_hosts: !self.host.is_empty(),
             environment,
             directory: self.wdir,
         });

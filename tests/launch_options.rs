@@ -21,6 +21,7 @@ fn both_launchers_spellings_place_ranks() {
         ("", "baaa"),
         ("-H a:2,b", "aab"),
         ("--host a,b,a", "aab"),
+        ("-hosts a,b,a", "aba"),
         ("-hosts a,b -np 4", "abab"),
         ("-hosts a,b -ppn 2", "aabb"),
         ("--host=a:4,b:4 -N 1", "ab"),
@@ -52,6 +53,61 @@ fn hostfiles_give_one_placement_however_they_were_saved() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn ranks_follow_the_order_of_a_file() {
+    for (lines, options, expected) in [
+        ("a b a b", "", "abab"),
+        ("a b a b", "-n 3", "aba"),
+        ("a b:2 a:2 b", "-n 8", "abbaabab"),
+        ("a b a b", "-n 1 true : -n 2 true : -n 2", "ababa"),
+        ("a b a b", "-ppn 2", "aabb"),
+        ("a:2 b a b", "--map-by node", "ababa"),
+        ("a b a b", "--rank-by slot", "aabb"),
+    ] {
+        let setup = format!(r"printf '%s\n' {lines} >hosts");
+        assert_eq!(
+            placement(&setup, &format!("-machinefile hosts {options}")),
+            expected,
+            "{lines} {options}"
+        );
+    }
+    for variable in ["LSB_DJOB_HOSTFILE=hosts", "LSB_AFFINITY_HOSTFILE=hosts", "LSB_MCPU_HOSTS='a 1 b 2 a 1'"]
+    {
+        let setup = format!(r"unset SLURM_JOB_ID; printf '%s\n' a b b a >hosts; export {variable}");
+        assert_eq!(placement(&setup, ""), "abba", "{variable}");
+    }
+}
+
+#[test]
+fn hosts_go_on_taking_turns_from_one_program_to_the_next() {
+    for hosts in ["a:2,b:2,c:2", "a:1,b:3,c:2"] {
+        let whole = placement("", &format!("-H {hosts} --map-by node -n 9"));
+        assert!(whole.starts_with("abc"), "{whole}");
+        for parts in ["-n 1 true : -n 8", "-n 2 true : -n 5 true : -n 2", "-n 4 true : -n 1 true : -n 4"] {
+            assert_eq!(placement("", &format!("-H {hosts} --map-by node {parts}")), whole, "{hosts} {parts}");
+        }
+    }
+    assert_eq!(placement("", "-H a:2 --map-by node -n 1 true : -H a:4,b:4 -n 3"), "abab");
+}
+
+#[test]
+fn only_a_job_that_fills_its_allocation_is_bound() {
+    let cpus = Topology::of_this_host().unwrap().cpus();
+    if skipped_without("two CPUs", cpus.len() >= 2) {
+        return;
+    }
+    let unbound = |ranks: u32| {
+        let rows = shell(&format!(
+            "export SLURM_JOB_ID=1 SLURM_JOB_NODELIST=a SLURMD_NODENAME=a
+            export SLURM_TASKS_PER_NODE=2 SLURM_JOB_CPUS_PER_NODE=2 SLURM_CPUS_PER_TASK=1
+            taskset -c {},{} mpi-lite run --dry-run -n {ranks} true",
+            cpus[0], cpus[1]
+        ));
+        rows.success().matches("not bound").count()
+    };
+    assert_eq!([unbound(1), unbound(2)], [1, 0]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub struct Job {
     pub map_by: MapBy,
     /// How ranks are numbered. `None` is the order in which they were dealt out.
     pub rank_by: Option<RankBy>,
-    /// What each rank is bound to. `None` binds only on CPUs that a scheduler granted.
+    /// What each rank is bound to. `None` binds only a job that fills what a scheduler granted.
     pub bind_to: Option<BindTo>,
     /// How other hosts are reached. `None` is the scheduler's way, or else ssh.
     pub starter: Option<Starter>,
@@ -49,6 +49,8 @@ pub struct Program {
     pub hosts: Vec<Host>,
     /// Whether, as the only program and with no count of ranks, it gets one for each core of those hosts.
     pub fills_cores: bool,
+    /// Whether a host that is listed again gets consecutive ranks, instead of ranks in the order of the list.
+    pub groups_hosts: bool,
     /// Variables for these ranks alone.
     pub environment: Vec<(OsString, OsString)>,
     /// Their working directory, if not the current one.

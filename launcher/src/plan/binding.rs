@@ -68,6 +68,10 @@ impl Request {
         let says_no_more = self.map_by.part.is_none()
             && self.map_by.cores_per_rank.is_none()
             && matches!(self.bind_to, None | Some(BindTo::Parts(Level::Core | Level::Thread, None)));
+        // Another job may run in the slots that this one leaves, and would choose the same CPUs.
+        if self.level().is_none() && ranks < host.slots as usize {
+            return Ok(vec![usable.cpus(); ranks]);
+        }
         if !listed.is_empty() && says_no_more {
             let slots = host.slot_cpus.iter().cycle().take(ranks);
             return Ok(slots.map(|cpus| topology.around(cpus, Level::Thread).cpus()).collect());
@@ -120,13 +124,17 @@ impl Request {
         (0..ranks).map(bind).collect()
     }
 
-    /// Divides the job's own CPUs, so that a rank's threads have room. Oversubscribed ranks stay unbound.
+    /// Divides the job's own CPUs, so that a rank's threads have room. Oversubscribed ranks stay unbound,
+    /// and so do ranks that leave enough CPUs for a second such job.
     fn equal_shares(&self, topology: &Topology, ranks: usize) -> Vec<Vec<u32>> {
         let cpus = topology.cpus().len();
         let wanted = self.cpus_per_task.map(|cpus| cpus as usize).filter(|wanted| wanted * ranks <= cpus);
         for level in [Level::Core, Level::Thread] {
             let units = topology.parts(level);
             let width = wanted.map_or(units.len() / ranks, |wanted| (wanted * units.len()).div_ceil(cpus));
+            if width > 0 && 2 * width * ranks <= units.len() {
+                break;
+            }
             if width > 0 && width * ranks <= units.len() {
                 let share = |units: &[Topology]| {
                     topology.around(&units.iter().flat_map(Topology::cpus).collect::<Vec<_>>(), level).cpus()
@@ -257,6 +265,23 @@ mod tests {
             });
             assert_eq!(places.collect::<Vec<_>>().join(" "), expected, "{map_by} {rank_by}");
         }
+    }
+
+    #[test]
+    fn a_job_that_leaves_room_for_another_gets_no_cpus_of_its_own() {
+        let (machine, host) = (machine("0-7"), |slots| Host { slots, granted: 8, ..Host::default() });
+        let each = |cpus| Request { cpus_per_task: Some(cpus), ..Request::default() };
+        assert_eq!(bound(each(4), &host(2), &machine, 2), "0-3 4-7");
+        assert_eq!(bound(each(3), &host(2), &machine, 2), "0-2 3-5");
+        assert_eq!(bound(each(4), &host(2), &machine, 1), "");
+        assert_eq!(bound(each(2), &host(2), &machine, 2), " ");
+        assert_eq!(bound(Request::default(), &host(8), &machine, 2), " ");
+        assert_eq!(bound(request("", "core"), &host(8), &machine, 2), "0 1");
+
+        let lsf = Host { slot_cpus: vec![vec![1], vec![4], vec![5]], ..host(3) };
+        assert_eq!(bound(Request::default(), &lsf, &machine, 3), "1 4 5");
+        assert_eq!(bound(Request::default(), &lsf, &machine, 2), "1,4-5 1,4-5");
+        assert_eq!(bound(request("", "core"), &lsf, &machine, 2), "1 4");
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod site;
 mod topology;
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::{env, mem};
 
 use mpi_lite_bootstrap::say;
@@ -31,12 +32,16 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-/// What one host offers to one program.
+/// What one host, or one of its lines in a hostfile, offers to one program.
+#[derive(Clone, Copy)]
 struct Offer {
     host: usize,
+    /// All of the host's slots.
     slots: usize,
-    /// The most ranks that it takes before the next host has its turn.
-    turn: usize,
+    /// How many of them belong to later lines.
+    later: usize,
+    /// If the hosts take turns, how many ranks it gets in one.
+    turn: Option<usize>,
 }
 
 /// What a plan is made from.
@@ -68,6 +73,25 @@ impl Facts<'_> {
         self.job.map_by.oversubscribe == Some(false) && !self.is_guess
     }
 
+    /// What the hosts of program `number` offer it, in the order in which they get ranks.
+    fn offers(&self, number: usize, ranks: Option<u32>) -> Result<Vec<Offer>> {
+        let (job, entries) = (self.job, &self.site.slots[number]);
+        let offer = |(host, listed)| self.offer(&job.programs[number], ranks, host, listed);
+        let hosts = site::add_up(entries).into_iter().map(offer).collect::<Result<Vec<_>>>()?;
+        let replaces_slots = job.map_by.per_part.or(job.ranks_per_host).is_some();
+        if replaces_slots || hosts.iter().any(|offer| offer.turn.is_some()) {
+            return Ok(hosts);
+        }
+        let mut hosts: HashMap<_, _> =
+            hosts.into_iter().map(|offer| (offer.host, Offer { later: offer.slots, ..offer })).collect();
+        let line = |(host, listed): &(usize, Option<u32>)| {
+            let offer = hosts.get_mut(host)?;
+            offer.later = listed.map_or(0, |slots| offer.later.saturating_sub(slots as usize));
+            Some(*offer)
+        };
+        Ok(entries.iter().filter_map(line).collect())
+    }
+
     /// `listed` is the host's slots in the list that `program` uses, and `ranks` the count that it asks for.
     fn offer(
         &self,
@@ -92,11 +116,12 @@ impl Facts<'_> {
             _ => ranks.filter(|_| !self.is_strict()).map_or_else(fitting, Ok)?,
         };
         let turn = match map_by.part {
-            Some(part) if map_by.span => self.parts(host, part)?.saturating_mul(map_by.per_part.unwrap_or(1)),
-            _ if map_by.by_node => 1,
-            _ => u32::MAX,
+            Some(part) if map_by.span => {
+                Some(self.parts(host, part)? as usize * map_by.per_part.unwrap_or(1) as usize)
+            }
+            _ => map_by.by_node.then_some(1),
         };
-        Ok(Offer { host, slots: slots as usize, turn: turn as usize })
+        Ok(Offer { host, slots: slots as usize, later: 0, turn: turn.map(|turn| turn.max(1)) })
     }
 }
 
@@ -129,23 +154,23 @@ impl Plan {
     fn deal(&mut self, facts: &Facts, program: usize) -> Result<()> {
         let (programs, site) = (&facts.job.programs, facts.site);
         let ranks = programs[program].ranks.or((programs.len() > 1).then_some(1));
-        let offer = |&(host, listed): &_| facts.offer(&programs[program], ranks, host, listed);
-        let offers = site.slots[program].iter().map(offer).collect::<Result<Vec<_>>>()?;
-        let ranks =
-            ranks.map_or_else(|| offers.iter().map(|offer| offer.slots).sum(), |ranks| ranks as usize);
-        let goal = self.order.len() + ranks;
+        let offers = facts.offers(program, ranks)?;
+        let slots: HashMap<_, _> = offers.iter().map(|offer| (offer.host, offer.slots)).collect();
+        let ranks = ranks.map_or_else(|| slots.values().sum(), |ranks| ranks as usize);
+        let (start, goal) = (self.order.len(), self.order.len() + ranks);
         if ranks == 0 || goal > MAX_RANKS as usize {
             return Err(Error(format!("cannot start {ranks} ranks: a job has from 1 to {MAX_RANKS}")));
         }
-        let mut round = 1;
+        let (mut round, mut first) = (1, self.next_turn(&offers));
         while self.order.len() < goal {
             let (before, mut is_capped) = (self.order.len(), true);
-            for &Offer { host, slots, turn } in &offers {
+            for &Offer { host, slots, later, turn } in offers[first..].iter().chain(&offers[..first]) {
                 let most = site.hosts[host].max_slots.map_or(usize::MAX, |most| most as usize);
                 let seats = &mut self.seats[host];
                 is_capped &= slots == 0 || seats.len() >= most;
-                let room = (round * slots).min(most).saturating_sub(seats.len()).min(goal - self.order.len());
-                for _ in 0..room.min(turn) {
+                let free = (round * slots - later).min(most).saturating_sub(seats.len());
+                let rest_of_turn = turn.map_or(free, |turn| turn - seats.len() % turn);
+                for _ in 0..free.min(rest_of_turn).min(goal - self.order.len()) {
                     seats.push(Seat { rank: self.order.len() as u32, program, cpus: Vec::new() });
                     self.order.push((host, seats.len() - 1));
                 }
@@ -160,9 +185,23 @@ impl Plan {
                     "{goal} ranks do not fit in {before} slots, and NOOVERSUBSCRIBE forbids more"
                 )));
             }
-            round += usize::from(self.order.len() == before);
+            if self.order.len() == before {
+                round += 1;
+                // Rounds that earlier programs filled do not change whose turn it is.
+                first = if before == start { first } else { 0 };
+            }
         }
         Ok(())
+    }
+
+    /// Which offer comes first. Hosts that take turns go on where the previous program stopped.
+    fn next_turn(&self, offers: &[Offer]) -> usize {
+        let resumed = self.order.last().and_then(|&(host, place)| {
+            let last = offers.iter().position(|offer| offer.host == host)?;
+            let is_over = (place + 1) % offers[last].turn? == 0;
+            Some((last + usize::from(is_over)) % offers.len())
+        });
+        resumed.unwrap_or(0)
     }
 
     /// Gives the ranks their CPUs, on each host whose layout is known.

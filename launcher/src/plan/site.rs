@@ -13,9 +13,9 @@ use crate::{Error, Host, Job, Result, Starter};
 const LOOKUPS: usize = 32;
 
 pub struct Site {
-    /// Each host once. `slots` means nothing here.
+    /// Each host once. Here `slots` counts those that a scheduler granted.
     pub hosts: Vec<Host>,
-    /// For each program, its hosts with their slots. `None` is a slot for each core.
+    /// For each program, its hosts with their slots, as listed: a host may come again. `None` is a slot for each core.
     pub slots: Vec<Vec<(usize, Option<u32>)>>,
     pub starter: Starter,
     pub cpus_per_task: Option<u32>,
@@ -54,12 +54,13 @@ impl Site {
                 };
                 let numbered = listed.iter().zip(is_local).map(|(host, is_local)| {
                     let name = if job.stays_here { &here } else { &host.name };
-                    (site.add(host, is_local.then_some(name)), host.slots)
+                    (site.add(host, is_local.then_some(name)), (!by_core).then_some(host.slots))
                 });
-                add_up(numbered)
-                    .into_iter()
-                    .map(|(host, slots)| (host, (!by_core).then_some(slots)))
-                    .collect()
+                let mut entries: Vec<_> = numbered.collect();
+                if program.groups_hosts {
+                    entries = add_up(&entries);
+                }
+                entries
             };
             site.slots.push(slots);
         }
@@ -93,6 +94,7 @@ impl Site {
             };
             if let Some(number) = self.remote.get(&host.name).copied().or(self.local.filter(is_here)) {
                 let known = &mut self.hosts[number];
+                known.slots = known.slots.saturating_add(host.slots);
                 known.granted = known.granted.saturating_add(host.granted);
                 known.slot_cpus.extend_from_slice(&host.slot_cpus);
             }
@@ -154,14 +156,15 @@ impl Site {
 }
 
 /// Sums the slots of each host, in the order in which the hosts first appear.
-fn add_up(entries: impl Iterator<Item = (usize, u32)>) -> Vec<(usize, u32)> {
-    let (mut sums, mut positions) = (Vec::<(usize, u32)>::new(), HashMap::new());
-    for (host, slots) in entries {
+pub fn add_up(entries: &[(usize, Option<u32>)]) -> Vec<(usize, Option<u32>)> {
+    let (mut sums, mut positions) = (Vec::new(), HashMap::new());
+    for &(host, slots) in entries {
         let position = *positions.entry(host).or_insert_with(|| {
-            sums.push((host, 0));
+            sums.push((host, Some(0_u32)));
             sums.len() - 1
         });
-        sums[position].1 = sums[position].1.saturating_add(slots);
+        let sum = &mut sums[position].1;
+        *sum = sum.zip(slots).map(|(before, more)| before.saturating_add(more));
     }
     sums
 }
