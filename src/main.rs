@@ -12,6 +12,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use anstream::{AutoStream, ColorChoice};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use mpi_lite::transport::bootstrap::say;
 use mpi_lite_launcher::{AGENT_FLAG, serve_as_agent};
@@ -94,7 +95,9 @@ fn dispatch(words: &[OsString]) -> Status {
 
 /// Writes to standard output, with colours only where they are wanted. The reader may have left.
 fn print(text: &str) -> io::Result<()> {
-    match anstream::stdout().write_all(text.as_bytes()) {
+    // A rank writes to a pseudo-terminal even if the job's output goes to a file.
+    let choice = if env::var_os("MPI_LITE_RANK").is_some() { ColorChoice::Never } else { ColorChoice::Auto };
+    match AutoStream::new(io::stdout(), choice).write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }

@@ -147,6 +147,8 @@ fn bad_requests_name_their_cause() {
         ("mpi-lite run -n 9000 -nooversubscribe true", &["NOOVERSUBSCRIBE"]),
         ("mpi-lite run -n 9000 --map-by slot:PE=1 true", &["would share cores", ":OVERSUBSCRIBE"]),
         ("mpi-lite run -iface 10.0.0.0/33 true", &["MPI_LITE_INTERFACES=10.0.0.0/33"]),
+        ("mpi-lite run -n 2 --stdin 2 true", &["--stdin 2", "last rank is 1"]),
+        ("touch log; mpi-lite run --output-filename log true", &["log/1/rank.0", "Not a directory"]),
         ("MPI_LITE_PORTS=9-1 mpi-lite run -n 4 true", &["MPI_LITE_PORTS=9-1"]),
         ("ulimit -n 100; mpi-lite run -n 200 true", &["need 1032 open files", "100 are allowed"]),
     ] {
@@ -154,9 +156,23 @@ fn bad_requests_name_their_cause() {
     }
     assert_fails(&shell("mpi-lite run -n 3 ./missing"), 127, &["rank 0 on ", "./missing"]);
     assert_fails(&shell("mpi-lite run -wdir nowhere true"), 127, &["no directory", "nowhere"]);
-    let unknown = shell("mpi-lite run -nq 2 true");
-    assert!(unknown.status == Some(2) && unknown.stderr.contains("--nq"), "{unknown:?}");
-    assert!(!unknown.stderr.contains("as a value"), "{unknown:?}");
+}
+
+#[test]
+fn an_unknown_option_gets_only_a_tip_that_helps() {
+    for (option, tip) in [
+        ("-nq", "`mpi-lite run --help` lists the options"),
+        ("--enable-recovery", "`mpi-lite run --help` lists the options"),
+        ("-q4", "`mpi-lite run --help` lists the options"),
+        ("--hostfle", "did you mean --hostfile?"),
+        ("-machinfile", "did you mean -machinefile?"),
+        ("--bynode", "use --map-by node"),
+        ("-genvnone", "unset the variables before mpiexec"),
+    ] {
+        let outcome = shell(&format!("mpi-lite run -n 1 {option} 2 true"));
+        assert_eq!(outcome.stderr, format!("mpi-lite: unknown option {option}: {tip}\n"));
+        assert_eq!(outcome.status, Some(2));
+    }
 }
 
 #[test]

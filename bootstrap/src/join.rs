@@ -13,6 +13,16 @@ use crate::{Bootstrap, Error, Result, Settings, pmi, pmix, stdio, threads};
 const IDENTITY: [&str; 2] = ["PMI_FD", "PMIX_NAMESPACE"];
 const TAKEN: &str = "-1";
 
+/// A variable that `mpi-lite run` gives to ranks, so that Open MPI's `MPI_Init` fails instead of running alone.
+///
+/// It selects a component that does not exist, and Open MPI prints that name. A comma would end the name.
+/// This long form of the variable takes precedence over a user's `OMPI_MCA_pml`.
+pub const OPEN_MPI_GUARD: (&str, &str) = (
+    "OMPI_MCA_ompi_pml",
+    "(mpi-lite started this program but it uses Open MPI: each rank would run alone. Rebuild it with \
+     mpi-lite's mpicc or start it with Open MPI's mpirun. To run alone unset OMPI_MCA_ompi_pml)",
+);
+
 /// Variables in which launchers give the number of ranks, and what to do if they offer no way to join.
 const SIZES: [(&str, &str); 7] = [
     ("MPI_LITE_SIZE", "keep PMI_FD in the environment of the program"),
@@ -135,10 +145,16 @@ fn adopt(descriptor: RawFd) -> Result<OwnedFd> {
 }
 
 fn hide_identity_from_children() {
-    for name in IDENTITY.into_iter().filter(|name| env::var_os(name).is_some()) {
+    let taken = IDENTITY.into_iter().filter(|name| env::var_os(name).is_some());
+    // A rank's children are no ranks, so they may use Open MPI.
+    let (guard, refusal) = OPEN_MPI_GUARD;
+    let lifted = env::var_os(guard)
+        .filter(|value| value == refusal)
+        .map(|_| (guard, env::var_os("OMPI_MCA_pml").unwrap_or_default()));
+    for (name, value) in taken.map(|name| (name, TAKEN.into())).chain(lifted) {
         // SAFETY: replacing an inherited variable swaps one pointer and frees nothing, so a thread
         // that reads the environment meanwhile sees the old value or the new.
-        unsafe { env::set_var(name, TAKEN) };
+        unsafe { env::set_var(name, value) };
     }
 }
 

@@ -12,7 +12,7 @@ mod threads;
 pub mod wire;
 
 pub use interfaces::InterfaceFilter;
-pub use join::{Launcher, join};
+pub use join::{Launcher, OPEN_MPI_GUARD, join};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use pmi::Client as PmiClient;

@@ -1,10 +1,14 @@
 //! What the user asks for.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use crate::supervisor::environment;
 use crate::{BindTo, Host, MapBy, RankBy};
 
 /// A job to start.
@@ -32,6 +36,12 @@ pub struct Job {
     pub report_bindings: bool,
     /// Whether each line of output begins with its rank.
     pub tag_output: bool,
+    /// Where each rank's output is saved.
+    pub output_files: Option<OutputFiles>,
+    /// Whether a rank's standard output is a pseudo-terminal, and not a pipe.
+    pub uses_terminals: bool,
+    /// Which ranks read this process's standard input.
+    pub stdin: Stdin,
     /// When to show what the ranks are doing, and end them.
     pub timeout: Option<Duration>,
     /// How long ranks may take to exit after a forwarded signal.
@@ -55,6 +65,74 @@ pub struct Program {
     pub environment: Vec<(OsString, OsString)>,
     /// Their working directory, if not the current one.
     pub directory: Option<PathBuf>,
+    /// Directories to search for the executable before `PATH`. Empty means the first program's.
+    pub search_path: Vec<PathBuf>,
+    /// Why it can be run only as a job of one rank, if that is so.
+    pub cannot_join: Option<String>,
+}
+
+/// The ranks that read the launcher's standard input. The others read nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stdin {
+    /// This one.
+    Rank(u32),
+    /// Each rank gets a copy.
+    All,
+    /// The launcher leaves it unread.
+    Nobody,
+}
+
+impl Stdin {
+    pub(crate) fn includes(self, rank: u32) -> bool {
+        self == Self::All || self == Self::Rank(rank)
+    }
+}
+
+impl FromStr for Stdin {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "all" => Ok(Self::All),
+            "none" => Ok(Self::Nobody),
+            _ => text.parse().map(Self::Rank).or(Err("expected a rank, all or none")),
+        }
+    }
+}
+
+/// The files `DIRECTORY/1/rank.N/stdout` and `stderr`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutputFiles {
+    /// It is made if it is missing.
+    pub directory: PathBuf,
+    /// Whether the path has the `1`, which is Open MPI's number for the job.
+    pub has_job_directory: bool,
+    /// Whether the output also goes to the launcher's own streams.
+    pub copies: bool,
+}
+
+impl OutputFiles {
+    /// Parses `DIRECTORY[:nocopy,nojobid]`. Anything but words after the last colon is part of the name.
+    pub fn parse(text: OsString) -> Result<Self, String> {
+        let (mut name, mut has_job_directory, mut copies) = (text.as_bytes(), true, true);
+        let is_word = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b',';
+        if let Some(colon) = name.iter().rposition(|&byte| byte == b':')
+            && name[colon + 1..].iter().all(is_word)
+        {
+            for word in String::from_utf8_lossy(&name[colon + 1..]).split_terminator(',') {
+                match &*word.to_ascii_lowercase() {
+                    "nojobid" => has_job_directory = false,
+                    "nocopy" => copies = false,
+                    _ => return Err(format!("expected nocopy or nojobid after the colon, not `{word}`")),
+                }
+            }
+            name = &name[..colon];
+        }
+        if name.is_empty() {
+            return Err("expected a directory".to_owned());
+        }
+        Ok(Self { directory: OsStr::from_bytes(name).into(), has_job_directory, copies })
+    }
 }
 
 /// A way to start a process on another host.
@@ -90,6 +168,12 @@ impl Job {
             ..Self::default()
         }
     }
+
+    /// The file that the ranks of program `number` would run on this host.
+    pub fn file_of(&self, number: usize) -> Option<PathBuf> {
+        let executable = environment::executables(self, None, false).ok()?.into_iter().nth(number)?;
+        executable.find().map(|found| executable.resolve(&found.file))
+    }
 }
 
 impl Default for Job {
@@ -106,6 +190,9 @@ impl Default for Job {
             starter_command: None,
             report_bindings: false,
             tag_output: false,
+            output_files: None,
+            uses_terminals: true,
+            stdin: Stdin::Rank(0),
             timeout: None,
             grace: Duration::from_secs(5),
         }

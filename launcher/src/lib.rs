@@ -7,6 +7,7 @@
 
 mod agent;
 mod children;
+mod executable;
 mod job;
 mod local;
 mod plan;
@@ -15,7 +16,7 @@ mod remote;
 mod signals;
 mod supervisor;
 
-pub use job::{Job, Program, Starter};
+pub use job::{Job, OutputFiles, Program, Starter, Stdin};
 pub use plan::{
     BindTo, Host, Level, MapBy, RankBy, Topology, dry_run, parse_hostfile, parse_hosts, read_hostfile,
 };

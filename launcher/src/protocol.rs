@@ -1,13 +1,13 @@
 //! What the launcher and its agents tell each other.
 
-use std::ffi::OsString;
 use std::io::{self, Read, Write};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Topology;
 use crate::children::Lifeline;
+use crate::executable::Executable;
+use crate::{Stdin, Topology};
 
 /// The launcher's end of an agent. Dropping it ends the agent and its ranks.
 pub struct Link {
@@ -22,7 +22,7 @@ pub enum Order {
     Start(Assignment),
     /// Every rank is in the barrier; this is what they published.
     Release(Vec<(String, String)>),
-    /// Bytes for rank 0; none at the end. The next come after [`Report::InputTaken`].
+    /// Bytes for the ranks that read; none at the end. The next come after [`Report::InputTaken`].
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// So many bytes of output have left the launcher.
     OutputTaken(usize),
@@ -40,15 +40,10 @@ pub struct Assignment {
     pub job_size: u32,
     pub programs: Vec<Executable>,
     pub ranks: Vec<Seat>,
-    pub input: Input,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Executable {
-    pub command: Vec<OsString>,
-    /// Added to the agent's own; later entries win.
-    pub environment: Vec<(OsString, OsString)>,
-    pub directory: Option<OsString>,
+    pub stdin: Stdin,
+    /// Whether the rank that reads gets the launcher's own descriptor, instead of [`Order::Input`].
+    pub inherits_stdin: bool,
+    pub uses_terminals: bool,
 }
 
 /// One rank on a host.
@@ -58,13 +53,6 @@ pub struct Seat {
     pub program: usize,
     /// The kernel's numbers. Empty leaves the rank unbound.
     pub cpus: Vec<u32>,
-}
-
-/// Where rank 0's standard input comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Input {
-    Inherited,
-    Forwarded,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,7 +68,9 @@ pub enum Report {
     Hello(Topology),
     Rank(u32, Step),
     Output(u32, Stream, #[serde(with = "serde_bytes")] Vec<u8>),
-    InputTaken,
+    /// A rank has taken all of so many pieces of input.
+    InputTaken(u64),
+    Warning(String),
     /// The agent cannot go on.
     Failed(String),
     /// The last report: all ranks are gone, and all their output has been sent.
@@ -90,15 +80,23 @@ pub enum Report {
 /// Something that a rank did.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Step {
-    NotStarted { status: u8, cause: String },
+    NotStarted {
+        status: u8,
+        cause: String,
+    },
     Joined,
     Published(String, String),
     EnteredBarrier(String),
     Described(Vec<u8>),
     Finalized,
-    Aborted { code: i32, message: String },
+    Aborted {
+        code: i32,
+        message: String,
+    },
     Exited(u8),
     Killed(i32),
+    /// The kernel stopped it with this signal, for using the launcher's terminal.
+    StoppedAtTerminal(i32),
 }
 
 /// Writes a message for another process of this host: its length, then its bytes.

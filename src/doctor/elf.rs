@@ -52,6 +52,22 @@ fn parse<R>(path: &Path, look: impl FnOnce(&Parsed) -> Result<R, Failure>) -> Re
     )
 }
 
+/// The dynamic section's entries with `tag`.
+fn texts(elf: &Parsed, tag: u32) -> object::Result<Vec<String>> {
+    let (endian, sections) = (elf.endian(), elf.elf_section_table());
+    let Some((entries, strings)) = sections.dynamic(endian, elf.data())? else { return Ok(Vec::new()) };
+    let strings = sections.section(strings)?.data(endian, elf.data())?;
+    let strings = StringTable::new(strings, 0, strings.len() as u64);
+    (entries.iter().filter(|entry| entry.tag32(endian) == Some(tag)))
+        .map(|entry| Ok(String::from_utf8_lossy(entry.string(endian, strings)?).into_owned()))
+        .collect()
+}
+
+/// The names of the libraries that a file is linked with. Much quicker than [`Binary::read`].
+pub fn needed(path: &Path) -> Result<Vec<String>, Failure> {
+    parse(path, |elf| Ok(texts(elf, DT_NEEDED)?))
+}
+
 impl Binary {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         parse(path, |elf| {
@@ -60,14 +76,6 @@ impl Binary {
                 return Err("its section headers have been removed".into());
             }
             let dynamic = sections.dynamic(endian, elf.data())?;
-            let texts = |tag: u32| -> object::Result<Vec<String>> {
-                let Some((entries, strings)) = dynamic else { return Ok(Vec::new()) };
-                let strings = sections.section(strings)?.data(endian, elf.data())?;
-                let strings = StringTable::new(strings, 0, strings.len() as u64);
-                (entries.iter().filter(|entry| entry.tag32(endian) == Some(tag)))
-                    .map(|entry| Ok(String::from_utf8_lossy(entry.string(endian, strings)?).into_owned()))
-                    .collect()
-            };
             let real = path.canonicalize()?;
             let origin = real.parent().unwrap_or(&real).to_string_lossy();
             let folders = |lists: Vec<String>| -> Vec<PathBuf> {
@@ -80,14 +88,14 @@ impl Binary {
                 let side = if symbol.is_undefined() { &mut imports } else { &mut exports };
                 side.extend(symbol.name().ok().map(str::to_owned));
             }
-            let runpath = folders(texts(DT_RUNPATH)?);
+            let runpath = folders(texts(elf, DT_RUNPATH)?);
             Ok(Self {
                 path: path.to_owned(),
                 architecture: elf.architecture(),
-                needed: texts(DT_NEEDED)?,
+                needed: texts(elf, DT_NEEDED)?,
                 imports,
                 exports,
-                rpath: if runpath.is_empty() { folders(texts(DT_RPATH)?) } else { Vec::new() },
+                rpath: if runpath.is_empty() { folders(texts(elf, DT_RPATH)?) } else { Vec::new() },
                 runpath,
             })
         })

@@ -17,6 +17,7 @@ use mpi_lite::transport::bootstrap::Launcher;
 use serde::{Deserialize, Serialize};
 
 use crate::{Status, VERSION, print};
+pub use program::why_it_cannot_join;
 
 const EXAMPLES: &str = "\
 Examples:

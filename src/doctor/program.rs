@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use mpi_lite::Failure;
 use serde::Serialize;
 
-use super::elf::Binary;
+use super::elf::{self, Binary};
 use super::{Finding, Level, installed, on_path};
 
 const STANDARD_LIBRARY: &str = "libmpi_abi.so.1";
@@ -15,6 +15,8 @@ const STANDARD_LIBRARY: &str = "libmpi_abi.so.1";
 const OWN_MARK: &str = "MPI_LITE_TRANSPORT";
 /// Text that, with the name of a call, gives away another MPI in a stripped, static program.
 const FOREIGN_MARKS: [&str; 2] = ["MPIR_CVAR_", "OMPI_MCA_"];
+/// Text in an MPI that speaks PMI-1 itself, or loads a library for it at run time.
+const PMI_MARKS: [&str; 2] = ["PMI_FD", "libpmi.so"];
 
 const FORTRAN: &str = "Fortran bindings";
 const NOT_STANDARD: &str = "Extensions and removed calls";
@@ -187,6 +189,50 @@ pub fn examine(name: &Path) -> Result<Program, Failure> {
     Ok(program)
 }
 
+/// Why the ranks of the program in `file` would each run alone under `mpi-lite run`, if its own libraries tell.
+///
+/// Every launch asks, so symbols and libraries are read only once another MPI has been found.
+pub fn why_it_cannot_join(file: &Path) -> Option<String> {
+    let needed = elf::needed(file).ok()?;
+    let libraries = needed.iter().filter_map(|name| Some((Flavour::of_library(name)?, name)));
+    let (mpi, name) = libraries.max().filter(|(mpi, _)| *mpi != Flavour::StandardAbi)?;
+    let binary = Binary::read(file).ok()?;
+    let is_init = |call: String| call.to_ascii_lowercase().starts_with("mpi_init");
+    if !binary.imports.iter().filter_map(|symbol| call_name(symbol)).any(is_init) {
+        return None;
+    }
+    // Open MPI mentions PMI-1 only to warn of it.
+    if mpi != Flavour::OpenMpi && may_speak_pmi(binary.library(name, &[])?, &binary.rpath) {
+        return None;
+    }
+    Some(format!(
+        "{} was built for {} ({name}), which cannot join this job: each rank would run alone. \
+         Rebuild it with {}, or start it with that MPI's own mpiexec",
+        file.display(),
+        if mpi == Flavour::OpenMpi { mpi.name() } else { "an MPI without PMI-1" },
+        mpicc(),
+    ))
+}
+
+/// Whether an MPI library, or one that it needs, looks for a PMI-1 launcher. One that is not found may.
+fn may_speak_pmi(library: Binary, inherited: &[PathBuf]) -> bool {
+    let (mut queue, mut seen) = (VecDeque::from([library]), BTreeSet::new());
+    while let Some(binary) = queue.pop_front() {
+        if PMI_MARKS.iter().any(|mark| binary.mentions(mark)) {
+            return true;
+        }
+        for name in binary.needed.iter().filter(|&name| seen.insert(name.clone())) {
+            let Some(library) = binary.library(name, inherited) else { return true };
+            queue.push_back(library);
+        }
+    }
+    false
+}
+
+fn mpicc() -> String {
+    installed("bin/mpicc").map_or("mpi-lite's mpicc".into(), |file| file.display().to_string())
+}
+
 impl Program {
     fn sort_calls(&mut self, calls: BTreeMap<String, BTreeSet<String>>) {
         let functions: HashMap<_, _> =
@@ -240,8 +286,7 @@ impl Program {
     }
 
     fn rebuilding(&self) -> String {
-        let mpicc =
-            installed("bin/mpicc").map_or("mpi-lite's mpicc".into(), |file| file.display().to_string());
+        let mpicc = mpicc();
         // A library that needs rebuilding is easily overlooked.
         let users: BTreeSet<_> = self
             .mpi_libraries

@@ -5,8 +5,9 @@ mod spawn;
 mod streams;
 
 use std::io::{self, BufReader, PipeReader, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -22,6 +23,8 @@ use streams::{Feed, Lines};
 const OUTPUT_WINDOW: usize = 1 << 20;
 /// How long children of finished ranks, such as a `tee`, may go on writing.
 const LINGER: Duration = Duration::from_millis(500);
+/// Linux has 4096 pseudo-terminals by default, and logins need some too.
+const MOST_TERMINALS: usize = 1024;
 
 /// Makes this process an agent until its ranks are gone, or `orders` ends. Nothing that they started survives.
 pub fn serve(orders: PipeReader, report: &dyn Fn(Report)) {
@@ -40,7 +43,7 @@ struct Agent<'a> {
     report: &'a dyn Fn(Report),
     ranks: Vec<Rank>,
     store: pmi::Store,
-    input: Feed,
+    input_pieces: u64,
     output_in_flight: usize,
     phase: Phase,
 }
@@ -59,6 +62,7 @@ struct Rank {
     pid: Pid,
     running: bool,
     pmi: pmi::Connection,
+    input: Feed,
     output: [Lines; 2],
     lifeline: Option<Lifeline>,
 }
@@ -66,7 +70,7 @@ struct Rank {
 impl Rank {
     /// Whether it runs, or a child of it that holds one of its connections.
     fn is_active(&self) -> bool {
-        self.running || self.pmi.socket.is_some() || self.output.iter().any(|lines| lines.pipe.is_some())
+        self.running || self.pmi.socket.is_some() || self.output.iter().any(|lines| lines.source.is_some())
     }
 }
 
@@ -74,7 +78,7 @@ impl Rank {
 enum Source {
     Orders,
     Exits,
-    Input,
+    Input(usize),
     Pmi(usize),
     Output(usize, Stream),
 }
@@ -94,7 +98,7 @@ impl<'a> Agent<'a> {
             report,
             ranks: Vec::new(),
             store: pmi::Store::new(),
-            input: Feed::default(),
+            input_pieces: 0,
             output_in_flight: 0,
             phase: Phase::Idle,
         })
@@ -114,8 +118,11 @@ impl<'a> Agent<'a> {
                 match source {
                     Source::Orders => self.take_orders()?,
                     Source::Exits => self.reap()?,
-                    Source::Input if self.input.write() => (self.report)(Report::InputTaken),
-                    Source::Input => {}
+                    Source::Input(index) => {
+                        if self.ranks[index].input.write() {
+                            (self.report)(Report::InputTaken(self.input_pieces));
+                        }
+                    }
                     Source::Pmi(index) => self.serve_pmi(index),
                     Source::Output(index, stream) => {
                         let bytes = self.ranks[index].output[stream as usize].read();
@@ -123,9 +130,12 @@ impl<'a> Agent<'a> {
                     }
                 }
             }
-            // A pipe is quiet only if it was asked and had nothing.
-            let is_quiet = |lines: &Lines| listening && lines.deadline().is_some_and(|end| end <= asked_at);
-            self.show(|lines| if is_quiet(lines) { lines.take_partial() } else { Vec::new() });
+            // A line is overdue only if its stream was asked after the deadline, and did not end it.
+            let is_due = |lines: &Lines| listening && lines.deadline().is_some_and(|end| end <= asked_at);
+            self.show(|lines| if is_due(lines) { lines.take_partial() } else { Vec::new() });
+            if !listening {
+                self.ranks.iter_mut().flat_map(|rank| &mut rank.output).for_each(Lines::resume);
+            }
             if matches!(self.phase, Phase::Lingering(_)) && !listening {
                 self.phase = Phase::Running;
             }
@@ -156,14 +166,16 @@ impl<'a> Agent<'a> {
             (Source::Orders, self.orders.get_ref().as_fd(), PollFlags::IN),
             (Source::Exits, self.exits.as_fd(), PollFlags::IN),
         ];
-        watched.extend(self.input.waiting().map(|pipe| (Source::Input, pipe.as_fd(), PollFlags::OUT)));
         let mut deadline = if let Phase::Lingering(end) = self.phase { Some(end) } else { None };
         for (index, rank) in self.ranks.iter().enumerate() {
             watched
                 .extend(rank.pmi.socket.iter().map(|pmi| (Source::Pmi(index), pmi.as_fd(), PollFlags::IN)));
+            watched.extend(
+                rank.input.waiting().map(|pipe| (Source::Input(index), pipe.as_fd(), PollFlags::OUT)),
+            );
             for stream in [Stream::Out, Stream::Err].into_iter().filter(|_| self.is_listening()) {
                 let (lines, source) = (&rank.output[stream as usize], Source::Output(index, stream));
-                watched.extend(lines.pipe.iter().map(|pipe| (source, pipe.as_fd(), PollFlags::IN)));
+                watched.extend(lines.source.iter().map(|fd| (source, fd.as_fd(), PollFlags::IN)));
                 deadline = deadline.into_iter().chain(lines.deadline()).min();
             }
         }
@@ -190,8 +202,11 @@ impl<'a> Agent<'a> {
     /// Also reaps the descendants that were adopted.
     fn reap(&mut self) -> io::Result<()> {
         let _count = self.exits.read(&mut [0; 1024])?;
-        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            self.note_exit(pid, status);
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+            match status.stopping_signal() {
+                Some(signal) => self.note_stop(pid, signal),
+                None => self.note_exit(pid, status),
+            }
         }
         Ok(())
     }
@@ -203,7 +218,11 @@ impl<'a> Agent<'a> {
                 self.store.extend(published);
                 self.ranks.iter().for_each(|rank| rank.pmi.release_barrier());
             }
-            Order::Input(bytes) => self.input.push(bytes),
+            Order::Input(bytes) => {
+                let piece = Rc::from(bytes);
+                self.input_pieces += 1;
+                self.ranks.iter_mut().for_each(|rank| rank.input.push(&piece));
+            }
             Order::OutputTaken(count) => self.output_in_flight = self.output_in_flight.saturating_sub(count),
             Order::Describe => self.ranks.iter().for_each(|rank| rank.pmi.ask_for_state()),
             Order::Signal(signal) => self.signal(signal),
@@ -221,32 +240,58 @@ impl<'a> Agent<'a> {
     fn start(&mut self, assignment: &Assignment) -> Result<()> {
         self.phase = Phase::Running;
         reserve_descriptors(assignment.ranks.len())?;
+        let mut uses_terminals = assignment.uses_terminals;
         for (local_rank, seat) in assignment.ranks.iter().enumerate() {
-            let spawn::Started { mut child, pmi, lifeline } = match spawn::start(assignment, local_rank) {
-                Ok(started) => started,
-                Err(failure) => {
-                    (self.report)(Report::Rank(seat.rank, failure));
-                    break;
-                }
-            };
-            if let Some(pipe) = child.stdin.take() {
-                self.input = Feed::new(pipe.into())?;
-            }
+            let (ours, theirs) = uses_terminals.then(|| self.open_terminal(seat.rank)).flatten().unzip();
+            uses_terminals = ours.is_some();
+            let spawn::Started { mut child, pmi, lifeline } =
+                match spawn::start(assignment, local_rank, theirs) {
+                    Ok(started) => started,
+                    Err(failure) => {
+                        (self.report)(Report::Rank(seat.rank, failure));
+                        break;
+                    }
+                };
+            let stdout = ours.or(child.stdout.take().map(Into::into));
             self.ranks.push(Rank {
                 number: seat.rank,
                 pid: Pid::from_child(&child),
                 running: true,
                 pmi: pmi::Connection::new(pmi, seat.program, assignment.job_size),
-                output: [Lines::new(child.stdout), Lines::new(child.stderr)],
+                input: Feed::new(child.stdin.map(Into::into))?,
+                output: [Lines::new(stdout)?, Lines::new(child.stderr.map(Into::into))?],
                 lifeline: Some(lifeline),
             });
         }
         Ok(())
     }
 
+    /// A pseudo-terminal for the next rank, or else a warning.
+    fn open_terminal(&self, rank: u32) -> Option<(OwnedFd, OwnedFd)> {
+        let opened = match self.ranks.len() {
+            ..MOST_TERMINALS => streams::open_terminal().map_err(|error| error.to_string()),
+            _ => Err(format!("a job takes at most {MOST_TERMINALS} on a host")),
+        };
+        let warn = |cause| {
+            (self.report)(Report::Warning(format!(
+                "no pseudo-terminal for the ranks from {rank} on: {cause}. They write to pipes, so output that \
+                 they do not flush is lost if they are killed. --no-pty chooses pipes without this warning"
+            )))
+        };
+        opened.map_err(warn).ok()
+    }
+
     fn serve_pmi(&mut self, index: usize) {
         let Rank { number, pmi, .. } = &mut self.ranks[index];
         pmi.serve(&self.store, |step| (self.report)(Report::Rank(*number, step)));
+    }
+
+    /// A rank is never in the terminal's foreground, so it would stay stopped for ever.
+    fn note_stop(&self, pid: Pid, signal: i32) {
+        let rank = self.ranks.iter().find(|rank| rank.running && rank.pid == pid);
+        if let Some(rank) = rank.filter(|_| matches!(signal, libc::SIGTTIN | libc::SIGTTOU)) {
+            (self.report)(Report::Rank(rank.number, Step::StoppedAtTerminal(signal)));
+        }
     }
 
     fn note_exit(&mut self, pid: Pid, status: WaitStatus) {

@@ -19,7 +19,7 @@ pub use site::Site;
 pub use topology::{CpuMask, Level, Topology};
 
 use crate::protocol::Seat;
-use crate::{Error, Job, Program, Result, ranges};
+use crate::{Error, Job, Program, Result, Stdin, ranges};
 
 /// The most ranks in a job, and so the most hosts and slots.
 const MAX_RANKS: u32 = 1 << 20;
@@ -142,6 +142,7 @@ impl Plan {
             Self { seats: vec![Vec::new(); site.hosts.len()], order: Vec::new(), warnings: Vec::new() };
         (0..job.programs.len()).try_for_each(|program| plan.deal(&facts, program))?;
         if !is_guess {
+            plan.check_size(job)?;
             plan.bind(&facts)?;
         }
         if let Some(rank_by) = job.rank_by {
@@ -202,6 +203,18 @@ impl Plan {
             Some((last + usize::from(is_over)) % offers.len())
         });
         resumed.unwrap_or(0)
+    }
+
+    /// Refuses what cannot work with this many ranks.
+    fn check_size(&self, job: &Job) -> Result<()> {
+        let size = self.order.len();
+        if let Stdin::Rank(rank) = job.stdin
+            && rank as usize >= size
+        {
+            return Err(Error(format!("--stdin {rank}: the job's last rank is {}", size - 1)));
+        }
+        let cause = job.programs.iter().find_map(|program| program.cannot_join.clone());
+        cause.filter(|_| size > 1).map_or(Ok(()), |cause| Err(Error(cause)))
     }
 
     /// Gives the ranks their CPUs, on each host whose layout is known.

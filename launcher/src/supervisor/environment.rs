@@ -1,9 +1,9 @@
 //! What follows a job to each host: its variables and its working directory.
 
 use std::ffi::OsString;
-use std::{env, path};
+use std::{env, io, path};
 
-use crate::protocol::Executable;
+use crate::executable::Executable;
 use crate::{Job, Program, Result, Starter};
 
 /// Names, or beginnings of names, that describe one host or one login, and so stay behind.
@@ -45,7 +45,10 @@ pub fn executables(job: &Job, starter: Option<Starter>, other_user: bool) -> Res
     let executable = |program: &Program| {
         let chosen = program.directory.as_deref().or(job.programs[0].directory.as_deref());
         let directory = chosen.or(starter.map(|_| ".".as_ref())).map(path::absolute).transpose()?;
+        let searched = if program.search_path.is_empty() { &job.programs[0] } else { program };
+        let search_path = searched.search_path.iter().map(|path| path::absolute(path).map(Into::into));
         Ok(Executable {
+            search_path: search_path.collect::<io::Result<_>>()?,
             command: program.command.clone(),
             environment: [&ours[..], &job.environment, &program.environment].concat(),
             directory: directory.map(Into::into),

@@ -1,6 +1,7 @@
 //! The launcher's main loop: one thread that hears of everything, and decides.
 
-mod environment;
+pub mod environment;
+mod files;
 mod ranks;
 mod terminal;
 
@@ -10,15 +11,15 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use libc::{SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, Settings, Silence};
-use rustix::io::Errno;
 use signal_hook::low_level::{raise, signal_name};
 
 use crate::children::{Orphanage, reserve_descriptors};
 use crate::plan::{Plan, Site};
-use crate::protocol::{Assignment, Input, Link, Order, Report, Step};
-use crate::{Error, Job, Outcome, Result, Topology, local, remote};
+use crate::protocol::{Assignment, Link, Order, Report, Step};
+use crate::{Error, Job, Outcome, Result, Stdin, Topology, local, remote};
+use files::Files;
 use ranks::{Blame, Ranks};
 use terminal::Text;
 
@@ -46,7 +47,7 @@ pub type Render = fn(&[Option<Vec<u8>>]) -> String;
 
 enum Event {
     Host(usize, Report),
-    Printed { host: usize, count: usize, error: Option<Errno> },
+    Printed { host: usize, count: usize, failure: Option<(u8, String)> },
     AllPrinted,
     Input(Vec<u8>),
     Signal(i32),
@@ -63,6 +64,15 @@ enum Alarm {
     GiveUp,
 }
 
+/// The forwarding of standard input. The fastest rank sets the pace, so one that never reads stalls no other.
+struct Input {
+    /// The hosts of the ranks that read.
+    hosts: Vec<usize>,
+    pieces_taken: u64,
+    /// Asks for the next piece.
+    more: Sender<()>,
+}
+
 struct Supervisor<'a> {
     job: &'a Job,
     site: Site,
@@ -75,8 +85,7 @@ struct Supervisor<'a> {
     topologies: Vec<Option<Topology>>,
     agents_awaited: usize,
     ranks: Ranks,
-    /// Rank 0's host, and the way to ask for more input.
-    input: Option<(usize, Sender<()>)>,
+    input: Option<Input>,
     states: Vec<Option<Vec<u8>>>,
     /// The time of the alarms, which stands still while the launcher is stopped.
     clock: Silence,
@@ -160,21 +169,28 @@ impl Supervisor<'_> {
         if self.job.report_bindings {
             plan.rows(&self.site).for_each(|(_, row)| self.note(row));
         }
+        let (&Job { stdin, uses_terminals, .. }, job_size) = (self.job, plan.order.len() as u32);
+        if let Some(wanted) = &self.job.output_files {
+            let _ = self.printer.send(Text::Files(Files::create(wanted, job_size)?));
+        }
         plan.order.iter().for_each(|&(host, _)| self.ranks.add(&self.site.hosts[host].name));
-        let first_host = plan.order[0].0;
+        let reads = |&host: &usize| plan.seats[host].iter().any(|seat| stdin.includes(seat.rank));
+        let hosts: Vec<_> = (0..plan.seats.len()).filter(reads).collect();
         // A rank has a process group of its own, so it may not read the terminal.
-        let can_read = self.site.is_local(first_host) && !io::stdin().is_terminal();
-        let input = if can_read { Input::Inherited } else { Input::Forwarded };
+        let inherits_stdin = stdin != Stdin::All
+            && hosts.iter().all(|&host| self.site.is_local(host))
+            && !io::stdin().is_terminal();
         for (host, ranks) in plan.seats.into_iter().enumerate() {
             let starter = (!self.site.is_local(host)).then_some(self.site.starter);
             let programs = environment::executables(self.job, starter, self.site.hosts[host].user.is_some())?;
             self.send(
                 host,
-                Order::Start(Assignment { job_size: self.ranks.len() as u32, programs, ranks, input }),
+                Order::Start(Assignment { job_size, programs, ranks, stdin, inherits_stdin, uses_terminals }),
             );
         }
-        if input == Input::Forwarded {
-            self.input = Some((first_host, terminal::reader(self.events.clone())?));
+        if !inherits_stdin && !hosts.is_empty() {
+            let more = terminal::reader(self.events.clone())?;
+            self.input = Some(Input { hosts, pieces_taken: 0, more });
         }
         Ok(())
     }
@@ -231,19 +247,15 @@ impl Supervisor<'_> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Host(host, report) => self.hear(host, report),
-            Event::Printed { host, count, error } => {
+            Event::Printed { host, count, failure } => {
                 self.send(host, Order::OutputTaken(count));
-                match error {
-                    // As any command would, when `head` has seen enough.
-                    Some(Errno::PIPE) => {
-                        self.fail(128 + SIGPIPE as u8, "the job's output was closed".to_owned())
-                    }
-                    Some(error) => self.fail(1, format!("cannot write the job's output: {error}")),
-                    None => {}
+                if let Some((status, cause)) = failure {
+                    self.fail(status, cause);
                 }
             }
             Event::Input(bytes) => {
-                self.input.iter().for_each(|(host, _)| self.send(*host, Order::Input(bytes.clone())))
+                let hosts = self.input.iter().flat_map(|input| &input.hosts);
+                hosts.for_each(|&host| self.send(host, Order::Input(bytes.clone())))
             }
             Event::Signal(signal) => self.signal(signal),
             Event::AllPrinted => {}
@@ -278,7 +290,13 @@ impl Supervisor<'_> {
             Report::Output(rank, stream, bytes) => {
                 drop(self.printer.send(Text::Output { host, rank, stream, bytes }))
             }
-            Report::InputTaken => self.input.iter().for_each(|(_, more)| more.send(()).unwrap_or_default()),
+            Report::InputTaken(pieces) => {
+                if let Some(input) = self.input.as_mut().filter(|input| input.pieces_taken < pieces) {
+                    input.pieces_taken = pieces;
+                    let _ = input.more.send(());
+                }
+            }
+            Report::Warning(warning) => self.note(format!("{}: {warning}", self.site.hosts[host].name)),
             Report::Failed(cause) => {
                 self.fail(LOST_PEER_STATUS as u8, format!("{}: {cause}", self.site.hosts[host].name))
             }

@@ -84,6 +84,14 @@ impl Ranks {
                 let name = signal_hook::low_level::signal_name(signal).unwrap_or("real-time");
                 self.blame(number, 128 + signal as u8, &format!("killed by signal {signal} ({name})"));
             }
+            Step::StoppedAtTerminal(signal) => {
+                let name = signal_hook::low_level::signal_name(signal).unwrap_or_default();
+                let cause = format!(
+                    "stopped by {name}: it used the terminal (/dev/tty), which only the launcher may read. \
+                     Make it read standard input (see --stdin). If it started a pager, use --no-pty"
+                );
+                self.blame(number, 128 + signal as u8, &cause);
+            }
             Step::Exited(status) => self.note_exit(number, stage, status),
         }
         if let Some(left) = self.left.filter(|_| self.waiting > 0) {

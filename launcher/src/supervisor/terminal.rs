@@ -11,6 +11,7 @@ use rustix::io::Errno;
 use signal_hook::iterator::Signals;
 
 use super::Event;
+use super::files::Files;
 use crate::protocol::Stream;
 use crate::signals;
 
@@ -27,6 +28,8 @@ pub enum Text {
         stream: Stream,
         bytes: Vec<u8>,
     },
+    /// From now on, output goes to these.
+    Files(Files),
     /// The launcher's own lines.
     Note(String),
     /// Nothing follows. If the caller will print a cause, standard error is left at the start of a line.
@@ -41,17 +44,27 @@ pub fn printer(tagged: bool, events: Sender<Event>) -> io::Result<Sender<Text>> 
     thread::Builder::new().spawn(move || {
         // For each stream, the rank whose line is unfinished.
         let mut unfinished: [Option<u32>; 2] = [None; 2];
+        let mut files: Option<Files> = None;
         for text in texts {
             let fresh_line = if unfinished[Stream::Err as usize].is_some() { "\n" } else { "" };
             let event = match text {
                 Text::Output { host, rank, stream, bytes } => {
-                    let before = mem::replace(
-                        &mut unfinished[stream as usize],
-                        Some(rank).filter(|_| !bytes.ends_with(b"\n")),
-                    );
-                    let count = bytes.len();
-                    let written = write_all(stream, &if tagged { tag(rank, &bytes, before) } else { bytes });
-                    Event::Printed { host, count, error: written.err() }
+                    let saved = files.iter().try_for_each(|files| files.append(rank, stream, &bytes));
+                    let (count, mut failure) = (bytes.len(), saved.err().map(|error| (1, error.0)));
+                    if files.as_ref().is_none_or(|files| files.copies) {
+                        let before = mem::replace(
+                            &mut unfinished[stream as usize],
+                            Some(rank).filter(|_| !bytes.ends_with(b"\n")),
+                        );
+                        let shown =
+                            write_all(stream, &if tagged { tag(rank, &bytes, before) } else { bytes });
+                        failure = failure.or(shown.err().map(explain));
+                    }
+                    Event::Printed { host, count, failure }
+                }
+                Text::Files(created) => {
+                    files = Some(created);
+                    continue;
                 }
                 Text::Note(note) => {
                     unfinished[Stream::Err as usize] = None;
@@ -70,6 +83,15 @@ pub fn printer(tagged: bool, events: Sender<Event>) -> io::Result<Sender<Text>> 
         }
     })?;
     Ok(sender)
+}
+
+/// The status and the cause with which a failed write ends the job.
+fn explain(error: Errno) -> (u8, String) {
+    match error {
+        // As any command would, when `head` has seen enough.
+        Errno::PIPE => (128 + libc::SIGPIPE as u8, "the job's output was closed".to_owned()),
+        _ => (1, format!("cannot write the job's output: {error}")),
+    }
 }
 
 /// Puts the rank before each line. `unfinished` is the rank that the current line belongs to.

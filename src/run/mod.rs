@@ -1,19 +1,29 @@
 //! `mpi-lite run`: the flags of Open MPI's and Hydra's `mpiexec`, turned into a job.
 
+mod unknown;
+
 use std::collections::HashSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::ContextKind;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, value_parser};
 use mpi_lite::transport::bootstrap::say;
-use mpi_lite_launcher::{self as launcher, BindTo, Error, Job, Level, MapBy, Program, RankBy};
+use mpi_lite_launcher::{
+    self as launcher, BindTo, Error, Job, Level, MapBy, OutputFiles, Program, RankBy, Stdin,
+};
 
-use crate::{Status, VERSION, print};
+use crate::{Status, VERSION, doctor, print};
+
+/// The status with which clap refuses a command line.
+const USAGE_STATUS: u8 = 2;
+/// With these, ranks may load other libraries than those that their program names.
+const LOADER_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_LIBRARY_PATH"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,6 +72,9 @@ pub struct Options {
     /// The working directory
     #[arg(long, alias = "wd", value_name = "DIRECTORY")]
     wdir: Option<PathBuf>,
+    /// Look for the program in these directories, separated by colons, before PATH
+    #[arg(long, value_name = "DIRECTORIES")]
+    path: Option<OsString>,
     /// slot, node, hwthread, core, l3cache, numa, socket or ppr:N:socket; :PE=K gives each rank K cores
     #[arg(long, value_name = "POLICY")]
     map_by: Option<MapBy>,
@@ -80,6 +93,15 @@ pub struct Options {
     /// Begin each line of output with its rank
     #[arg(short = 'l', long, alias = "prepend-rank")]
     tag_output: bool,
+    /// Also write each rank's output to DIRECTORY/1/rank.N/stdout and stderr; with :nocopy, only there
+    #[arg(long, value_name = "DIRECTORY", value_parser = OsStringValueParser::new().try_map(OutputFiles::parse))]
+    output_filename: Option<OutputFiles>,
+    /// Give ranks a pipe for standard output, not a pseudo-terminal: faster for bulk data, but buffered
+    #[arg(long)]
+    no_pty: bool,
+    /// Who reads standard input: a rank, all or none [default: 0]
+    #[arg(long, value_name = "RANK")]
+    stdin: Option<Stdin>,
     /// After this long, show what each rank is doing and end the job. SIGQUIT shows it at any time
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
@@ -129,9 +151,15 @@ pub fn main(words: &[OsString]) -> Status {
     let (mut parser, mut dry_run, mut ignored) = (Options::command(), false, Vec::new());
     parser.build();
     for words in words.split(|word| word == ":") {
-        let words = respell(&parser, words);
+        let words = match respell(&parser, words) {
+            Ok(words) => words,
+            Err(unknown_option) => {
+                say(&unknown_option);
+                return Ok(USAGE_STATUS.into());
+            }
+        };
         let matches = parser.try_get_matches_from_mut(words).unwrap_or_else(|mut error| {
-            // This tip would have an unknown option run as the program.
+            // This tip would have a value that begins with a dash run as the program.
             error.remove(ContextKind::Suggested);
             error.exit()
         });
@@ -143,11 +171,24 @@ pub fn main(words: &[OsString]) -> Status {
     if !ignored.is_empty() {
         say(&format!("ignoring --mca {}: these are settings of Open MPI", ignored.join(", ")));
     }
+    for number in 0..job.programs.len() {
+        job.programs[number].cannot_join = why_it_cannot_join(&job, number);
+    }
     if dry_run {
         print(&launcher::dry_run(&job)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     launch(&job)
+}
+
+/// Why program `number` would run as jobs of one rank, if its file tells.
+fn why_it_cannot_join(job: &Job, number: usize) -> Option<String> {
+    let mut chosen = job.environment.iter().chain(&job.programs[number].environment);
+    let is_redirected = env::var_os("LD_PRELOAD").is_some_and(|list| !list.is_empty())
+        || chosen.any(|(name, value)| {
+            LOADER_VARIABLES.iter().any(|known| name == known) && env::var_os(name).as_ref() != Some(value)
+        });
+    if is_redirected { None } else { doctor::why_it_cannot_join(&job.file_of(number)?) }
 }
 
 /// Runs a job as this process's only work, and prints why it failed if it did.
@@ -159,7 +200,8 @@ pub fn launch(job: &Job) -> Status {
 }
 
 /// Gives long options their second dash, up to the program, whose own arguments stay as they are.
-fn respell(parser: &clap::Command, words: &[OsString]) -> Vec<OsString> {
+/// An error explains an unknown option.
+fn respell(parser: &clap::Command, words: &[OsString]) -> Result<Vec<OsString>, String> {
     let (mut respelled, mut words) = (vec![OsString::from("run")], words.iter());
     while let Some(word) = words.next() {
         let Some(flag) = word.to_str().filter(|word| word.starts_with('-') && *word != "--") else {
@@ -168,27 +210,25 @@ fn respell(parser: &clap::Command, words: &[OsString]) -> Vec<OsString> {
         };
         let spelling = flag.trim_start_matches('-');
         let name = spelling.split('=').next().unwrap_or_default();
-        let is_long = |option: &&clap::Arg| {
-            option
-                .get_long()
-                .into_iter()
-                .chain(option.get_all_aliases().unwrap_or_default())
-                .any(|long| long == name)
+        let by_letter = |letter: &str| {
+            parser.get_arguments().find(|option| {
+                let letters = option.get_all_short_aliases().unwrap_or_default();
+                option.get_short().into_iter().chain(letters).any(|short| letter.chars().eq([short]))
+            })
         };
-        let is_short = |option: &&clap::Arg| {
-            option
-                .get_short()
-                .into_iter()
-                .chain(option.get_all_short_aliases().unwrap_or_default())
-                .any(|short| name.chars().eq([short]))
-        };
-        let (long, short) = (parser.get_arguments().find(is_long), parser.get_arguments().find(is_short));
+        let long = parser.get_arguments().find(|option| long_names(option).any(|long| long == name));
+        let short = by_letter(name);
         // An unknown word must not pass for a short option with its value attached, except for `-n4`.
-        let has_number = name.get(1..).is_some_and(|rest| rest.parse::<u32>().is_ok());
-        respelled.push(if long.is_none() && (short.is_some() || has_number) {
-            word.clone()
-        } else {
-            format!("--{spelling}").into()
+        let has_number = name
+            .split_at_checked(1)
+            .is_some_and(|(letter, rest)| by_letter(letter).is_some() && rest.parse::<u32>().is_ok());
+        respelled.push(match (long, short.is_some() || has_number) {
+            (Some(_), _) => format!("--{spelling}").into(),
+            (None, true) => format!("-{spelling}").into(),
+            (None, false) => {
+                let option = flag.split('=').next().unwrap_or_default();
+                return Err(unknown::explain(option, parser.get_arguments().flat_map(long_names)));
+            }
         });
         let values = long.or(short).filter(|_| name == spelling).and_then(clap::Arg::get_num_args);
         match words.as_slice().first().and_then(|value| split_assignment(value)) {
@@ -203,7 +243,11 @@ fn respell(parser: &clap::Command, words: &[OsString]) -> Vec<OsString> {
         }
     }
     respelled.extend(words.cloned());
-    respelled
+    Ok(respelled)
+}
+
+fn long_names(option: &clap::Arg) -> impl Iterator<Item = &str> {
+    option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default())
 }
 
 fn split_assignment(word: &OsStr) -> Option<(OsString, OsString)> {
@@ -242,6 +286,9 @@ impl Options {
         job.bind_to = self.bind_to.or(job.bind_to);
         job.report_bindings |= self.report_bindings;
         job.tag_output |= self.tag_output;
+        job.output_files = self.output_filename.or(job.output_files.take());
+        job.uses_terminals &= !self.no_pty;
+        job.stdin = self.stdin.unwrap_or(job.stdin);
         job.timeout = self.timeout.or(job.timeout).filter(|limit| !limit.is_zero());
         job.grace = self.grace.unwrap_or(job.grace);
         match self.launcher.as_deref() {
@@ -271,6 +318,14 @@ impl Options {
             groups_hosts: !self.host.is_empty(),
             environment,
             directory: self.wdir,
+            // As in PATH, an empty entry is the current directory.
+            search_path: self
+                .path
+                .iter()
+                .flat_map(env::split_paths)
+                .map(|path| Path::new(".").join(path))
+                .collect(),
+            cannot_join: None,
         });
         Ok(())
     }
