@@ -18,8 +18,6 @@ const QUIET: Duration = Duration::from_millis(200);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// Output without newlines is passed on in pieces of this size.
 const LONGEST_LINE: usize = 1 << 20;
-/// What a terminal gives in one read.
-const SMALLEST_READ: usize = 4 << 10;
 /// What one stream may deliver before the others have their turn: the capacity of a pipe.
 const TURN: usize = 64 << 10;
 /// More than an enlarged pipe or a terminal holds. A daemon that goes on writing is cut off there.
@@ -106,7 +104,7 @@ impl Lines {
     fn fill(&mut self, enough: usize) {
         let goal = self.partial.len() + enough;
         while let Some(source) = self.source.as_ref().filter(|_| self.partial.len() < goal) {
-            self.partial.reserve(SMALLEST_READ);
+            self.partial.reserve(goal - self.partial.len());
             match read(source, spare_capacity(&mut self.partial)) {
                 Ok(1..) | Err(Errno::INTR) => {}
                 Err(Errno::AGAIN) => return,
