@@ -35,6 +35,13 @@ fn each<T: Sync>(cases: &[(&str, T)], check: impl Fn(Outcome, &T) + Sync) {
     });
 }
 
+fn finish<const N: usize>(cases: [&str; N]) {
+    each(&cases.map(|case| (case, ())), |outcome, ()| {
+        assert_eq!(outcome.stderr, "");
+        assert_eq!(outcome.success(), "ok\n");
+    });
+}
+
 fn are_reported(cases: &[(&str, &[&str])]) {
     each(cases, |outcome, words| assert_fails(&outcome, STATUS, words));
 }
@@ -70,7 +77,6 @@ fn cycles_are_reported() {
             "long_sends",
             &["0-5    MPI_Send", "send to rank+1, tag 0, 1048576 bytes", "too long to be buffered"],
         ),
-        ("many_sends", &["(0 -> 1 -> 0), and the receiver already holds all the short messages"]),
         ("receives", &["receive from rank-1, tag 3", "each rank receives before it sends"]),
     ]);
 }
@@ -80,6 +86,8 @@ fn signals_and_threads_that_cannot_send_hide_no_deadlock() {
     are_reported(&[
         ("interrupted", &["receive from rank-1, tag 3"]),
         ("idle_helper", &["receive from rank-1, tag 3"]),
+        ("threads_idle", &["receive from rank-1, tag 3"]),
+        ("threads_joined", &["receive from rank+1, tag 4"]),
         ("threads_all_blocked", &["MPI_Recv (2 threads)", "from rank-1, tag 3", "from rank+1, tag 4"]),
     ]);
 }
@@ -87,10 +95,26 @@ fn signals_and_threads_that_cannot_send_hide_no_deadlock() {
 #[test]
 fn a_job_that_can_still_go_on_is_left_alone() {
     let cases = ["slow_rank", "polling_loop", "stopped_process", "threads_one_late", "generalized_request"];
-    each(&cases.map(|case| (case, ())), |outcome, ()| {
-        assert_eq!(outcome.stderr, "");
-        assert_eq!(outcome.success(), "ok\n");
-    });
+    finish(cases);
+}
+
+#[test]
+fn a_thread_that_can_wake_prevents_a_report_at_any_thread_level() {
+    finish(["one_late_thread", "woken_by_a_timer", "woken_by_a_process", "woken_by_a_timeout"]);
+}
+
+#[test]
+fn a_minute_of_silence_without_proof_is_shown_once_and_the_job_goes_on() {
+    let script = format!(
+        "mpi-lite run -n 6 '{}' restless_helper 2>log &
+        for _ in $(seq 500); do grep -q 'may be stuck' log && break; sleep 1; done
+        sleep 5; kill -TERM $! || echo ended by itself; wait $!; cat log",
+        program().display()
+    );
+    let log = shell(&script).success();
+    assert_eq!(log.matches("may be stuck").count(), 1, "{log}");
+    assert!(log.contains("receive from rank-1, tag 3") && log.contains("polling"), "{log}");
+    assert!(!log.contains("deadlock") && !log.contains("ended by itself"), "{log}");
 }
 
 #[test]

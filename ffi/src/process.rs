@@ -85,8 +85,9 @@ fn init(required: c_int) -> Result<c_int> {
     let runtime = raw::Runtime::init_showing(|bootstrap| drop(BOOTSTRAP.set(Arc::clone(bootstrap))))?;
     let thread_level =
         THREAD_LEVELS.into_iter().find(|&level| level >= required).unwrap_or(abi::THREAD_MULTIPLE);
+    // Programs call from other threads whatever level they ask for, and other libraries let them.
+    runtime.allow_threads();
     if thread_level == abi::THREAD_MULTIPLE {
-        runtime.allow_threads();
         THREADS_OVERLAP.store(true, Relaxed);
     }
     Comm::table().define(abi::COMM_WORLD.0, CommObject::new(raw::Communicator::world(&runtime)));

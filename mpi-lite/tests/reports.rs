@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 fn transfer(stage: Stage, context: u64, lane: Lane, peer: u32, tag: i32) -> Pending {
     let (envelope, peer) = (Envelope::new(Context(context), lane, peer as i32, tag), Some(Peer(peer)));
-    Pending { id: None, stage, peer, envelope, bytes: 4, held: 0, synchronous: false, starved: false }
+    Pending { id: None, stage, peer, envelope, bytes: 4, held: 0, synchronous: false }
 }
 
 fn receive(from: u32, tag: i32) -> Pending {
@@ -29,6 +29,7 @@ fn blocked(name: &'static str, pending: impl IntoIterator<Item = Pending>) -> Op
     Some(describe(
         &[call],
         ids.zip(pending).map(|(id, pending)| Pending { id: Some(id), ..pending }),
+        None,
         |context| (context.0 > 0).then(|| "é\t\n".repeat(100)),
     ))
 }
@@ -139,7 +140,7 @@ fn the_largest_report_fits_an_abort_message_and_keeps_its_causes() {
 
 #[test]
 fn ranks_that_poll_or_do_not_answer_are_marked() {
-    let polling = describe(&[], [receive(2, 1)].into_iter(), |_| None);
+    let polling = describe(&[], [receive(2, 1)].into_iter(), None, |_| None);
     let expected = "\
 ranks  call         communicator    detail
 0      polling                      in MPI_Test, MPI_Iprobe or the like

@@ -1,6 +1,8 @@
 /* Programs that deadlock, and programs that only look as if they did. The argument names one. */
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -59,10 +61,6 @@ static void skipped_collective(void) {
 
 static void long_sends(void) { MPI_Send(data, LONG, MPI_BYTE, next, 0, WORLD); }
 
-static void many_sends(void) {
-    for (;;) MPI_Send(data, 1000, MPI_BYTE, rank ^ 1, 0, WORLD);
-}
-
 static void receives(void) { receive_from(previous, 3); }
 
 static void any_of_two(void) {
@@ -102,9 +100,33 @@ static void beside(void *(*helper)(void *), void (*own_work)(void)) {
 static void *receive_too(void *unused) { return receive_from(next, 4), unused; }
 static void threads_all_blocked(void) { beside(receive_too, receives); }
 
-/* As the workers of OpenMP do. */
 static void *idle(void *unused) { return pause(), unused; }
 static void idle_helper(void) { beside(idle, receives); }
+
+static sem_t work;
+
+/* As the workers of OpenMP and BLAS do. */
+static void *await_work(void *semaphore) {
+    while (sem_wait(semaphore ? semaphore : &work) != 0) {}
+    return NULL;
+}
+
+static void threads_idle(void) { beside(await_work, receives); }
+
+static void nothing(void) {}
+static void threads_joined(void) { beside(receive_too, nothing); }
+
+/* No proof is possible beside a thread that keeps waking. */
+static void *keep_napping(void *unused) {
+    while (usleep(100000) == 0) {}
+    return unused;
+}
+
+static void restless_helper(void) {
+    if (rank == 2) beside(keep_napping, receives);
+    for (int found = 0; rank == 3 && !found; usleep(1000)) MPI_Iprobe(0, 77, WORLD, &found, MPI_STATUS_IGNORE);
+    receives();
+}
 
 /* The rest finish. In each, the last rank is late and all others wait for it. */
 
@@ -148,6 +170,39 @@ static void threads_one_late(void) {
     else relay();
 }
 
+static void one_late_thread(void) { threads_one_late(); }
+
+/* In these the late thread waits for a futex, but something other than a thread will wake it. */
+
+static sem_t *awaited = &work;
+static void *send_when_woken(void *unused) { return await_work(awaited), send_to(next, 3), unused; }
+static void post(int signal) { (void)signal, sem_post(&work); }
+
+static void woken_by_a_timer(void) {
+    if (rank != size - 1) return relay();
+    signal(SIGALRM, post);
+    alarm(PAUSE_MICROSECONDS / 1000000);
+    beside(send_when_woken, receives);
+}
+
+static void woken_by_a_process(void) {
+    if (rank != size - 1) return relay();
+    awaited = mmap(NULL, sizeof *awaited, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    sem_init(awaited, 1, 0);
+    if (fork() == 0) usleep(PAUSE_MICROSECONDS), sem_post(awaited), _exit(0);
+    beside(send_when_woken, receives);
+}
+
+static void *send_after_timeout(void *unused) {
+    sem_timedwait(&work, &(struct timespec){time(NULL) + 1 + PAUSE_MICROSECONDS / 1000000, 0});
+    return send_to(next, 3), unused;
+}
+
+static void woken_by_a_timeout(void) {
+    if (rank == size - 1) beside(send_after_timeout, receives);
+    else relay();
+}
+
 static void *complete_late(void *unused) { return usleep(PAUSE_MICROSECONDS), MPI_Grequest_complete(request), unused; }
 static int query(void *state, MPI_Status *status) { return (void)state, (void)status, MPI_SUCCESS; }
 static int release(void *state) { return (void)state, MPI_SUCCESS; }
@@ -184,14 +239,19 @@ static const struct {
 } cases[] = {
     CASE(wrong_tag),       CASE(wrong_source),        CASE(wrong_communicator), CASE(different_collectives),
     CASE(different_roots), CASE(extra_collective),    CASE(skipped_collective), CASE(long_sends),
-    CASE(many_sends),      CASE(receives),            CASE(any_of_two),         CASE(buffered_send),
+    CASE(threads_idle),    CASE(receives),            CASE(any_of_two),         CASE(buffered_send),
     CASE(interrupted),     CASE(threads_all_blocked), CASE(idle_helper),        CASE(slow_rank),
     CASE(polling_loop),    CASE(stopped_process),     CASE(threads_one_late),   CASE(generalized_request),
-    CASE(never_ending),
+    CASE(never_ending),    CASE(threads_joined),      CASE(restless_helper),    CASE(one_late_thread),
+    CASE(woken_by_a_timer), CASE(woken_by_a_process), CASE(woken_by_a_timeout),
 };
 
 int main(int count, char **arguments) {
+    pthread_t worker;
     CHECK(count == 2);
+    sem_init(&work, 0, 0);
+    /* As after `import numpy`. */
+    if (strcmp(arguments[1], "threads_all_blocked") == 0) pthread_create(&worker, NULL, await_work, NULL);
     start(strncmp(arguments[1], "threads", 7) == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED);
     next = (rank + 1) % size, previous = (rank + size - 1) % size;
     for (int at = 0; at < LEN(cases); at++)

@@ -5,6 +5,7 @@
 
 use super::state::{Action, Entry, State};
 use super::{group, ranges};
+use crate::engine::OutOfMemory;
 use crate::raw::Collective;
 
 const MOST_CAUSES: usize = 4;
@@ -30,6 +31,23 @@ pub fn likely(states: &[Option<State>]) -> Vec<String> {
         }
     };
     group(wordings.enumerate()).into_iter().take(MOST_CAUSES).map(first).collect()
+}
+
+/// Names the first rank that has no memory for more unexpected messages, if there is one.
+pub fn lack_of_memory(states: &[Option<State>]) -> Option<String> {
+    let mut full =
+        states.iter().enumerate().filter_map(|(rank, state)| Some((rank, state.as_ref()?.out_of_memory?)));
+    let (rank, OutOfMemory { sender, held, share }) = full.next()?;
+    let others = match full.count() {
+        0 => String::new(),
+        more => format!(" (and {more} more like this)"),
+    };
+    let [held, share] = [held, share].map(|bytes| bytes.div_ceil(1 << 20));
+    Some(format!(
+        "rank {rank} is out of memory for messages that it has not yet received: it holds {held} MiB of them from \
+         {sender}, and its share of the free memory is {share} MiB{others}. Receive them sooner, send fewer \
+         ahead, or give each rank more memory"
+    ))
 }
 
 struct Job<'a>(&'a [Option<State>]);
@@ -167,9 +185,6 @@ impl Job<'_> {
         } else if sends == knot.len() {
             let why = match entries[0].action {
                 Action::SynchronousSend => "a synchronous send waits for its receive".to_owned(),
-                Action::StarvedSend => {
-                    "the receiver already holds all the short messages that it will".to_owned()
-                }
                 _ => format!("a message of {} bytes is too long to be buffered", entries[0].bytes),
             };
             format!("each rank sends before it receives ({order}), and {why}; use MPI_Sendrecv or MPI_Isend")

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use mpi_lite_transport::Peer;
 
 use super::state::{Action, MOST_ENTRIES, printable};
-use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, Pending, RequestId, Stage};
+use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, OutOfMemory, Pending, RequestId, Stage};
 use crate::raw::{Call, Collective};
 
 /// An operation or a message.
@@ -22,6 +22,7 @@ struct Item {
 pub fn describe(
     calls: &[Call],
     pending: impl Iterator<Item = Pending>,
+    out_of_memory: Option<OutOfMemory>,
     name: impl Fn(Context) -> Option<String>,
 ) -> Vec<u8> {
     let mut names: Vec<_> = calls.iter().map(|call| call.name).collect();
@@ -32,6 +33,9 @@ pub fn describe(
     let subgroup_call = if connects { Collective::IntercommCreate } else { Collective::CommCreateGroup };
 
     let mut text = format!("{}\t{}", printable(&names.join(", ")), calls.len());
+    if let Some(OutOfMemory { sender, held, share }) = out_of_memory {
+        let _ = write!(text, "\t{}\t{held}\t{share}", sender.0);
+    }
     for mut list in lists(calls, &Vec::from_iter(pending)) {
         let all = list.len();
         list.dedup();
@@ -60,11 +64,10 @@ fn lists(calls: &[Call], pending: &[Pending]) -> [Vec<Item>; 3] {
         Some(Item { action: Action::Probe, envelope: call.pattern?, peer: call.peer, bytes: 0 })
     };
     let [mut awaited, mut others, mut unmatched] = [calls.iter().filter_map(probe).collect(), vec![], vec![]];
-    for &Pending { id, stage, envelope, peer, bytes, synchronous, starved, .. } in pending {
+    for &Pending { id, stage, envelope, peer, bytes, synchronous, .. } in pending {
         let action = match stage {
             Stage::Posted | Stage::Receiving => Action::Receive,
             Stage::Queued | Stage::Sending if synchronous => Action::SynchronousSend,
-            Stage::Queued | Stage::Sending if starved => Action::StarvedSend,
             Stage::Queued | Stage::Sending => Action::Send,
             Stage::Unexpected => Action::Arrival,
             _ => continue,

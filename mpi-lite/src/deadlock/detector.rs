@@ -4,6 +4,9 @@
 //! stuck, adds its counts of frames to the answer. Counts only grow, so if two waves in a row give the
 //! same sums, no rank moved between its two answers: all were stuck at one moment. If as many frames
 //! were consumed as sent, none was in flight then, and so none will ever be sent again.
+//!
+//! A rank that polls, or has a thread that may wake, answers too but spoils the proof. A minute of such
+//! waves is reported as a suspicion. In `MPI_Finalize` the same proof shows that every transfer has ended.
 
 use std::mem;
 use std::ops::Range;
@@ -17,6 +20,9 @@ const CHILDREN: u32 = 4;
 /// Shorter waits are too common to be worth a wave. The proof does not depend on it.
 const TICKS_TO_STICK: u8 = 2;
 
+/// A minute.
+const TICKS_TO_SUSPECT: u32 = 300;
+
 /// A signal's first byte. Downwards: count your subtree's frames.
 const WAVE: u8 = 0;
 /// Upwards: the sums.
@@ -27,14 +33,53 @@ const PROVEN: u8 = 2;
 const STATES: u8 = 3;
 /// Upwards: there are no more.
 const END: u8 = 4;
+/// Downwards: it may be a deadlock, so send your subtree's states.
+const SUSPECTED: u8 = 5;
+
+/// What a rank could do without a frame arriving first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// The library itself has more to send.
+    Busy,
+    /// The program may make another call: it polls, or has a thread that can wake.
+    Unsure,
+    /// Nothing.
+    Blocked,
+}
+
+/// What the waves have shown. Only rank 0 gets states.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The job can never go on.
+    Deadlock(Vec<Option<Vec<u8>>>),
+    /// No frame has moved for a minute. This is said once.
+    Suspicion(Vec<Option<Vec<u8>>>),
+    /// After [`Detector::drain`]: no transfer in the job can move any further.
+    Drained,
+}
+
+/// What a wave adds up.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Sums {
+    traffic: Traffic,
+    unsure: bool,
+}
+
+impl Sums {
+    fn plus(self, other: Self) -> Self {
+        let sent = self.traffic.sent.wrapping_add(other.traffic.sent);
+        let consumed = self.traffic.consumed.wrapping_add(other.traffic.consumed);
+        Self { traffic: Traffic { sent, consumed }, unsure: self.unsure || other.unsure }
+    }
+}
 
 /// A rank in a blocking wait, as its detector sees it.
 pub trait Subject {
     /// See [`Engine::traffic`](crate::engine::Engine::traffic).
     fn traffic(&self) -> Traffic;
 
-    /// Whether the rank will do nothing more until a frame arrives.
-    fn is_blocked(&self) -> bool;
+    /// What the rank could do without a frame arriving first.
+    fn standing(&mut self) -> Standing;
 
     /// See [`Engine::signal`](crate::engine::Engine::signal).
     fn signal(&mut self, to: Peer, bytes: Vec<u8>);
@@ -53,9 +98,12 @@ enum Phase {
     /// A wave waits here until this rank is stuck.
     Holding,
     /// The sums of the children that have answered.
-    Counting(Traffic),
+    Counting(Sums),
     /// Each child's records so far: a rank, a length and that rank's state, again and again.
-    Collecting(Vec<Vec<u8>>),
+    Collecting {
+        proven: bool,
+        children: Vec<Vec<u8>>,
+    },
     Over,
 }
 
@@ -70,8 +118,13 @@ pub struct Detector {
     /// The counts at the last tick, and for how many ticks they have been the same.
     seen: Traffic,
     still: u8,
-    /// On rank 0, the sums of the last wave.
-    last: Option<Traffic>,
+    draining: bool,
+    /// On rank 0: the sums of the last wave, for how many ticks its counts have stood, and the ticks
+    /// until the next wave.
+    last: Option<Sums>,
+    silent: u32,
+    rest: u32,
+    has_suspected: bool,
 }
 
 impl Detector {
@@ -84,35 +137,53 @@ impl Detector {
     pub fn tick(&mut self, traffic: Traffic) {
         let same = mem::replace(&mut self.seen, traffic) == traffic;
         self.still = if same { self.still.saturating_add(1) } else { 0 };
+        (self.silent, self.rest) = (self.silent.saturating_add(1), self.rest.saturating_sub(1));
+        if self.rest == 0 {
+            self.start_wave();
+        }
+    }
+
+    /// Says that every rank has entered `MPI_Finalize`. From here on, a proof is [`Verdict::Drained`].
+    pub fn drain(&mut self) {
+        self.draining = true;
+        self.start_wave();
+    }
+
+    fn start_wave(&mut self) {
         if self.me == 0 && matches!(self.phase, Phase::Idle) {
             self.phase = Phase::Holding;
         }
     }
 
-    /// Called whenever the rank is about to sleep. After a proof, rank 0 gets every rank's state, once.
-    pub fn advance(&mut self, rank: &mut impl Subject) -> Option<Vec<Option<Vec<u8>>>> {
+    /// Called whenever the rank is about to sleep, and at each tick while it polls.
+    pub fn advance(&mut self, rank: &mut impl Subject) -> Option<Verdict> {
         while let Some((from, signal)) = rank.next_signal() {
             self.on_signal(rank, from, &signal);
         }
-        while self.missing == 0 {
+        loop {
+            let is_still = self.draining || self.still >= TICKS_TO_STICK && rank.traffic() == self.seen;
             match self.phase {
-                Phase::Holding if self.is_stuck(rank) => {
-                    self.ask_children(rank, WAVE, Phase::Counting(Traffic::default()));
+                Phase::Collecting { proven: true, .. } if self.draining => {
+                    self.phase = Phase::Over;
+                    return Some(Verdict::Drained);
                 }
-                Phase::Counting(below) if self.is_stuck(rank) => self.answer(rank, sum(below, self.seen)),
-                Phase::Collecting(ref children) => {
+                _ if self.missing > 0 => return None,
+                Phase::Holding if is_still => self.ask_children(rank, WAVE, Phase::Counting(Sums::default())),
+                Phase::Counting(below) if is_still => {
+                    let standing = Some(rank.standing()).filter(|&standing| standing != Standing::Busy)?;
+                    let unsure = standing == Standing::Unsure && !self.draining;
+                    self.answer(rank, below.plus(Sums { traffic: rank.traffic(), unsure }));
+                }
+                Phase::Collecting { proven, ref children } => {
                     let (state, below) = (rank.state(), children.concat());
                     let head = [self.me, state.len() as u32].map(u32::to_le_bytes);
-                    return self.pass_on(rank, &[head.as_flattened(), &state, &below].concat());
+                    self.phase = if proven { Phase::Over } else { Phase::Idle };
+                    let states = self.pass_on(rank, &[head.as_flattened(), &state, &below].concat())?;
+                    return Some(if proven { Verdict::Deadlock(states) } else { Verdict::Suspicion(states) });
                 }
-                _ => break,
+                _ => return None,
             }
         }
-        None
-    }
-
-    fn is_stuck(&self, rank: &impl Subject) -> bool {
-        self.still >= TICKS_TO_STICK && rank.traffic() == self.seen && rank.is_blocked()
     }
 
     fn parent(&self) -> Option<Peer> {
@@ -129,8 +200,13 @@ impl Detector {
         (self.phase, self.missing) = (phase, self.children().len());
     }
 
-    fn collect(&mut self, rank: &mut impl Subject) {
-        self.ask_children(rank, PROVEN, Phase::Collecting(vec![Vec::new(); self.children().len()]));
+    fn collect(&mut self, rank: &mut impl Subject, proven: bool) {
+        let children = vec![Vec::new(); self.children().len()];
+        self.ask_children(
+            rank,
+            if proven { PROVEN } else { SUSPECTED },
+            Phase::Collecting { proven, children },
+        );
     }
 
     /// A signal that is out of turn is dropped: at worst a deadlock goes unreported.
@@ -139,37 +215,48 @@ impl Detector {
         let child = self.children().position(|child| child == from.0).filter(|_| self.missing > 0);
         match (signal.split_first()?, &mut self.phase) {
             ((&WAVE, _), Phase::Idle) if from_parent => self.phase = Phase::Holding,
-            ((&PROVEN, _), Phase::Idle) if from_parent => self.collect(rank),
+            ((&kind @ (PROVEN | SUSPECTED), _), Phase::Idle) if from_parent => {
+                self.collect(rank, kind == PROVEN)
+            }
             ((&SUMS, sums), Phase::Counting(below)) if child.is_some() => {
-                let [sent, consumed] =
-                    bytemuck::try_pod_read_unaligned::<[u64; 2]>(sums).ok()?.map(u64::from_le);
-                *below = sum(*below, Traffic { sent, consumed });
+                let [sent, consumed, unsure] =
+                    bytemuck::try_pod_read_unaligned::<[u64; 3]>(sums).ok()?.map(u64::from_le);
+                *below = below.plus(Sums { traffic: Traffic { sent, consumed }, unsure: unsure != 0 });
                 self.missing -= 1;
             }
-            ((&STATES, piece), Phase::Collecting(children)) => children[child?].extend(piece),
-            ((&END, _), Phase::Collecting(_)) if child.is_some() => self.missing -= 1,
+            ((&STATES, piece), Phase::Collecting { children, .. }) => children[child?].extend(piece),
+            ((&END, _), Phase::Collecting { .. }) if child.is_some() => self.missing -= 1,
             _ => {}
         }
         Some(())
     }
 
-    fn answer(&mut self, rank: &mut impl Subject, sums: Traffic) {
+    fn answer(&mut self, rank: &mut impl Subject, sums: Sums) {
+        let Sums { traffic, unsure } = sums;
         self.phase = Phase::Idle;
         if let Some(parent) = self.parent() {
-            let words = [sums.sent, sums.consumed].map(u64::to_le_bytes);
+            let words = [traffic.sent, traffic.consumed, unsure.into()].map(u64::to_le_bytes);
             return rank.signal(parent, [&[SUMS], words.as_flattened()].concat());
         }
-        let repeated = self.last.replace(sums) == Some(sums);
-        // While frames are in flight, the next wave waits for a tick.
-        match (sums.sent == sums.consumed, repeated) {
-            (true, true) => self.collect(rank),
-            (true, false) => self.phase = Phase::Holding,
-            (false, _) => {}
+        let last = self.last.replace(sums);
+        if last.is_none_or(|last| last.traffic != traffic) {
+            self.silent = 0;
+        }
+        if traffic.sent != traffic.consumed {
+            // Frames are in flight, so the next wave waits for a tick.
+        } else if !unsure && last == Some(sums) {
+            self.collect(rank, true);
+        } else if !unsure {
+            self.phase = Phase::Holding;
+        } else if self.silent >= TICKS_TO_SUSPECT && !mem::replace(&mut self.has_suspected, true) {
+            self.collect(rank, false);
+        } else {
+            // Threads may compute for hours, and every wave makes each rank look at all of its own.
+            self.rest = self.silent.min(TICKS_TO_SUSPECT) / 16;
         }
     }
 
     fn pass_on(&mut self, rank: &mut impl Subject, mut records: &[u8]) -> Option<Vec<Option<Vec<u8>>>> {
-        self.phase = Phase::Over;
         if let Some(parent) = self.parent() {
             records.chunks(GRAIN - 1).for_each(|piece| rank.signal(parent, [&[STATES], piece].concat()));
             rank.signal(parent, vec![END]);
@@ -186,8 +273,4 @@ impl Detector {
         }
         Some(states)
     }
-}
-
-fn sum(left: Traffic, right: Traffic) -> Traffic {
-    Traffic { sent: left.sent.wrapping_add(right.sent), consumed: left.consumed.wrapping_add(right.consumed) }
 }

@@ -9,7 +9,7 @@ mod state;
 mod table;
 
 pub use describe::describe;
-pub use detector::{Detector, Subject};
+pub use detector::{Detector, Standing, Subject, Verdict};
 use mpi_lite_bootstrap::MAX_VALUE;
 use state::State;
 
@@ -25,9 +25,22 @@ pub fn table(states: &[Option<Vec<u8>>]) -> String {
 pub fn report(states: &[Option<Vec<u8>>]) -> String {
     const HEADLINE: &str = "deadlock: every rank is blocked or finished, and no message is in flight\n\n";
     let states = parse(states);
-    let causes = cause::likely(&states).into_iter().map(|cause| format!("\nLikely cause: {cause}."));
-    let causes: String = causes.collect();
-    [HEADLINE, &table::render(&states, MAX_VALUE - HEADLINE.len() - causes.len()), &causes].concat()
+    // A sender that was refused memory would have gone on, so the tags of its messages are not to blame.
+    let causes = cause::lack_of_memory(&states).map_or_else(|| cause::likely(&states), |cause| vec![cause]);
+    with_causes(HEADLINE, &states, causes)
+}
+
+/// The [`table()`] of a job that has long been silent, although that proves nothing.
+pub fn suspicion(states: &[Option<Vec<u8>>]) -> String {
+    const HEADLINE: &str = "this job may be stuck: every rank waits or polls, and no message has moved for a \
+        minute. A polling loop or another thread could still send one, so the job goes on.\n\n";
+    let states = parse(states);
+    with_causes(HEADLINE, &states, cause::lack_of_memory(&states))
+}
+
+fn with_causes(headline: &str, states: &[Option<State>], causes: impl IntoIterator<Item = String>) -> String {
+    let causes: String = causes.into_iter().map(|cause| format!("\nLikely cause: {cause}.")).collect();
+    [headline, &table::render(states, MAX_VALUE - headline.len() - causes.len()), &causes].concat()
 }
 
 fn parse(states: &[Option<Vec<u8>>]) -> Vec<Option<State>> {

@@ -1,11 +1,13 @@
 //! What one rank has said about itself: a few lines of text, each with fields between tabs.
 //!
-//! The first has the calls and the number of threads. Each of three lists follows as a line with the
+//! The first has the calls, the number of threads and any lack of memory.
+//! Each of three lists follows as a line with the
 //! number of entries that are left out, and a line for each of the others.
 
 use mpi_lite_bootstrap::MAX_VALUE;
+use mpi_lite_transport::Peer;
 
-use crate::engine::{ANY_TAG, Context};
+use crate::engine::{ANY_TAG, Context, OutOfMemory};
 use crate::raw::Collective;
 
 /// How many entries of each list a report shows.
@@ -19,18 +21,15 @@ pub enum Action {
     Probe,
     Send,
     SynchronousSend,
-    /// A short send that found the allowance spent.
-    StarvedSend,
     /// A message that no receive has matched.
     Arrival,
 }
 
 impl Action {
-    const ALL: [Self; 6] =
-        [Self::Receive, Self::Probe, Self::Send, Self::SynchronousSend, Self::StarvedSend, Self::Arrival];
+    const ALL: [Self; 5] = [Self::Receive, Self::Probe, Self::Send, Self::SynchronousSend, Self::Arrival];
 
     pub fn is_send(self) -> bool {
-        matches!(self, Self::Send | Self::SynchronousSend | Self::StarvedSend)
+        matches!(self, Self::Send | Self::SynchronousSend)
     }
 }
 
@@ -62,6 +61,7 @@ pub struct State {
     pub call: String,
     /// How many threads are blocked.
     pub threads: usize,
+    pub out_of_memory: Option<OutOfMemory>,
     /// What the call waits for.
     pub awaited: List,
     /// The rank's other open operations.
@@ -79,7 +79,15 @@ impl State {
     /// Reads what [`describe`](super::describe()) wrote. `None` for anything else, and past 16 KiB.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut lines = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_VALUE)?.lines().peekable();
-        let (call, threads) = lines.next()?.split_once('\t')?;
+        let (call, threads, out_of_memory) = match lines.next()?.split('\t').collect::<Vec<_>>()[..] {
+            [call, threads] => (call, threads, None),
+            [call, threads, sender, held, share] => {
+                let (sender, held, share) =
+                    (Peer(sender.parse().ok()?), held.parse().ok()?, share.parse().ok()?);
+                (call, threads, Some(OutOfMemory { sender, held, share }))
+            }
+            _ => return None,
+        };
         let mut list = || {
             let mut list = List { entries: Vec::new(), more: lines.next()?.parse().ok()? };
             while let Some(line) = lines.next_if(|line| line.contains('\t')) {
@@ -88,7 +96,7 @@ impl State {
             Some(list)
         };
         let (call, threads) = (printable(call), threads.parse().ok()?);
-        Some(Self { call, threads, awaited: list()?, pending: list()?, unmatched: list()? })
+        Some(Self { call, threads, out_of_memory, awaited: list()?, pending: list()?, unmatched: list()? })
     }
 
     /// The first thing that the rank waits for.

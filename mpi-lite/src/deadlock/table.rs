@@ -130,7 +130,7 @@ impl Writer {
         match entry.action {
             Action::Receive => format!("receive from {peer}, {tag}"),
             Action::Probe => format!("probe from {peer}, {tag}"),
-            Action::Send | Action::StarvedSend => format!("send to {peer}, {tag}, {bytes} bytes"),
+            Action::Send => format!("send to {peer}, {tag}, {bytes} bytes"),
             Action::SynchronousSend => format!("synchronous send to {peer}, {tag}, {bytes} bytes"),
             Action::Arrival => format!("from {peer}, {tag}, {bytes} bytes"),
         }

@@ -74,24 +74,28 @@ impl Protocol {
         if let Some(sender) = offer.sender {
             self.offered.insert((peer, sender), id);
             if offer.starved {
-                self.links.get(peer).starved.insert(id);
-                self.fetch_starved(peer);
+                self.starved.insert((peer, id));
+                self.fetch_starved(peer, self.links.allowance);
             }
         }
         Some(id)
     }
 
-    /// Lets senders go whose credit ran out at the wrong moment, as far as the allowance permits.
-    /// So a short send blocks only while its receiver really holds a full allowance.
+    /// A message that waits for credit, of the lowest sender from `peer` on.
+    pub(super) fn first_starved(&self, peer: Peer) -> Option<(Peer, RequestId)> {
+        self.starved.range((peer, RequestId::SENT)..).next().copied()
+    }
+
+    /// Sends CTS for short messages that had no credit, while no more than `limit` is held of `peer`.
     #[cold]
-    fn fetch_starved(&mut self, peer: Peer) {
-        while let Some(&id) = self.links.get(peer).starved.first() {
-            let (allowance, request) = (self.links.allowance, &mut self.requests[id]);
+    pub(super) fn fetch_starved(&mut self, peer: Peer, limit: usize) {
+        while let Some((_, id)) = self.first_starved(peer).filter(|&(sender, _)| sender == peer) {
+            let request = &mut self.requests[id];
             let (link, weight) = (self.links.get(peer), cost(request.len));
-            if link.held + weight > allowance {
+            if link.held + weight > limit {
                 return;
             }
-            link.starved.pop_first();
+            self.starved.remove(&(peer, id));
             link.held += weight;
             (request.transfer.weight, request.transfer.end) = (weight, Some(request.len));
             request.held.reserve_exact(request.len);
@@ -165,7 +169,7 @@ impl Protocol {
         let (peer, weight) = (request.peer.expect("a message has a sender"), request.transfer.weight);
         request.held = Vec::new();
         request.transfer.offer.sender.map(|sender| self.offered.remove(&(peer, sender)));
-        self.links.get(peer).starved.remove(&id);
+        self.starved.remove(&(peer, id));
         self.lighten(peer, weight);
         peer
     }
@@ -174,8 +178,11 @@ impl Protocol {
     fn lighten(&mut self, peer: Peer, weight: usize) {
         let link = self.links.get(peer);
         link.held -= weight;
-        if !link.starved.is_empty() {
-            self.fetch_starved(peer);
+        if weight > 0 {
+            link.stalled = 0;
+        }
+        if !self.starved.is_empty() {
+            self.fetch_starved(peer, self.links.allowance);
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A sender pays for each payload that it sends unasked, out of an allowance per pair. The receiver
 //! returns the credit as it gets rid of the payloads. With no credit, only the envelope is sent.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use mpi_lite_transport::Peer;
 
@@ -65,8 +65,10 @@ pub struct Link {
     pub unanswered: u32,
     /// The message whose lead is arriving.
     pub leading: Option<RequestId>,
-    /// Unmatched messages whose sender waits only because it had no credit.
-    pub starved: BTreeSet<RequestId>,
+    /// Credit that the peer has been given beyond its allowance.
+    pub lent: usize,
+    /// The ticks for which the peer has been out of credit, since one of its held messages was received.
+    pub stalled: u16,
     /// Made on first need, since most pairs of a large job never talk.
     pub outbox: Option<Box<Outbox>>,
 }
@@ -133,7 +135,12 @@ impl LinkTable {
 
     #[cold]
     fn return_credit(&mut self, peer: Peer) {
-        let owed = std::mem::take(&mut self.get(peer).owed);
-        self.outbox(peer).replies.push_back(Frame::Credit(owed));
+        let link = self.get(peer);
+        let withheld = link.lent.min(link.owed);
+        let returned = std::mem::take(&mut link.owed) - withheld;
+        link.lent -= withheld;
+        if returned > 0 {
+            self.outbox(peer).replies.push_back(Frame::Credit(returned));
+        }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The engine never blocks, reads no clock and starts no thread, so a simulator can run thousands.
 
+mod credit;
 mod early;
 mod envelope;
 mod express;
@@ -15,8 +16,9 @@ mod posted;
 mod request;
 mod unexpected;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+pub use credit::{OutOfMemory, Stall};
 use early::Early;
 pub use envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL};
 pub use frame::{Frame, Offer};
@@ -57,6 +59,9 @@ struct Protocol {
     links: LinkTable,
     /// The early messages whose sender waits, and so may cancel, by that sender's request.
     offered: BTreeMap<(Peer, RequestId), RequestId>,
+    /// The unmatched messages whose sender waits only because it had no credit.
+    starved: BTreeSet<(Peer, RequestId)>,
+    out_of_memory: Option<OutOfMemory>,
     traffic: Traffic,
     signals: VecDeque<(Peer, Vec<u8>)>,
 }
@@ -86,6 +91,8 @@ impl<T: Transport> Engine<T> {
             requests: Requests::new(),
             links: LinkTable::new(size, allowance),
             offered: Default::default(),
+            starved: BTreeSet::new(),
+            out_of_memory: None,
             traffic: Traffic::default(),
             signals: VecDeque::new(),
         };

@@ -23,8 +23,6 @@ pub struct Pending {
     pub held: usize,
     /// It is a send that completes only once it is matched.
     pub synchronous: bool,
-    /// It is a short send that found its pair's allowance spent.
-    pub starved: bool,
 }
 
 impl Pending {
@@ -40,12 +38,11 @@ impl Pending {
             bytes: if unmatched { request.buffer.len() } else { request.len },
             held: request.held.len(),
             synchronous: sending && transfer.synchronous,
-            starved: sending && transfer.offer.starved,
         }
     }
 
     pub(super) fn of_whole(envelope: Envelope, early: &Early) -> Self {
         let (stage, peer, bytes) = (Stage::Unexpected, Some(early.peer), early.payload.len());
-        Self { id: None, stage, peer, envelope, bytes, held: bytes, synchronous: false, starved: false }
+        Self { id: None, stage, peer, envelope, bytes, held: bytes, synchronous: false }
     }
 }

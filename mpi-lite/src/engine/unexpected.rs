@@ -50,6 +50,10 @@ impl<M: Default> Unexpected<M> {
         u32::try_from(self.entries.len() - 1).expect("memory runs out first")
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
     /// Whether no message waits.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {

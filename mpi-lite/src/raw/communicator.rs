@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use mpi_lite_transport::Peer;
 
-use super::{Cartesian, Group, Runtime};
+use super::collective::{Operands, allreduce};
+use super::{Call, Cartesian, Collective, Group, Operator, Primitive, Reduction, Runtime};
 use crate::Result;
 use crate::engine::Context;
 
@@ -97,9 +98,16 @@ impl Communicator {
 
     /// Ends this rank's part in the job. Every rank calls it, on the world communicator.
     pub fn finalize(&self) -> Result<()> {
-        // Transfers that the program has let go of move on while the ranks wait for each other here.
-        let port = self.collective(super::Collective::Finalize);
-        port.run(super::collective::barrier(&port))?;
+        let (port, mut open) =
+            (self.collective(Collective::Finalize), u8::from(self.runtime.has_open_transfers()));
+        let any = Reduction::new(&Operator::Max.into(), &Primitive::UnsignedChar.into())?;
+        // SAFETY: `open` is one such item, and outlives the call.
+        let operands = unsafe { Operands::new(any, &raw const open, &raw mut open, 1) }?;
+        port.run(allreduce(&port, &operands))?;
+        // A transfer whose request was freed must still arrive whole.
+        if open != 0 {
+            self.runtime.drain(Call::named(Collective::Finalize.name()));
+        }
         self.runtime.leave()
     }
 }

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::task::{self, Poll, Waker};
 
 use fastrand::Rng;
-use mpi_lite::deadlock::{self, Detector, Subject};
-use mpi_lite::engine::{Context, Engine, Outcome, Pending, RequestId, Stage, Status, Traffic};
+use mpi_lite::deadlock::{self, Detector, Standing, Subject, Verdict};
+use mpi_lite::engine::{Context, Engine, Outcome, Pending, RequestId, Stage, Stall, Status, Traffic};
 use mpi_lite::raw::Call;
 use mpi_lite::transport::{Peer, Sleep, Transport};
 
@@ -108,14 +108,19 @@ impl Rank {
         self.tasks.borrow_mut().push(task);
     }
 
-    /// Payloads sent unasked fill one allowance at most, and those fetched early one more.
-    fn check_held_bytes(&self, allowance: usize) {
+    fn offer_credit(&self, stall: Stall) {
+        let memory = self.network.borrow().shape.memory;
+        self.engine().extend_credit(stall, |_| memory);
+    }
+
+    /// Payloads sent unasked fill one limit at most, and those fetched early one more.
+    fn check_held_bytes(&self, limit: usize) {
         let mut held = [0; CONTACTS];
         for message in self.engine().pending().filter(|pending| pending.held > 0) {
             assert!(matches!(message.stage, Stage::Unexpected | Stage::Claimed));
             let held = &mut held[message.peer.unwrap().index()];
             *held += crate::model::cost(message.held);
-            assert!(*held <= 2 * allowance, "rank {} holds {held} bytes of one peer's", self.me);
+            assert!(*held <= limit.saturating_mul(2), "rank {} holds {held} bytes of one peer's", self.me);
         }
     }
 }
@@ -125,8 +130,8 @@ impl Subject for &Rank {
         self.engine().traffic()
     }
 
-    fn is_blocked(&self) -> bool {
-        self.engine().is_quiet()
+    fn standing(&mut self) -> Standing {
+        if self.engine().is_at_rest() { Standing::Blocked } else { Standing::Busy }
     }
 
     fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
@@ -145,7 +150,7 @@ impl Subject for &Rank {
             peer: pending.peer.map(|peer| Peer(engine.transport.rank(peer) as u32)),
             ..pending
         });
-        deadlock::describe(self.idle_in.get().as_slice(), pending, |_| None)
+        deadlock::describe(self.idle_in.get().as_slice(), pending, engine.out_of_memory(), |_| None)
     }
 }
 
@@ -241,6 +246,9 @@ impl Job {
     }
 
     fn tick(&mut self, rank: usize) {
+        if self.ranks[rank].idle_in.get().is_some() {
+            self.ranks[rank].offer_credit(Stall::Tick);
+        }
         self.detectors[rank].tick(self.ranks[rank].engine().traffic());
         self.network.borrow_mut().wake(rank);
     }
@@ -253,15 +261,17 @@ impl Job {
             return;
         }
         if rank.size <= CONTACTS {
-            let allowance = self.network.borrow().shape.allowance;
-            rank.check_held_bytes(allowance);
+            let Shape { allowance, memory, .. } = self.network.borrow().shape;
+            rank.check_held_bytes(allowance.max(memory));
         }
         let mut sleeps = false;
-        if rank.idle_in.get().is_some() {
+        if let Some(call) = rank.idle_in.get() {
+            rank.offer_credit(Stall::Sleep(call.peer));
             if time_passes {
                 (0..3).for_each(|_| self.detectors[me].tick(rank.traffic()));
             }
-            if let Some(states) = self.detectors[me].advance(&mut { rank }) {
+            if let Some(verdict) = self.detectors[me].advance(&mut { rank }) {
+                let Verdict::Deadlock(states) = verdict else { panic!("{verdict:?} although no rank polls") };
                 assert!(self.states.replace(states).is_none());
                 self.frozen = self.traffic();
             }

@@ -85,7 +85,7 @@ fn random_programs_keep_the_rules_and_exactly_the_deadlocked_ones_are_reported()
 fn run_collectives(seed: u64, size: usize, calls: &[(Collective, usize)], absent: Option<usize>) -> Job {
     let random = &mut Rng::with_seed(seed);
     let limits = Limits { eager: 256, lead: 128, bulk: random.bool() };
-    let shape = Shape { limits, allowance: 1024, ring: 2, grains: 256 };
+    let shape = Shape { limits, allowance: 1024, memory: 0, ring: 2, grains: 256 };
     let _case = Case(seed, shape, None);
     let joints = calls.iter().zip(0..).map(|(&(kind, count), number)| Joint { kind, number, root: 0, count });
     let joints: Rc<[_]> = joints.collect();

@@ -189,6 +189,9 @@ impl History {
             let held = held + early.map(|message| cost(message.bytes.min(unasked))).sum::<usize>();
             let beyond = synchronous || send.end.len > eager || held > shape.allowance;
             assert!(beyond, "{send:?} blocks within the allowance");
+            let may_block = synchronous || send.end.len > eager || receiver.out_of_memory().is_some();
+            assert!(may_block, "{send:?} blocks although its receiver has memory for it");
+            assert!(shape.memory < usize::MAX || receiver.out_of_memory().is_none());
         }
     }
 }

@@ -14,6 +14,8 @@ use mpi_lite::transport::{Bulk, Departure, Event, GRAIN, Header, Limits, Peer, S
 pub struct Shape {
     pub limits: Limits,
     pub allowance: usize,
+    /// What a rank may spend on unexpected messages.
+    pub memory: usize,
     /// The most frames on their way from one rank to another.
     pub ring: usize,
     /// The most grains in a frame.
@@ -26,7 +28,8 @@ impl Shape {
         let limits =
             Limits { eager: eager * GRAIN, lead: random.usize(0..=2 * eager) * GRAIN, bulk: random.bool() };
         let allowance = [512, 700, 1200, 2500, 20_000][random.usize(..5)];
-        Self { limits, allowance, ring: random.usize(1..=4), grains: random.usize(1..=6) }
+        let memory = [0, 1500, 4000, usize::MAX][random.usize(..4)];
+        Self { limits, allowance, memory, ring: random.usize(1..=4), grains: random.usize(1..=6) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Any signals to the detector of a stuck rank.
 
-use mpi_lite::deadlock::{Detector, Subject};
+use mpi_lite::deadlock::{Detector, Standing, Subject, Verdict};
 use mpi_lite::engine::Traffic;
 use mpi_lite::transport::{GRAIN, Peer};
 
@@ -14,8 +14,8 @@ impl Subject for Stuck {
         Traffic::default()
     }
 
-    fn is_blocked(&self) -> bool {
-        true
+    fn standing(&mut self) -> Standing {
+        Standing::Blocked
     }
 
     fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
@@ -38,8 +38,10 @@ pub fn signal(bytes: &[u8]) {
         while let Some(&[from, len]) = rest.split_off(..2) {
             let Some(signal) = rest.split_off(..usize::from(len) % (GRAIN + 1)) else { break };
             detector.tick(Traffic::default());
-            let states = detector.advance(&mut Stuck(Some((Peer((from % size).into()), signal.to_vec()))));
-            assert!(states.is_none_or(|states| states.len() == size.into()));
+            let verdict = detector.advance(&mut Stuck(Some((Peer((from % size).into()), signal.to_vec()))));
+            if let Some(Verdict::Deadlock(states) | Verdict::Suspicion(states)) = verdict {
+                assert_eq!(states.len(), size.into());
+            }
         }
     }
 }

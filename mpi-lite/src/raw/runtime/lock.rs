@@ -19,6 +19,8 @@ pub struct BiasedLock<T> {
     /// Written by the owner alone.
     owner_inside: AtomicBool,
     mutex: Mutex<()>,
+    /// How many threads wait for the mutex.
+    contenders: AtomicUsize,
     fence: Fence,
     value: UnsafeCell<T>,
 }
@@ -34,6 +36,7 @@ impl<T> BiasedLock<T> {
             owner,
             owner_inside: AtomicBool::new(false),
             mutex: Mutex::new(()),
+            contenders: AtomicUsize::new(0),
             fence,
             value: UnsafeCell::new(value),
         }
@@ -87,7 +90,12 @@ impl<T> BiasedLock<T> {
 
     #[cold]
     fn lock_shared(&self) -> MutexGuard<'_, ()> {
-        let held = self.mutex.lock();
+        let held = self.mutex.try_lock().unwrap_or_else(|| {
+            self.contenders.fetch_add(1, Ordering::SeqCst);
+            let held = self.mutex.lock();
+            self.contenders.fetch_sub(1, Ordering::SeqCst);
+            held
+        });
         if self.owner.load(Ordering::Relaxed) != NOBODY {
             self.owner.store(NOBODY, Ordering::Relaxed);
             self.fence.heavy();
@@ -111,6 +119,11 @@ impl<T> Guard<'_, T> {
     #[inline(always)]
     pub fn is_shared(&self) -> bool {
         self.shared.is_some()
+    }
+
+    /// Whether another thread waits for this guard to be dropped.
+    pub fn is_contended(&self) -> bool {
+        self.lock.contenders.load(Ordering::SeqCst) > 0
     }
 
     /// Whether a second thread has come, and waits for this guard to be dropped.

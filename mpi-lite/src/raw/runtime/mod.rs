@@ -1,6 +1,7 @@
 //! One rank of a running job: its engine, shared among its threads, from start-up to the end.
 
 mod lock;
+mod memory;
 mod stuck;
 mod task;
 mod threads;
@@ -9,8 +10,8 @@ mod wait;
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use lock::{BiasedLock, Guard};
@@ -18,6 +19,7 @@ use mpi_lite_bootstrap::{Bootstrap, Settings};
 use mpi_lite_transport::{Backoff, Job, Links, Peer, Transport};
 use rustix::event::{EventfdFlags, eventfd};
 pub use task::Waiter;
+use threads::Threads;
 pub use wait::Call;
 
 use crate::deadlock::Detector;
@@ -27,6 +29,8 @@ use crate::{Error, ErrorClass, Result};
 /// The exit status when the job ends because a peer or the launcher was lost.
 const LOST: i32 = 70;
 
+const PANICKED: &str = "an earlier call panicked";
+
 /// What the lock guards.
 struct State {
     engine: Engine<Links>,
@@ -34,6 +38,7 @@ struct State {
     tasks: task::Tasks,
     waiters: wait::Waiters,
     detector: Detector,
+    threads: Threads,
 }
 
 /// One rank of a job. Any thread may use it.
@@ -47,7 +52,8 @@ pub struct Runtime {
     contexts_drawn: AtomicU64,
     /// What the program has called its communicators.
     names: parking_lot::Mutex<BTreeMap<Context, String>>,
-    helpers: OnceLock<threads::Helpers>,
+    /// The detector has found that no transfer can move any further.
+    drained: AtomicBool,
     threaded: AtomicBool,
     over: AtomicBool,
 }
@@ -61,19 +67,25 @@ impl Runtime {
     /// As [`init`](Self::init). `found` sees the launcher, through which it can abort if a later step fails.
     pub fn init_showing(found: impl FnOnce(&Arc<dyn Bootstrap>)) -> Result<Arc<Self>> {
         let settings = Settings::from_env()?;
-        let was_alone = threads::count() == Some(1);
-        let bootstrap = mpi_lite_bootstrap::join(&settings)?;
-        found(&bootstrap);
-        let runtime = Self::join(bootstrap, settings, Links::open)?;
-        // Then no other thread is the program's.
-        if was_alone && let Some(helpers) = threads::Helpers::all_others() {
-            let _ = runtime.helpers.set(helpers);
-        }
-        Ok(runtime)
+        let (threads, runtime) = Threads::around(|| {
+            let bootstrap = mpi_lite_bootstrap::join(&settings)?;
+            found(&bootstrap);
+            Self::open(bootstrap, settings, Links::open)
+        });
+        runtime.inspect(|runtime| runtime.lock().state.threads = threads)
     }
 
     /// Joins the job behind `bootstrap`, over the transports that `open` gives, usually [`Links::open`].
     pub fn join(
+        bootstrap: Arc<dyn Bootstrap>,
+        settings: Settings,
+        open: impl FnOnce(&Job, Arc<dyn Bootstrap>) -> mpi_lite_transport::Result<Links>,
+    ) -> Result<Arc<Self>> {
+        let (threads, runtime) = Threads::around(|| Self::open(bootstrap, settings, open));
+        runtime.inspect(|runtime| runtime.lock().state.threads = threads)
+    }
+
+    fn open(
         bootstrap: Arc<dyn Bootstrap>,
         settings: Settings,
         open: impl FnOnce(&Job, Arc<dyn Bootstrap>) -> mpi_lite_transport::Result<Links>,
@@ -90,6 +102,7 @@ impl Runtime {
             tasks: task::Tasks::default(),
             waiters: wait::Waiters::default(),
             detector: Detector::new(job.me, job.size),
+            threads: Threads::default(),
         };
         Ok(Arc::new(Self {
             state: BiasedLock::new(state, job.fence),
@@ -99,7 +112,7 @@ impl Runtime {
             neighbours,
             contexts_drawn: AtomicU64::new(0),
             names: Default::default(),
-            helpers: OnceLock::new(),
+            drained: AtomicBool::new(false),
             threaded: AtomicBool::new(false),
             over: AtomicBool::new(false),
         }))
@@ -121,7 +134,7 @@ impl Runtime {
     }
 
     /// Says that other threads may make calls while one is blocked. It costs nothing, but from
-    /// here on a rank counts as blocked only when all threads of its process are.
+    /// here on a rank counts as blocked only when all threads of its process are blocked or idle.
     pub fn allow_threads(&self) {
         self.threaded.store(true, Ordering::SeqCst);
     }
@@ -142,10 +155,21 @@ impl Runtime {
     /// blocking receive may spend before it makes a request.
     #[inline(always)]
     pub(super) fn express<R>(&self, work: impl FnOnce(&mut Engine<Links>, u32) -> Option<R>) -> Option<R> {
-        self.state.if_owner(
+        /// A panic unwinds into callers that free the buffers of their posted receives.
+        struct CloseOnUnwind<'a>(&'a Runtime);
+        impl Drop for CloseOnUnwind<'_> {
+            #[cold]
+            fn drop(&mut self) {
+                self.0.lock().close(PANICKED);
+            }
+        }
+        let guard = CloseOnUnwind(self);
+        let result = self.state.if_owner(
             #[inline(always)]
             |state| work(&mut state.engine, state.backoff.quick_spins_allowed()),
-        )
+        );
+        std::mem::forget(guard);
+        result
     }
 
     /// Leaves the job. Every rank calls it, after a barrier that all of its messages have preceded.
@@ -234,7 +258,7 @@ impl Drop for Locked<'_> {
     fn drop(&mut self) {
         // A panic in plugged-in code unwinds out of a call whose buffers are still lent.
         if thread::panicking() && !self.was_panicking && !self.runtime.is_over() {
-            self.close("an earlier call panicked");
+            self.close(PANICKED);
         }
         self.share_news();
     }

@@ -6,10 +6,9 @@ use std::sync::atomic::Ordering;
 use mpi_lite_transport::Peer;
 
 use super::task::Task;
-use super::threads::{self, Helpers};
-use super::{Call, Locked, Runtime};
-use crate::deadlock::{self, Subject};
-use crate::engine::{Context, Pending, Stage, Traffic};
+use super::{Call, Locked, Runtime, memory};
+use crate::deadlock::{self, Standing, Subject, Verdict};
+use crate::engine::{Context, Pending, Stage, Stall, Traffic};
 
 impl Runtime {
     /// Sets or, with `None`, forgets what reports call the communicator with `context`.
@@ -20,60 +19,101 @@ impl Runtime {
             None => names.remove(&context),
         };
     }
+
+    /// Whether a transfer has started and is not complete.
+    pub(in crate::raw) fn has_open_transfers(&self) -> bool {
+        self.lock().pending().any(|pending| !matches!(pending.stage, Stage::Unexpected | Stage::Claimed))
+    }
+
+    /// Waits until no transfer in the job can move any further. Every rank calls it, in `MPI_Finalize`.
+    pub(in crate::raw) fn drain(&self, call: Call) {
+        self.lock().state.detector.drain();
+        self.wait_until(call, |engine| {
+            (self.drained.load(Ordering::Relaxed) && engine.is_quiet()).then_some(())
+        });
+    }
 }
 
 impl Locked<'_> {
     /// Takes this rank's steps towards a proof of deadlock, and on rank 0 ends the job after one.
-    /// The caller is the thread that polls, and has just found its condition false.
-    pub(super) fn watch_for_deadlock(&mut self) {
+    /// The caller has just found its condition false. Says whether the job has been found drained.
+    pub(super) fn watch_for_deadlock(&mut self, is_polling: bool) -> bool {
         let mut detector = mem::take(&mut self.state.detector);
-        let states = detector.advance(self);
+        let verdict = detector.advance(&mut Waiting { locked: self, is_polling });
         self.state.detector = detector;
-        if let Some(states) = states {
-            self.abort(deadlock::STATUS, &deadlock::report(&states));
+        match &verdict {
+            Some(Verdict::Deadlock(states)) => self.abort(deadlock::STATUS, &deadlock::report(states)),
+            Some(Verdict::Suspicion(states)) => mpi_lite_bootstrap::say(&deadlock::suspicion(states)),
+            Some(Verdict::Drained) => self.runtime.drained.store(true, Ordering::Relaxed),
+            None => {}
         }
+        verdict == Some(Verdict::Drained)
+    }
+
+    /// Gives more credit to senders that have run out, if that is due.
+    pub(super) fn offer_credit(&mut self, stall: Stall) {
+        let ranks = self.runtime.neighbours.len();
+        self.extend_credit(stall, |held| memory::share(held, ranks));
     }
 
     /// Whether a thread of the program may yet make a call.
-    fn has_free_thread(&self) -> bool {
-        // In this order, so that a helper which ends meanwhile counts as the program's.
-        let all = threads::count();
-        // The two sets overlap, and too few is the safe side.
-        let helpers = self.runtime.helpers.get().map_or(0, Helpers::running);
-        all != Some(helpers.max(self.runtime.job.services.running()) + self.state.waiters.calls().count())
-    }
-}
-
-impl Subject for Locked<'_> {
-    fn traffic(&self) -> Traffic {
-        self.state.engine.traffic()
-    }
-
-    fn is_blocked(&self) -> bool {
-        // Any thread may complete a generalized request, whatever level the program asked for.
+    fn has_free_thread(&mut self) -> bool {
+        // Any thread may complete a generalized request, whatever the program has said about threads.
         let is_generalized = |request: Pending| {
             request.stage == Stage::External
                 && request.id.is_some_and(|id| !self.state.tasks.contains_key(&id))
         };
-        let threads_matter =
-            || self.runtime.threaded.load(Ordering::SeqCst) || self.pending().any(is_generalized);
-        self.is_quiet() && !(threads_matter() && self.has_free_thread())
+        if !self.runtime.threaded.load(Ordering::SeqCst) && !self.pending().any(is_generalized) {
+            return false;
+        }
+        let parked = self.state.waiters.parked_threads();
+        // A thread that waits for the lock looks idle, so that question comes last.
+        !self.state.threads.others_are_idle(&parked) || self.state.is_contended()
     }
 
-    fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
-        self.state.engine.signal(to, bytes);
-    }
-
-    fn next_signal(&mut self) -> Option<(Peer, Vec<u8>)> {
-        self.state.engine.next_signal()
-    }
-
-    fn state(&self) -> Vec<u8> {
+    /// What a report says about this rank.
+    pub(super) fn describe(&self) -> Vec<u8> {
         // A task is shown by the transfer at which it stands.
         let transfer = |id| self.state.tasks.get(&id).and_then(Task::awaited).unwrap_or(id);
         let calls =
             self.state.waiters.calls().map(|call| Call { request: call.request.map(transfer), ..call });
         let (calls, names): (Vec<_>, _) = (calls.collect(), self.runtime.names.lock());
-        deadlock::describe(&calls, self.pending(), |context| names.get(&context).cloned())
+        deadlock::describe(&calls, self.pending(), self.out_of_memory(), |context| {
+            names.get(&context).cloned()
+        })
+    }
+}
+
+/// The rank, as seen from a thread that waits or polls.
+struct Waiting<'l, 'a> {
+    locked: &'l mut Locked<'a>,
+    is_polling: bool,
+}
+
+impl Subject for Waiting<'_, '_> {
+    fn traffic(&self) -> Traffic {
+        self.locked.traffic()
+    }
+
+    fn standing(&mut self) -> Standing {
+        if !self.locked.is_at_rest() {
+            Standing::Busy
+        } else if self.is_polling || self.locked.has_free_thread() {
+            Standing::Unsure
+        } else {
+            Standing::Blocked
+        }
+    }
+
+    fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
+        self.locked.signal(to, bytes);
+    }
+
+    fn next_signal(&mut self) -> Option<(Peer, Vec<u8>)> {
+        self.locked.next_signal()
+    }
+
+    fn state(&self) -> Vec<u8> {
+        self.locked.describe()
     }
 }

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use mpi_lite_bootstrap::Notice;
 use mpi_lite_transport::shm::Occasion;
 use mpi_lite_transport::{Links, Pause, Peer, Transport};
+use rustix::thread::{Pid, gettid};
 
 use super::{LOST, Locked, Runtime, State};
-use crate::deadlock::Subject;
-use crate::engine::{Engine, Envelope, Outcome, RequestId};
+use crate::engine::{Engine, Envelope, Outcome, RequestId, Stall};
 
 /// How often a rank that is stuck looks at its peers and its launcher.
 const TICK: Duration = Duration::from_millis(200);
@@ -45,14 +45,18 @@ pub(super) struct Waiters {
     /// That thread sleeps, and has not been nudged.
     asleep: bool,
     /// The others. Each has found its condition false since the last change that could affect it.
-    parked: Vec<(Thread, Call)>,
+    parked: Vec<(Thread, Pid, Call)>,
     next_tick: Option<Instant>,
 }
 
 impl Waiters {
     /// What each blocked thread waits in.
     pub(super) fn calls(&self) -> impl Iterator<Item = Call> {
-        self.polling.into_iter().chain(self.parked.iter().map(|&(_, call)| call))
+        self.polling.into_iter().chain(self.parked.iter().map(|&(.., call)| call))
+    }
+
+    pub(super) fn parked_threads(&self) -> Vec<Pid> {
+        self.parked.iter().map(|&(_, id, _)| id).collect()
     }
 }
 
@@ -69,10 +73,10 @@ impl State {
     fn unpark_waiters(&mut self) {
         let Waiters { polling, parked, .. } = &mut self.waiters;
         let mut needs_poller = polling.is_none();
-        let may_go_on = |(_, call): &mut (Thread, Call)| {
+        let may_go_on = |(.., call): &mut (Thread, Pid, Call)| {
             mem::take(&mut needs_poller) || call.request.is_none_or(|id| self.engine.is_done(id))
         };
-        parked.extract_if(.., may_go_on).for_each(|(thread, _)| thread.unpark());
+        parked.extract_if(.., may_go_on).for_each(|(thread, ..)| thread.unpark());
     }
 }
 
@@ -104,9 +108,9 @@ impl Runtime {
         }
         let moved = locked.advance(None, None);
         let result = done(&mut locked);
-        if result.is_none() {
-            // Every time, since the program may test only once a second.
-            locked.tick();
+        // Every time, since the program may test only once a second.
+        if result.is_none() && locked.tick() && locked.state.waiters.polling.is_none() {
+            locked.watch_for_deadlock(true);
         }
         if moved || result.is_some() {
             locked.state.backoff.reset();
@@ -164,6 +168,10 @@ impl Locked<'_> {
             self.park(call);
         }
         self.state.waiters.polling = Some(call);
+        // A rank whose every wait is short never sleeps, and may still be what a sender waits for.
+        if self.has_starved_senders() {
+            self.tick();
+        }
         // The caller may have made progress for others, in an earlier wait under the same lock.
         let mut pause = self.note_progress();
         loop {
@@ -180,7 +188,7 @@ impl Locked<'_> {
                 Pause::Spin if self.state.has_lost_bias() => self.state.unlocked(|| ()),
                 Pause::Spin => self.state.let_others_in(),
                 Pause::Yield => self.give_way(),
-                Pause::Sleep => self.sleep(),
+                Pause::Sleep => self.sleep(call),
             }
         }
         self.state.waiters.polling = None;
@@ -221,9 +229,13 @@ impl Locked<'_> {
     }
 
     #[cold]
-    fn sleep(&mut self) {
+    fn sleep(&mut self, call: Call) {
         self.tick();
-        self.watch_for_deadlock();
+        // Another thread may be receiving that peer's messages, however slowly.
+        self.offer_credit(Stall::Sleep(call.peer.filter(|_| !self.state.is_shared())));
+        if self.watch_for_deadlock(false) {
+            return;
+        }
         let (sleep, nudge) = (self.transport.begin_sleep(), &self.runtime.nudge);
         self.state.waiters.asleep = true;
         self.state.unlocked(|| sleep.take(TICK, Some(nudge.as_fd())));
@@ -236,31 +248,33 @@ impl Locked<'_> {
     #[cold]
     fn park(&mut self, call: Call) {
         let me = thread::current();
-        self.state.waiters.parked.push((me.clone(), call));
+        self.state.waiters.parked.push((me.clone(), gettid(), call));
         // With a limit, so that a poller which has unwound does not strand the others.
         self.state.unlocked(|| thread::park_timeout(TICK));
-        self.state.waiters.parked.retain(|(thread, _)| thread.id() != me.id());
+        self.state.waiters.parked.retain(|(thread, ..)| thread.id() != me.id());
         if self.runtime.is_over() {
             self.abort(LOST, "the job has ended");
         }
     }
 
-    /// Looks, if it is time to, for failures that no frame announces.
-    fn tick(&mut self) {
+    /// Looks, if it is time to, for failures that no frame announces. Says whether it was time.
+    fn tick(&mut self) -> bool {
         let now = Instant::now();
         if now < *self.state.waiters.next_tick.get_or_insert(now + TICK) {
-            return;
+            return false;
         }
         self.state.waiters.next_tick = Some(now + TICK);
         self.transport.check_peers();
+        self.offer_credit(Stall::Tick);
         let traffic = self.traffic();
         self.state.detector.tick(traffic);
         match self.runtime.bootstrap.notice() {
-            Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.state()),
+            Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.describe()),
             Some(Notice::Ended) => {
                 self.abort(LOST, "lost its job: the launcher has gone, or another rank has failed")
             }
             None => {}
         }
+        true
     }
 }
