@@ -4,16 +4,13 @@
 //! that parameter. So its methods are safe; they check what can be checked.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{ptr, slice};
 
-use crate::prelude::*;
+use mpi_lite::raw;
 
-/// `MPI_Aint`.
-pub type Aint = i64;
-/// `MPI_Count`.
-pub type Count = i64;
-const _: () = assert!(size_of::<Aint>() == size_of::<usize>(), "the C ABI needs a 64-bit target");
+use crate::abi::{self, Aint, Comm, Datatype, Errhandler, Group, Info, Message, Op, Request};
+use crate::failure::{Result, ensure, failure};
 
 /// What an entry point may take.
 pub trait Argument {
@@ -48,6 +45,11 @@ impl<T> Argument for ArrayOut<T> {}
 pub fn length(count: impl Into<i64>) -> Result<usize> {
     let count = count.into();
     usize::try_from(count).map_err(|_| failure!(ERR_COUNT, "count {count} is negative"))
+}
+
+/// A rank where no special value is allowed.
+pub fn plain_rank(rank: c_int) -> Result<usize> {
+    usize::try_from(rank).map_err(|_| failure!(ERR_RANK, "rank {rank} is negative"))
 }
 
 /// A pointer to one value that the call writes, and may read first.
@@ -202,15 +204,5 @@ impl Memory {
         let ordinary = count as u64 >> 56 == 0 && self.0.addr() >= Self::LOWEST_ADDRESS;
         // SAFETY: the caller lends this memory until the operation is complete.
         ordinary.then(|| unsafe { raw::Plain::new(self.address(), count as usize * size) })
-    }
-
-    /// `count` elements of `datatype` here.
-    #[inline(always)]
-    pub fn buffer(self, count: impl Into<i64>, datatype: Datatype) -> Result<raw::Buffer> {
-        let count = count.into();
-        match self.plain(count, datatype) {
-            Some(plain) => Ok(plain.into()),
-            None => crate::datatype::buffer(self, count, datatype),
-        }
     }
 }

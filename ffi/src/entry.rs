@@ -18,9 +18,10 @@
 
 use std::ffi::c_int;
 
-use crate::errhandler;
+use crate::abi::{self, Comm};
 use crate::failure::Result;
-use crate::handle::Comm;
+use crate::process;
+use crate::raise::raise;
 use crate::unwind::abort_on_panic;
 
 /// Exports one function as both `MPI_name` and `PMPI_name`.
@@ -48,7 +49,7 @@ macro_rules! export {
 /// Exports functions that return an error code, and may be called before `MPI_Init` and after `MPI_Finalize`.
 macro_rules! anytime_calls {
     (@forms $name:ident [] $($rest:tt)*) => {
-        anytime_calls!(@form stringify!($name), $($rest)*);
+        $crate::entry::anytime_calls!(@form stringify!($name), $($rest)*);
     };
     (@forms $name:ident [$count:ident] $($rest:tt)*) => {
         // What converts a count in one form does nothing in the other.
@@ -56,14 +57,14 @@ macro_rules! anytime_calls {
         const _: () = {
             {
                 type $count = std::ffi::c_int;
-                anytime_calls!(@form stringify!($name), $($rest)*);
+                $crate::entry::anytime_calls!(@form stringify!($name), $($rest)*);
             }
             type $count = i64;
-            anytime_calls!(@form concat!(stringify!($name), "_c"), $($rest)*);
+            $crate::entry::anytime_calls!(@form concat!(stringify!($name), "_c"), $($rest)*);
         };
     };
     (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block $express:block) => {
-        export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
+        $crate::entry::export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
             #[inline(never)]
             extern "C-unwind" fn general($($parameter: $type),*) -> std::ffi::c_int {
                 let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
@@ -80,13 +81,13 @@ macro_rules! anytime_calls {
         });
     };
     (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block) => {
-        export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
+        $crate::entry::export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
             let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
             $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
         });
     };
     ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
-        $(anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) $body);)*
+        $($crate::entry::anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) $body);)*
     };
 }
 
@@ -94,19 +95,21 @@ macro_rules! anytime_calls {
 macro_rules! calls {
     ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?)
         $body:block $(express $express:block)?)*) => {
-        $(anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) {
+        $($crate::entry::anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) {
             $crate::process::require_running()?;
             $body
         } $($express)?);)*
     };
 }
 
+pub(crate) use {anytime_calls, calls, export};
+
 /// Runs the body of a call, and gives its error code.
 #[inline(always)]
 pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result<()>) -> c_int {
     match abort_on_panic(call, body) {
-        Ok(()) => crate::abi::SUCCESS,
-        Err(failure) => errhandler::raise(call, comm, failure),
+        Ok(()) => abi::SUCCESS,
+        Err(failure) => raise(call, comm, failure),
     }
 }
 
@@ -117,11 +120,11 @@ pub fn express(
     comm: Option<Comm>,
     shortcut: impl FnOnce() -> Option<Result>,
 ) -> Option<c_int> {
-    if !crate::process::is_running() {
+    if !process::is_running() {
         return None;
     }
     match abort_on_panic(call, shortcut)? {
-        Ok(()) => Some(crate::abi::SUCCESS),
-        Err(failure) => Some(errhandler::raise(call, comm, failure)),
+        Ok(()) => Some(abi::SUCCESS),
+        Err(failure) => Some(raise(call, comm, failure)),
     }
 }

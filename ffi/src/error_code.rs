@@ -5,27 +5,30 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ffi::c_int;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use crate::prelude::*;
+use crate::abi;
+use crate::failure::{Result, ensure, failure};
+use crate::lock::lock;
 
 /// The attribute `MPI_LASTUSEDCODE`.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(abi::ERR_LASTCODE);
 
-static ADDED: Mutex<Added> = Mutex::new(Added { codes: BTreeMap::new(), classes: BTreeMap::new() });
+pub static ADDED: Mutex<Added> = Mutex::new(Added { codes: BTreeMap::new(), classes: BTreeMap::new() });
 
 /// The program's own classes and codes.
-struct Added {
+pub struct Added {
     /// A class is a code too.
     codes: BTreeMap<c_int, Code>,
     /// How many other codes each class has.
     classes: BTreeMap<c_int, usize>,
 }
 
-struct Code {
+pub struct Code {
     class: c_int,
-    text: Option<String>,
+    pub text: Option<String>,
 }
 
 thread_local! {
@@ -84,14 +87,14 @@ pub fn meaning(code: c_int) -> String {
     text.to_owned()
 }
 
-fn class_of(code: c_int) -> Result<c_int> {
+pub fn class_of(code: c_int) -> Result<c_int> {
     let class = predefined_name(code).map(|_| code).or_else(|| Some(lock(&ADDED).codes.get(&code)?.class));
     class.ok_or_else(|| failure!(ERR_ARG, "{code} is not an error code"))
 }
 
 impl Added {
     /// Adds a code to `class`, or else a new class.
-    fn add(&mut self, class: Option<c_int>) -> c_int {
+    pub fn add(&mut self, class: Option<c_int>) -> c_int {
         let code = self.codes.last_key_value().map_or(abi::ERR_LASTCODE, |(last, _)| *last) + 1;
         self.codes.insert(code, Code { class: class.unwrap_or(code), text: None });
         match class {
@@ -102,12 +105,12 @@ impl Added {
         code
     }
 
-    fn find(&mut self, code: c_int) -> Result<&mut Code> {
+    pub fn find(&mut self, code: c_int) -> Result<&mut Code> {
         let found = self.codes.get_mut(&code);
         found.ok_or_else(|| failure!(ERR_ARG, "{code} is not an error code that the program added"))
     }
 
-    fn remove(&mut self, code: c_int, is_class: bool) -> Result {
+    pub fn remove(&mut self, code: c_int, is_class: bool) -> Result {
         let &mut Code { class, ref text } = self.find(code)?;
         let wanted = if is_class { "class" } else { "code" };
         ensure!((class == code) == is_class, ERR_ARG, "{code} was not added as an error {wanted}");
@@ -129,48 +132,12 @@ impl Added {
     }
 }
 
-anytime_calls!(
-    fn Error_class(code: c_int, class: Out<c_int>) {
-        class.set(class_of(code)?)
+/// What `MPI_Error_string` says of a code.
+pub fn string(code: c_int) -> String {
+    let latest = LATEST.try_with(|latest| latest.borrow().get(&code).cloned()).ok().flatten();
+    match (predefined_name(code), latest) {
+        (Some(name), Some(detail)) => format!("{name}: {}; latest: {detail}", meaning(code)),
+        (Some(name), None) => format!("{name}: {}", meaning(code)),
+        (None, _) => meaning(code),
     }
-
-    fn Error_string(code: c_int, text: TextOut, len: Out<c_int>) {
-        class_of(code)?;
-        let latest = LATEST.try_with(|latest| latest.borrow().get(&code).cloned()).ok().flatten();
-        let string = match (predefined_name(code), latest) {
-            (Some(name), Some(detail)) => format!("{name}: {}; latest: {detail}", meaning(code)),
-            (Some(name), None) => format!("{name}: {}", meaning(code)),
-            (None, _) => meaning(code),
-        };
-        len.set(text.set(string, abi::MAX_ERROR_STRING)?)
-    }
-
-    fn Add_error_class(class: Out<c_int>) {
-        class.checked()?.set(lock(&ADDED).add(None))
-    }
-
-    fn Add_error_code(class: c_int, code: Out<c_int>) {
-        ensure!(class_of(class)? == class, ERR_ARG, "{class} is not an error class");
-        code.checked()?.set(lock(&ADDED).add(Some(class)))
-    }
-
-    fn Add_error_string(code: c_int, text: Text) {
-        let (text, limit) = (text.lossy()?.into_owned(), abi::MAX_ERROR_STRING as usize);
-        ensure!(text.len() <= limit, ERR_ARG, "a string of {} bytes is longer than {limit}", text.len());
-        lock(&ADDED).find(code)?.text = Some(text);
-        Ok(())
-    }
-
-    fn Remove_error_class(class: c_int) {
-        lock(&ADDED).remove(class, true)
-    }
-
-    fn Remove_error_code(code: c_int) {
-        lock(&ADDED).remove(code, false)
-    }
-
-    fn Remove_error_string(code: c_int) {
-        let text = lock(&ADDED).find(code)?.text.take();
-        text.map(drop).ok_or_else(|| failure!(ERR_ARG, "error code {code} has no string"))
-    }
-);
+}

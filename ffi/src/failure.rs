@@ -2,8 +2,7 @@
 
 use std::ffi::c_int;
 
-use crate::abi;
-use crate::handle::Comm;
+use crate::abi::{self, Comm};
 
 /// What went wrong. It is one word, so that a `Result` travels in registers.
 #[derive(Debug)]
@@ -35,10 +34,12 @@ macro_rules! ensure {
     ($condition:expr, $($failure:tt)+) => {
         let holds: bool = $condition;
         if !holds {
-            return Err(failure!($($failure)+));
+            return Err($crate::failure::failure!($($failure)+));
         }
     };
 }
+
+pub(crate) use {ensure, failure};
 
 impl Failure {
     #[cold]

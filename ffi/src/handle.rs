@@ -3,11 +3,13 @@
 //! The low half of a handle is its index plus the value of its kind's null handle. The high half is zero for
 //! a predefined handle, and otherwise a serial number, which exposes one that is freed or of another kind.
 
-use std::fmt::{self, Display};
+use std::ffi::c_int;
+use std::fmt::Display;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::prelude::*;
+use crate::abi;
+use crate::failure::{Failure, Result};
 use crate::table::{Held, Table};
 
 /// What handles of one kind stand for.
@@ -88,7 +90,7 @@ pub trait Handle: Copy + Eq + Display {
 
     /// The name of a predefined handle, such as `MPI_INT`.
     fn constant_name(self) -> Option<&'static str> {
-        abi::HANDLE_NAMES.iter().find(|(bits, _)| *bits == self.bits()).map(|(_, name)| *name)
+        abi::constant_name(self.bits())
     }
 }
 
@@ -111,21 +113,19 @@ pub fn invalid<H: Handle>(handle: H) -> Failure {
     Failure::new(H::CLASS, || format!("{handle} is not a valid {}{doubt}", H::NOUN))
 }
 
-macro_rules! handles {
-    ($($kind:ident: $object:ty, $null:ident, $noun:literal, $class:ident;)*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[repr(transparent)]
-        pub struct $kind(pub usize);
-
-        impl Handle for $kind {
+/// Gives one of the ABI's handle types a table of `$object`.
+macro_rules! handle_kind {
+    ($kind:ident: $object:ty, $null:ident, $noun:literal, $class:ident) => {
+        impl $crate::handle::Handle for $crate::abi::$kind {
             type Object = $object;
-            const NULL: Self = abi::$null;
+            const NULL: Self = $crate::abi::$null;
             const NOUN: &str = $noun;
-            const CLASS: c_int = abi::$class;
+            const CLASS: std::ffi::c_int = $crate::abi::$class;
 
             #[inline(always)]
-            fn table() -> &'static Table<$object> {
-                static TABLE: Table<$object> = Table::new(abi::$null.0);
+            fn table() -> &'static $crate::table::Table<$object> {
+                use $crate::table::Table;
+                static TABLE: Table<$object> = Table::new($crate::abi::$null.0);
                 &TABLE
             }
 
@@ -139,25 +139,7 @@ macro_rules! handles {
                 self.0
             }
         }
-
-        impl Display for $kind {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                match self.constant_name() {
-                    Some(name) => f.write_str(name),
-                    None => write!(f, "handle {:#x}", self.0),
-                }
-            }
-        }
-    )*};
+    };
 }
 
-handles! {
-    Comm: crate::comm::CommObject, COMM_NULL, "communicator", ERR_COMM;
-    Datatype: crate::datatype::DatatypeObject, DATATYPE_NULL, "datatype", ERR_TYPE;
-    Errhandler: crate::errhandler::Handler, ERRHANDLER_NULL, "error handler", ERR_ERRHANDLER;
-    Group: raw::Group, GROUP_NULL, "group", ERR_GROUP;
-    Info: crate::info::InfoObject, INFO_NULL, "info object", ERR_INFO;
-    Message: crate::probe::MessageObject, MESSAGE_NULL, "message", ERR_ARG;
-    Op: crate::op::OpObject, OP_NULL, "operation", ERR_OP;
-    Request: crate::request::RequestObject, REQUEST_NULL, "request", ERR_REQUEST;
-}
+pub(crate) use handle_kind;

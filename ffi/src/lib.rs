@@ -1,62 +1,29 @@
 //! The C ABI: handles and argument checks over `mpi_lite::raw`. Start with `entry.rs`.
+//!
+//! Each layer uses only those below it:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `call/` | The exported functions. |
+//! | `entry`, `raise` | How a function is exported, and how its failure reaches an error handler. |
+//! | `object/` | What each kind of handle stands for. |
+//! | The rest | The ABI's types, argument checks, handle tables and the process's state. |
 
-#[macro_use]
-mod failure;
-#[macro_use]
-mod entry;
-
+#[allow(dead_code)] // The library has no use for some constants.
+mod abi;
 mod argument;
-mod attribute;
-mod buffered;
-mod collective;
-mod comm;
-mod comm_create;
-mod completion;
-mod datatype;
-mod environment;
-mod errhandler;
+mod call;
+mod entry;
 mod error_code;
-mod generalized;
-mod group;
+mod failure;
 mod handle;
-mod hints;
-mod info;
-mod integer;
-mod name;
-mod op;
+mod lock;
+mod object;
 mod ordered;
-mod p2p;
-mod probe;
+mod prelude;
 mod process;
-mod request;
+mod raise;
 mod startup;
 mod status;
 mod table;
-mod topology;
-mod unsupported;
 mod unwind;
-
-/// The constants of `mpi.h`, without their prefix.
-#[allow(dead_code)]
-mod abi {
-    use crate::prelude::*;
-    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
-}
-
-/// What every file of entry points needs.
-mod prelude {
-    pub use std::ffi::c_int;
-
-    pub use mpi_lite::raw;
-
-    pub use crate::argument::{Aint, Array, ArrayOut, Count, Memory, Out, Text, TextOut, length};
-    pub use crate::failure::{Failure, Result};
-    pub use crate::handle::{Comm, Datatype, Errhandler, Group, Handle, Info, Message, Object, Op, Request};
-    pub use crate::status::Status;
-    pub(crate) use crate::{abi, lock};
-}
-
-/// A panic ends the job, so poison is ignored.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

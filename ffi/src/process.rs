@@ -1,12 +1,15 @@
 //! The one runtime of a C program: starting it, ending it, and what it knows.
 
+use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU8};
 use std::sync::{Arc, OnceLock};
 
-use crate::comm::CommObject;
-use crate::prelude::*;
+use mpi_lite::raw;
+
+use crate::failure::{Result, ensure};
 use crate::table::THREADS_OVERLAP;
+use crate::{abi, error_code, startup};
 
 const UNSTARTED: u8 = 0;
 const STARTING: u8 = 1;
@@ -34,9 +37,22 @@ pub fn is_running() -> bool {
     PHASE.load(Acquire) == RUNNING
 }
 
+/// It stays true after `MPI_Finalize`.
+pub fn is_initialized() -> bool {
+    PHASE.load(Acquire) >= RUNNING
+}
+
+pub fn is_finalized() -> bool {
+    PHASE.load(Acquire) == FINALIZED
+}
+
+pub fn mark_finalized() {
+    PHASE.store(FINALIZED, Release);
+}
+
 #[inline(always)]
 pub fn require_running() -> Result {
-    let when = || if PHASE.load(Acquire) == FINALIZED { "after MPI_Finalize" } else { "before MPI_Init" };
+    let when = || if is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
     ensure!(is_running(), ERR_OTHER, "called {}", when());
     Ok(())
 }
@@ -69,7 +85,15 @@ pub fn abort(status: i32, message: &str) -> ! {
 
 pub fn predefined_attribute(key: c_int) -> Option<&'static AtomicI32> {
     let fixed = process().attributes.iter().find(|(known, _)| *known == key).map(|(_, value)| value);
-    fixed.or((key == abi::LASTUSEDCODE).then_some(&crate::error_code::LAST_USED))
+    fixed.or((key == abi::LASTUSEDCODE).then_some(&error_code::LAST_USED))
+}
+
+pub fn thread_level() -> c_int {
+    process().thread_level
+}
+
+pub fn is_main_thread() -> bool {
+    process().main_thread == this_thread()
 }
 
 fn this_thread() -> libc::pthread_t {
@@ -77,11 +101,11 @@ fn this_thread() -> libc::pthread_t {
     unsafe { libc::pthread_self() }
 }
 
-/// Joins the job, and gives the thread level.
-fn init(required: c_int) -> Result<c_int> {
+/// Joins the job, and gives the thread level. `prepare` runs before other threads see that MPI is running.
+pub fn start(required: c_int, prepare: impl FnOnce(&Arc<raw::Runtime>)) -> Result<c_int> {
     let is_first = PHASE.compare_exchange(UNSTARTED, STARTING, Acquire, Acquire).is_ok();
     ensure!(is_first, ERR_OTHER, "MPI has already been initialized; a process can do that only once");
-    crate::startup::get();
+    startup::get();
     let runtime = raw::Runtime::init_showing(|bootstrap| drop(BOOTSTRAP.set(Arc::clone(bootstrap))))?;
     let thread_level =
         THREAD_LEVELS.into_iter().find(|&level| level >= required).unwrap_or(abi::THREAD_MULTIPLE);
@@ -90,8 +114,7 @@ fn init(required: c_int) -> Result<c_int> {
     if thread_level == abi::THREAD_MULTIPLE {
         THREADS_OVERLAP.store(true, Relaxed);
     }
-    Comm::table().define(abi::COMM_WORLD.0, CommObject::new(raw::Communicator::world(&runtime)));
-    Comm::table().define(abi::COMM_SELF.0, CommObject::new(raw::Communicator::only_self(&runtime)));
+    prepare(&runtime);
     let attributes = [
         (abi::TAG_UB, c_int::MAX),
         (abi::IO, abi::ANY_SOURCE),
@@ -105,57 +128,3 @@ fn init(required: c_int) -> Result<c_int> {
     PHASE.store(RUNNING, Release);
     Ok(thread_level)
 }
-
-anytime_calls!(
-    fn Init(_argc: usize, _argv: usize) {
-        init(abi::THREAD_SINGLE).map(drop)
-    }
-
-    fn Init_thread(_argc: usize, _argv: usize, required: c_int, provided: Out<c_int>) {
-        provided.checked()?.set(init(required)?)
-    }
-
-    fn Initialized(flag: Out<c_int>) {
-        flag.set((PHASE.load(Acquire) >= RUNNING).into())
-    }
-
-    fn Finalized(flag: Out<c_int>) {
-        flag.set((PHASE.load(Acquire) == FINALIZED).into())
-    }
-
-    fn Abort(_comm: Comm, code: c_int) {
-        abort(code, &format!("MPI_Abort was called with code {code}"))
-    }
-);
-
-/// Libraries hook their clean-up onto these attributes, and may still use all of MPI in it.
-fn clean_up() -> Result {
-    require_running()?;
-    let deleted = [abi::COMM_SELF, abi::COMM_WORLD].map(|comm| comm.get()?.attributes.discard_all(comm));
-    deleted.into_iter().collect()
-}
-
-fn leave() -> Result {
-    require_running()?;
-    abi::COMM_WORLD.get()?.raw.finalize()?;
-    PHASE.store(FINALIZED, Release);
-    Ok(())
-}
-
-// A failed clean-up goes to its handler while MPI still runs. If that returns, the rank leaves all the
-// same, since the others wait for it.
-export!("Finalize", extern "C-unwind" fn() -> c_int {
-    let cleaned = crate::entry::run("MPI_Finalize", None, clean_up);
-    let left = crate::entry::run("MPI_Finalize", None, leave);
-    if cleaned == abi::SUCCESS { left } else { cleaned }
-});
-
-calls!(
-    fn Query_thread(provided: Out<c_int>) {
-        provided.set(process().thread_level)
-    }
-
-    fn Is_thread_main(flag: Out<c_int>) {
-        flag.set((process().main_thread == this_thread()).into())
-    }
-);

@@ -1,6 +1,12 @@
-//! `MPI_Status`. The calls that count its elements are with the datatypes.
+//! `MPI_Status`.
 
-use crate::prelude::*;
+use std::ffi::c_int;
+
+use mpi_lite::raw;
+
+use crate::abi;
+use crate::argument::{Array, Out};
+use crate::failure::{Failure, Result, failure};
 
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
@@ -63,27 +69,4 @@ impl Array<Status> {
 
 fn ignored() -> Failure {
     failure!(ERR_ARG, "the status is null or MPI_STATUS_IGNORE")
-}
-
-/// Exports the calls that read and write one field.
-macro_rules! accessors {
-    ($($field:ident: $get:ident, $set:ident;)*) => {$(
-        calls!(
-            fn $get(status: Array<Status>, value: Out<c_int>) {
-                value.set(status.required()?.$field)
-            }
-
-            fn $set(status: Out<Status>, value: c_int) {
-                status.required()?.$field = value;
-                Ok(())
-            }
-        );
-    )*};
-}
-
-accessors! {
-    source: Status_get_source, Status_set_source;
-    tag: Status_get_tag, Status_set_tag;
-    error: Status_get_error, Status_set_error;
-    cancelled: Test_cancelled, Status_set_cancelled;
 }

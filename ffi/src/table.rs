@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
-use crate::lock;
+use crate::lock::lock;
 
 /// The ABI keeps each kind's predefined handles within this distance of its null handle.
 pub const PREDEFINED: usize = 256;

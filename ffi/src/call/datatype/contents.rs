@@ -1,0 +1,228 @@
+//! Giving a constructor's arguments back: the envelope and the contents.
+
+use raw::{Distribution, Order, Recipe};
+
+use crate::entry::calls;
+use crate::object::datatype::DatatypeObject;
+use crate::prelude::*;
+
+/// The arguments, sorted by their C type.
+#[derive(Default)]
+struct Contents<'a> {
+    combiner: c_int,
+    /// Whether a `_c` constructor took them, so that counts and addresses are large counts.
+    large: bool,
+    integers: Vec<c_int>,
+    addresses: Vec<Aint>,
+    large_counts: Vec<Count>,
+    datatypes: &'a [raw::Datatype],
+}
+
+fn signed(values: &[usize]) -> impl Iterator<Item = isize> {
+    values.iter().map(|&value| value as isize)
+}
+
+fn order_constant(order: Order) -> c_int {
+    if order == Order::C { abi::ORDER_C } else { abi::ORDER_FORTRAN }
+}
+
+impl Contents<'_> {
+    fn of(datatype: Datatype) -> Result<Self> {
+        let raw = datatype.raw()?;
+        let mut contents =
+            Self { combiner: abi::COMBINER_NAMED, large: raw.has_large_counts(), ..Self::default() };
+        if let Some(recipe) = raw.recipe() {
+            (contents.combiner, contents.datatypes) = (combiner(recipe), recipe.items());
+            contents.add_arguments(recipe);
+        }
+        Ok(contents)
+    }
+
+    /// For the calls that have no array of large counts.
+    fn of_plain(datatype: Datatype) -> Result<Self> {
+        let contents = Self::of(datatype)?;
+        ensure!(
+            !contents.large,
+            ERR_TYPE,
+            "{datatype} was made by a _c constructor, so it needs this call's _c form"
+        );
+        Ok(contents)
+    }
+
+    fn add_arguments(&mut self, recipe: &Recipe) {
+        match recipe {
+            Recipe::Dup { .. } => {}
+            Recipe::Contiguous { count, .. } => self.add_counts(signed(&[*count])),
+            Recipe::Vector { count, len, stride, .. } => {
+                self.add_counts(signed(&[*count, *len]).chain([*stride]))
+            }
+            Recipe::Hvector { count, len, stride, .. } => {
+                self.add_counts(signed(&[*count, *len]));
+                self.add_addresses(&[*stride]);
+            }
+            Recipe::Indexed { lens, displacements, .. } => {
+                self.add_counts(
+                    signed(&[lens.len()]).chain(signed(lens)).chain(displacements.iter().copied()),
+                );
+            }
+            Recipe::Hindexed { lens, displacements, .. } | Recipe::Struct { lens, displacements, .. } => {
+                self.add_counts(signed(&[lens.len()]).chain(signed(lens)));
+                self.add_addresses(displacements);
+            }
+            Recipe::IndexedBlock { len, displacements, .. } => {
+                self.add_counts(signed(&[displacements.len(), *len]).chain(displacements.iter().copied()));
+            }
+            Recipe::HindexedBlock { len, displacements, .. } => {
+                self.add_counts(signed(&[displacements.len(), *len]));
+                self.add_addresses(displacements);
+            }
+            Recipe::Subarray { axes, order, .. } => {
+                self.integers.push(axes.len() as c_int);
+                self.add_counts(axes.iter().map(|axis| axis.size as isize));
+                self.add_counts(axes.iter().map(|axis| axis.len as isize));
+                self.add_counts(axes.iter().map(|axis| axis.start as isize));
+                self.integers.push(order_constant(*order));
+            }
+            Recipe::Darray { ranks, rank, axes, order, .. } => {
+                self.integers.extend([*ranks, *rank, axes.len()].map(|value| value as c_int));
+                self.add_counts(axes.iter().map(|axis| axis.size as isize));
+                self.integers.extend(axes.iter().map(|axis| match axis.distribution {
+                    Distribution::None => abi::DISTRIBUTE_NONE,
+                    Distribution::Block => abi::DISTRIBUTE_BLOCK,
+                    Distribution::Cyclic => abi::DISTRIBUTE_CYCLIC,
+                }));
+                let blocks = axes.iter().map(|axis| axis.block.map(|block| block as c_int));
+                self.integers.extend(blocks.map(|block| block.unwrap_or(abi::DISTRIBUTE_DFLT_DARG)));
+                self.integers.extend(axes.iter().map(|axis| axis.processes as c_int));
+                self.integers.push(order_constant(*order));
+            }
+            Recipe::Resized { lower_bound, extent, .. } => self.add_addresses(&[*lower_bound, *extent]),
+        }
+    }
+
+    fn add_counts(&mut self, counts: impl Iterator<Item = isize>) {
+        if self.large {
+            self.large_counts.extend(counts.map(|count| count as Count));
+        } else {
+            self.integers.extend(counts.map(|count| count as c_int));
+        }
+    }
+
+    fn add_addresses(&mut self, addresses: &[isize]) {
+        let array = if self.large { &mut self.large_counts } else { &mut self.addresses };
+        array.extend(addresses.iter().map(|&address| address as Aint));
+    }
+
+    /// Stores all but the large counts.
+    fn store(&self, integers: Room<c_int>, addresses: Room<Aint>, datatypes: Room<Datatype>) -> Result {
+        ensure!(self.combiner != abi::COMBINER_NAMED, ERR_TYPE, "a predefined datatype has no contents");
+        integers.take("integers", self.integers.len())?.copy_from_slice(&self.integers);
+        addresses.take("addresses", self.addresses.len())?.copy_from_slice(&self.addresses);
+        for (handle, raw) in datatypes.take("datatypes", self.datatypes.len())?.iter_mut().zip(self.datatypes)
+        {
+            *handle = match raw.primitive() {
+                Some(primitive) => Datatype(primitive.handle()),
+                None => Datatype::register(DatatypeObject::new(raw.clone(), true)),
+            };
+        }
+        Ok(())
+    }
+}
+
+fn combiner(recipe: &Recipe) -> c_int {
+    match recipe {
+        Recipe::Dup { .. } => abi::COMBINER_DUP,
+        Recipe::Contiguous { .. } => abi::COMBINER_CONTIGUOUS,
+        Recipe::Vector { .. } => abi::COMBINER_VECTOR,
+        Recipe::Hvector { .. } => abi::COMBINER_HVECTOR,
+        Recipe::Indexed { .. } => abi::COMBINER_INDEXED,
+        Recipe::Hindexed { .. } => abi::COMBINER_HINDEXED,
+        Recipe::IndexedBlock { .. } => abi::COMBINER_INDEXED_BLOCK,
+        Recipe::HindexedBlock { .. } => abi::COMBINER_HINDEXED_BLOCK,
+        Recipe::Struct { .. } => abi::COMBINER_STRUCT,
+        Recipe::Subarray { .. } => abi::COMBINER_SUBARRAY,
+        Recipe::Darray { .. } => abi::COMBINER_DARRAY,
+        Recipe::Resized { .. } => abi::COMBINER_RESIZED,
+    }
+}
+
+/// An array for results, and its length.
+struct Room<T>(ArrayOut<T>, Count);
+
+impl<T> Room<T> {
+    fn take<'call>(self, name: &'static str, needed: usize) -> Result<&'call mut [T]> {
+        let Self(array, room) = self;
+        ensure!(room >= needed as Count, ERR_ARG, "there is room for {room} of {needed} {name}");
+        array.slice(needed)
+    }
+}
+
+calls!(
+    fn Type_get_envelope(
+        datatype: Datatype,
+        integers: Out<c_int>,
+        addresses: Out<c_int>,
+        datatypes: Out<c_int>,
+        combiner: Out<c_int>,
+    ) {
+        let contents = Contents::of_plain(datatype)?;
+        integers.set_or_undefined(Some(contents.integers.len()))?;
+        addresses.set(contents.addresses.len() as c_int)?;
+        datatypes.set(contents.datatypes.len() as c_int)?;
+        combiner.set(contents.combiner)
+    }
+
+    fn Type_get_envelope_c(
+        datatype: Datatype,
+        integers: Out<Count>,
+        addresses: Out<Count>,
+        large_counts: Out<Count>,
+        datatypes: Out<Count>,
+        combiner: Out<c_int>,
+    ) {
+        let contents = Contents::of(datatype)?;
+        integers.set(contents.integers.len() as Count)?;
+        addresses.set(contents.addresses.len() as Count)?;
+        large_counts.set(contents.large_counts.len() as Count)?;
+        datatypes.set(contents.datatypes.len() as Count)?;
+        combiner.set(contents.combiner)
+    }
+
+    fn Type_get_contents(
+        datatype: Datatype,
+        max_integers: c_int,
+        max_addresses: c_int,
+        max_datatypes: c_int,
+        integers: ArrayOut<c_int>,
+        addresses: ArrayOut<Aint>,
+        datatypes: ArrayOut<Datatype>,
+    ) {
+        Contents::of_plain(datatype)?.store(
+            Room(integers, max_integers.into()),
+            Room(addresses, max_addresses.into()),
+            Room(datatypes, max_datatypes.into()),
+        )
+    }
+
+    fn Type_get_contents_c(
+        datatype: Datatype,
+        max_integers: Count,
+        max_addresses: Count,
+        max_large_counts: Count,
+        max_datatypes: Count,
+        integers: ArrayOut<c_int>,
+        addresses: ArrayOut<Aint>,
+        large_counts: ArrayOut<Count>,
+        datatypes: ArrayOut<Datatype>,
+    ) {
+        let contents = Contents::of(datatype)?;
+        let large_counts =
+            Room(large_counts, max_large_counts).take("large counts", contents.large_counts.len())?;
+        large_counts.copy_from_slice(&contents.large_counts);
+        contents.store(
+            Room(integers, max_integers),
+            Room(addresses, max_addresses),
+            Room(datatypes, max_datatypes),
+        )
+    }
+);

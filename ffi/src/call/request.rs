@@ -1,0 +1,64 @@
+//! Starting, cancelling and freeing requests, and the calls of generalized requests.
+
+use crate::entry::calls;
+use crate::object::generalized::{Cancel, Free, Generalized, Query};
+use crate::object::request::RequestObject;
+use crate::prelude::*;
+use crate::process::runtime;
+
+calls!(
+    fn Start(request: Out<Request>) {
+        request.get()?.start()
+    }
+
+    fn Startall(count: c_int, requests: Array<Request>) {
+        requests.slice(length(count)?)?.iter().try_for_each(|request| request.start())
+    }
+
+    fn Cancel(request: Out<Request>) {
+        let handle = request.get()?;
+        match handle.parts()? {
+            (_, Some(RequestObject::Generalized(generalized))) => {
+                let _even_if_the_callback_frees_it = handle.get()?.share();
+                return generalized.cancel();
+            }
+            (Some(id), _) => runtime().lock().cancel(id),
+            (None, _) => {}
+        }
+        Ok(())
+    }
+
+    fn Request_free(request: Out<Request>) {
+        let handle = request.get()?;
+        let (operation, object) = handle.parts()?;
+        operation.into_iter().for_each(|id| runtime().release(id));
+        request.set(abi::REQUEST_NULL)?;
+        match object {
+            Some(RequestObject::Generalized(request)) if request.abandon() => handle.free_generalized(),
+            Some(RequestObject::Persistent(_)) => handle.unregister().map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    fn Grequest_start(
+        query: Option<Query>,
+        free: Option<Free>,
+        cancel: Option<Cancel>,
+        state: usize,
+        request: Out<Request>,
+    ) {
+        let request = request.checked()?;
+        request.set(Request::register(RequestObject::Generalized(Generalized::start(
+            query, free, cancel, state,
+        ))))
+    }
+
+    fn Grequest_complete(request: Request) {
+        // Shared, since the thread that waits frees the request as soon as it is complete.
+        let object = request.get()?.share();
+        let RequestObject::Generalized(generalized) = &*object else {
+            return Err(failure!(ERR_REQUEST, "{request} is not a generalized request"));
+        };
+        if generalized.complete(request)? { request.free_generalized() } else { Ok(()) }
+    }
+);

@@ -1,0 +1,56 @@
+//! The functions outside the subset. They are exported so that programs which only mention them load.
+
+use std::sync::Once;
+
+use crate::entry::export;
+use crate::prelude::*;
+use crate::raise::{invoke, raise};
+use crate::unwind::abort_on_panic;
+
+/// Exports a function that fails. `route` gets the parameter that follows the skipped ones, if it wants one.
+macro_rules! unsupported {
+    ($name:literal, $area:literal, $route:ident) => {
+        export!($name, extern "C-unwind" fn() -> c_int { $route(concat!("MPI_", $name), $area) });
+    };
+    ($name:literal, $area:literal, $route:ident, $($skipped:ident)*) => {
+        export!($name, extern "C-unwind" fn($($skipped: usize,)* handle: usize) -> c_int {
+            $route(concat!("MPI_", $name), $area, handle)
+        });
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/unsupported.rs"));
+
+fn refusal(area: &str) -> Failure {
+    failure!(ERR_UNSUPPORTED_OPERATION, "not supported by mpi-lite: its subset leaves out \"{area}\"")
+}
+
+fn other_call(call: &str, area: &str) -> c_int {
+    raise(call, None, refusal(area))
+}
+
+fn call_on_comm(call: &str, area: &str, comm: usize) -> c_int {
+    raise(call, Some(Comm(comm)), refusal(area))
+}
+
+/// A call that starts a session is told which handler to use.
+fn call_with_handler(call: &str, area: &str, handler: usize) -> c_int {
+    invoke(Errhandler(handler), abi::COMM_NULL, call, refusal(area))
+}
+
+/// The standard makes errors on files return. Many programs never look, so the first is also printed.
+fn file_call(call: &str, area: &str) -> c_int {
+    static WARNING: Once = Once::new();
+    let failure = refusal(area);
+    let warn = || mpi_lite_bootstrap::say(&format!("{call}: {}", failure.0.message));
+    abort_on_panic(call, || WARNING.call_once(warn));
+    invoke(abi::ERRORS_RETURN, abi::COMM_NULL, call, failure)
+}
+
+/// The tool interface calls no handler, and has error codes of its own.
+fn tool_call(call: &str, area: &str) -> c_int {
+    let mut failure = refusal(area);
+    failure.0.code =
+        if call == "MPI_T_init_thread" { abi::T_ERR_CANNOT_INIT } else { abi::T_ERR_NOT_INITIALIZED };
+    invoke(abi::ERRORS_RETURN, abi::COMM_NULL, call, failure)
+}

@@ -1,0 +1,15 @@
+//! What each kind of handle stands for, and the parts that those objects are made of.
+
+pub mod attribute;
+pub mod buffered;
+pub mod comm;
+pub mod datatype;
+pub mod errhandler;
+pub mod generalized;
+pub mod group;
+pub mod hints;
+pub mod info;
+pub mod message;
+pub mod name;
+pub mod op;
+pub mod request;

@@ -1,0 +1,164 @@
+//! Requests.
+//!
+//! An ordinary request needs no object: its handle is the engine's id, with the communicator for errors in
+//! the high half. Persistent and generalized requests are in a table, like other handles.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use raw::RequestId;
+
+use super::comm::CommObject;
+use super::generalized::Generalized;
+use crate::handle::{handle_kind, invalid};
+use crate::prelude::*;
+use crate::process::runtime;
+use crate::unwind::clean_up_on_exception;
+
+/// Marks the handle of an ordinary request. No table grows this long.
+const ORDINARY: u32 = 1 << 30;
+
+pub enum RequestObject {
+    Persistent(Persistent),
+    Generalized(Generalized),
+}
+
+handle_kind!(Request: RequestObject, REQUEST_NULL, "request", ERR_REQUEST);
+
+impl Object for RequestObject {}
+
+type Start = dyn Fn(&CommObject, raw::Buffer) -> Result<RequestId> + Send + Sync;
+
+pub struct Persistent {
+    start: Box<Start>,
+    buffer: raw::Buffer,
+    comm: Arc<CommObject>,
+    abridged_comm: u32,
+    /// The number of the operation that it has started, or zero.
+    active: AtomicU32,
+}
+
+// SAFETY: only the buffer is not `Sync`, and through a shared reference it is just cloned.
+unsafe impl Sync for Persistent {}
+
+/// What becomes of a request that is found complete.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Then {
+    Complete,
+    /// As in `MPI_Request_get_status`.
+    Keep,
+}
+
+impl Request {
+    /// The handle for an operation that has just started on `comm`.
+    #[inline(always)]
+    pub fn started(id: RequestId, comm: Comm) -> Self {
+        Self((comm.abridged() as usize) << 32 | (ORDINARY | id.number()) as usize)
+    }
+
+    /// An inactive request, which calls `start` whenever it is started.
+    pub fn persistent(
+        comm: Comm,
+        buffer: raw::Buffer,
+        start: impl Fn(&CommObject, raw::Buffer) -> Result<RequestId> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (abridged_comm, comm) = (comm.abridged(), comm.get()?.share());
+        let persistent = Persistent { start: Box::new(start), buffer, comm, abridged_comm, active: 0.into() };
+        Ok(Self::register(RequestObject::Persistent(persistent)))
+    }
+
+    /// The id in an ordinary request's handle. The engine may not know it.
+    #[inline(always)]
+    pub fn ordinary(self) -> Option<RequestId> {
+        RequestId::from_number((self.0 as u32).checked_sub(ORDINARY)?)
+    }
+
+    /// The operation, unless the request is null or inactive. It takes no lock.
+    #[inline]
+    pub fn operation(self) -> Result<Option<RequestId>> {
+        if self.ordinary().is_some() || self == abi::REQUEST_NULL {
+            return Ok(self.ordinary());
+        }
+        Ok(match self.peek()? {
+            RequestObject::Persistent(request) => RequestId::from_number(request.active.load(Relaxed)),
+            RequestObject::Generalized(request) => Some(request.id),
+        })
+    }
+
+    /// [`operation`](Self::operation), refusing one that has been completed or freed.
+    #[inline]
+    pub fn checked_operation(self, engine: &raw::Locked) -> Result<Option<RequestId>> {
+        match self.operation()? {
+            Some(id) if !engine.is_request(id) => Err(invalid(self)),
+            operation => Ok(operation),
+        }
+    }
+
+    /// Reports on a request that is complete, null or inactive.
+    pub fn finish(&mut self, then: Then, status: Option<&mut Status>) -> Result {
+        let handle = *self;
+        let Some(id) = handle.operation()? else {
+            status.into_iter().for_each(|status| *status = Status::EMPTY);
+            return Ok(());
+        };
+        let outcome = match then {
+            Then::Complete => runtime().lock().take(id),
+            Then::Keep => runtime().lock().outcome(id).cloned(),
+        };
+        let outcome = outcome.ok_or_else(|| invalid(handle))?;
+        let mut comm = (handle.0 >> 32) as u32;
+        if handle.ordinary().is_some() {
+            *self = if then == Then::Complete { abi::REQUEST_NULL } else { handle };
+        } else {
+            // Shared, since a callback may free the handle.
+            match &*handle.get()?.share() {
+                RequestObject::Generalized(request) if then == Then::Keep => return request.query(status),
+                RequestObject::Generalized(request) => {
+                    let queried = clean_up_on_exception(
+                        || request.query(status),
+                        || {
+                            *self = abi::REQUEST_NULL;
+                            drop(handle.free_generalized());
+                        },
+                    );
+                    *self = abi::REQUEST_NULL;
+                    return handle.free_generalized().and(queried);
+                }
+                RequestObject::Persistent(request) => {
+                    comm = request.abridged_comm;
+                    request.active.store(if then == Then::Complete { 0 } else { id.number() }, Relaxed);
+                }
+            }
+        }
+        status.into_iter().for_each(|status| status.fill(outcome.status));
+        outcome.error.map_or(Ok(()), |error| Err(Failure::from(error).on(Comm::from_abridged(comm))))
+    }
+
+    /// Frees the handle of a generalized request, and then runs its free callback.
+    pub fn free_generalized(self) -> Result {
+        match &*self.unregister()? {
+            RequestObject::Generalized(request) => request.free(),
+            RequestObject::Persistent(_) => Ok(()),
+        }
+    }
+
+    pub fn start(self) -> Result {
+        let object = if self.ordinary().is_some() { None } else { Some(self.peek()?) };
+        let Some(RequestObject::Persistent(request)) = object else {
+            return Err(failure!(ERR_REQUEST, "{self} is not a persistent request"));
+        };
+        let started = match request.active.load(Relaxed) {
+            0 => (request.start)(&request.comm, request.buffer.clone()),
+            _ => Err(failure!(ERR_REQUEST, "the persistent request with {self} is already active")),
+        };
+        let id = started.map_err(|failure| failure.on(Comm::from_abridged(request.abridged_comm)))?;
+        request.active.store(id.number(), Relaxed);
+        Ok(())
+    }
+
+    /// The operation and the object of a request that must not be null.
+    pub fn parts<'call>(self) -> Result<(Option<RequestId>, Option<&'call RequestObject>)> {
+        let operation = self.checked_operation(&runtime().lock())?;
+        Ok((operation, if self.ordinary().is_some() { None } else { Some(self.peek()?) }))
+    }
+}
