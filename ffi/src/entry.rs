@@ -13,7 +13,7 @@
 //! the call's name, to the error handler of the first `Comm` parameter. The handler runs after the body has
 //! returned, with no lock held and nothing left to drop, so it may throw or call `longjmp`.
 //!
-//! The busiest calls follow their body with `express { ... }`, a shortcut that is tried first. It gives
+//! The busiest calls follow their body with `fast_path { ... }`, which is tried first. It gives
 //! the result if it did the whole job, and otherwise has done nothing: a bad argument is the body's to report.
 
 use std::ffi::c_int;
@@ -63,19 +63,19 @@ macro_rules! anytime_calls {
             $crate::entry::anytime_calls!(@form concat!(stringify!($name), "_c"), $($rest)*);
         };
     };
-    (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block $express:block) => {
+    (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block $fast_path:block) => {
         $crate::entry::export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
             #[inline(never)]
-            extern "C-unwind" fn general($($parameter: $type),*) -> std::ffi::c_int {
+            extern "C-unwind" fn request_path($($parameter: $type),*) -> std::ffi::c_int {
                 let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
                 $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
             }
             let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
-            match $crate::entry::express(concat!("MPI_", $name), comm, #[inline(always)] move || $express) {
+            match $crate::entry::fast_path(concat!("MPI_", $name), comm, #[inline(always)] move || $fast_path) {
                 Some(code) => code,
                 None => {
                     std::hint::cold_path();
-                    general($($parameter),*)
+                    request_path($($parameter),*)
                 }
             }
         });
@@ -94,11 +94,11 @@ macro_rules! anytime_calls {
 /// Exports functions that return an error code, and fail unless MPI is running.
 macro_rules! calls {
     ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?)
-        $body:block $(express $express:block)?)*) => {
+        $body:block $(fast_path $fast_path:block)?)*) => {
         $($crate::entry::anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) {
             $crate::process::require_running()?;
             $body
-        } $($express)?);)*
+        } $($fast_path)?);)*
     };
 }
 
@@ -113,17 +113,17 @@ pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result
     }
 }
 
-/// Tries the shortcut of a call, and gives its error code unless it declined.
+/// Tries the fast path of a call, and gives its error code unless it declined.
 #[inline(always)]
-pub fn express(
+pub fn fast_path(
     call: &'static str,
     comm: Option<Comm>,
-    shortcut: impl FnOnce() -> Option<Result>,
+    attempt: impl FnOnce() -> Option<Result>,
 ) -> Option<c_int> {
     if !process::is_running() {
         return None;
     }
-    match abort_on_panic(call, shortcut)? {
+    match abort_on_panic(call, attempt)? {
         Ok(()) => Some(abi::SUCCESS),
         Err(failure) => Some(raise(call, comm, failure)),
     }

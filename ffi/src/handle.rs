@@ -54,7 +54,7 @@ pub trait Handle: Copy + Eq + Display {
         Ok(unsafe { find(self)?.as_ref() })
     }
 
-    /// [`peek`](Self::peek), for a shortcut: `None` is not yet an error.
+    /// [`peek`](Self::peek), for a fast path: `None` is not yet an error.
     #[inline(always)]
     fn known<'call>(self) -> Option<&'call Self::Object> {
         // SAFETY: the table owns the object until the handle is freed.

@@ -9,16 +9,16 @@ use crate::prelude::*;
 /// Exports a collective and its non-blocking twin. The body describes the call to a communicator.
 macro_rules! collectives {
     ($(fn $blocking:ident / $started:ident $(<$count:ident>)?
-        ($($parameter:ident: $type:ty,)* @$comm:ident) $body:block $(express $express:block)?)*) => {$(
+        ($($parameter:ident: $type:ty,)* @$comm:ident) $body:block $(fast_path $fast_path:block)?)*) => {$(
         calls!(
             fn $blocking $(<$count>)? ($($parameter: $type,)* handle: Comm) {
                 let held = handle.get()?;
                 let $comm = held.raw.for_collectives()?;
                 Ok($comm.run($body)?)
-            } $(express {
+            } $(fast_path {
                 // It blocks, so it is only for a communicator that no other thread can free meanwhile.
                 let $comm = &handle.lasting()?.raw;
-                $express
+                $fast_path
             })?
 
             fn $started $(<$count>)? ($($parameter: $type,)* handle: Comm, request: Out<Request>) {
@@ -123,7 +123,7 @@ collectives!(
 
     fn Allreduce / Iallreduce<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm) {
         call::Allreduce { operands: operands(input, count.into(), output, Some(count.into()), datatype, op)? }
-    } express {
+    } fast_path {
         let (input, output) = (if input.is_in_place() { output } else { input }, output.plain(count, datatype)?);
         let (primitive, operator) = (raw::Primitive::from_handle(datatype.0)?, raw::Operator::from_handle(op.0)?);
         Some(comm.try_allreduce(input.plain(count, datatype)?, output, primitive, operator)?.map_err(Into::into))

@@ -11,7 +11,7 @@ macro_rules! sends {
         calls!(
             fn $blocking<C>(data: Memory, count: C, datatype: Datatype, to: c_int, tag: c_int, comm: Comm) {
                 Ok(comm.get()?.raw.send(data.buffer(count, datatype)?, to, tag, $mode)?)
-            } express {
+            } fast_path {
                 ($mode == SendMode::Standard).then_some(())?;
                 comm.lasting()?.raw.send_plain(data.plain(count, datatype)?, to, tag).map(Ok)
             }
@@ -28,7 +28,7 @@ macro_rules! sends {
                 let request = request.checked()?;
                 let id = comm.peek()?.raw.start_send(data.buffer(count, datatype)?, to, tag, $mode)?;
                 request.set(Request::started(id, comm))
-            } express {
+            } fast_path {
                 let request = request.optional().filter(|_| $mode == SendMode::Standard)?;
                 let id = comm.known()?.raw.start_send_plain(data.plain(count, datatype)?, to, tag)?;
                 *request = Request::started(id, comm);
@@ -69,7 +69,7 @@ calls!(
         status: Out<Status>,
     ) {
         status.report(comm.get()?.raw.receive(into.buffer(count, datatype)?, from, tag)?)
-    } express {
+    } fast_path {
         let (comm, into) = (comm.lasting()?, into.plain(count, datatype)?);
         comm.raw.receive_plain(into, from, tag, #[inline(always)] |outcome| status.report(outcome))
     }
@@ -86,7 +86,7 @@ calls!(
         let request = request.checked()?;
         let id = comm.peek()?.raw.start_receive(into.buffer(count, datatype)?, from, tag)?;
         request.set(Request::started(id, comm))
-    } express {
+    } fast_path {
         let request = request.optional()?;
         let id = comm.known()?.raw.start_receive_plain(into.plain(count, datatype)?, from, tag)?;
         *request = Request::started(id, comm);
