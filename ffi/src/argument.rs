@@ -200,8 +200,9 @@ impl Memory {
     #[inline(always)]
     pub fn plain(self, count: impl Into<i64>, datatype: Datatype) -> Option<raw::Plain> {
         let (count, size) = (count.into(), raw::Primitive::contiguous_size(datatype.0)?);
-        // One test keeps out a negative count and an overflow.
-        let ordinary = count as u64 >> 56 == 0 && self.0.addr() >= Self::LOWEST_ADDRESS;
+        // One sign test keeps out a negative count and a low address. An `int` count cannot overflow.
+        let above_lowest = self.0.addr().wrapping_sub(Self::LOWEST_ADDRESS) as i64;
+        let ordinary = (count | above_lowest) >= 0 && count < 1 << 56;
         // SAFETY: the caller lends this memory until the operation is complete.
         ordinary.then(|| unsafe { raw::Plain::new(self.address(), count as usize * size) })
     }

@@ -124,8 +124,9 @@ macro_rules! handle_kind {
 
             #[inline(always)]
             fn table() -> &'static $crate::table::Table<$object> {
-                use $crate::table::Table;
-                static TABLE: Table<$object> = Table::new($crate::abi::$null.0);
+                use $crate::table::{Contents, Table};
+                static CONTENTS: Contents<$object> = Contents::empty();
+                static TABLE: Table<$object> = Table::new($crate::abi::$null.0, &CONTENTS);
                 &TABLE
             }
 

@@ -15,8 +15,14 @@ pub const PREDEFINED: usize = 256;
 /// Whether several threads may be in MPI at once, so that one may free what another is using.
 pub static THREADS_OVERLAP: AtomicBool = AtomicBool::new(false);
 
-pub struct Table<T> {
+/// Its two fields never change, so the compiler folds them into each look-up.
+pub struct Table<T: 'static> {
     null: usize,
+    contents: &'static Contents<T>,
+}
+
+/// The part of a table that changes.
+pub struct Contents<T> {
     /// A longer copy replaces the array when it is full. The old one is kept, as a reader may be in it.
     slots: AtomicPtr<Slot<T>>,
     len: AtomicUsize,
@@ -40,10 +46,16 @@ struct Slot<T> {
     object: AtomicPtr<T>,
 }
 
-impl<T: Send + Sync> Table<T> {
-    pub const fn new(null: usize) -> Self {
+impl<T> Contents<T> {
+    pub const fn empty() -> Self {
         let store = Mutex::new(Store { arrays: Vec::new(), objects: Vec::new(), vacant: VecDeque::new() });
-        Self { null, slots: AtomicPtr::new(ptr::dangling_mut()), len: AtomicUsize::new(0), store }
+        Self { slots: AtomicPtr::new(ptr::dangling_mut()), len: AtomicUsize::new(0), store }
+    }
+}
+
+impl<T: Send + Sync> Table<T> {
+    pub const fn new(null: usize, contents: &'static Contents<T>) -> Self {
+        Self { null, contents }
     }
 
     #[inline(always)]
@@ -67,7 +79,7 @@ impl<T: Send + Sync> Table<T> {
 
     pub fn insert(&self, object: T) -> usize {
         static SERIAL: AtomicU32 = AtomicU32::new(1);
-        let mut store = lock(&self.store);
+        let mut store = lock(&self.contents.store);
         while store.vacant.is_empty() {
             self.grow(&mut store);
         }
@@ -79,7 +91,7 @@ impl<T: Send + Sync> Table<T> {
 
     /// Sets the object of a predefined handle, unless another thread was first.
     pub fn define(&self, handle: usize, object: T) -> NonNull<T> {
-        let mut store = lock(&self.store);
+        let mut store = lock(&self.contents.store);
         if self.slots().is_empty() {
             self.grow(&mut store);
         }
@@ -90,7 +102,7 @@ impl<T: Send + Sync> Table<T> {
     }
 
     pub fn remove(&self, handle: usize) -> Option<Arc<T>> {
-        let mut store = lock(&self.store);
+        let mut store = lock(&self.contents.store);
         self.find(handle)?;
         let index = self.index_of(handle);
         self.slots()[index].handle.store(0, Release);
@@ -100,9 +112,9 @@ impl<T: Send + Sync> Table<T> {
 
     #[inline(always)]
     fn slots(&self) -> &[Slot<T>] {
-        let len = self.len.load(Acquire);
+        let len = self.contents.len.load(Acquire);
         // SAFETY: `grow` publishes an array before its length, and no array is ever freed.
-        unsafe { std::slice::from_raw_parts(self.slots.load(Acquire), len) }
+        unsafe { std::slice::from_raw_parts(self.contents.slots.load(Acquire), len) }
     }
 
     fn fill(&self, store: &mut Store<T>, handle: usize, object: T) {
@@ -121,9 +133,9 @@ impl<T: Send + Sync> Table<T> {
         new.resize_with(len, || slot(0, ptr::null_mut()));
         store.vacant.extend(old.len().max(PREDEFINED)..len);
         store.objects.resize(len, None);
-        self.slots.store(new.as_mut_ptr(), Release);
+        self.contents.slots.store(new.as_mut_ptr(), Release);
         store.arrays.push(new);
-        self.len.store(len, Release);
+        self.contents.len.store(len, Release);
     }
 }
 
