@@ -2,50 +2,46 @@
 //!
 //!     cargo build --example frames && mpi-lite run -n 3 target/debug/examples/frames
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mpi_lite_transport::bootstrap::{self, Settings};
-use mpi_lite_transport::{Departure, Event, Job, Links, Peer, Result, Transport};
+use mpi_lite_transport::{Header, Job, Peer, Result, Router, Sink, Wait};
 
 const COLLECTOR: Peer = Peer(0);
 
-/// Gives the next frame as text, or sleeps until there may be news.
-fn step(links: &mut Links) -> Result<Option<String>> {
-    match links.poll(None) {
-        Some(Event::Frame { payload, .. }) => {
-            // The payload lies in the transport's memory until it is released.
-            let text = String::from_utf8_lossy(payload).into_owned();
-            links.release();
-            return Ok(Some(text));
-        }
-        Some(Event::Failed(error)) => return Err(error.clone()),
-        Some(Event::Coming { .. } | Event::BulkDone { .. }) => links.release(),
-        None => {
-            links.begin_sleep().take(Duration::from_millis(200), None);
-            links.end_sleep();
-            links.check_peers();
-        }
+/// Prints each frame, and counts them.
+struct Printer(u32);
+
+impl Sink for Printer {
+    fn frame(&mut self, _: Peer, _: Header, payload: &[u8]) -> ControlFlow<()> {
+        println!("{}", String::from_utf8_lossy(payload));
+        self.0 += 1;
+        ControlFlow::Continue(())
     }
-    Ok(None)
+}
+
+/// Sleeps until there may be work, and does it.
+fn step(router: &mut Router, printer: &mut Printer) -> Result<()> {
+    router.arm().or(Wait::at_most(Duration::from_millis(200))).sleep();
+    router.disarm();
+    router.progress(None, printer)
 }
 
 fn main() -> Result<()> {
     let settings = Settings::from_env()?;
     let launcher = bootstrap::join(&settings)?;
     let job = Job::join(&*launcher, settings)?;
-    let mut links = Links::open(&job, Arc::clone(&launcher))?;
+    let (mut router, mut printer) = (Router::open(&job, Arc::clone(&launcher))?, Printer(0));
 
-    // A refusal means that there is no room, or no connection yet.
-    while !links.send(COLLECTOR, [0; 2], format!("greetings from {}", job.me).as_bytes(), Departure::Now) {
-        step(&mut links)?;
+    // A refusal means that there is no buffer space, or no connection yet.
+    let greeting = format!("greetings from {}", job.me);
+    while router.try_send(COLLECTOR, [0; 2], greeting.as_bytes().into(), false).is_none() {
+        step(&mut router, &mut printer)?;
     }
-    let mut missing = if job.me == COLLECTOR { job.size } else { 0 };
-    while missing > 0 {
-        if let Some(text) = step(&mut links)? {
-            println!("{text}");
-            missing -= 1;
-        }
+    while router.has_backlog() || job.me == COLLECTOR && printer.0 < job.size {
+        step(&mut router, &mut printer)?;
     }
     // To its peers, a transport that closes early looks like a failure.
     launcher.barrier("waiting for every frame to arrive")?;

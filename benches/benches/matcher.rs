@@ -1,59 +1,45 @@
-//! The cost of matching one message, with many others in the queue. It should not grow with them.
-
-use std::hint::black_box;
+//! The cost of one message from a rank to itself, with many others in a queue. It should not grow with them.
 
 use criterion::{BenchmarkId, Criterion};
-use mpi_lite::engine::{ANY_SOURCE, Context, Envelope, Lane, Posted, RequestId, Unexpected};
+use mpi_lite::{Any, Comm, Result, Source};
 
-const DEPTHS: [i32; 4] = [0, 16, 1024, 65_536];
-const SOURCES: [(&str, i32); 2] = [("named source", 1), ("any source", ANY_SOURCE)];
-
-fn envelope(source: i32, tag: i32) -> Envelope {
-    Envelope::new(Context::WORLD, Lane::PointToPoint, source, tag)
-}
-
-fn id(tag: i32) -> RequestId {
-    RequestId::from_number(tag as u32 + 3).unwrap()
-}
+const DEPTHS: [u32; 4] = [0, 16, 1024, 65_536];
 
 /// A receive is posted behind `depth` others, and its message arrives.
-fn posted(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("posted");
-    for (name, source) in SOURCES {
-        for depth in DEPTHS {
-            let mut queue = Posted::default();
-            (0..depth).for_each(|tag| queue.push(envelope(source, tag), id(tag)));
-            group.bench_function(BenchmarkId::new(name, depth), |bencher| {
-                bencher.iter(|| {
-                    queue.push(black_box(envelope(source, depth)), id(depth));
-                    assert_eq!(queue.take(black_box(envelope(1, depth))), Some(id(depth)));
-                });
-            });
-        }
+fn posted(criterion: &mut Criterion, world: &Comm, name: &str, source: impl Source + Copy) -> Result<()> {
+    for depth in DEPTHS {
+        let waiting: Result<Vec<_>> = (0..depth).map(|tag| world.start_receive(vec![0u8], source, tag)).collect();
+        criterion.benchmark_group("posted").bench_function(BenchmarkId::new(name, depth), |bencher| {
+            bencher.iter(|| world.send_receive(&[1u8], 0, &mut [0], source, depth).unwrap());
+        });
+        drop(waiting?);
     }
+    Ok(())
 }
 
 /// A message arrives behind `depth` others, and is received.
-fn unexpected(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("unexpected");
-    for (name, source) in SOURCES {
-        for depth in DEPTHS {
-            let mut queue = Unexpected::<()>::default();
-            (0..depth).for_each(|tag| _ = queue.push(envelope(1, tag)));
-            group.bench_function(BenchmarkId::new(name, depth), |bencher| {
-                bencher.iter(|| {
-                    queue.push(black_box(envelope(1, depth)));
-                    let found = queue.find(black_box(envelope(source, depth)));
-                    queue.remove(found.unwrap());
-                });
+fn unexpected(criterion: &mut Criterion, world: &Comm, name: &str, source: impl Source + Copy) -> Result<()> {
+    for depth in DEPTHS {
+        (0..depth).try_for_each(|tag| world.send(&[1u8], 0, tag))?;
+        criterion.benchmark_group("unexpected").bench_function(BenchmarkId::new(name, depth), |bencher| {
+            bencher.iter(|| {
+                world.send(&[1u8], 0, depth).and_then(|()| world.probe(source, depth)).unwrap();
+                world.receive(&mut [0u8], source, depth).unwrap()
             });
-        }
+        });
+        (0..depth).try_for_each(|tag| world.receive(&mut [0u8], 0, tag).map(drop))?;
     }
+    Ok(())
 }
 
-fn main() {
-    let mut criterion = Criterion::default().configure_from_args();
-    posted(&mut criterion);
-    unexpected(&mut criterion);
-    criterion.final_summary();
+fn main() -> Result<()> {
+    mpi_lite::run(|world| {
+        let criterion = &mut Criterion::default().configure_from_args();
+        posted(criterion, world, "named source", 0)?;
+        posted(criterion, world, "any source", Any)?;
+        unexpected(criterion, world, "named source", 0)?;
+        unexpected(criterion, world, "any source", Any)?;
+        criterion.final_summary();
+        Ok(())
+    })
 }

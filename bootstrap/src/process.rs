@@ -1,5 +1,6 @@
 //! What a rank does to its own process: messages, signal masks, and leaving.
 
+use std::io;
 use std::time::Duration;
 use std::{mem, ptr, thread};
 

@@ -70,7 +70,7 @@ impl std::fmt::Debug for Error {
 
 impl From<mpi_lite_transport::Error> for Error {
     fn from(error: mpi_lite_transport::Error) -> Self {
-        Self::new(ErrorClass::Other, error.0)
+        Self::new(ErrorClass::Other, error.to_string())
     }
 }
 

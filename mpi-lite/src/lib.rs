@@ -24,12 +24,16 @@
 //! | Test with several ranks | [`testing`] |
 //! | Move frames without MPI, or plug in a transport | [`transport`], [`run_with`] |
 //!
-//! [`raw`] and [`engine`] are the layers below, which the C ABI shares.
+//! [`raw`] is the layer below, which the C ABI shares.
+#![cfg_attr(any(test, fuzzing), allow(missing_docs))]
 
+mod buffer;
+mod collective_kind;
 pub mod deadlock;
-pub mod engine;
+mod engine;
 mod error;
 pub mod raw;
+mod runtime;
 mod safe;
 pub mod testing;
 
@@ -38,3 +42,18 @@ pub use error::{Error, ErrorClass, Result};
 pub use mpi_lite_derive::Plain;
 pub use mpi_lite_transport as transport;
 pub use safe::*;
+
+/// What the tests and the fuzz targets need in order to drive the engine.
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::deadlock::internals::*;
+    pub use crate::engine::internals::*;
+    pub use crate::engine::{Engine, Envelope, Lane, Traffic};
+}
+
+#[cfg(test)]
+extern crate self as mpi_lite;
+#[cfg(test)]
+#[path = "../tests/internal/mod.rs"]
+mod tests;

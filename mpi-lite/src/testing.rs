@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::{panic, thread};
 
 use mpi_lite_bootstrap::{Aborted, Bootstrap, Settings, in_process};
-use mpi_lite_transport::{self as transport, Job, Links};
+use mpi_lite_transport::{self as transport, Job, Router};
 
 use crate::{Comm, Error, ErrorClass, Failure, Result, run_with};
 
@@ -41,17 +41,17 @@ pub fn run<R: Send>(ranks: u32, main: impl Fn(&Comm) -> Result<R, Failure> + Syn
 /// assert_eq!(error.unwrap_err().to_string(), "rank 1: no input");
 /// ```
 pub fn try_run<R: Send>(ranks: u32, main: impl Fn(&Comm) -> Result<R, Failure> + Sync) -> Result<Vec<R>> {
-    try_run_with(ranks, &Settings::from_env()?, Links::open, main)
+    try_run_with(ranks, &Settings::from_env()?, Router::open, main)
 }
 
 /// [`try_run`], with settings and transports as for [`run_with`].
 ///
 /// ```
-/// use mpi_lite::transport::Links;
+/// use mpi_lite::transport::Router;
 /// use mpi_lite::transport::bootstrap::{Settings, TransportKind};
 ///
 /// let settings = Settings { transports: Some(vec![TransportKind::Tcp]), ..Settings::default() };
-/// mpi_lite::testing::try_run_with(2, &settings, Links::open, |world| {
+/// mpi_lite::testing::try_run_with(2, &settings, Router::open, |world| {
 ///     world.barrier()?;
 ///     assert_eq!(world.transport_to(1 - world.rank()), Some("tcp"));
 ///     Ok(())
@@ -61,7 +61,7 @@ pub fn try_run<R: Send>(ranks: u32, main: impl Fn(&Comm) -> Result<R, Failure> +
 pub fn try_run_with<R: Send>(
     ranks: u32,
     settings: &Settings,
-    open: impl Fn(&Job, Arc<dyn Bootstrap>) -> transport::Result<Links> + Sync,
+    open: impl Fn(&Job, Arc<dyn Bootstrap>) -> transport::Result<Router> + Sync,
     main: impl Fn(&Comm) -> Result<R, Failure> + Sync,
 ) -> Result<Vec<R>> {
     if ranks == 0 {

@@ -36,6 +36,11 @@ impl Wait {
         self
     }
 
+    /// The same, with a timeout of at least `least` if it has one.
+    pub fn postponed_to(self, least: Duration) -> Self {
+        Self { timeout: self.timeout.map(|timeout| timeout.max(least)), ..self }
+    }
+
     /// The wake-up descriptors. Their transport may have closed them since.
     pub fn descriptors(&self) -> &[RawFd] {
         &self.descriptors

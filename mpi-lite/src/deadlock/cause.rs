@@ -6,7 +6,7 @@
 use super::state::{Action, Entry, State};
 use super::{group, ranges};
 use crate::engine::OutOfMemory;
-use crate::raw::Collective;
+use crate::collective_kind::Collective;
 
 const MOST_CAUSES: usize = 4;
 /// How many ranks of a cycle, or groups of ranks, one sentence names.

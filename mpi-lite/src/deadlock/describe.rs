@@ -5,8 +5,29 @@ use std::fmt::Write;
 use mpi_lite_transport::Peer;
 
 use super::state::{Action, MOST_ENTRIES, printable};
+use crate::collective_kind::Collective;
 use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, OutOfMemory, Pending, RequestId, Stage};
-use crate::raw::{Call, Collective};
+
+/// What a thread waits in. It steers the polling, and a deadlock report shows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// Such as `MPI_Waitall`.
+    pub name: &'static str,
+    /// A request without which the wait cannot end.
+    pub request: Option<RequestId>,
+    /// What a probe looks for.
+    pub pattern: Option<Envelope>,
+    /// Where the news is likely to come from.
+    pub peer: Option<Peer>,
+}
+
+impl Call {
+    /// A wait of which nothing more is known.
+    #[inline]
+    pub fn named(name: &'static str) -> Self {
+        Self { name, request: None, pattern: None, peer: None }
+    }
+}
 
 /// An operation or a message.
 #[derive(PartialEq)]
@@ -58,7 +79,7 @@ fn lists(calls: &[Call], pending: &[Pending]) -> [Vec<Item>; 3] {
     let is_named = |id: Option<RequestId>| id.is_some() && calls.iter().any(|call| call.request == id);
     // A wait that names no transfer, such as for an attached buffer to empty, is shown with all of them.
     let waits_for_any = calls.iter().any(|call| call.request.is_none() && call.pattern.is_none())
-        || pending.iter().any(|request| request.stage == Stage::External && is_named(request.id));
+        || pending.iter().any(|request| matches!(request.stage, Stage::Task | Stage::Generalized) && is_named(request.id));
 
     let probe = |call: &Call| {
         Some(Item { action: Action::Probe, envelope: call.pattern?, peer: call.peer, bytes: 0 })

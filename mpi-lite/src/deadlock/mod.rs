@@ -8,15 +8,20 @@ mod detector;
 mod state;
 mod table;
 
-pub use describe::describe;
-pub use detector::{Detector, Standing, Subject, Verdict};
+pub(crate) use describe::{Call, describe};
+pub(crate) use detector::{Detector, Standing, Subject, Verdict};
 use mpi_lite_bootstrap::MAX_VALUE;
 use state::State;
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod internals {
+    pub use super::detector::{Detector, Standing, Subject, Verdict};
+}
 
 /// The exit status of a job that was ended for a deadlock.
 pub const STATUS: i32 = 86;
 
-/// What each rank is doing, from what it gave [`describe()`]. `None` is a rank that did not answer.
+/// What each rank is doing, from the description that it gave its launcher. `None` is a rank that did not answer.
 pub fn table(states: &[Option<Vec<u8>>]) -> String {
     table::render(&parse(states), MAX_VALUE)
 }
@@ -31,7 +36,7 @@ pub fn report(states: &[Option<Vec<u8>>]) -> String {
 }
 
 /// The [`table()`] of a job that has long been silent, although that proves nothing.
-pub fn suspicion(states: &[Option<Vec<u8>>]) -> String {
+pub(crate) fn suspicion(states: &[Option<Vec<u8>>]) -> String {
     const HEADLINE: &str = "this job may be stuck: every rank waits or polls, and no message has moved for a \
         minute. A polling loop or another thread could still send one, so the job goes on.\n\n";
     let states = parse(states);

@@ -59,7 +59,7 @@ impl Envelope {
 
     /// The header of the eager frame with this envelope.
     #[inline(always)]
-    pub(super) fn header(self) -> Header {
+    pub fn header(self) -> Header {
         [self.0, self.1]
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Buffer, Communicator, Context, PROC_NULL, RequestId, Runtime, SendMode, Status};
+use super::{Buffer, Communicator, PROC_NULL, RequestId, Runtime, SendMode};
 use crate::{Error, ErrorClass, Result};
 
 /// A message's bytes, set aside so that their memory may be reused.
@@ -71,7 +71,7 @@ impl SendBuffer {
         let buffer = self.clone();
         // SAFETY: the task borrows nothing, and all that it holds is `Send`.
         let task = unsafe {
-            comm.runtime().spawn(comm.context(), |waiter| async move {
+            comm.runtime().spawn(comm.context(), false, |waiter| async move {
                 let outcome = waiter.wait(send).await;
                 drop(copy);
                 buffer.discharge(waiter.runtime(), number, cost);
@@ -88,7 +88,7 @@ impl SendBuffer {
         if ledger.held.is_empty() {
             return RequestId::SENT;
         }
-        let flush = runtime.lock().start_external(Context::SELF);
+        let flush = runtime.lock().start_generalized();
         ledger.flushes.push_back((ledger.next_number, flush));
         flush
     }
@@ -96,7 +96,9 @@ impl SendBuffer {
     fn admit(&self, runtime: &Runtime, cost: usize) -> Result<u64> {
         let room = |ledger: &Ledger| ledger.capacity - ledger.used;
         // Earlier messages may be able to leave, and a program that only sends makes no other call.
-        while !self.0.lock().held.is_empty() && runtime.advance() {}
+        if !self.0.lock().held.is_empty() {
+            runtime.catch_up();
+        }
         let ledger = &mut *self.0.lock();
         if room(ledger) < cost {
             let (len, free, capacity) = (cost - Self::OVERHEAD, room(ledger), ledger.capacity);
@@ -117,7 +119,7 @@ impl SendBuffer {
         ledger.held.remove(&number);
         let oldest = ledger.held.first().copied().unwrap_or(u64::MAX);
         while let Some((_, flush)) = ledger.flushes.pop_front_if(|(below, _)| *below <= oldest) {
-            runtime.lock().finish_external(flush, Status::EMPTY.into());
+            runtime.lock().finish_generalized(flush);
         }
     }
 }

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use mpi_lite_transport::Peer;
 
-use super::collective::{Operands, allreduce};
-use super::{Call, Cartesian, Collective, Group, Operator, Primitive, Reduction, Runtime};
-use crate::Result;
+use super::cartesian::Cartesian;
+use super::group::Group;
 use crate::engine::Context;
+use crate::runtime::Runtime;
 
 /// A group of ranks with a message space of its own. Operations in flight do not depend on it,
 /// so it may be dropped at any time, by each rank for itself.
@@ -22,7 +22,7 @@ pub struct Communicator {
     inter: bool,
     pub(super) topology: Option<Cartesian>,
     /// How many collective calls have begun.
-    pub(super) collectives: AtomicU32,
+    collectives: AtomicU32,
 }
 
 impl Communicator {
@@ -96,19 +96,13 @@ impl Communicator {
         self.inter.then_some(&self.partners)
     }
 
-    /// Ends this rank's part in the job. Every rank calls it, on the world communicator.
-    pub fn finalize(&self) -> Result<()> {
-        let (port, mut open) =
-            (self.collective(Collective::Finalize), u8::from(self.runtime.has_open_transfers()));
-        let any = Reduction::new(&Operator::Max.into(), &Primitive::UnsignedChar.into())?;
-        // SAFETY: `open` is one such item, and outlives the call.
-        let operands = unsafe { Operands::new(any, &raw const open, &raw mut open, 1) }?;
-        port.run(allreduce(&port, &operands))?;
-        // A transfer whose request was freed must still arrive whole.
-        if open != 0 {
-            self.runtime.drain(Call::named(Collective::Finalize.name()));
-        }
-        self.runtime.leave()
+    /// Counts a collective call, and gives its number.
+    #[inline(always)]
+    pub(super) fn count_collective(&self) -> u32 {
+        // MPI forbids two threads to begin collectives on one communicator at once.
+        let number = self.collectives.load(Ordering::Relaxed);
+        self.collectives.store(number.wrapping_add(1), Ordering::Relaxed);
+        number
     }
 }
 

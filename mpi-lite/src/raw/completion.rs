@@ -1,9 +1,12 @@
 //! Waiting and testing for any, some or all of a list of operations.
 
-use mpi_lite_transport::{Links, Transport};
+use std::task::Waker;
 
-use super::{Call, RequestId, Runtime};
-use crate::engine::Engine;
+use mpi_lite_transport::Router;
+
+use crate::deadlock::Call;
+use crate::engine::{Engine, RequestId};
+use crate::runtime::{Condition, Runtime};
 
 /// Whether a call waits for what it asks about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +25,7 @@ impl Runtime {
         patience: Patience,
         requests: impl Iterator<Item = Option<RequestId>> + Clone,
     ) -> Option<usize> {
-        self.look(patience, |engine| complete(engine, requests.clone()).next())
+        self.look(patience, |engine, waker| complete(engine, requests.clone(), waker).next())
     }
 
     /// The positions of all complete operations. To wait, there must be an operation.
@@ -31,27 +34,25 @@ impl Runtime {
         patience: Patience,
         requests: impl Iterator<Item = Option<RequestId>> + Clone,
     ) -> Vec<usize> {
-        // One turn comes first, so that a peer whose message has arrived is not passed over for a busier one.
-        self.advance();
-        let found = self.look(patience, |engine| {
-            Some(Vec::from_iter(complete(engine, requests.clone()))).filter(|found| !found.is_empty())
+        // So that a peer whose message has arrived is not passed over for a busier one.
+        self.catch_up();
+        let found = self.look(patience, |engine, waker| {
+            Some(Vec::from_iter(complete(engine, requests.clone(), waker))).filter(|found| !found.is_empty())
         });
         found.unwrap_or_default()
     }
 
     /// Makes some progress, and says whether all of the operations are complete.
     pub fn test_all(&self, requests: impl Iterator<Item = Option<RequestId>> + Clone) -> bool {
-        self.test(|engine| requests.clone().flatten().all(|id| engine.is_done(id)).then_some(())).is_some()
+        self.test(|engine, _| requests.clone().flatten().all(|id| engine.requests().poll(id, None)).then_some(())).is_some()
     }
 
     /// Lets an operation go on, with no one to take its outcome or to wait for it to leave.
     pub fn release(&self, id: RequestId) {
-        let mut engine = self.lock();
-        engine.detach(id);
-        engine.transport.flush();
+        self.lock().detach(id);
     }
 
-    fn look<R>(&self, patience: Patience, found: impl FnMut(&mut Engine<Links>) -> Option<R>) -> Option<R> {
+    fn look<R>(&self, patience: Patience, found: impl Condition<R>) -> Option<R> {
         match patience {
             Patience::Wait(name) => Some(self.wait_until(Call::named(name), found)),
             Patience::Test => self.test(found),
@@ -59,9 +60,11 @@ impl Runtime {
     }
 }
 
+/// The positions of the complete operations. The others will wake `waker`.
 fn complete(
-    engine: &Engine<Links>,
+    engine: &mut Engine<Router>,
     requests: impl Iterator<Item = Option<RequestId>>,
+    waker: Option<&Waker>,
 ) -> impl Iterator<Item = usize> {
-    requests.enumerate().filter(|(_, id)| id.is_some_and(|id| engine.is_done(id))).map(|(at, _)| at)
+    requests.enumerate().filter_map(move |(at, id)| engine.requests().poll(id?, waker).then_some(at))
 }

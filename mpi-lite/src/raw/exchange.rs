@@ -49,7 +49,7 @@ impl Communicator {
         }
         // SAFETY: the task borrows nothing, and all that it holds is `Send`.
         unsafe {
-            self.runtime().spawn(self.context(), |waiter| async move {
+            self.runtime().spawn(self.context(), false, |waiter| async move {
                 waiter.wait(send).await;
                 drop(copy);
                 waiter.wait(receive).await

@@ -190,3 +190,9 @@ mod tests {
         assert_eq!([[-1, 2, 1], [2, i32::MIN, -1], [0, i32::MAX, 1]].map(class), [ErrorClass::Rank; 3]);
     }
 }
+
+impl AsRef<[Peer]> for Group {
+    fn as_ref(&self) -> &[Peer] {
+        self.peers()
+    }
+}

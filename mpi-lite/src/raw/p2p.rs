@@ -2,8 +2,10 @@
 
 use mpi_lite_transport::Peer;
 
-use super::transfer::{Incoming, Outgoing};
-use super::{Buffer, Call, Communicator, Plain, Runtime};
+use super::communicator::Communicator;
+use crate::buffer::{Buffer, Plain};
+use crate::deadlock::Call;
+use crate::runtime::{Incoming, Outgoing, Runtime};
 use crate::engine::{ANY_SOURCE, ANY_TAG, Envelope, Lane, Outcome, PROC_NULL, RequestId, Status};
 use crate::{Error, ErrorClass, Result};
 
@@ -132,22 +134,21 @@ impl Communicator {
     pub fn probe(&self, from: i32, tag: i32) -> Result<Status> {
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok(Status::FROM_NOBODY) };
         let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Probe") };
-        Ok(self.runtime.wait_until(call, |engine| engine.probe(pattern)))
+        Ok(self.runtime.wait_until(call, |engine, waker| engine.probe(pattern, waker)))
     }
 
     /// [`probe`](Self::probe), without waiting.
     pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
         let Some((_, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Status::FROM_NOBODY)) };
-        Ok(self.runtime.test(|engine| engine.probe(pattern)))
+        Ok(self.runtime.test(|engine, _| engine.probe(pattern, None)))
     }
 
     /// Waits for a message, and sets it aside for [`Runtime::start_receive_claimed`].
     pub fn claim(&self, from: i32, tag: i32) -> Result<(Claimed, Status)> {
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok((None, Status::FROM_NOBODY)) };
         let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Mprobe") };
-        Ok(self
-            .runtime
-            .wait_until(call, |engine| engine.claim(pattern).map(|id| (Some(id), engine.claimed_status(id)))))
+        let (id, status) = self.runtime.wait_until(call, |engine, waker| engine.matched_probe(pattern, waker));
+        Ok((Some(id), status))
     }
 
     /// [`claim`](Self::claim), without waiting.
@@ -155,7 +156,7 @@ impl Communicator {
         let Some((_, pattern)) = self.pattern(from, tag)? else {
             return Ok(Some((None, Status::FROM_NOBODY)));
         };
-        Ok(self.runtime.test(|engine| engine.claim(pattern).map(|id| (Some(id), engine.claimed_status(id)))))
+        Ok(self.runtime.test(|engine, _| engine.matched_probe(pattern, None)).map(|(id, status)| (Some(id), status)))
     }
 }
 
@@ -207,7 +208,7 @@ impl Communicator {
 impl Runtime {
     /// Starts to receive a message that a matched probe has set aside.
     pub fn start_receive_claimed(&self, message: Claimed, into: Buffer) -> RequestId {
-        message.map_or(RequestId::FROM_NOBODY, |id| self.lock().receive_claimed(id, into))
+        message.map_or(RequestId::FROM_NOBODY, |id| self.lock().engine().receive_probed(id, into))
     }
 }
 

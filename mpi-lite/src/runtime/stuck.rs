@@ -5,14 +5,15 @@ use std::sync::atomic::Ordering;
 
 use mpi_lite_transport::Peer;
 
-use super::task::Task;
-use super::{Call, Locked, Runtime, memory};
-use crate::deadlock::{self, Standing, Subject, Verdict};
-use crate::engine::{Context, Pending, Stage, Stall, Traffic};
+use super::locked::Locked;
+use super::memory;
+use super::state::{Runtime, State};
+use crate::deadlock::{self, Call, Standing, Subject, Verdict};
+use crate::engine::{Context, Stage, Stall, Traffic};
 
 impl Runtime {
     /// Sets or, with `None`, forgets what reports call the communicator with `context`.
-    pub(in crate::raw) fn name_context(&self, context: Context, name: Option<&str>) {
+    pub(crate) fn name_context(&self, context: Context, name: Option<&str>) {
         let mut names = self.names.lock();
         match name {
             Some(name) => names.insert(context, name.to_owned()),
@@ -21,14 +22,14 @@ impl Runtime {
     }
 
     /// Whether a transfer has started and is not complete.
-    pub(in crate::raw) fn has_open_transfers(&self) -> bool {
-        self.lock().pending().any(|pending| !matches!(pending.stage, Stage::Unexpected | Stage::Claimed))
+    pub(crate) fn has_open_transfers(&self) -> bool {
+        self.lock().engine().pending().any(|pending| !matches!(pending.stage, Stage::Unexpected | Stage::Probed))
     }
 
     /// Waits until no transfer in the job can move any further. Every rank calls it, in `MPI_Finalize`.
-    pub(in crate::raw) fn drain(&self, call: Call) {
+    pub(crate) fn drain(&self, call: Call) {
         self.lock().state.detector.drain();
-        self.wait_until(call, |engine| {
+        self.wait_until(call, |engine, _| {
             (self.drained.load(Ordering::Relaxed) && engine.is_quiet()).then_some(())
         });
     }
@@ -53,34 +54,37 @@ impl Locked<'_> {
     /// Gives more credit to senders that have run out, if that is due.
     pub(super) fn offer_credit(&mut self, stall: Stall) {
         let ranks = self.runtime.neighbours.len();
-        self.extend_credit(stall, |held| memory::share(held, ranks));
+        self.engine().extend_credit(stall, |held| memory::share(held, ranks));
     }
 
     /// Whether a thread of the program may yet make a call.
     fn has_free_thread(&mut self) -> bool {
         // Any thread may complete a generalized request, whatever the program has said about threads.
-        let is_generalized = |request: Pending| {
-            request.stage == Stage::External
-                && request.id.is_some_and(|id| !self.state.tasks.contains_key(&id))
-        };
-        if !self.runtime.threaded.load(Ordering::SeqCst) && !self.pending().any(is_generalized) {
+        let has_generalized = || self.state.engine.pending().any(|request| request.stage == Stage::Generalized);
+        if !self.runtime.threaded.load(Ordering::SeqCst) && !has_generalized() {
             return false;
         }
-        let parked = self.state.waiters.parked_threads();
+        let asleep = Vec::from_iter(self.state.waiters.sleepers.iter().map(|sleeper| sleeper.id));
         // A thread that waits for the lock looks idle, so that question comes last.
-        !self.state.threads.others_are_idle(&parked) || self.state.is_contended()
+        !self.state.threads.others_are_idle(&asleep) || self.state.is_contended()
+    }
+
+    /// Whether the library itself, or a thread that it has woken, has more to do.
+    fn is_busy(&self) -> bool {
+        let State { engine, tasks, waiters, .. } = &*self.state;
+        !engine.is_at_rest()
+            || !tasks.are_blocked()
+            || waiters.sleepers.iter().any(|sleeper| sleeper.is_woken.load(Ordering::Relaxed))
     }
 
     /// What a report says about this rank.
     pub(super) fn describe(&self) -> Vec<u8> {
+        let State { engine, tasks, waiters, .. } = &*self.state;
         // A task is shown by the transfer at which it stands.
-        let transfer = |id| self.state.tasks.get(&id).and_then(Task::awaited).unwrap_or(id);
-        let calls =
-            self.state.waiters.calls().map(|call| Call { request: call.request.map(transfer), ..call });
-        let (calls, names): (Vec<_>, _) = (calls.collect(), self.runtime.names.lock());
-        deadlock::describe(&calls, self.pending(), self.out_of_memory(), |context| {
-            names.get(&context).cloned()
-        })
+        let shown = |call: Call| Call { request: call.request.map(|id| tasks.awaited(id).unwrap_or(id)), ..call };
+        let calls = Vec::from_iter(waiters.sleepers.iter().map(|sleeper| shown(sleeper.call)));
+        let names = self.runtime.names.lock();
+        deadlock::describe(&calls, engine.pending(), engine.out_of_memory(), |context| names.get(&context).cloned())
     }
 }
 
@@ -92,11 +96,11 @@ struct Waiting<'l, 'a> {
 
 impl Subject for Waiting<'_, '_> {
     fn traffic(&self) -> Traffic {
-        self.locked.traffic()
+        self.locked.state.engine.traffic()
     }
 
     fn standing(&mut self) -> Standing {
-        if !self.locked.is_at_rest() {
+        if self.locked.is_busy() {
             Standing::Busy
         } else if self.is_polling || self.locked.has_free_thread() {
             Standing::Unsure
@@ -106,11 +110,11 @@ impl Subject for Waiting<'_, '_> {
     }
 
     fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
-        self.locked.signal(to, bytes);
+        self.locked.engine().signal(to, &bytes);
     }
 
     fn next_signal(&mut self) -> Option<(Peer, Vec<u8>)> {
-        self.locked.next_signal()
+        self.locked.engine().next_signal()
     }
 
     fn state(&self) -> Vec<u8> {

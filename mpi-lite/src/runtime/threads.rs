@@ -17,6 +17,7 @@ type Identity = (i32, u64);
 pub struct Threads {
     /// Those that never call MPI, such as libpmix's.
     library: Vec<Identity>,
+    progress_thread: Option<Pid>,
     /// At the last look: each idle thread of the program, and how often it had left its core.
     idle: Option<Vec<(i32, u64)>>,
 }
@@ -39,7 +40,12 @@ impl Threads {
                 && (was_alone || thread.1.as_bytes().starts_with(LIBRARY_NAME.to_bytes()))
         };
         let library = list().into_iter().filter(is_library).map(|(identity, _)| identity).collect();
-        (Self { library, idle: None }, result)
+        (Self { library, ..Self::default() }, result)
+    }
+
+    /// Says that the calling thread is the rank's progress thread.
+    pub fn note_progress_thread(&mut self) {
+        self.progress_thread = Some(gettid());
     }
 
     /// Whether no thread can run again, apart from the caller and those `in_mpi`.
@@ -64,7 +70,7 @@ impl Threads {
             let id = Pid::from_raw(*status.nspid.as_ref().and_then(|ids| ids.last()).unwrap_or(&task.tid))?;
             // A main thread that has called `pthread_exit` stays in the list as a zombie.
             let cannot_call = stat.state == 'Z' || self.library.contains(&(task.tid, stat.starttime));
-            if !(cannot_call || id == gettid() || in_mpi.contains(&id)) {
+            if !(cannot_call || id == gettid() || Some(id) == self.progress_thread || in_mpi.contains(&id)) {
                 is_idle(&process, &task).then_some(())?;
                 idle.push((task.tid, status.voluntary_ctxt_switches? + status.nonvoluntary_ctxt_switches?));
             }

@@ -1,23 +1,22 @@
-//! Transfers between peers: the express way if it is open, and otherwise by a request.
-//!
-//! The express way is closed to all but the lock's owner, so under the lock a send tries one frame again.
+//! Transfers between peers: by the fast path if it is open, and otherwise by a request.
 
 use std::hint::cold_path;
 
-use mpi_lite_transport::{Departure, Peer, Transport};
+use mpi_lite_transport::Peer;
 
-use super::{Buffer, Plain, Runtime};
+use super::state::Runtime;
+use crate::buffer::{Buffer, Plain};
 use crate::engine::{Envelope, Outcome, RequestId};
 
 /// A message to send.
-pub(super) struct Outgoing {
+pub struct Outgoing {
     pub to: Peer,
     pub envelope: Envelope,
     pub data: Buffer,
 }
 
 /// A message to receive.
-pub(super) struct Incoming {
+pub struct Incoming {
     pub from: Option<Peer>,
     pub pattern: Envelope,
     pub into: Buffer,
@@ -25,30 +24,24 @@ pub(super) struct Incoming {
 
 impl Runtime {
     #[inline(always)]
-    pub(super) fn try_send(
-        &self,
-        to: Peer,
-        envelope: Envelope,
-        data: Plain,
-        departure: Departure,
-    ) -> Option<()> {
-        self.express(
+    pub(crate) fn try_send(&self, to: Peer, envelope: Envelope, data: Plain) -> Option<()> {
+        self.fast(
             #[inline(always)]
-            |engine, _| engine.try_send(to, envelope, data, departure).then_some(()),
+            |state| state.engine.try_send(to, envelope, data).then_some(()),
         )
     }
 
     #[inline(always)]
-    pub(super) fn send_plain(&self, name: &'static str, to: Peer, envelope: Envelope, data: Plain) {
-        if self.try_send(to, envelope, data, Departure::Now).is_none() {
+    pub(crate) fn send_plain(&self, name: &'static str, to: Peer, envelope: Envelope, data: Plain) {
+        if self.try_send(to, envelope, data).is_none() {
             cold_path();
             self.send_by_request(name, Outgoing { to, envelope, data: data.into() }, false);
         }
     }
 
     #[inline(always)]
-    pub(super) fn start_send_plain(&self, to: Peer, envelope: Envelope, data: Plain) -> RequestId {
-        if self.try_send(to, envelope, data, Departure::Soon).is_some() {
+    pub(crate) fn start_send_plain(&self, to: Peer, envelope: Envelope, data: Plain) -> RequestId {
+        if self.try_send(to, envelope, data).is_some() {
             return RequestId::SENT;
         }
         cold_path();
@@ -57,7 +50,7 @@ impl Runtime {
 
     /// The outcome goes to `report`, so that it can stay in registers.
     #[inline(always)]
-    pub(super) fn receive_plain<R>(
+    pub(crate) fn receive_plain<R>(
         &self,
         name: &'static str,
         from: Peer,
@@ -65,11 +58,11 @@ impl Runtime {
         into: Plain,
         report: impl FnOnce(Outcome) -> R,
     ) -> R {
-        let received = self.express(
+        let received = self.fast(
             #[inline(always)]
-            |engine, polls| {
-                engine.transport.flush();
-                engine.try_receive(from, pattern, into, polls)
+            |state| {
+                state.engine.fabric.flush();
+                state.engine.try_receive(from, pattern, into, state.backoff.quick_spins_allowed())
             },
         );
         if let Some(status) = received {
@@ -80,10 +73,14 @@ impl Runtime {
     }
 
     #[inline(always)]
-    pub(super) fn start_receive_plain(&self, from: Peer, pattern: Envelope, into: Plain) -> RequestId {
-        let posted = self.express(
+    pub(crate) fn start_receive_plain(&self, from: Peer, pattern: Envelope, into: Plain) -> RequestId {
+        let posted = self.fast(
             #[inline(always)]
-            |engine, _| engine.try_post(Some(from), pattern, into),
+            |state| {
+                // Otherwise the progress thread needs arranging for, which the request path does.
+                (state.watchdog.is_wakeable && (!state.engine.fabric.has_networks() || state.engine.fabric.shm_to(from).is_some())).then_some(())?;
+                state.engine.try_post(Some(from), pattern, into)
+            },
         );
         if let Some(id) = posted {
             return id;
@@ -93,7 +90,7 @@ impl Runtime {
     }
 
     #[inline(always)]
-    pub(super) fn send(&self, name: &'static str, message: Outgoing, synchronous: bool) {
+    pub(crate) fn send(&self, name: &'static str, message: Outgoing, synchronous: bool) {
         match message.data.plain() {
             Some(data) if !synchronous => self.send_plain(name, message.to, message.envelope, data),
             _ => self.send_by_request(name, message, synchronous),
@@ -101,7 +98,7 @@ impl Runtime {
     }
 
     #[inline(always)]
-    pub(super) fn receive(&self, name: &'static str, message: Incoming) -> Outcome {
+    pub(crate) fn receive(&self, name: &'static str, message: Incoming) -> Outcome {
         match (message.from, message.into.plain()) {
             (Some(from), Some(into)) => {
                 self.receive_plain(name, from, message.pattern, into, |outcome| outcome)
@@ -111,49 +108,49 @@ impl Runtime {
     }
 
     #[inline(always)]
-    pub(super) fn exchange(&self, name: &'static str, outgoing: Outgoing, incoming: Incoming) -> Outcome {
+    pub(crate) fn exchange(&self, name: &'static str, outgoing: Outgoing, incoming: Incoming) -> Outcome {
         let Outgoing { to, envelope, .. } = outgoing;
-        match outgoing.data.plain().and_then(|data| self.try_send(to, envelope, data, Departure::Now)) {
+        match outgoing.data.plain().and_then(|data| self.try_send(to, envelope, data)) {
             Some(()) => self.receive(name, incoming),
             None => self.exchange_by_requests(name, outgoing, incoming),
         }
     }
 
     #[inline(never)]
-    pub(super) fn start_send(&self, message: Outgoing, synchronous: bool) -> RequestId {
-        self.lock().start_send(message.to, message.envelope, message.data, synchronous)
+    pub(crate) fn start_send(&self, message: Outgoing, synchronous: bool) -> RequestId {
+        self.lock().engine().start_send(message.to, message.envelope, message.data, synchronous)
     }
 
     #[inline(never)]
-    pub(super) fn start_receive(&self, message: Incoming) -> RequestId {
-        self.lock().start_receive(message.from, message.pattern, message.into)
+    pub(crate) fn start_receive(&self, message: Incoming) -> RequestId {
+        self.lock().engine().start_receive(message.from, message.pattern, message.into)
     }
 
     #[inline(never)]
-    pub(super) fn send_by_request(&self, name: &'static str, message: Outgoing, synchronous: bool) {
-        let mut engine = self.lock();
-        let id = engine.start_send(message.to, message.envelope, message.data, synchronous);
-        engine.finish(name, id);
+    pub(crate) fn send_by_request(&self, name: &'static str, message: Outgoing, synchronous: bool) {
+        let mut locked = self.lock();
+        let id = locked.engine().start_send(message.to, message.envelope, message.data, synchronous);
+        locked.finish(name, id);
     }
 
     #[inline(never)]
-    pub(super) fn receive_by_request(&self, name: &'static str, message: Incoming) -> Outcome {
-        let mut engine = self.lock();
-        let id = engine.start_receive(message.from, message.pattern, message.into);
-        engine.finish(name, id)
+    pub(crate) fn receive_by_request(&self, name: &'static str, message: Incoming) -> Outcome {
+        let mut locked = self.lock();
+        let id = locked.engine().start_receive(message.from, message.pattern, message.into);
+        locked.finish(name, id)
     }
 
     #[inline(never)]
-    pub(super) fn exchange_by_requests(
+    pub(crate) fn exchange_by_requests(
         &self,
         name: &'static str,
         outgoing: Outgoing,
         incoming: Incoming,
     ) -> Outcome {
-        let mut engine = self.lock();
-        let receive = engine.start_receive(incoming.from, incoming.pattern, incoming.into);
-        let send = engine.start_send(outgoing.to, outgoing.envelope, outgoing.data, false);
-        engine.finish(name, send);
-        engine.finish(name, receive)
+        let mut locked = self.lock();
+        let receive = locked.engine().start_receive(incoming.from, incoming.pattern, incoming.into);
+        let send = locked.engine().start_send(outgoing.to, outgoing.envelope, outgoing.data, false);
+        locked.finish(name, send);
+        locked.finish(name, receive)
     }
 }

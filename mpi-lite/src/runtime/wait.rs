@@ -1,83 +1,37 @@
-//! Waiting for the engine. One waiting thread polls, and the others sleep until it has news for them.
+//! Waiting and testing: poll, spin, yield, and at last sleep.
 
-use std::mem;
-use std::os::fd::{AsFd, OwnedFd};
-use std::thread::{self, Thread};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Wake, Waker};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use mpi_lite_bootstrap::Notice;
+use mpi_lite_bootstrap::{LOST_PEER_STATUS, Notice};
 use mpi_lite_transport::shm::Occasion;
-use mpi_lite_transport::{Links, Pause, Peer, Transport};
-use rustix::thread::{Pid, gettid};
+use mpi_lite_transport::{Idle, Pause, Peer, Router, Wait};
 
-use super::{LOST, Locked, Runtime, State};
-use crate::engine::{Engine, Envelope, Outcome, RequestId, Stall};
+use super::locked::Locked;
+use super::state::{Runtime, State, TICK};
+use super::waiters::Sleeper;
+use crate::deadlock::Call;
+use crate::engine::{Engine, Outcome, RequestId, Stage, Stall};
 
-/// How often a rank that is stuck looks at its peers and its launcher.
-const TICK: Duration = Duration::from_millis(200);
+/// A test makes at most this many turns of progress.
+const TURNS_PER_TEST: usize = 64;
+/// While another thread polls, one that has waited long only naps: at first for the shorter time, and then ever longer.
+const NAPS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(2)];
 
-/// What a thread waits in. It steers the polling, and a deadlock report shows it.
-#[derive(Clone, Copy, Debug)]
-pub struct Call {
-    /// Such as `MPI_Waitall`.
-    pub name: &'static str,
-    /// A request without which the wait cannot end.
-    pub request: Option<RequestId>,
-    /// What a probe looks for.
-    pub pattern: Option<Envelope>,
-    /// Where the news is likely to come from.
-    pub peer: Option<Peer>,
-}
+/// What a wait or a test is for. If it does not hold yet, it registers the waker with whatever could change that.
+pub(crate) trait Condition<R>: FnMut(&mut Engine<Router>, Option<&Waker>) -> Option<R> {}
 
-impl Call {
-    /// A wait of which nothing more is known.
-    #[inline]
-    pub fn named(name: &'static str) -> Self {
-        Self { name, request: None, pattern: None, peer: None }
-    }
-}
+impl<R, F: FnMut(&mut Engine<Router>, Option<&Waker>) -> Option<R>> Condition<R> for F {}
 
-/// The threads that wait.
-#[derive(Default)]
-pub(super) struct Waiters {
-    /// What the thread that polls waits in.
-    polling: Option<Call>,
-    /// That thread sleeps, and has not been nudged.
-    asleep: bool,
-    /// The others. Each has found its condition false since the last change that could affect it.
-    parked: Vec<(Thread, Pid, Call)>,
-    next_tick: Option<Instant>,
-}
-
-impl Waiters {
-    /// What each blocked thread waits in.
-    pub(super) fn calls(&self) -> impl Iterator<Item = Call> {
-        self.polling.into_iter().chain(self.parked.iter().map(|&(.., call)| call))
-    }
-
-    pub(super) fn parked_threads(&self) -> Vec<Pid> {
-        self.parked.iter().map(|&(_, id, _)| id).collect()
-    }
-}
-
-impl State {
-    /// Called when the engine may have changed, with other threads about.
-    #[cold]
-    pub(super) fn rouse_waiters(&mut self, nudge: &OwnedFd) {
-        if mem::take(&mut self.waiters.asleep) {
-            let _ = rustix::io::write(nudge, &1u64.to_ne_bytes());
-        }
-        self.unpark_waiters();
-    }
-
-    fn unpark_waiters(&mut self) {
-        let Waiters { polling, parked, .. } = &mut self.waiters;
-        let mut needs_poller = polling.is_none();
-        let may_go_on = |(.., call): &mut (Thread, Pid, Call)| {
-            mem::take(&mut needs_poller) || call.request.is_none_or(|id| self.engine.is_done(id))
-        };
-        parked.extract_if(.., may_go_on).for_each(|(thread, ..)| thread.unpark());
-    }
+/// What a thread keeps once its wait has come to sleeping.
+struct LongWait {
+    sleeper: Arc<Sleeper>,
+    waker: Waker,
+    /// Set while other threads are seen to poll: how long to leave it to them.
+    nap: Option<Duration>,
 }
 
 impl Runtime {
@@ -87,48 +41,34 @@ impl Runtime {
         self.lock().finish(name, id)
     }
 
-    /// Makes progress until `done` gives a value. It runs with the lock held, and its answer
-    /// depends on the engine alone: while that is unchanged, it need not be asked again.
-    pub fn wait_until<R>(&self, call: Call, mut done: impl FnMut(&mut Engine<Links>) -> Option<R>) -> R {
-        let mut result = None;
-        self.lock().wait_for(call, |engine| {
-            result = done(engine);
-            result.is_some()
-        });
-        result.expect("the wait has ended")
+    /// Makes progress until `condition` gives a value. It runs with the lock held.
+    pub(crate) fn wait_until<R>(&self, call: Call, condition: impl Condition<R>) -> R {
+        self.lock().wait_for(call, condition)
     }
 
-    /// Makes some progress unless `done` gives a value at once. A loop of fruitless tests lets
+    /// Makes some progress unless `condition` gives a value at once. A loop of fruitless tests lets
     /// other processes run, and notices a failed job, as a wait does.
-    pub fn test<R>(&self, mut done: impl FnMut(&mut Engine<Links>) -> Option<R>) -> Option<R> {
+    pub(crate) fn test<R>(&self, mut condition: impl Condition<R>) -> Option<R> {
         let mut locked = self.lock();
-        locked.transport.flush();
-        if let Some(result) = done(&mut locked) {
-            return Some(result);
-        }
-        let moved = locked.advance(None, None);
-        let result = done(&mut locked);
-        // Every time, since the program may test only once a second.
-        if result.is_none() && locked.tick() && locked.state.waiters.polling.is_none() {
-            locked.watch_for_deadlock(true);
-        }
-        if moved || result.is_some() {
-            locked.state.backoff.reset();
-        } else {
-            match locked.state.backoff.pause(|| false) {
-                Pause::Spin => return None,
-                Pause::Yield => locked.give_way(),
-                // A test may not sleep.
-                Pause::Sleep => locked.state.unlocked(thread::yield_now),
+        locked.engine().fabric.flush();
+        let mut result = condition(locked.engine(), None);
+        for _ in 0..TURNS_PER_TEST {
+            if result.is_some() || !locked.advance(None) {
+                break;
             }
-            locked.state.backoff.reset();
+            locked.state.testing = Idle::default();
+            result = condition(locked.engine(), None);
         }
-        result
+        result.or_else(|| {
+            locked.after_fruitless_test();
+            None
+        })
     }
 
-    /// Makes one turn of progress, and says whether anything happened.
-    pub(in crate::raw) fn advance(&self) -> bool {
-        self.lock().advance(None, None)
+    /// Makes progress for as long as anything happens, within a bound.
+    pub(crate) fn catch_up(&self) {
+        let mut locked = self.lock();
+        (0..TURNS_PER_TEST).all(|_| locked.advance(None));
     }
 }
 
@@ -136,142 +76,192 @@ impl Locked<'_> {
     /// Waits until the operation is done. The lock is let go now and then.
     #[inline(always)]
     pub fn wait(&mut self, name: &'static str, id: RequestId) {
-        if self.is_done(id) { self.transport.flush() } else { self.wait_for_request(name, id) }
+        if self.is_done(id) { self.engine().fabric.flush() } else { self.wait_for_request(name, id) }
     }
 
     /// Waits for an operation, and takes its outcome.
     #[inline(always)]
-    pub(in crate::raw) fn finish(&mut self, name: &'static str, id: RequestId) -> Outcome {
+    pub(super) fn finish(&mut self, name: &'static str, id: RequestId) -> Outcome {
         self.wait(name, id);
         self.take(id).expect("the request is done")
     }
 
     #[inline(never)]
     fn wait_for_request(&mut self, name: &'static str, id: RequestId) {
-        let call = Call { name, request: Some(id), pattern: None, peer: self.peer(id) };
-        self.wait_for(call, |engine| engine.is_done(id));
+        let call = Call { name, request: Some(id), pattern: None, peer: self.engine().requests()[id].peer };
+        self.wait_for(call, |engine, waker| engine.requests().poll(id, waker).then_some(()));
     }
 
     #[inline]
-    fn wait_for(&mut self, call: Call, mut done: impl FnMut(&mut Engine<Links>) -> bool) {
-        self.transport.flush();
-        if self.state.waiters.polling.is_some() {
-            self.share_news();
+    fn wait_for<R>(&mut self, call: Call, mut condition: impl Condition<R>) -> R {
+        self.engine().fabric.flush();
+        if let Some(result) = condition(self.engine(), None) {
+            return result;
         }
-        loop {
-            if done(self) {
-                return;
-            }
-            if self.state.waiters.polling.is_none() {
-                break;
-            }
-            self.park(call);
-        }
-        self.state.waiters.polling = Some(call);
+        self.state.waiters.count += 1;
         // A rank whose every wait is short never sleeps, and may still be what a sender waits for.
-        if self.has_starved_senders() {
+        if self.engine().has_starved_senders() {
             self.tick();
         }
-        // The caller may have made progress for others, in an earlier wait under the same lock.
-        let mut pause = self.note_progress();
-        loop {
+        let (mut idle, mut long, mut pause) = (Idle::default(), None::<LongWait>, Pause::Spin);
+        let result = loop {
             // Anyone may have ended a sleep.
-            let moved = self.advance(call.peer.filter(|_| pause != Pause::Sleep), call.request);
+            let moved = self.advance(call.peer.filter(|_| pause != Pause::Sleep));
             if moved && pause == Pause::Sleep {
-                self.transport.take_seat(Occasion::Woken);
+                self.take_seat(Occasion::Woken);
             }
-            if done(self) {
-                break;
+            long.iter().for_each(|long| long.sleeper.is_woken.store(false, Relaxed));
+            if let Some(result) = condition(self.engine(), long.as_ref().map(|long| &long.waker)) {
+                break result;
             }
-            pause = if moved { self.note_progress() } else { self.note_nothing(call.peer) };
-            match pause {
-                Pause::Spin if self.state.has_lost_bias() => self.state.unlocked(|| ()),
-                Pause::Spin => self.state.let_others_in(),
-                Pause::Yield => self.give_way(),
-                Pause::Sleep => self.sleep(call),
+            let is_second = long.as_ref().is_some_and(|long| long.nap.is_some()) && !self.is_moving(call);
+            pause = if is_second {
+                Pause::Sleep
+            } else if moved {
+                idle = Idle::default();
+                self.state.watchdog.stop_if_due();
+                Pause::Spin
+            } else {
+                let State { backoff, engine, .. } = &mut *self.state;
+                let is_running = |peer| engine.fabric.shm_to(peer).is_some_and(|shm| shm.is_running(peer));
+                backoff.pause(&mut idle, || call.peer.is_some_and(is_running))
+            };
+            match (pause, &mut long) {
+                (Pause::Spin, _) if self.state.is_contended() => self.state.let_others_in(),
+                (Pause::Spin, _) => {}
+                (Pause::Yield, _) => self.give_way(),
+                (Pause::Sleep, Some(long)) => self.sleep(long),
+                // The condition must first be asked with the waker.
+                (Pause::Sleep, None) => long = Some(self.begin_long_wait(call)),
             }
+        };
+        self.state.waiters.count -= 1;
+        if let Some(long) = long {
+            self.state.waiters.remove(&long.sleeper);
         }
-        self.state.waiters.polling = None;
+        result
     }
 
     /// One turn of progress, and of the tasks that it lets go on. Says whether anything happened.
     #[inline(always)]
-    fn advance(&mut self, expected: Option<Peer>, awaited: Option<RequestId>) -> bool {
-        match self.progress(expected, |engine| awaited.is_some_and(|id| engine.is_done(id))) {
-            Ok(moved) => self.next_ready().map(|task| self.run_tasks(task)).is_some() || moved,
-            Err(error) => self.abort(LOST, &error.to_string()),
+    fn advance(&mut self, hint: Option<Peer>) -> bool {
+        self.relieve_progress_thread();
+        self.state.waiters.turns += 1;
+        match self.engine().progress(hint) {
+            Ok(moved) => self.run_tasks(true) || moved,
+            Err(error) => self.abort(LOST_PEER_STATUS, &error.to_string()),
         }
     }
 
-    #[inline(always)]
-    fn note_progress(&mut self) -> Pause {
-        self.state.backoff.reset();
-        if self.state.is_shared() {
-            self.state.unpark_waiters();
-        }
-        Pause::Spin
+    /// Whether the awaited message is in the middle of its transfer.
+    fn is_moving(&mut self, call: Call) -> bool {
+        let request = call.request.map(|id| &self.engine().requests()[id]);
+        request.is_some_and(|request| {
+            matches!(request.stage, Stage::Sending | Stage::Receiving) && request.transfer.end.is_some()
+        })
     }
 
-    #[inline(always)]
-    fn note_nothing(&mut self, awaited: Option<Peer>) -> Pause {
-        let State { backoff, engine, .. } = &mut *self.state;
-        backoff.pause(|| awaited.is_some_and(|peer| engine.transport.is_running(peer)))
+    fn after_fruitless_test(&mut self) {
+        // Every time, since the program may test only once a second.
+        if self.tick() && self.state.waiters.count == 0 {
+            self.watch_for_deadlock(true);
+        }
+        self.wake_slow_peers(false);
+        let State { backoff, testing, .. } = &mut *self.state;
+        match backoff.pause(testing, || false) {
+            Pause::Spin => return,
+            Pause::Yield => self.give_way(),
+            // A test may not sleep.
+            Pause::Sleep => self.state.unlocked(false, thread::yield_now),
+        }
+        self.state.testing = Idle::default();
+    }
+
+    fn take_seat(&mut self, occasion: Occasion) {
+        self.engine().fabric.seats().into_iter().for_each(|seats| seats.take(occasion));
+    }
+
+    fn set_yielding(&mut self, yielding: bool) {
+        self.engine().fabric.shm().into_iter().for_each(|shm| shm.set_yielding(yielding));
     }
 
     fn give_way(&mut self) {
         if let Some(shared) = self.state.backoff.fresh_sample() {
-            self.transport.take_seat(if shared { Occasion::Sharing } else { Occasion::Alone });
+            self.take_seat(if shared { Occasion::Sharing } else { Occasion::Alone });
         }
-        self.transport.set_yielding(true);
-        self.state.unlocked(thread::yield_now);
-        self.transport.set_yielding(false);
+        self.wake_slow_peers(false);
+        self.state.watchdog.stop_if_due();
+        self.set_yielding(true);
+        self.state.unlocked(false, thread::yield_now);
+        self.set_yielding(false);
         self.state.backoff.note_yield();
     }
 
     #[cold]
-    fn sleep(&mut self, call: Call) {
-        self.tick();
-        // Another thread may be receiving that peer's messages, however slowly.
-        self.offer_credit(Stall::Sleep(call.peer.filter(|_| !self.state.is_shared())));
-        if self.watch_for_deadlock(false) {
-            return;
-        }
-        let (sleep, nudge) = (self.transport.begin_sleep(), &self.runtime.nudge);
-        self.state.waiters.asleep = true;
-        self.state.unlocked(|| sleep.take(TICK, Some(nudge.as_fd())));
-        if !mem::take(&mut self.state.waiters.asleep) {
-            let _ = rustix::io::read(nudge, &mut [0; 8]);
-        }
-        self.transport.end_sleep();
+    fn begin_long_wait(&mut self, call: Call) -> LongWait {
+        let sleeper = self.state.waiters.add(call, &self.runtime.wake_up);
+        LongWait { waker: Waker::from(Arc::clone(&sleeper)), sleeper, nap: None }
     }
 
     #[cold]
-    fn park(&mut self, call: Call) {
-        let me = thread::current();
-        self.state.waiters.parked.push((me.clone(), gettid(), call));
-        // With a limit, so that a poller which has unwound does not strand the others.
-        self.state.unlocked(|| thread::park_timeout(TICK));
-        self.state.waiters.parked.retain(|(thread, ..)| thread.id() != me.id());
-        if self.runtime.is_over() {
-            self.abort(LOST, "the job has ended");
+    fn sleep(&mut self, long: &mut LongWait) {
+        let polling = |state: &State| (state.waiters.turns, state.engine.traffic().consumed);
+        let (before, me) = (polling(&self.state), &long.sleeper);
+        if !self.state.waiters.is_newest(me) {
+            self.tell_watcher();
+            // Once woken, it has its result or is the newest.
+            return self.state.unlocked(false, thread::park);
         }
+        if let Some((older, _)) = &self.state.waiters.watcher {
+            older.wake_by_ref();
+            return self.state.unlocked(false, || thread::park_timeout(NAPS[0]));
+        }
+        self.tick();
+        // Another thread may be receiving that peer's messages, however slowly.
+        self.offer_credit(Stall::Sleep(me.call.peer.filter(|_| !self.state.has_several_users())));
+        if self.watch_for_deadlock(false) {
+            return;
+        }
+        self.wake_slow_peers(true);
+        match long.nap {
+            // As a guest, so that the thread which polls keeps the fast path.
+            Some(nap) => self.state.unlocked(true, || thread::park_timeout(nap)),
+            None => self.watch_transports(me),
+        }
+        let longer = long.nap.map_or(NAPS[0], |nap| NAPS[1].min(2 * nap));
+        long.nap = (polling(&self.state) != before).then_some(longer);
+    }
+
+    fn watch_transports(&mut self, me: &Arc<Sleeper>) {
+        self.engine().fabric.seats().into_iter().for_each(|seats| seats.leave());
+        self.state.watchdog.stop_if_due();
+        let wake_up = &self.runtime.wake_up;
+        let wait = self.engine().fabric.arm().or(Wait::until_readable(wake_up)).or(Wait::at_most(TICK));
+        self.state.waiters.watcher = Some((Arc::clone(me), self.state.waiters.turns));
+        me.is_watching.store(true, Relaxed);
+        self.state.unlocked(true, || wait.sleep());
+        if !me.is_watching.swap(false, Relaxed) {
+            let _ = rustix::io::read(wake_up, &mut [0; 8]);
+        }
+        self.state.waiters.watcher = None;
+        self.engine().fabric.disarm();
     }
 
     /// Looks, if it is time to, for failures that no frame announces. Says whether it was time.
     fn tick(&mut self) -> bool {
         let now = Instant::now();
-        if now < *self.state.waiters.next_tick.get_or_insert(now + TICK) {
+        if now < self.state.next_tick {
             return false;
         }
-        self.state.waiters.next_tick = Some(now + TICK);
-        self.transport.check_peers();
+        self.state.next_tick = now + TICK;
+        self.engine().fabric.shm().into_iter().for_each(|shm| shm.check_peers());
         self.offer_credit(Stall::Tick);
-        let traffic = self.traffic();
+        let traffic = self.engine().traffic();
         self.state.detector.tick(traffic);
         match self.runtime.bootstrap.notice() {
             Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.describe()),
             Some(Notice::Ended) => {
-                self.abort(LOST, "lost its job: the launcher has gone, or another rank has failed")
+                self.abort(LOST_PEER_STATUS, "lost its job: the launcher has gone, or another rank has failed")
             }
             None => {}
         }

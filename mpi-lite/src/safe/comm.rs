@@ -60,7 +60,7 @@ impl<'job> Comm<'job> {
     /// chosen by the first send.
     pub fn transport_to(&self, rank: usize) -> Option<&'static str> {
         let peer = *self.raw.group().peers().get(rank)?;
-        self.runtime.lock().transport.chosen_name(peer)
+        self.runtime.transport_to(peer)
     }
 
     /// Sets what deadlock reports call this communicator. Each rank names its own.
@@ -166,6 +166,7 @@ impl<'job> Comm<'job> {
     #[doc(alias = "MPI_THREAD_MULTIPLE")]
     pub fn share(&self) -> Shared<'_> {
         self.runtime.allow_threads();
+        self.runtime.allow_callbacks();
         Shared(self)
     }
 

@@ -7,7 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use mpi_lite_bootstrap::{Aborted, Bootstrap, Settings};
-use mpi_lite_transport::{self as transport, Job, Links};
+use mpi_lite_transport::{self as transport, Job, Router};
 
 use super::Comm;
 use crate::Result;
@@ -41,20 +41,20 @@ pub fn run<R>(main: impl FnOnce(&Comm) -> Result<R, Failure>) -> Result<R> {
 }
 
 /// [`run`], with a launcher connection, settings and transports of the caller's choice.
-/// `open` is [`Links::open`] for the built-in transports, or calls [`Links::over`].
+/// `open` is [`Router::open`] for the built-in transports, or calls [`Router::over`].
 ///
 /// ```
-/// use mpi_lite::transport::Links;
+/// use mpi_lite::transport::Router;
 /// use mpi_lite::transport::bootstrap::{self, Settings, TransportKind};
 ///
 /// let settings = Settings { transports: Some(vec![TransportKind::Tcp]), ..Settings::from_env()? };
-/// mpi_lite::run_with(bootstrap::join(&settings)?, settings, Links::open, |world| Ok(world.barrier()?))?;
+/// mpi_lite::run_with(bootstrap::join(&settings)?, settings, Router::open, |world| Ok(world.barrier()?))?;
 /// # Ok::<(), mpi_lite::Error>(())
 /// ```
 pub fn run_with<R>(
     bootstrap: Arc<dyn Bootstrap>,
     settings: Settings,
-    open: impl FnOnce(&Job, Arc<dyn Bootstrap>) -> transport::Result<Links>,
+    open: impl FnOnce(&Job, Arc<dyn Bootstrap>) -> transport::Result<Router>,
     main: impl FnOnce(&Comm) -> Result<R, Failure>,
 ) -> Result<R> {
     live(&Runtime::join(bootstrap, settings, open)?, main)

@@ -9,7 +9,7 @@ use super::plain::{item_size, lend, lend_mut};
 use super::scope::Entry;
 use super::{Comm, Destination, Plain, Source, Status, Tag, TagPattern};
 use crate::Result;
-use crate::raw::{self, Call, Outcome, RequestId, Runtime, SendMode};
+use crate::raw::{self, Outcome, Patience, RequestId, Runtime, SendMode};
 
 /// An operation in flight. It holds its buffer, and [`wait`](Self::wait) hands that back as part of `T`.
 ///
@@ -103,7 +103,7 @@ impl<'a, T> Request<'a, T> {
     /// ```
     #[doc(alias = "MPI_Test")]
     pub fn test(&self) -> bool {
-        self.runtime.test(|engine| engine.is_done(self.id).then_some(())).is_some()
+        self.runtime.test_all([Some(self.id)].into_iter())
     }
 
     /// Waits for all, and gives their results in order. The first error drops the rest.
@@ -137,9 +137,10 @@ impl<'a, T> Request<'a, T> {
     pub fn wait_any(requests: &mut Vec<Self>) -> Result<Option<(usize, T)>> {
         const NAME: &str = "MPI_Waitany";
         let Some(first) = requests.first() else { return Ok(None) };
-        let index = first.runtime.wait_until(Call::named(NAME), |engine| {
-            requests.iter().position(|request| engine.is_done(request.id))
-        });
+        // Ranks that are threads could have swapped requests, and an id means nothing to another rank.
+        assert!(requests.iter().all(|request| Arc::ptr_eq(request.runtime, first.runtime)), "requests of two jobs");
+        let ids = requests.iter().map(|request| Some(request.id));
+        let index = first.runtime.find_any(Patience::Wait(NAME), ids).expect("the wait has ended");
         Ok(Some((index, requests.remove(index).wait_in(NAME)?)))
     }
 }
@@ -174,22 +175,22 @@ impl<T> Drop for Request<'_, T> {
         if self.entry.is_some() {
             return;
         }
-        let (id, mut engine) = (self.id, self.runtime.lock());
+        let (id, mut locked) = (self.id, self.runtime.lock());
         if self.record.is_some() {
-            engine.cancel(id);
+            locked.cancel(id);
         }
-        let (context, is_complete) = (engine.context(id), engine.take(id).is_some());
-        drop(engine);
+        let (context, is_complete) = (locked.engine().requests()[id].envelope.context(), locked.take(id).is_some());
+        drop(locked);
         // SAFETY: it is initialised, and the request is not used again.
         let held = unsafe { self.held.assume_init_read() };
         if !is_complete {
-            let keep = async move |waiter: raw::Waiter| {
+            let keep = async move |waiter: crate::runtime::Waiter| {
                 waiter.wait(id).await;
                 drop(held);
                 Outcome::from(raw::Status::EMPTY)
             };
             // SAFETY: outside a scope `held` owns its buffer, and any thread may drop it.
-            let keeper = unsafe { self.runtime.spawn(context, keep) };
+            let keeper = unsafe { self.runtime.spawn(context, false, keep) };
             self.runtime.lock().detach(keeper);
         }
     }
@@ -197,7 +198,7 @@ impl<T> Drop for Request<'_, T> {
 
 impl<T> fmt::Debug for Request<'_, T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_tuple("Request").field(&self.runtime.lock().stage(self.id)).finish()
+        out.debug_tuple("Request").field(&self.runtime.lock().engine().requests().stage(self.id)).finish()
     }
 }
 

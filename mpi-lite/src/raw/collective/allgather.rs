@@ -6,7 +6,8 @@ use super::blocks::cuts_of;
 use super::pattern::{ahead, arc, behind, doublings, transfer_all};
 use super::scratch::Scratch;
 use super::{Blocks, tuning};
-use crate::raw::{Buffer, Port};
+use super::port::Port;
+use crate::buffer::Buffer;
 
 /// Collects each rank's block on every rank. Without `own`, this rank's block is in place in `all`.
 pub async fn allgather(port: &impl Port, own: Option<Buffer>, all: Blocks) {

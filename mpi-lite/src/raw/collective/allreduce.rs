@@ -2,12 +2,13 @@
 
 use super::allgather::share_parts;
 use super::blocks::even_cut;
-use super::operands::{Items, Merge, Side};
-use super::pattern::transfer_all;
+use super::operands::{Items, Operands, Merge, Side};
+use super::pattern::{ahead, behind};
 use super::reduce_scatter::{is_worth_splitting, reduce_parts};
 use super::scratch::Scratch;
-use super::{Operands, tuning};
-use crate::raw::Port;
+use super::tuning;
+use crate::buffer::Buffer;
+use super::port::Port;
 
 /// Gives every rank the same bits: all ranks' input, combined.
 #[inline]
@@ -20,6 +21,57 @@ pub async fn allreduce(port: &impl Port, operands: &Operands) {
     } else {
         Box::pin(in_rounds(port, input, output)).await;
     }
+}
+
+/// An array of operands, as [`within_team`] needs it.
+pub(super) trait Operand: Copy {
+    fn buffer(self) -> Buffer;
+
+    /// Copies the data of `source`.
+    fn assign(self, source: Self);
+
+    /// Becomes `left op right`.
+    fn combine(self, left: Self, right: Self);
+}
+
+impl Operand for Items<'_> {
+    fn buffer(self) -> Buffer {
+        self.buffer()
+    }
+
+    fn assign(self, source: Self) {
+        self.assign(source);
+    }
+
+    fn combine(self, left: Self, right: Self) {
+        self.combine(left, right);
+    }
+}
+
+/// One round for tiny data, in a team of 2 to [`FLAT_RANKS`](tuning::FLAT_RANKS): each member sends to all
+/// others, and all compute the same expression. This rank has `place` in the team, and a `slot` for each member.
+#[inline(always)]
+pub(super) async fn within_team<O: Operand, P: Port>(
+    port: &P,
+    (place, team): (usize, usize),
+    member: impl Fn(usize) -> usize,
+    slot: impl Fn(usize) -> O,
+    mine: O,
+    output: O,
+) {
+    let mut sends = smallvec::SmallVec::<[P::Pending; tuning::FLAT_RANKS]>::new();
+    for step in 1..team {
+        sends.push(port.start_send(member(ahead(place, step, team)), mine.buffer()));
+    }
+    slot(place).assign(mine);
+    for from in (1..team).map(|step| behind(place, step, team)) {
+        port.receive(member(from), slot(from).buffer()).await;
+    }
+    while let Some(send) = sends.pop() {
+        port.wait(send).await;
+    }
+    output.combine(slot(team - 2), slot(team - 1));
+    (0..team - 2).rev().for_each(|index| output.combine(slot(index), output));
 }
 
 /// Both ranks compute the same expression, with the lower rank's data on the left.
@@ -61,13 +113,7 @@ pub(super) async fn in_rounds(port: &impl Port, input: Items<'_>, output: Items<
         if team == 2 {
             with_partner(port, member(place ^ 1), mine, output).await;
         } else {
-            let slot = mine.several_like(team, &mut scratch);
-            let sends = (1..team).map(|step| Some((member((place + step) % team), mine.buffer())));
-            let sources = (1..team).map(|step| (place + team - step) % team);
-            transfer_all(port, sends, sources.map(|index| Some((member(index), slot(index).buffer())))).await;
-            slot(place).assign(mine);
-            output.combine(slot(team - 2), slot(team - 1));
-            (0..team - 2).rev().for_each(|index| output.combine(slot(index), output));
+            within_team(port, (place, team), member, mine.several_like(team, &mut scratch), mine, output).await;
         }
         (mine, stride) = (output, stride * team);
     }

@@ -3,7 +3,7 @@
 use super::pattern::{ahead, behind, doublings, transfer_all};
 use super::scratch::Scratch;
 use super::{Blocks, tuning};
-use crate::raw::Port;
+use super::port::Port;
 
 /// Sends block `i` of `data` to rank `i`, and puts what rank `i` sends in block `i` of `into`.
 /// Without `data`, the blocks of `into` are sent and replaced.

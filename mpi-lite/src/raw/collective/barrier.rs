@@ -2,7 +2,8 @@
 
 use super::pattern::{ahead, behind, transfer_all};
 use super::tuning;
-use crate::raw::{Buffer, Port};
+use super::port::Port;
+use crate::buffer::Buffer;
 
 /// Ends on no rank before every rank has begun it.
 #[inline]

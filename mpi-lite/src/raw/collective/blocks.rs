@@ -1,7 +1,7 @@
 //! The side of a collective that has a part for each rank.
 
 use super::tuning;
-use crate::raw::Buffer;
+use crate::buffer::Buffer;
 
 /// One stretch of memory for each rank. Every rank of a call uses the same variant.
 #[derive(Clone)]

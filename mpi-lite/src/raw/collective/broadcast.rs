@@ -5,7 +5,8 @@ use super::blocks::even_cut;
 use super::pattern::Tree;
 use super::scatter::scatter_parts;
 use super::tuning;
-use crate::raw::{Buffer, Port};
+use super::port::Port;
+use crate::buffer::Buffer;
 
 /// Copies the root's `data` to every other rank's.
 #[inline]

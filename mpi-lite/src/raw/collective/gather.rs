@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::pattern::{Tree, ahead, transfer_all};
 use super::scratch::Scratch;
 use super::{Blocks, Rooted};
-use crate::raw::{Buffer, Port};
+use super::port::Port;
+use crate::buffer::Buffer;
 
 /// Collects each rank's block at the root.
 pub async fn gather(port: &impl Port, role: Rooted, root: usize) {

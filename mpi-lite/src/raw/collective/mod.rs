@@ -1,4 +1,4 @@
-//! Collective algorithms, each written once as an `async fn` over a [`Port`](super::Port).
+//! Collective calls. Each algorithm is written once, as an `async fn` over a port.
 //!
 //! Short data takes log P rounds. Long data is cut up so that no rank sends more than about twice its
 //! size. The choice, and with it the order of a reduction's operands, depends only on the number of
@@ -10,13 +10,17 @@ mod allgather;
 mod allreduce;
 mod alltoall;
 mod barrier;
+mod blocking;
 mod blocks;
 mod broadcast;
-mod express;
+mod channel;
+mod fast;
 mod gather;
+mod nonblocking;
 mod operands;
 mod operation;
 mod pattern;
+mod port;
 mod reduce;
 mod reduce_scatter;
 mod scan;
@@ -28,16 +32,18 @@ mod tuning;
 #[cfg(test)]
 mod tests;
 
-pub use allgather::allgather;
-pub use allreduce::allreduce;
-pub use alltoall::alltoall;
-pub use barrier::barrier;
+pub(crate) use allgather::allgather;
+pub(crate) use allreduce::allreduce;
+pub(crate) use alltoall::alltoall;
+pub(crate) use barrier::barrier;
+pub(crate) use blocking::BlockingPort;
 pub use blocks::{Blocks, Rooted};
-pub use broadcast::broadcast;
-pub use gather::gather;
+pub(crate) use broadcast::broadcast;
+pub(crate) use gather::gather;
 pub use operands::Operands;
 pub use operation::*;
-pub use reduce::reduce;
-pub use reduce_scatter::reduce_scatter;
-pub use scan::{exclusive_scan, scan};
-pub use scatter::scatter;
+pub(crate) use port::Port;
+pub(crate) use reduce::reduce;
+pub(crate) use reduce_scatter::reduce_scatter;
+pub(crate) use scan::{exclusive_scan, scan};
+pub(crate) use scatter::scatter;

@@ -42,6 +42,11 @@ impl Operands {
         Ok(Self { reduction, input: input.cast_mut(), output, count, rooms })
     }
 
+    /// Whether the operation is the program's own.
+    pub(super) fn has_callback(&self) -> bool {
+        self.reduction.stream_kernel().is_none()
+    }
+
     /// The input, which is only read, and the output.
     #[inline]
     pub(super) fn items(&self) -> [Items<'_>; 2] {

@@ -2,9 +2,24 @@
 
 use std::fmt::Display;
 
-use super::{Blocks, Operands, Rooted};
-use crate::raw::{Buffer, Collective, Communicator, Port, RequestId};
-use crate::{Error, ErrorClass, Result};
+use super::allgather::allgather;
+use super::allreduce::allreduce;
+use super::alltoall::alltoall;
+use super::barrier::barrier;
+use super::blocks::{Blocks, Rooted};
+use super::broadcast::broadcast;
+use super::gather::gather;
+use super::operands::Operands;
+use super::port::Port;
+use super::reduce::reduce;
+use super::reduce_scatter::reduce_scatter;
+use super::scan::{exclusive_scan, scan};
+use super::scatter::scatter;
+use crate::buffer::Buffer;
+use crate::collective_kind::Collective;
+use crate::engine::RequestId;
+use crate::error::{Error, ErrorClass, Result};
+use crate::raw::communicator::Communicator;
 
 impl Communicator {
     /// Takes part in a collective call.
@@ -19,7 +34,7 @@ impl Communicator {
         let kind = operation.check(self.for_collectives()?)?;
         // SAFETY: the operation borrows nothing, and the algorithms keep nothing that is tied to a thread.
         Ok(unsafe {
-            self.start_collective_among(kind, self.group().clone(), self.rank(), async move |port| {
+            self.start_collective_among(kind, self.group().clone(), self.rank(), operation.has_callback(), async move |port| {
                 operation.run(port).await
             })
         })
@@ -49,35 +64,39 @@ fn bad_root(root: impl Display, size: usize) -> Error {
 }
 
 /// One rank's arguments to a collective call.
-#[allow(async_fn_in_trait)] // As for `Port`.
-pub trait Operation: sealed::Sealed + Send + 'static {
+#[allow(private_bounds)] // The algorithms are not public, and `start` relies on what they hold while they wait.
+pub trait Operation: Algorithm + Send + 'static {}
+
+pub(crate) trait Algorithm {
     /// Checks the arguments against the communicator, and says which call this is.
     fn check(&self, comm: &Communicator) -> Result<Collective>;
 
-    /// The algorithm.
-    async fn run(self, port: &impl Port);
-}
+    /// Whether it runs a function of the program's.
+    fn has_callback(&self) -> bool;
 
-/// [`Communicator::start`] relies on what these algorithms hold while they wait.
-mod sealed {
-    pub trait Sealed {}
+    async fn run(self, port: &impl Port);
 }
 
 macro_rules! operations {
     ($($name:ident { $($field:ident: $type:ty),* }
         |$comm:ident| $check:expr, $algorithm:ident $arguments:tt;)*) => {$(
-        #[doc = concat!("The arguments of [`super::", stringify!($algorithm), "()`].")]
-        #[allow(missing_docs)] // The algorithm describes them.
+        #[doc = concat!("The arguments of the collective call `", stringify!($algorithm), "`.")]
+        #[allow(missing_docs)] // They are MPI's.
         pub struct $name { $(pub $field: $type),* }
 
-        impl sealed::Sealed for $name {}
+        impl Operation for $name {}
 
         #[allow(unused_variables)] // Each method needs only some of the fields.
-        impl Operation for $name {
+        impl Algorithm for $name {
             #[inline(always)]
             fn check(&self, $comm: &Communicator) -> Result<Collective> {
                 let Self { $($field),* } = self;
                 $check
+            }
+
+            fn has_callback(&self) -> bool {
+                let Self { $($field),* } = self;
+                false $(|| operations!(@has_callback $field $field))*
             }
 
             #[inline(always)]
@@ -87,8 +106,14 @@ macro_rules! operations {
             }
         }
     )*};
+    (@has_callback operands $operands:ident) => {
+        $operands.has_callback()
+    };
+    (@has_callback $other:ident $value:ident) => {
+        false
+    };
     (@call $algorithm:ident $port:ident ($($argument:expr),*)) => {
-        super::$algorithm($port, $($argument),*)
+        $algorithm($port, $($argument),*)
     };
 }
 

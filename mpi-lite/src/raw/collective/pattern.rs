@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::raw::{Buffer, Port};
+use super::port::Port;
+use crate::buffer::Buffer;
 
 /// The most sends, and the most receives, that one call has in flight. It is enough to keep a
 /// network busy, and few enough that a receiver is not flooded.

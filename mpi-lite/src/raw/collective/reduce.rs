@@ -7,7 +7,7 @@ use super::pattern::Tree;
 use super::reduce_scatter::{is_worth_splitting, reduce_parts};
 use super::scratch::Scratch;
 use super::{Operands, tuning};
-use crate::raw::Port;
+use super::port::Port;
 
 /// Gives the root all ranks' input, combined. The output of the other ranks is not touched.
 #[inline]

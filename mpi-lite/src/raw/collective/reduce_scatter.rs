@@ -8,7 +8,7 @@ use super::operands::{Items, Merge, Side};
 use super::pattern::{ahead, arc, behind, transfer_all};
 use super::scratch::Scratch;
 use super::{Operands, tuning};
-use crate::raw::Port;
+use super::port::Port;
 
 /// Combines all ranks' input, and gives each rank its part of the result, at the start of its output.
 /// The parts have `counts` items, or else are equal.

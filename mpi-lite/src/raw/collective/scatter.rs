@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::pattern::{Tree, ahead, transfer_all};
 use super::scratch::Scratch;
 use super::{Blocks, Rooted};
-use crate::raw::{Buffer, Port};
+use super::port::Port;
+use crate::buffer::Buffer;
 
 /// Gives each rank its block of the root's.
 pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {

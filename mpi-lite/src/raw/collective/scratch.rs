@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::mem;
 
-use crate::raw::Buffer;
+use crate::buffer::Buffer;
 
 /// A thread keeps this many freed areas, which is as many as one call uses at a time.
 const SPARE_AREAS: usize = 3;

@@ -3,7 +3,8 @@
 use mpi_lite_transport::Peer;
 
 use super::{check_tag, share};
-use crate::raw::{BlockingPort, Buffer, Collective, Communicator, Context, Group, Port};
+use crate::raw::collective::{BlockingPort, Port};
+use crate::raw::{Buffer, Collective, Communicator, Context, Group};
 use crate::{Error, ErrorClass, Result};
 
 impl Communicator {

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::collective::broadcast;
-use super::{Buffer, Collective, Communicator, Context, Group, Likeness, Port, RequestId};
+use super::collective::{Port, broadcast};
+use super::{Buffer, Collective, Communicator, Context, Group, Likeness, RequestId};
 use crate::{Error, ErrorClass, Result};
 
 impl Communicator {
@@ -36,7 +36,7 @@ impl Communicator {
         let (everyone, rank) = self.everyone();
         // SAFETY: the task owns all that it uses, and none of that is tied to a thread.
         unsafe {
-            self.start_collective_among(Collective::CommDup, everyone, rank, async move |port| {
+            self.start_collective_among(Collective::CommDup, everyone, rank, false, async move |port| {
                 let copy = (*copy).as_ref();
                 copy.set_context(first_rank_context(port, copy.context()).await);
             })

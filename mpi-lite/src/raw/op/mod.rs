@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use catalogue::find as find_kernel;
-use kernel::Kernel;
+pub(crate) use kernel::Kernel;
 pub use reduction::Reduction;
 pub(crate) use reduction::combine_streams;
 

@@ -3,7 +3,7 @@
 use std::thread;
 
 use mpi_lite_bootstrap::{Settings, in_process};
-use mpi_lite_transport::Links;
+use mpi_lite_transport::Router;
 
 use super::{Array, below, coin, words};
 use crate::ErrorClass;
@@ -15,7 +15,7 @@ use crate::raw::{Buffer, Communicator, Operator, Reduction, Runtime};
 
 fn on_ranks(size: u32, program: impl Fn(&Communicator) + Sync) {
     let rank = |bootstrap| {
-        let runtime = Runtime::join(bootstrap, Settings::parse([]).unwrap(), Links::open).unwrap();
+        let runtime = Runtime::join(bootstrap, Settings::parse([]).unwrap(), Router::open).unwrap();
         let world = Communicator::world(&runtime);
         // The other ranks would wait for this one for ever.
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| program(&world))).is_err() {

@@ -1,11 +1,11 @@
 //! What deadlock reports say: about jobs of threads, and about large jobs that exist only as states.
 
-use mpi_lite::deadlock::{self, describe};
-use mpi_lite::engine::{Context, Envelope, Lane, Pending, RequestId, Stage};
-use mpi_lite::raw::{Call, Collective};
-use mpi_lite::testing::try_run;
-use mpi_lite::transport::Peer;
-use mpi_lite::transport::bootstrap::MAX_VALUE;
+use crate::deadlock::{self, Call, describe};
+use crate::engine::{Context, Envelope, Lane, Pending, RequestId, Stage};
+use crate::raw::Collective;
+use crate::testing::try_run;
+use mpi_lite_transport::Peer;
+use mpi_lite_transport::bootstrap::MAX_VALUE;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

@@ -4,12 +4,12 @@
 
 use std::sync::LazyLock;
 
-use mpi_lite::ErrorClass;
-use mpi_lite::engine::{ANY_SOURCE, ANY_TAG, Lane, Outcome, Pending, RequestId, Stage, Status};
+use crate::ErrorClass;
+use crate::engine::{ANY_SOURCE, ANY_TAG, Lane, Outcome, Pending, RequestId, Stage, Status};
 
-use crate::job::Job;
-use crate::network::Shape;
-use crate::program::End;
+use super::job::Job;
+use super::network::Shape;
+use super::program::End;
 
 /// Fills memory that nothing may write, and memory that nothing may read any more.
 const BLANK: u8 = 0xbb;
@@ -113,7 +113,7 @@ impl History {
         for number in 0..self.records.len() {
             let record = &self.records[number];
             let untaken = record.request.filter(|_| record.outcome.is_none());
-            if let Some(outcome) = untaken.and_then(|id| job.ranks[record.rank].engine().take(id)) {
+            if let Some(outcome) = untaken.and_then(|id| job.ranks[record.rank].engine().requests().take(id)) {
                 self.end(number, outcome);
             }
         }
@@ -165,7 +165,7 @@ impl History {
 
     fn check_send(&self, number: usize, taken_by: &[Option<usize>], job: &Job, shape: Shape) {
         let (send, receive) = (&self.records[number], taken_by[number]);
-        let (synchronous, eager) = (send.kind == Kind::Send { synchronous: true }, shape.limits.eager);
+        let (synchronous, eager) = (send.kind == Kind::Send { synchronous: true }, shape.eager_limit);
         if send.request.is_none() || send.is_cancelled() {
             // It was freed, so only its receiver can tell what became of it.
         } else if send.outcome.is_some() {
@@ -173,7 +173,7 @@ impl History {
             assert!(matched || !synchronous, "{send:?} ended before it was matched");
         } else {
             assert!(receive.is_none() && !send.cancelling, "{send:?} never ended");
-            let unasked = eager.max(shape.limits.lead);
+            let unasked = eager.max(shape.rts_payload);
             let held = self.records.iter().zip(taken_by).filter(|(other, taken_by)| {
                 let same_pair = (other.rank, other.end.peer) == (send.rank, send.end.peer);
                 other.is_send() && same_pair && taken_by.is_none() && !other.is_cancelled()

@@ -1,10 +1,10 @@
 //! Random programs: correct by construction, and then perhaps broken at random.
 
 use fastrand::Rng;
-use mpi_lite::engine::{ANY_SOURCE, ANY_TAG};
+use crate::engine::{ANY_SOURCE, ANY_TAG};
 
-use crate::collectives::{Joint, KINDS};
-use crate::network::Shape;
+use super::collectives::{Joint, KINDS};
+use super::network::Shape;
 
 /// Correct programs use this context for what no one receives, and the lower ones for the rest.
 const SIDING: u64 = 2;
@@ -18,7 +18,7 @@ pub struct End {
     pub peer: i32,
     pub tag: i32,
     pub len: usize,
-    /// The memory is reached through a datatype, so the bulk path is closed to it.
+    /// The memory is reached through a datatype, so it cannot be put.
     pub typed: bool,
 }
 
@@ -74,7 +74,7 @@ impl Program {
     pub fn random(random: &mut Rng, shape: Shape) -> Self {
         let size = [1, 2, 2, 2, 3, 3, 4, 7][random.usize(..8)];
         let program = Self { ranks: vec![Vec::new(); size], collectives: 0, correct: true };
-        let mut author = Author { random, eager: shape.limits.eager, program, last_tag: SHARED_TAGS };
+        let mut author = Author { random, eager: shape.eager_limit, program, last_tag: SHARED_TAGS };
         (0..author.random.usize(1..14)).for_each(|_| author.add());
         if author.random.bool() {
             (0..author.random.usize(1..6)).for_each(|_| author.spoil());

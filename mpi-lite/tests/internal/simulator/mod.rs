@@ -20,9 +20,8 @@ use fastrand::Rng;
 use interpreter::Interpreter;
 use job::Job;
 use model::History;
-use mpi_lite::deadlock;
-use mpi_lite::raw::Collective;
-use mpi_lite::transport::Limits;
+use crate::deadlock;
+use crate::raw::Collective;
 use network::Shape;
 use program::Program;
 
@@ -84,8 +83,7 @@ fn random_programs_keep_the_rules_and_exactly_the_deadlocked_ones_are_reported()
 /// Runs `calls`, each with a number of words, on every rank but `absent`.
 fn run_collectives(seed: u64, size: usize, calls: &[(Collective, usize)], absent: Option<usize>) -> Job {
     let random = &mut Rng::with_seed(seed);
-    let limits = Limits { eager: 256, lead: 128, bulk: random.bool() };
-    let shape = Shape { limits, allowance: 1024, memory: 0, ring: 2, grains: 256 };
+    let shape = Shape { eager_limit: 256, rts_payload: 128, zero_copy: random.bool(), allowance: 1024, memory: 0, ring: 2, grains: 256 };
     let _case = Case(seed, shape, None);
     let joints = calls.iter().zip(0..).map(|(&(kind, count), number)| Joint { kind, number, root: 0, count });
     let joints: Rc<[_]> = joints.collect();

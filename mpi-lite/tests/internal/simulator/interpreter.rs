@@ -4,14 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use mpi_lite::engine::{ANY_SOURCE, Context, Envelope, Lane, Outcome, RequestId};
-use mpi_lite::raw::{Access, Buffer, Call};
-use mpi_lite::transport::{Departure, GRAIN, Peer};
+use crate::engine::{ANY_SOURCE, Context, Envelope, Lane, Outcome, RequestId};
+use crate::deadlock::Call;
+use crate::raw::{Access, Buffer};
+use mpi_lite_transport::{GRAIN, Peer};
 
-use crate::collectives::Joint;
-use crate::job::Rank;
-use crate::model::{History, Kind};
-use crate::program::{End, Op};
+use super::collectives::Joint;
+use super::job::Rank;
+use super::model::{History, Kind};
+use super::program::{End, Op};
 
 /// Plain memory that the engine must treat as a datatype.
 struct Typed;
@@ -63,7 +64,7 @@ impl Interpreter {
             Op::Wait(place) => self.wait("MPI_Wait", from_newest(place)).await,
             Op::Test(place) => {
                 rank.advance(None);
-                if rank.engine().is_done(self.open[from_newest(place)].0) {
+                if rank.engine().requests().poll(self.open[from_newest(place)].0, None) {
                     self.wait("MPI_Test", from_newest(place)).await;
                 }
             }
@@ -80,13 +81,13 @@ impl Interpreter {
                     && !history.records[record].cancelling
                 {
                     history.records[record].request = None;
-                    rank.engine().detach(id);
+                    rank.engine().requests().detach(id);
                     self.open.pop();
                 }
             }
             Op::WaitAny => {
                 let any = rank.wait_until(Call::named("MPI_Waitany"), |engine| {
-                    self.open.iter().position(|&(id, _)| engine.is_done(id))
+                    self.open.iter().position(|&(id, _)| engine.requests().poll(id, None))
                 });
                 let place = any.await;
                 self.wait("MPI_Waitany", place).await;
@@ -134,14 +135,11 @@ impl Interpreter {
         let (record, data) = self.begin(Kind::Send { synchronous }, to);
         let envelope = Envelope::new(Context(to.context), Lane::PointToPoint, self.rank.me as i32, to.tag);
         let (rank, to) = (Rc::clone(&self.rank), Peer(to.peer as u32));
-        let id = if !blocking {
-            rank.engine().start_send(to, envelope, data, synchronous)
-        } else if !synchronous
-            && data.plain().is_some_and(|data| rank.engine().try_send(to, envelope, data, Departure::Now))
+        let id = if !synchronous && data.plain().is_some_and(|data| rank.engine().try_send(to, envelope, data))
         {
             RequestId::SENT
         } else {
-            rank.engine().queue_send(to, envelope, data, synchronous)
+            rank.engine().start_send(to, envelope, data, synchronous)
         };
         self.started(id, record, blocking.then_some(if synchronous { "MPI_Ssend" } else { "MPI_Send" }))
             .await;
@@ -161,22 +159,22 @@ impl Interpreter {
 
     async fn probe(&mut self, from: End, blocking: bool) {
         let (peer, pattern) = pattern(from);
-        if blocking || self.rank.engine().probe(pattern).is_some() {
+        if blocking || self.rank.engine().probe(pattern, None).is_some() {
             let (record, _) = self.begin(Kind::Probe, from);
             let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Probe") };
-            self.end(record, self.rank.wait_until(call, |engine| engine.probe(pattern)).await.into());
+            self.end(record, self.rank.wait_until(call, |engine| engine.probe(pattern, None)).await.into());
         }
     }
 
     async fn claim(&mut self, from: End) {
         let ((record, into), (peer, pattern)) = (self.begin(Kind::Receive, from), pattern(from));
         let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Mprobe") };
-        let id = self.rank.wait_until(call, |engine| engine.claim(pattern)).await;
+        let id = self.rank.wait_until(call, |engine| engine.matched_probe(pattern, None)).await.0;
         while self.rank.coin() {
             self.rank.compute().await;
             self.rank.advance(None);
         }
-        let id = self.rank.engine().receive_claimed(id, into);
+        let id = self.rank.engine().receive_probed(id, into);
         self.started(id, record, None).await;
     }
 }

@@ -1,15 +1,14 @@
 //! The real collective algorithms on a simulated rank, with their results worked out naively.
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
 
-use mpi_lite::engine::{Context, Envelope, Lane, RequestId};
-use mpi_lite::raw::collective::{self, Blocks, Operands, Rooted};
-use mpi_lite::raw::{Buffer, Collective, Operator, Port, Primitive, Reduction};
+use crate::engine::{Context, Envelope, Lane, RequestId};
+use crate::raw::collective::{self, Blocks, Operands, Port, Rooted};
+use crate::raw::{Buffer, Collective, Operator, Primitive, Reduction};
 
-use crate::job::Rank;
+use super::job::Rank;
 
 /// The kinds that [`Joint`] can run.
 pub const KINDS: [Collective; 10] = {
@@ -29,8 +28,7 @@ pub struct Joint {
 struct SimulatedPort {
     rank: Rc<Rank>,
     joint: Joint,
-    /// Where a task notes the request that it stops at. A blocking call has none.
-    awaited: Option<Rc<Cell<RequestId>>>,
+    is_task: bool,
 }
 
 impl SimulatedPort {
@@ -61,9 +59,13 @@ impl Port for SimulatedPort {
     }
 
     async fn wait(&self, id: RequestId) {
-        let outcome = if let Some(awaited) = &self.awaited {
-            awaited.set(id);
-            poll_fn(|_| self.rank.engine().take(id).map_or(Poll::Pending, Poll::Ready)).await
+        let outcome = if self.is_task {
+            poll_fn(|task| {
+                let mut engine = self.rank.engine();
+                engine.requests().poll(id, Some(task.waker()));
+                engine.requests().take(id).map_or(Poll::Pending, Poll::Ready)
+            })
+            .await
         } else {
             self.rank.wait(self.joint.kind.name(), id).await
         };
@@ -87,13 +89,12 @@ impl Joint {
     }
 
     pub async fn run(self, rank: Rc<Rank>) {
-        self.check(SimulatedPort { rank, joint: self, awaited: None }).await;
+        self.check(SimulatedPort { rank, joint: self, is_task: false }).await;
     }
 
     pub fn start(self, rank: &Rc<Rank>) -> RequestId {
-        let awaited = Rc::new(Cell::new(RequestId::SENT));
-        let port = SimulatedPort { rank: Rc::clone(rank), joint: self, awaited: Some(Rc::clone(&awaited)) };
-        rank.spawn(Context::WORLD, Box::pin(self.check(port)), awaited)
+        let port = SimulatedPort { rank: Rc::clone(rank), joint: self, is_task: true };
+        rank.spawn(Context::WORLD, Box::pin(self.check(port)))
     }
 
     /// The words of block `index`. They are multiples of `index + 1`, so sums have a closed form.

@@ -4,15 +4,16 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{self, Poll, Waker};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{self, Poll, Wake, Waker};
 
 use fastrand::Rng;
-use mpi_lite::deadlock::{self, Detector, Standing, Subject, Verdict};
-use mpi_lite::engine::{Context, Engine, Outcome, Pending, RequestId, Stage, Stall, Status, Traffic};
-use mpi_lite::raw::Call;
-use mpi_lite::transport::{Peer, Sleep, Transport};
+use crate::deadlock::{self, Call, Detector, Standing, Subject, Verdict};
+use crate::engine::{Context, Engine, Outcome, Pending, RequestId, Stage, Stall, Status, Traffic};
+use mpi_lite_transport::Peer;
 
-use crate::network::{Endpoint, Network, Shape, Step};
+use super::network::{Endpoint, Network, Shape, Step};
 
 /// In a larger job, only rank 0 may deal with more ranks than this.
 const CONTACTS: usize = 256;
@@ -23,8 +24,17 @@ const MOST_STEPS: usize = 100_000;
 
 type Body = Pin<Box<dyn Future<Output = ()>>>;
 
-/// A non-blocking collective, and the request at which it last stopped.
-type Task = (RequestId, Body, Rc<Cell<RequestId>>);
+/// A non-blocking collective.
+type Task = (RequestId, Body, Arc<Woken>);
+
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
 
 pub struct Rank {
     pub me: usize,
@@ -42,7 +52,7 @@ impl Rank {
     }
 
     pub fn peer(&self, rank: usize) -> Peer {
-        self.engine().transport.peer(rank)
+        self.engine().fabric.peer(rank)
     }
 
     pub fn coin(&self) -> bool {
@@ -57,16 +67,19 @@ impl Rank {
 
     /// One turn of progress, as the runtime makes it.
     pub fn advance(&self, awaited: Option<RequestId>) -> bool {
-        let enough = |engine: &Engine<_>| awaited.is_some_and(|id| engine.is_done(id));
-        let expected = awaited.and_then(|id| self.engine().peer(id)).filter(|_| self.coin());
-        let mut moved = self.engine().progress(expected, enough).expect("every frame makes sense");
-        while let Some(id) = { self.engine().next_ready() } {
-            let place = self.tasks.borrow().iter().position(|task| task.0 == id).expect("a task");
+        let hint = awaited.and_then(|id| self.engine().requests()[id].peer).filter(|_| self.coin());
+        let mut moved = self.engine().progress(hint).expect("every frame makes sense");
+        while let Some(place) = self.woken_task() {
             let task = self.tasks.borrow_mut().swap_remove(place);
+            task.2.0.store(false, Relaxed);
             self.step(task);
             moved = true;
         }
         moved
+    }
+
+    fn woken_task(&self) -> Option<usize> {
+        self.tasks.borrow().iter().position(|task| task.2.0.load(Relaxed))
     }
 
     pub async fn wait_until<R>(
@@ -89,22 +102,21 @@ impl Rank {
 
     pub async fn wait(&self, name: &'static str, id: RequestId) -> Outcome {
         self.wait_until(Call { request: Some(id), ..Call::named(name) }, |engine| {
-            engine.take_success(id).copied().map(Outcome::from).or_else(|| engine.take(id))
+            engine.requests().take_success(id).copied().map(Outcome::from).or_else(|| engine.requests().take(id))
         })
         .await
     }
 
-    pub fn spawn(&self, context: Context, body: Body, awaited: Rc<Cell<RequestId>>) -> RequestId {
-        let id = self.engine().start_external(context);
-        self.step((id, body, awaited));
+    pub fn spawn(&self, context: Context, body: Body) -> RequestId {
+        let id = self.engine().start_owned(Stage::Task, context);
+        self.step((id, body, Arc::default()));
         id
     }
 
     fn step(&self, mut task: Task) {
-        if poll(&mut task.1).is_ready() {
-            return self.engine().finish_external(task.0, Status::EMPTY.into());
+        if poll(&mut task.1, &Arc::clone(&task.2).into()).is_ready() {
+            return self.engine().requests().finish(task.0, Status::EMPTY.into());
         }
-        self.engine().watch(task.2.get(), task.0);
         self.tasks.borrow_mut().push(task);
     }
 
@@ -117,9 +129,9 @@ impl Rank {
     fn check_held_bytes(&self, limit: usize) {
         let mut held = [0; CONTACTS];
         for message in self.engine().pending().filter(|pending| pending.held > 0) {
-            assert!(matches!(message.stage, Stage::Unexpected | Stage::Claimed));
+            assert!(matches!(message.stage, Stage::Unexpected | Stage::Probed));
             let held = &mut held[message.peer.unwrap().index()];
-            *held += crate::model::cost(message.held);
+            *held += super::model::cost(message.held);
             assert!(*held <= limit.saturating_mul(2), "rank {} holds {held} bytes of one peer's", self.me);
         }
     }
@@ -131,31 +143,31 @@ impl Subject for &Rank {
     }
 
     fn standing(&mut self) -> Standing {
-        if self.engine().is_at_rest() { Standing::Blocked } else { Standing::Busy }
+        if self.engine().is_at_rest() && self.woken_task().is_none() { Standing::Blocked } else { Standing::Busy }
     }
 
     fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
         let to = self.peer(to.index());
-        self.engine().signal(to, bytes);
+        self.engine().signal(to, &bytes);
     }
 
     fn next_signal(&mut self) -> Option<(Peer, Vec<u8>)> {
         let (from, bytes) = self.engine().next_signal()?;
-        Some((Peer(self.engine().transport.rank(from) as u32), bytes))
+        Some((Peer(self.engine().fabric.rank(from) as u32), bytes))
     }
 
     fn state(&self) -> Vec<u8> {
         let engine = self.engine();
         let pending = engine.pending().map(|pending| Pending {
-            peer: pending.peer.map(|peer| Peer(engine.transport.rank(peer) as u32)),
+            peer: pending.peer.map(|peer| Peer(engine.fabric.rank(peer) as u32)),
             ..pending
         });
         deadlock::describe(self.idle_in.get().as_slice(), pending, engine.out_of_memory(), |_| None)
     }
 }
 
-fn poll(body: &mut Body) -> Poll<()> {
-    body.as_mut().poll(&mut task::Context::from_waker(Waker::noop()))
+fn poll(body: &mut Body, waker: &Waker) -> Poll<()> {
+    body.as_mut().poll(&mut task::Context::from_waker(waker))
 }
 
 pub struct Job {
@@ -256,7 +268,7 @@ impl Job {
     fn run_rank(&mut self, me: usize, time_passes: bool) {
         let rank = &*self.ranks[me];
         rank.idle_in.set(None);
-        self.bodies[me].take_if(|body| poll(body).is_ready());
+        self.bodies[me].take_if(|body| poll(body, Waker::noop()).is_ready());
         if self.bodies[me].is_none() {
             return;
         }
@@ -275,7 +287,7 @@ impl Job {
                 assert!(self.states.replace(states).is_none());
                 self.frozen = self.traffic();
             }
-            sleeps = matches!(rank.engine().transport.begin_sleep(), Sleep::Forever);
+            sleeps = rank.engine().fabric.is_idle();
         }
         let mut network = self.network.borrow_mut();
         network.asleep[me] = true;

@@ -1,6 +1,6 @@
 //! What a collective algorithm sees of the library.
 
-use super::Buffer;
+use crate::buffer::Buffer;
 
 /// Private, ordered messages among the ranks of one collective call.
 ///

@@ -1,6 +1,7 @@
 //! The two matching queues against lists that are searched from the front.
 
-use mpi_lite::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, Posted, RequestId, Ticket, Unexpected};
+use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, RequestId};
+use crate::internals::{Posted, Ticket, Unexpected};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,0 +1,176 @@
+//! The port on which blocking collectives run.
+
+use std::future::ready;
+use std::pin::pin;
+use std::task::{self, Poll, Waker};
+
+use mpi_lite_transport::Peer;
+
+use super::channel::{Channel, Started};
+use super::port::Port;
+use crate::buffer::{Buffer, Plain};
+use crate::collective_kind::Collective;
+use crate::engine::{Lane, RequestId};
+use crate::error::Result;
+use crate::raw::communicator::Communicator;
+use crate::raw::group::Group;
+use crate::runtime::Runtime;
+
+/// The port of a blocking call: each step waits where it stands.
+pub struct BlockingPort<'a> {
+    runtime: &'a Runtime,
+    kind: Collective,
+    channel: Channel<&'a [Peer]>,
+}
+
+impl BlockingPort<'_> {
+    /// Runs an algorithm that uses this port alone.
+    #[inline(always)]
+    pub fn run<R>(&self, algorithm: impl Future<Output = R>) -> Result<R> {
+        let Poll::Ready(result) = pin!(algorithm).poll(&mut task::Context::from_waker(Waker::noop())) else {
+            unreachable!("a blocking port never suspends")
+        };
+        self.channel.error.take().map_or(Ok(result), Err)
+    }
+
+    #[inline(never)]
+    fn receive_by_request(&self, from: usize, into: Buffer) {
+        let (expected, incoming) = (into.len(), self.channel.incoming(from, into));
+        self.channel.note_received(self.runtime.receive_by_request(self.kind.name(), incoming), expected);
+    }
+
+    #[inline(never)]
+    fn exchange_by_requests(&self, to: usize, data: Buffer, from: usize, into: Buffer) {
+        let expected = into.len();
+        let (outgoing, incoming) = (self.channel.outgoing(to, data), self.channel.incoming(from, into));
+        let outcome = self.runtime.exchange_by_requests(self.kind.name(), outgoing, incoming);
+        self.channel.note_received(outcome, expected);
+    }
+
+    #[inline(never)]
+    fn receive_now(&self, from: usize, into: Plain) {
+        let (peer, pattern) = self.channel.route_from(from);
+        self.runtime.receive_plain(
+            self.kind.name(),
+            peer,
+            pattern,
+            into,
+            #[inline(always)]
+            |outcome| self.channel.note_received(outcome, into.len()),
+        );
+    }
+
+    #[inline(never)]
+    fn complete(&self, Started { id, expected }: Started) {
+        self.channel.note_received(self.runtime.wait(self.kind.name(), id), expected);
+    }
+
+    /// Whether the message has left.
+    #[inline(never)]
+    fn sent_at_once(&self, to: usize, data: Plain) -> bool {
+        let (peer, envelope) = self.channel.route_to(to);
+        self.runtime.try_send(peer, envelope, data).is_some()
+    }
+}
+
+impl Port for BlockingPort<'_> {
+    type Pending = Started;
+
+    #[inline(always)]
+    fn rank(&self) -> usize {
+        self.channel.rank
+    }
+
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.channel.peers.len()
+    }
+
+    #[inline(always)]
+    fn start_send(&self, to: usize, data: Buffer) -> Started {
+        self.channel.start_send(self.runtime, to, data)
+    }
+
+    fn start_receive(&self, from: usize, into: Buffer) -> Started {
+        self.channel.start_receive(self.runtime, from, into)
+    }
+
+    #[inline(always)]
+    fn wait(&self, started: Started) -> impl Future<Output = ()> {
+        // A send that is complete may still be held for coalescing.
+        if started.id != RequestId::SENT || self.runtime.has_networks() {
+            self.complete(started);
+        }
+        ready(())
+    }
+
+    fn copy(&self, data: &Buffer, into: &Buffer) {
+        self.channel.copy(data, into);
+    }
+
+    fn allow_spare_room(&self) {
+        self.channel.allows_spare_room.set(true);
+    }
+
+    // These work before they return, unlike an `async fn`, whose arguments would pass through memory.
+
+    #[inline(always)]
+    fn send(&self, to: usize, data: Buffer) -> impl Future<Output = ()> {
+        if !data.plain().is_some_and(|data| self.sent_at_once(to, data)) {
+            self.runtime.send_by_request(self.kind.name(), self.channel.outgoing(to, data), false);
+        }
+        ready(())
+    }
+
+    #[inline(always)]
+    fn receive(&self, from: usize, into: Buffer) -> impl Future<Output = ()> {
+        match into.plain() {
+            Some(into) => self.receive_now(from, into),
+            None => self.receive_by_request(from, into),
+        }
+        ready(())
+    }
+
+    #[inline(always)]
+    fn exchange(&self, to: usize, data: Buffer, from: usize, into: Buffer) -> impl Future<Output = ()> {
+        if data.plain().is_some_and(|data| self.sent_at_once(to, data)) {
+            drop(self.receive(from, into));
+        } else {
+            self.exchange_by_requests(to, data, from, into);
+        }
+        ready(())
+    }
+}
+
+impl Communicator {
+    /// Begins the next collective call, as a blocking one among the communicator's group.
+    #[inline(always)]
+    pub(crate) fn collective(&self, kind: Collective) -> BlockingPort<'_> {
+        self.collective_among(kind, self.group(), self.rank())
+    }
+
+    /// As [`collective`](Self::collective), among `group`, in which this rank is `rank`: both sides
+    /// of an intercommunicator, say. Every member of the communicator begins the call.
+    #[inline(always)]
+    pub(crate) fn collective_among<'a>(
+        &'a self,
+        kind: Collective,
+        group: &'a Group,
+        rank: usize,
+    ) -> BlockingPort<'a> {
+        BlockingPort { runtime: self.runtime(), kind, channel: Channel::next(self, kind, group.peers(), rank) }
+    }
+
+    /// A blocking call that only `group`, in which this rank is `rank`, takes part in.
+    /// Its messages meet no others, unless they are of such a call with the same `tag`.
+    pub(crate) fn subgroup<'a>(
+        &'a self,
+        kind: Collective,
+        group: &'a Group,
+        rank: usize,
+        tag: i32,
+    ) -> BlockingPort<'a> {
+        let channel = Channel::new(self, Lane::Subgroup, tag, group.peers(), rank);
+        BlockingPort { runtime: self.runtime(), kind, channel }
+    }
+}

@@ -1,0 +1,123 @@
+//! What both ports share: the envelopes of one collective call, and its first error.
+
+use std::cell::Cell;
+
+use mpi_lite_transport::Peer;
+
+use crate::buffer::Buffer;
+use crate::collective_kind::Collective;
+use crate::engine::{Context, Envelope, Lane, Outcome, RequestId};
+use crate::error::{Error, ErrorClass};
+use crate::raw::communicator::Communicator;
+use crate::runtime::{Incoming, Outgoing, Runtime};
+
+/// How one collective call addresses its ranks, and the first error that it has met.
+pub(super) struct Channel<G> {
+    pub peers: G,
+    pub rank: usize,
+    me: Peer,
+    context: Context,
+    lane: Lane,
+    tag: i32,
+    pub error: Cell<Option<Error>>,
+    pub allows_spare_room: Cell<bool>,
+}
+
+impl<G: AsRef<[Peer]>> Channel<G> {
+    /// For the next collective call of `comm`, among `peers`.
+    #[inline(always)]
+    pub fn next(comm: &Communicator, kind: Collective, peers: G, rank: usize) -> Self {
+        Self::new(comm, Lane::Collective, kind.tag(comm.count_collective()), peers, rank)
+    }
+
+    #[inline(always)]
+    pub fn new(comm: &Communicator, lane: Lane, tag: i32, peers: G, rank: usize) -> Self {
+        let (me, context) = (comm.runtime().job().me, comm.context());
+        Self { peers, rank, me, context, lane, tag, error: Cell::new(None), allows_spare_room: Cell::new(false) }
+    }
+
+    #[inline(always)]
+    pub fn route_to(&self, to: usize) -> (Peer, Envelope) {
+        (self.peers.as_ref()[to], Envelope::new(self.context, self.lane, self.me.0 as i32, self.tag))
+    }
+
+    #[inline(always)]
+    pub fn route_from(&self, from: usize) -> (Peer, Envelope) {
+        let peer = self.peers.as_ref()[from];
+        (peer, Envelope::new(self.context, self.lane, peer.0 as i32, self.tag))
+    }
+
+    pub fn outgoing(&self, to: usize, data: Buffer) -> Outgoing {
+        let (to, envelope) = self.route_to(to);
+        Outgoing { to, envelope, data }
+    }
+
+    pub fn incoming(&self, from: usize, into: Buffer) -> Incoming {
+        let (peer, pattern) = self.route_from(from);
+        Incoming { from: Some(peer), pattern, into }
+    }
+
+    #[inline(always)]
+    pub fn start_send(&self, runtime: &Runtime, to: usize, data: Buffer) -> Started {
+        let (to, envelope) = self.route_to(to);
+        let id = match data.plain().and_then(|data| runtime.try_send(to, envelope, data)) {
+            Some(()) => RequestId::SENT,
+            None => start_by_request(runtime, Outgoing { to, envelope, data }),
+        };
+        Started { expected: 0, id }
+    }
+
+    pub fn start_receive(&self, runtime: &Runtime, from: usize, into: Buffer) -> Started {
+        let (expected, (peer, pattern)) = (into.len(), self.route_from(from));
+        Started { expected, id: runtime.lock_within_call().engine().start_receive(Some(peer), pattern, into) }
+    }
+
+    pub fn copy(&self, data: &Buffer, into: &Buffer) {
+        into.copy_from(data);
+        let (len, room) = (data.len(), into.len());
+        if len > room {
+            let message = format!("this rank sends itself {len} bytes, but has room for {room}");
+            self.note(Some(Error::new(ErrorClass::Truncate, message)));
+        } else if len < room {
+            self.note_shortfall(self.me.0 as i32, len, room);
+        }
+    }
+
+    /// Unlike a point-to-point receive, that of a collective must be filled.
+    #[inline(always)]
+    pub fn note_received(&self, Outcome { status, error }: Outcome, expected: usize) {
+        self.note(error);
+        if status.bytes < expected {
+            self.note_shortfall(status.source, status.bytes, expected);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn note_shortfall(&self, source: i32, len: usize, expected: usize) {
+        if self.allows_spare_room.get() {
+            return;
+        }
+        let message =
+            format!("the data from rank {source} of the job has {len} bytes, but {expected} are expected");
+        self.note(Some(Error::new(ErrorClass::Count, message)));
+    }
+
+    #[inline(always)]
+    pub fn note(&self, error: Option<Error>) {
+        if let Some(error) = error {
+            self.error.set(self.error.take().or(Some(error)));
+        }
+    }
+}
+
+#[inline(never)]
+fn start_by_request(runtime: &Runtime, Outgoing { to, envelope, data }: Outgoing) -> RequestId {
+    runtime.lock_within_call().engine().start_send(to, envelope, data, false)
+}
+
+/// A transfer in flight, and how many bytes it must receive.
+pub struct Started {
+    pub(super) id: RequestId,
+    pub(super) expected: usize,
+}

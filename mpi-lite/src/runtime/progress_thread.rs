@@ -1,0 +1,209 @@
+//! Progress while the program computes.
+//!
+//! A call that leaves work behind sets a timer, and a local peer that is kept waiting can wake the thread sooner.
+//! The thread then makes progress and sleeps on the transports, until the program's next call takes them back.
+
+use std::io;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+use std::task::Wake;
+use std::time::{Duration, Instant};
+
+use super::locked::Locked;
+use super::state::{Runtime, State};
+use super::watchdog::Bed;
+
+/// The longest that a transfer or a held frame waits for a program that computes.
+const SOON: Duration = Duration::from_millis(1);
+/// The same for a peer on another host that this rank does not expect, as at first contact.
+const EVENTUALLY: Duration = Duration::from_millis(32);
+/// How long the thread polls for a transfer's next frame before it gives the core back to the program.
+const SPIN: Duration = Duration::from_micros(30);
+/// How long a transfer stands still before its peer's thread is woken. A peer that is between two calls takes less.
+const STALL: Duration = Duration::from_micros(20);
+
+impl Locked<'_> {
+    /// Makes sure that what this thread leaves behind goes on without it.
+    #[inline(never)]
+    pub(super) fn hand_over(&mut self) {
+        if self.runtime.is_over() {
+            return;
+        }
+        if self.state.waiters.count > 0 {
+            return self.tell_watcher();
+        }
+        self.relieve_progress_thread();
+        let (has_networks, has_posted) = (self.engine().fabric.has_networks(), self.engine().has_posted());
+        let mut is_urgent = self.has_open_work() || has_networks && has_posted;
+        if !self.state.watchdog.is_started {
+            self.start_progress_thread();
+        }
+        if (is_urgent || has_posted) && !self.state.watchdog.is_wakeable {
+            self.set_wakeable(true);
+            // A peer may have tried in vain already.
+            is_urgent = true;
+        }
+        if is_urgent || has_networks {
+            self.state.watchdog.expire_within(if is_urgent { SOON } else { EVENTUALLY });
+        }
+    }
+
+    /// Wakes the thread that sleeps on the transports, if it has to arm them again or has work.
+    pub(super) fn tell_watcher(&mut self) {
+        let State { engine, tasks, waiters, .. } = &*self.state;
+        if let Some((watcher, turns)) = &waiters.watcher
+            && (*turns != waiters.turns
+                || !engine.is_quiet()
+                || engine.fabric.has_backlog()
+                || engine.fabric.has_own_frames()
+                || tasks.has_ready())
+        {
+            watcher.wake_by_ref();
+        }
+    }
+
+    /// Takes the transports back, if the progress thread sleeps on them.
+    #[inline(always)]
+    pub(super) fn relieve_progress_thread(&mut self) {
+        if self.state.watchdog.is_on_duty() {
+            std::hint::cold_path();
+            self.state.watchdog.end_duty();
+            self.engine().fabric.disarm();
+        }
+    }
+
+    /// Wakes the progress threads of local peers that hold up a transfer: at once, or if it has stood still for a while.
+    pub(super) fn wake_slow_peers(&mut self, at_once: bool) {
+        if !self.engine().has_transfers() {
+            return;
+        }
+        let (now, traffic) = (Instant::now(), self.engine().traffic());
+        if self.state.stall.0 != traffic {
+            self.state.stall = (traffic, now + STALL);
+        }
+        if at_once || now >= self.state.stall.1 {
+            self.state.stall.1 = now + SOON;
+            for peer in self.engine().partners() {
+                self.engine().fabric.shm_to(peer).into_iter().for_each(|shm| shm.wake_progress_thread(peer));
+            }
+        }
+    }
+
+    fn has_open_work(&self) -> bool {
+        let State { engine, tasks, .. } = &*self.state;
+        engine.has_transfers() || !tasks.is_empty() || engine.fabric.has_backlog()
+    }
+
+    fn set_wakeable(&mut self, wakeable: bool) {
+        self.state.watchdog.is_wakeable = wakeable;
+        self.engine().fabric.shm().into_iter().for_each(|shm| shm.set_wakeable(wakeable));
+    }
+
+    /// A program that leaves no work behind and has no network never gets here, and so has no thread.
+    #[cold]
+    fn start_progress_thread(&mut self) {
+        self.state.watchdog.is_started = true;
+        let started = Bed::new().map_err(io::Error::from).and_then(|bed| {
+            self.engine().fabric.shm().map_or(Ok(()), |shm| bed.watch(shm.wake_up_descriptor(), true))?;
+            let (bed, runtime) = (Arc::new(bed), self.runtime.this.clone());
+            let its_bed = Arc::clone(&bed);
+            Ok((bed, mpi_lite_bootstrap::spawn_thread("async", move || run(&its_bed, &runtime))?))
+        });
+        match started {
+            Ok((bed, thread)) => self.state.watchdog.adopt(bed, thread),
+            Err(error) => mpi_lite_bootstrap::say(&format!(
+                "{} cannot start its progress thread, so its transfers move only within MPI calls: {error}",
+                self.runtime.job.location()
+            )),
+        }
+    }
+
+    /// What the progress thread does each time that it wakes.
+    fn serve(&mut self, by_peer: bool) {
+        let at_rest = self.state.watchdog.end_duty();
+        self.state.watchdog.set(None);
+        if at_rest.is_some() {
+            self.engine().fabric.disarm();
+        }
+        if let Some(shm) = self.engine().fabric.shm().filter(|_| by_peer) {
+            shm.clear_wake_ups();
+        }
+        // The fast path does not take the transports back, but it shows in the counts.
+        let program_is_back = !by_peer && at_rest.is_some_and(|traffic| traffic != self.engine().traffic());
+        if self.state.waiters.count > 0 || program_is_back {
+            return;
+        }
+        let has_networks = self.engine().fabric.has_networks();
+        if !self.has_open_work() && !self.engine().has_posted() {
+            // Taking unexpected messages would only cost a copy, so peers need not ask.
+            self.set_wakeable(self.state.watchdog.is_wakeable && !by_peer);
+            if !has_networks {
+                return;
+            }
+        }
+        match self.progress_until_idle() {
+            Ok(true) => self.begin_duty(),
+            Ok(false) => {}
+            // The program's next call finds the failure, and ends the job.
+            Err(_) => self.is_arranged = true,
+        }
+    }
+
+    /// False if the program has come back.
+    fn progress_until_idle(&mut self) -> crate::error::Result<bool> {
+        let (with_callbacks, mut last_moved) = (self.runtime.thread_multiple.load(Ordering::SeqCst), Instant::now());
+        while !self.state.is_contended() && self.state.waiters.count == 0 {
+            if self.engine().progress(None)? | self.run_tasks(with_callbacks) {
+                last_moved = Instant::now();
+            } else if !self.engine().has_transfers() || last_moved.elapsed() > SPIN {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn begin_duty(&mut self) {
+        self.wake_slow_peers(true);
+        let wait = if self.has_open_work() { self.engine().fabric.arm() } else { self.engine().fabric.arm_networks() };
+        // A transport that cannot signal asks for short naps, which an idle rank can do without.
+        let is_nap = wait.timeout().is_some_and(|timeout| !timeout.is_zero());
+        let is_idle = !self.has_open_work() && !self.engine().has_posted();
+        let wait = if is_nap && is_idle { wait.postponed_to(EVENTUALLY) } else { wait };
+        let traffic = self.engine().traffic();
+        self.state.watchdog.begin_duty(wait, traffic);
+        self.is_arranged = true;
+    }
+}
+
+/// The thread holds its rank only while it is awake, so that a rank which is dropped ends it.
+fn run(bed: &Bed, runtime: &Weak<Runtime>) {
+    let Some(rank) = runtime.upgrade() else { return };
+    rank.state.become_guest();
+    rank.lock().state.threads.note_progress_thread();
+    drop(rank);
+    shorten_time_slice();
+    loop {
+        let by_peer = bed.sleep();
+        let Some(rank) = runtime.upgrade() else { return };
+        let mut locked = rank.lock();
+        if rank.is_over() {
+            return;
+        }
+        locked.serve(by_peer);
+    }
+}
+
+/// Lets this thread preempt a program that computes on the same core, instead of waiting some
+/// milliseconds for the end of its slice. Linux before 6.12 ignores it.
+fn shorten_time_slice() {
+    /// In nanoseconds. Shorter than any default, and long enough to copy several megabytes.
+    const SLICE: u64 = 600_000;
+    // SAFETY: all zeroes are a valid `sched_attr`, and the calls touch only it and this thread's scheduling.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size_of_val(&attributes), 0) == 0 {
+            attributes.sched_runtime = SLICE;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What the progress thread sleeps on: a timer that the program keeps putting off, and wake-up descriptors.
+
+use std::mem::{self, MaybeUninit};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use mpi_lite_transport::Wait;
+use rustix::event::epoll;
+use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime};
+
+use crate::engine::Traffic;
+
+/// The descriptors that the thread shares with the rest of the rank.
+pub(super) struct Bed {
+    epoll: OwnedFd,
+    timer: OwnedFd,
+}
+
+impl Bed {
+    pub fn new() -> rustix::io::Result<Self> {
+        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
+        let bed = Self { epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?, timer };
+        bed.watch(bed.timer.as_fd(), false)?;
+        Ok(bed)
+    }
+
+    /// `by_peer` says that the descriptor is readable when a peer asks for the thread.
+    pub fn watch(&self, descriptor: BorrowedFd<'_>, by_peer: bool) -> rustix::io::Result<()> {
+        epoll::add(&self.epoll, descriptor, epoll::EventData::new_u64(by_peer.into()), epoll::EventFlags::IN)
+    }
+
+    /// Sleeps, and says whether a peer has asked for the thread.
+    pub fn sleep(&self) -> bool {
+        let mut events = [MaybeUninit::uninit(); 8];
+        let woken = epoll::wait(&self.epoll, &mut events, None);
+        woken.is_ok_and(|(events, _)| events.iter().any(|event| { event.data }.u64() != 0))
+    }
+
+    /// Zero stops the timer. Setting it also takes back an expiry that the thread has not yet seen.
+    fn set_timer(&self, after: Duration) {
+        let never = Timespec { tv_sec: 0, tv_nsec: 0 };
+        let once = Itimerspec { it_value: after.try_into().unwrap_or(never), it_interval: never };
+        // Only a bad descriptor or time could fail.
+        let _ = timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once);
+    }
+}
+
+/// The rank's side of its progress thread. With no thread, setting the timer does nothing.
+#[derive(Default)]
+pub(super) struct Watchdog {
+    bed: Option<Arc<Bed>>,
+    thread: Option<JoinHandle<()>>,
+    /// There has been an attempt to start the thread.
+    pub is_started: bool,
+    /// The host's other ranks have been told that they may wake the thread.
+    pub is_wakeable: bool,
+    /// When the timer expires, and for how long it was set.
+    timer: Option<(Instant, Duration)>,
+    /// While the thread sleeps on the armed transports: what it waits for, and the counts when it began.
+    duty: Option<(Wait, Traffic)>,
+}
+
+impl Watchdog {
+    pub fn adopt(&mut self, bed: Arc<Bed>, thread: JoinHandle<()>) {
+        (self.bed, self.thread) = (Some(bed), Some(thread));
+    }
+
+    pub fn take_thread(&mut self) -> Option<JoinHandle<()>> {
+        self.thread.take()
+    }
+
+    /// Wakes the thread within `period`. The timer is put off before it is due, so while the program keeps
+    /// calling the thread never wakes, and the timer is set about twice in each period.
+    pub fn expire_within(&mut self, period: Duration) {
+        let now = Instant::now();
+        if self.timer.is_none_or(|(due, set_for)| due < now + set_for / 2 || due > now + period) {
+            self.set(Some(period));
+        }
+    }
+
+    /// Stops a timer that is about to wake the thread although a waiting thread is making progress.
+    #[inline(always)]
+    pub fn stop_if_due(&mut self) {
+        if self.timer.is_some_and(|(due, set_for)| due < Instant::now() + set_for / 2) {
+            self.set(None);
+        }
+    }
+
+    pub fn set(&mut self, period: Option<Duration>) {
+        let after = period.map_or(Duration::ZERO, |period| period.max(Duration::from_nanos(1)));
+        self.timer = period.map(|period| (Instant::now() + period, period));
+        self.bed.iter().for_each(|bed| bed.set_timer(after));
+    }
+
+    #[inline(always)]
+    pub fn is_on_duty(&self) -> bool {
+        self.duty.is_some()
+    }
+
+    /// Has the thread sleep until `wait` ends.
+    pub fn begin_duty(&mut self, wait: Wait, traffic: Traffic) {
+        // Short of kernel memory, the timer stands in for a descriptor.
+        let is_watched = self.for_each_descriptor(&wait, |bed, descriptor| bed.watch(descriptor, false));
+        self.set(if is_watched { wait.timeout() } else { Some(Duration::from_millis(1)) });
+        self.duty = Some((wait, traffic));
+    }
+
+    /// Takes the transports away from the thread without waking it. Gives the counts when its duty began.
+    pub fn end_duty(&mut self) -> Option<Traffic> {
+        let (wait, traffic) = mem::take(&mut self.duty)?;
+        self.for_each_descriptor(&wait, |bed, descriptor| epoll::delete(&bed.epoll, descriptor));
+        Some(traffic)
+    }
+
+    fn for_each_descriptor(&self, wait: &Wait, step: impl Fn(&Bed, BorrowedFd<'_>) -> rustix::io::Result<()>) -> bool {
+        // SAFETY: a duty ends before the transports that own the descriptors are closed.
+        let descriptors = wait.descriptors().iter().map(|&raw| unsafe { BorrowedFd::borrow_raw(raw) });
+        self.bed.as_ref().is_some_and(|bed| descriptors.filter(|&descriptor| step(bed, descriptor).is_err()).count() == 0)
+    }
+}
+
+impl Drop for Watchdog {
+    /// The thread finds its rank gone, and ends.
+    fn drop(&mut self) {
+        self.set(Some(Duration::ZERO));
+    }
+}
