@@ -15,7 +15,8 @@ use mpi_lite::Op;
 use mpi_lite::bytemuck::{bytes_of, pod_read_unaligned};
 use mpi_lite::transport::bootstrap::{self, Bootstrap, Settings};
 use mpi_lite::transport::{
-    Capabilities, Connection, Error, Header, Job, Network, Payload, Peer, Result, Router, Sink, Transport, Wait,
+    Capabilities, Connection, Error, Header, Job, Network, Payload, Peer, Result, Router, Sink, Transport,
+    Wait,
 };
 
 /// Each datagram begins with a proof that it is from the job, the sender's rank, and the frame's header.
@@ -52,7 +53,9 @@ unsafe impl Transport for Datagrams {
     fn progress(&mut self, _: Option<Peer>, sink: &mut dyn Sink) -> Result<()> {
         while let Ok(len) = self.incoming.recv(&mut self.buffer) {
             // A stranger's datagram is dropped.
-            let Some(frame) = self.buffer[..len].strip_prefix(&self.proof).filter(|_| len >= PREFIX) else { continue };
+            let Some(frame) = self.buffer[..len].strip_prefix(&self.proof).filter(|_| len >= PREFIX) else {
+                continue;
+            };
             let (from, header) = (Peer(pod_read_unaligned(&frame[..4])), pod_read_unaligned(&frame[4..20]));
             if sink.frame(from, header, &frame[20..]).is_break() {
                 return Ok(());
@@ -61,7 +64,8 @@ unsafe impl Transport for Datagrams {
         if self.last_check.elapsed() > Duration::from_millis(100) {
             self.last_check = Instant::now();
             // Connecting again fails once the peer has gone.
-            let checked = self.outgoing.values().try_for_each(|(socket, address)| socket.connect_addr(address));
+            let checked =
+                self.outgoing.values().try_for_each(|(socket, address)| socket.connect_addr(address));
             checked.map_err(|error| failure(&self.job, error))?;
         }
         Ok(())
@@ -70,7 +74,11 @@ unsafe impl Transport for Datagrams {
     fn arm(&mut self) -> Wait {
         let wait = Wait::until_readable(&self.incoming);
         // Nothing signals that a peer has space again, so look soon.
-        if std::mem::take(&mut self.was_refused) { wait.or(Wait::at_most(Duration::from_millis(1))) } else { wait }
+        if std::mem::take(&mut self.was_refused) {
+            wait.or(Wait::at_most(Duration::from_millis(1)))
+        } else {
+            wait
+        }
     }
 }
 
@@ -85,7 +93,10 @@ impl Network for Datagrams {
             socket.set_nonblocking(true)?;
             socket.connect_addr(&address).map(|()| self.outgoing.insert(peer, (socket, address)))
         });
-        connected.map_or_else(|error| Connection::Refused(Arc::new(error)), |_| Connection::Ready("on one host".into()))
+        connected.map_or_else(
+            |error| Connection::Refused(Arc::new(error)),
+            |_| Connection::Ready("on one host".into()),
+        )
     }
 }
 
@@ -99,7 +110,16 @@ fn open(job: &Job, launcher: Arc<dyn Bootstrap>) -> Result<Router> {
     let incoming = bound.and_then(|socket| socket.set_nonblocking(true).map(|()| socket));
     let (incoming, buffer) = (incoming.map_err(|error| failure(job, error))?, vec![0; PREFIX + FRAME]);
     let (outgoing, last_check) = (HashMap::new(), Instant::now());
-    let own = Datagrams { job: job.clone(), proof, name, incoming, outgoing, buffer, was_refused: false, last_check };
+    let own = Datagrams {
+        job: job.clone(),
+        proof,
+        name,
+        incoming,
+        outgoing,
+        buffer,
+        was_refused: false,
+        last_check,
+    };
     Router::over(Box::new(own), job, launcher)
 }
 
@@ -124,7 +144,8 @@ fn conforms() {
     std::thread::scope(|threads| {
         for launcher in bootstrap::in_process(3) {
             threads.spawn(move || {
-                let router = open(&Job::join(&*launcher, settings()).unwrap(), Arc::clone(&launcher)).unwrap();
+                let router =
+                    open(&Job::join(&*launcher, settings()).unwrap(), Arc::clone(&launcher)).unwrap();
                 mpi_lite::transport::conformance::check(router, &*launcher, "packets");
                 launcher.finalize().unwrap();
             });

@@ -8,7 +8,8 @@ const DEPTHS: [u32; 4] = [0, 16, 1024, 65_536];
 /// A receive is posted behind `depth` others, and its message arrives.
 fn posted(criterion: &mut Criterion, world: &Comm, name: &str, source: impl Source + Copy) -> Result<()> {
     for depth in DEPTHS {
-        let waiting: Result<Vec<_>> = (0..depth).map(|tag| world.start_receive(vec![0u8], source, tag)).collect();
+        let waiting: Result<Vec<_>> =
+            (0..depth).map(|tag| world.start_receive(vec![0u8], source, tag)).collect();
         criterion.benchmark_group("posted").bench_function(BenchmarkId::new(name, depth), |bencher| {
             bencher.iter(|| world.send_receive(&[1u8], 0, &mut [0], source, depth).unwrap());
         });
@@ -23,7 +24,7 @@ fn unexpected(criterion: &mut Criterion, world: &Comm, name: &str, source: impl 
         (0..depth).try_for_each(|tag| world.send(&[1u8], 0, tag))?;
         criterion.benchmark_group("unexpected").bench_function(BenchmarkId::new(name, depth), |bencher| {
             bencher.iter(|| {
-                world.send(&[1u8], 0, depth).and_then(|()| world.probe(source, depth)).unwrap();
+                world.send(&[1u8], 0, depth).and_then(|()| world.probe::<u8>(source, depth)).unwrap();
                 world.receive(&mut [0u8], source, depth).unwrap()
             });
         });

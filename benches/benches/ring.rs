@@ -6,18 +6,19 @@ use std::thread;
 
 use criterion::{BenchmarkId, Criterion, Throughput};
 use mpi_lite::transport::bootstrap::{Settings, TransportKind, in_process};
-use mpi_lite::transport::{Departure, Event, Job, Links, Peer, Transport};
+use mpi_lite::transport::shm::Take;
+use mpi_lite::transport::{Job, Payload, Peer, Router};
 
 /// One in the slot itself, one in a single frame, and one in several.
 const SIZES: [usize; 3] = [8, 1024, 8192];
 const STOP: [u64; 2] = [1, 0];
 
 /// Both ends of a job of two ranks.
-fn connect() -> [Links; 2] {
+fn connect() -> [Router; 2] {
     let opening = in_process(2).into_iter().map(|bootstrap| {
         thread::spawn(move || {
             let settings = Settings { transports: Some(vec![TransportKind::Shm]), ..Settings::default() };
-            Links::open(&Job::join(&*bootstrap, settings).unwrap(), Arc::clone(&bootstrap)).unwrap()
+            Router::open(&Job::join(&*bootstrap, settings).unwrap(), Arc::clone(&bootstrap)).unwrap()
         })
     });
     let opening: [_; 2] = opening.collect::<Vec<_>>().try_into().unwrap();
@@ -25,30 +26,26 @@ fn connect() -> [Links; 2] {
 }
 
 /// Sends `data` in as many frames as the transport cuts it into.
-fn send(links: &mut Links, to: Peer, header: [u64; 2], mut data: &[u8]) {
-    if links.send(to, header, data, Departure::Now) {
+fn send(router: &mut Router, to: Peer, header: [u64; 2], mut data: &[u8]) {
+    if router.try_send(to, header, data.into(), false).is_some() {
         return;
     }
     while !data.is_empty() {
-        if let Some(room) = links.reserve(to, data.len()) {
-            room.copy_from_slice(data.split_off(..room.len()).unwrap());
-            links.commit(to, header, Departure::Now);
-        }
+        data = &data[router.try_send(to, header, Payload::from(data).divisible(), false).unwrap_or(0)..];
     }
 }
 
 /// Spins until frames have filled `into`, and gives the header of the last.
-fn receive(links: &mut Links, from: Peer, into: &mut [u8]) -> [u64; 2] {
-    let mut into = black_box(into);
-    loop {
-        if let Some(Event::Frame { header, payload, .. }) = links.poll(Some(from)) {
+fn receive(router: &mut Router, from: Peer, into: &mut [u8]) -> [u64; 2] {
+    let (shm, mut into, mut last) = (router.shm().unwrap(), black_box(into), [0; 2]);
+    while !into.is_empty() {
+        shm.take_frames(from, u32::MAX, |header, payload| {
             into.split_off_mut(..payload.len()).unwrap().copy_from_slice(payload);
-            links.release();
-            if into.is_empty() {
-                return header;
-            }
-        }
+            last = header;
+            Take::Last
+        });
     }
+    last
 }
 
 /// One thread at both ends shows the work alone. Two add the trips of cache lines between cores.

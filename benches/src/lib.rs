@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use catalogue::Team;
 pub use catalogue::{BENCHMARKS, Benchmark};
-use mpi_lite::transport::Links;
+use mpi_lite::transport::Router;
 use mpi_lite::transport::bootstrap::{self, Settings};
 use mpi_lite::{Comm, Failure};
 pub use plan::{Format, Plan, Sizes};
@@ -50,7 +50,7 @@ pub fn run(plan: &Plan) -> Result<()> {
         settings.transports = plan.transports.get(series).map(|&kind| vec![kind]).or(settings.transports);
         let (bootstrap, start) =
             (Arc::new(Rejoin { launcher: Arc::clone(&launcher), series }), Instant::now());
-        mpi_lite::run_with(bootstrap, settings, Links::open, |world| {
+        mpi_lite::run_with(bootstrap, settings, Router::open, |world| {
             measure_series(world, plan, connecting + start.elapsed(), &mut report)
         })
         .unwrap_or_else(|error| launcher.abort(1, &error.to_string()));

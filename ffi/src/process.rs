@@ -112,6 +112,7 @@ pub fn start(required: c_int, prepare: impl FnOnce(&Arc<raw::Runtime>)) -> Resul
     // Programs call from other threads whatever level they ask for, and other libraries let them.
     runtime.allow_threads();
     if thread_level == abi::THREAD_MULTIPLE {
+        runtime.allow_callbacks();
         THREADS_OVERLAP.store(true, Relaxed);
     }
     prepare(&runtime);

@@ -5,7 +5,7 @@ use std::{env, thread};
 
 use mpi_lite::transport::bootstrap::{self, Settings, TransportKind};
 use mpi_lite::transport::tcp::{self, Scope, Tcp};
-use mpi_lite::transport::{Device, Job, Links, Ofi, Verbs, shm};
+use mpi_lite::transport::{Device, Job, Ofi, Router, Verbs, shm};
 use mpi_lite::{Failure, testing};
 use mpi_lite_launcher::Topology;
 use rustix::process::{Resource, Rlimit, getrlimit};
@@ -246,7 +246,7 @@ fn try_shm(settings: &Settings) -> Result<String, String> {
     let sent = Job::join(launcher, settings.clone())
         .and_then(|job| shm::Host::meet(&job, launcher))
         .map_err(Into::into)
-        .and_then(|_| testing::try_run_with(2, &settings, Links::open, |world| Ok(world.barrier()?)));
+        .and_then(|_| testing::try_run_with(2, &settings, Router::open, |world| Ok(world.barrier()?)));
     sent.map(|_| "within this host".to_owned()).map_err(|error| {
         // Each thread adds a line, and the rank that it names is not the user's.
         let error = error.to_string();

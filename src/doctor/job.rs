@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mpi_lite::transport::Links;
+use mpi_lite::transport::Router;
 use mpi_lite::transport::bootstrap::{self, Bootstrap, MAX_VALUE, Settings};
 use mpi_lite::{Any, Comm, Failure, Tag};
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,7 @@ pub(super) fn check(
     let first_here = std::cell::Cell::new(0);
     let open = |job: &_, bootstrap| {
         // An abort is shown once, however many ranks have the same trouble.
-        let links = Links::open(job, bootstrap).unwrap_or_else(|error| launcher.abort(1, &error.0));
+        let links = Router::open(job, bootstrap).unwrap_or_else(|error| launcher.abort(1, &error.0));
         first_here.set(links.neighbours()[0].0);
         Ok(links)
     };

@@ -6,7 +6,7 @@ use std::sync::{Arc, Once};
 use std::{env, fs};
 
 use mpi_lite::transport::bootstrap::{self, Settings};
-use mpi_lite::transport::{Job, Links, conformance};
+use mpi_lite::transport::{Job, Router, conformance};
 
 use crate::support::{MPI_LITE, Outcome, ROOT, SCRATCH, command, lock, prefix, run};
 
@@ -118,7 +118,7 @@ fn one_rank_of_the_conformance_suite() {
     let name = settings.transports.as_ref().expect("MPI_LITE_TRANSPORT is set")[0].name();
     let bootstrap = bootstrap::join(&settings).unwrap();
     let job = Job::join(&*bootstrap, settings).unwrap();
-    conformance::check(Links::open(&job, Arc::clone(&bootstrap)).unwrap(), &*bootstrap, name);
+    conformance::check(Router::open(&job, Arc::clone(&bootstrap)).unwrap(), &*bootstrap, name);
     bootstrap.finalize().unwrap();
 }
 

@@ -132,7 +132,9 @@ impl Rank<'_> {
         let header = |mark| [number, if last { LAST } else { mark }];
         let whole = (number % 5 < 3).then(|| self.router.try_send(to, header(want as u64), payload, more));
         assert!(whole.flatten().is_none_or(|len| len == want), "a payload was cut that may not be");
-        let len = whole.flatten().or_else(|| self.router.try_send(to, header(FRAGMENT), payload.divisible(), more))?;
+        let len = whole
+            .flatten()
+            .or_else(|| self.router.try_send(to, header(FRAGMENT), payload.divisible(), more))?;
         assert!(len == want || 0 < len && len < want && len.is_multiple_of(GRAIN), "{len} of {want} bytes");
         self.sent[to.index()] += 1;
         Some(len)
@@ -214,7 +216,8 @@ impl Rank<'_> {
 
     fn puts_cross(&mut self) {
         let peer = Peer(self.me.0 ^ 1);
-        let lengths = self.router.capabilities(peer).and_then(|path| path.zero_copy).filter(|_| self.me.0 < 2);
+        let lengths =
+            self.router.capabilities(peer).and_then(|path| path.zero_copy).filter(|_| self.me.0 < 2);
         if let Some((shortest, longest)) = lengths.map(|lengths| lengths.into_inner()) {
             for (token, len) in [0, 2].into_iter().zip([shortest, longest.min(5_000_003)]) {
                 self.exchange_by_puts(peer, len, token);

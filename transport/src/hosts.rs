@@ -41,8 +41,13 @@ impl Hosts {
             let block = rest.iter().take_while(|&&host| host == first_host).count();
             let is_on = |(ranks, host): &(&[u32], u32)| ranks.iter().all(|other| other == host);
             let count = rest.chunks(block).zip(first_host..).take_while(is_on).count();
-            let round = Round { first_rank: first as u32, first_host, hosts: count as u32, block: block as u32 };
-            first += rest.iter().zip(round.first_rank..).take_while(|&(&host, rank)| round.host_of(rank) == host).count();
+            let round =
+                Round { first_rank: first as u32, first_host, hosts: count as u32, block: block as u32 };
+            first += rest
+                .iter()
+                .zip(round.first_rank..)
+                .take_while(|&(&host, rank)| round.host_of(rank) == host)
+                .count();
             rounds.push(round);
         }
         Self(rounds)

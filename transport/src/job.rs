@@ -32,7 +32,11 @@ impl Job {
         let fence = Fence::register();
         let here = Location { rank: Peer(bootstrap.rank()), host: mpi_lite_bootstrap::host_name() };
         if bootstrap.rank() == 0 {
-            let failed = |cause| Error::Open { here: here.clone(), transport: "the job's secret", cause: Arc::new(cause) };
+            let failed = |cause| Error::Open {
+                here: here.clone(),
+                transport: "the job's secret",
+                cause: Arc::new(cause),
+            };
             bootstrap.put("secret", &random::<32>().map_err(failed)?)?;
         }
         bootstrap.barrier("waiting for every rank to start")?;

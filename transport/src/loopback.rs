@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::{mem, ptr};
 
-use crate::{Capabilities, Header, Payload, Peer, Put, RemoteKey, RemoteMemory, Result, Sink, Token, Transport, Wait};
+use crate::{
+    Capabilities, Header, Payload, Peer, Put, RemoteKey, RemoteMemory, Result, Sink, Token, Transport, Wait,
+};
 
 const MAX_FRAME: usize = 64 << 10;
 /// Bounds the memory that a long message in frames takes.
@@ -76,9 +78,17 @@ unsafe impl RemoteMemory for Loopback {
 
     fn deregister(&mut self, _: Token) {}
 
-    unsafe fn put(&mut self, _: Peer, memory: *const [u8], [address, theirs]: RemoteKey, token: Token) -> Put {
+    unsafe fn put(
+        &mut self,
+        _: Peer,
+        memory: *const [u8],
+        [address, theirs]: RemoteKey,
+        token: Token,
+    ) -> Put {
         // SAFETY: both stretches are lent to this transport, and have the same length.
-        unsafe { ptr::copy(memory.cast::<u8>(), ptr::with_exposed_provenance_mut(address as usize), memory.len()) };
+        unsafe {
+            ptr::copy(memory.cast::<u8>(), ptr::with_exposed_provenance_mut(address as usize), memory.len())
+        };
         self.queue.extend([token, theirs as Token].map(Queued::Completed));
         Put::Started
     }

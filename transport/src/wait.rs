@@ -56,7 +56,8 @@ impl Wait {
         // SAFETY: a descriptor is only polled, which is harmless even if it has been closed.
         let watch = |&raw| PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(raw) }, PollFlags::IN);
         let timeout = self.timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        let _ = rustix::event::poll(&mut Vec::from_iter(self.descriptors.iter().map(watch)), timeout.as_ref());
+        let _ =
+            rustix::event::poll(&mut Vec::from_iter(self.descriptors.iter().map(watch)), timeout.as_ref());
     }
 }
 

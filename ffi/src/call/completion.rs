@@ -18,7 +18,7 @@ fn wait_for_ordinary(call: &'static str, requests: &mut [Request], statuses: &mu
         let status = match request.ordinary() {
             Some(RequestId::SENT) => &raw::Status::EMPTY,
             Some(id) => {
-                if !engine.is_done(id) && engine.is_request(id) {
+                if !engine.is_done(id) && engine.is_active(id) {
                     std::hint::cold_path();
                     engine.wait(call, id);
                 }
@@ -42,7 +42,7 @@ fn wait_for_ordinary(call: &'static str, requests: &mut [Request], statuses: &mu
 /// Waits for any kind of request, and leaves it to be finished.
 fn wait(call: &'static str, request: Request) -> Result {
     let mut engine = runtime().lock();
-    if let Some(id) = request.checked_operation(&engine)? {
+    if let Some(id) = request.checked_operation(&mut engine)? {
         engine.wait(call, id);
     }
     Ok(())
@@ -50,8 +50,10 @@ fn wait(call: &'static str, request: Request) -> Result {
 
 /// Checks every handle, and says whether any is active.
 fn check(requests: &[Request]) -> Result<bool> {
-    let engine = runtime().lock();
-    requests.iter().try_fold(false, |any, request| Ok(request.checked_operation(&engine)?.is_some() | any))
+    let mut engine = runtime().lock();
+    requests
+        .iter()
+        .try_fold(false, |any, request| Ok(request.checked_operation(&mut engine)?.is_some() | any))
 }
 
 fn operations(requests: &[Request]) -> impl Iterator<Item = Option<RequestId>> + Clone {
@@ -85,7 +87,7 @@ fn wait_for_the_rest(first: usize, requests: &mut [Request], statuses: &mut [Sta
 }
 
 fn test_one(then: Then, request: &mut Request, flag: Out<c_int>, status: Out<Status>) -> Result {
-    let operation = request.checked_operation(&runtime().lock())?;
+    let operation = request.checked_operation(&mut runtime().lock())?;
     let done = runtime().test_all([operation].into_iter());
     flag.set(done.into())?;
     if done { request.finish(then, status.optional()) } else { Ok(()) }

@@ -25,7 +25,7 @@ pub struct Generalized {
 
 impl Generalized {
     pub fn start(query: Option<Query>, free: Option<Free>, cancel: Option<Cancel>, state: usize) -> Self {
-        let id = runtime().lock().start_external(raw::Context::SELF);
+        let id = runtime().lock().start_generalized();
         Self { id, query, free, cancel, state, events: AtomicU8::new(0) }
     }
 

@@ -87,9 +87,9 @@ impl Request {
 
     /// [`operation`](Self::operation), refusing one that has been completed or freed.
     #[inline]
-    pub fn checked_operation(self, engine: &raw::Locked) -> Result<Option<RequestId>> {
+    pub fn checked_operation(self, engine: &mut raw::Locked) -> Result<Option<RequestId>> {
         match self.operation()? {
-            Some(id) if !engine.is_request(id) => Err(invalid(self)),
+            Some(id) if !engine.is_active(id) => Err(invalid(self)),
             operation => Ok(operation),
         }
     }
@@ -103,7 +103,7 @@ impl Request {
         };
         let outcome = match then {
             Then::Complete => runtime().lock().take(id),
-            Then::Keep => runtime().lock().outcome(id).cloned(),
+            Then::Keep => runtime().lock().outcome(id),
         };
         let outcome = outcome.ok_or_else(|| invalid(handle))?;
         let mut comm = (handle.0 >> 32) as u32;
@@ -158,7 +158,7 @@ impl Request {
 
     /// The operation and the object of a request that must not be null.
     pub fn parts<'call>(self) -> Result<(Option<RequestId>, Option<&'call RequestObject>)> {
-        let operation = self.checked_operation(&runtime().lock())?;
+        let operation = self.checked_operation(&mut runtime().lock())?;
         Ok((operation, if self.ordinary().is_some() { None } else { Some(self.peek()?) }))
     }
 }

@@ -5,8 +5,8 @@
 
 use super::state::{Action, Entry, State};
 use super::{group, ranges};
-use crate::engine::OutOfMemory;
 use crate::collective_kind::Collective;
+use crate::engine::OutOfMemory;
 
 const MOST_CAUSES: usize = 4;
 /// How many ranks of a cycle, or groups of ranks, one sentence names.

@@ -79,7 +79,9 @@ fn lists(calls: &[Call], pending: &[Pending]) -> [Vec<Item>; 3] {
     let is_named = |id: Option<RequestId>| id.is_some() && calls.iter().any(|call| call.request == id);
     // A wait that names no transfer, such as for an attached buffer to empty, is shown with all of them.
     let waits_for_any = calls.iter().any(|call| call.request.is_none() && call.pattern.is_none())
-        || pending.iter().any(|request| matches!(request.stage, Stage::Task | Stage::Generalized) && is_named(request.id));
+        || pending
+            .iter()
+            .any(|request| matches!(request.stage, Stage::Task | Stage::Generalized) && is_named(request.id));
 
     let probe = |call: &Call| {
         Some(Item { action: Action::Probe, envelope: call.pattern?, peer: call.peer, bytes: 0 })

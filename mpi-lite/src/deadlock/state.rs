@@ -7,8 +7,8 @@
 use mpi_lite_bootstrap::MAX_VALUE;
 use mpi_lite_transport::Peer;
 
-use crate::engine::{ANY_TAG, Context, OutOfMemory};
 use crate::collective_kind::Collective;
+use crate::engine::{ANY_TAG, Context, OutOfMemory};
 
 /// How many entries of each list a report shows.
 pub const MOST_ENTRIES: usize = 4;

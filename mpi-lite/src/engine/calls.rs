@@ -29,7 +29,9 @@ impl<F: Fabric> Engine<F> {
     #[inline(always)]
     fn send_now(&mut self, to: Peer, len: usize, send: impl FnOnce(&mut F) -> bool) -> bool {
         let (common, fabric) = (&mut self.clients.common, &mut self.fabric);
-        let Some(state) = common.peers.states.get_mut(to).filter(|state| !state.is_busy) else { return false };
+        let Some(state) = common.peers.states.get_mut(to).filter(|state| !state.is_busy) else {
+            return false;
+        };
         send_eager(
             state,
             &mut common.traffic,
@@ -186,7 +188,9 @@ impl<F: Fabric> Engine<F> {
                 matcher.posted.remove(id);
                 common.requests.finish(id, Status { cancelled: true, ..Status::EMPTY }.into());
             }
-            Stage::Queued | Stage::Sending => common.cancel_send(common.requests[id].peer.expect("a send has a peer"), id),
+            Stage::Queued | Stage::Sending => {
+                common.cancel_send(common.requests[id].peer.expect("a send has a peer"), id)
+            }
             _ => {}
         }
         self.transmit();

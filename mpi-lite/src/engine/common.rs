@@ -39,7 +39,14 @@ pub struct Common {
 impl Common {
     pub fn new(size: u32, allowance: usize) -> Self {
         let (requests, peers) = (Requests::new(), Peers::new(size, allowance));
-        Self { requests, peers, traffic: Traffic::default(), fragments: BTreeMap::new(), last_token: 0, transfers: 0 }
+        Self {
+            requests,
+            peers,
+            traffic: Traffic::default(),
+            fragments: BTreeMap::new(),
+            last_token: 0,
+            transfers: 0,
+        }
     }
 
     /// A token that is not in use, and is not zero.

@@ -34,10 +34,14 @@ impl Clients {
             Kind::Cancel => matcher.on_cancel(common, from, header)?,
             Kind::Cancelled => common.on_cancelled(from, header)?,
             Kind::Cts => common.on_cts(from, header, payload)?,
-            Kind::Data => return common.on_data(from, header, payload).map(|is_done| !is_done && self.is_patient()),
+            Kind::Data => {
+                return common.on_data(from, header, payload).map(|is_done| !is_done && self.is_patient());
+            }
             Kind::Decline => common.on_decline(from, header)?,
             Kind::Credit => common.peers.on_credit(from, header)?,
-            Kind::Signal => self.signals.push_back((from, (payload.len() <= GRAIN).then(|| payload.to_vec())?)),
+            Kind::Signal => {
+                self.signals.push_back((from, (payload.len() <= GRAIN).then(|| payload.to_vec())?))
+            }
         }
         // Each of these may have an answer, or may have ended a wait.
         Some(false)
@@ -81,7 +85,9 @@ impl Sink for Clients {
 
     fn direct_receive(&mut self, from: Peer, header: Header, len: usize) -> Option<Destination> {
         match Kind::of(header)? {
-            Kind::Eager => self.matcher.direct_eager(&mut self.common, from, Envelope::from_header(header), len),
+            Kind::Eager => {
+                self.matcher.direct_eager(&mut self.common, from, Envelope::from_header(header), len)
+            }
             Kind::Data => self.common.direct_data(from, header, len),
             _ => None,
         }

@@ -94,7 +94,8 @@ impl PeerState {
     /// Whether the peer is still busy.
     pub fn settle(&mut self) -> bool {
         let Outbox { registrations, controls, sends, grants } = &self.outbox;
-        self.is_busy = !(registrations.is_empty() && controls.is_empty() && sends.is_empty() && grants.is_empty());
+        self.is_busy =
+            !(registrations.is_empty() && controls.is_empty() && sends.is_empty() && grants.is_empty());
         self.is_busy
     }
 }

@@ -20,6 +20,7 @@ pub struct Pending {
     /// The message's length, or the receive's room.
     pub bytes: usize,
     /// How many of an unexpected message's bytes this rank keeps.
+    #[cfg_attr(not(test), allow(dead_code))] // The simulator checks it against the credits.
     pub held: usize,
     /// It is a send that completes only once it is matched.
     pub synchronous: bool,

@@ -85,7 +85,12 @@ impl<F: Fabric> Engine<F> {
                 common.register(fabric, peer, step)?;
                 common.peers.get(peer).outbox.registrations.pop_front();
             } else if let Some(control) = outbox.controls.front() {
-                fabric.try_send(peer, control.header, control.payload[..].into(), outbox.controls.len() > 1)?;
+                fabric.try_send(
+                    peer,
+                    control.header,
+                    control.payload[..].into(),
+                    outbox.controls.len() > 1,
+                )?;
                 common.traffic.sent += u64::from(!Kind::Signal.marks(control.header));
                 outbox.controls.pop_front();
             } else if let Some(&id) = outbox.sends.front() {
@@ -175,7 +180,8 @@ impl<F: Fabric> Engine<F> {
     /// Every operation and message that is not complete.
     pub fn pending(&self) -> impl Iterator<Item = Pending> {
         let Clients { common, matcher, .. } = &self.clients;
-        let open = common.requests.iter().filter(|(_, request)| !matches!(request.stage, Stage::Free | Stage::Done));
+        let open =
+            common.requests.iter().filter(|(_, request)| !matches!(request.stage, Stage::Free | Stage::Done));
         let eager = matcher.unexpected.iter().filter(|(_, message)| message.request.is_none());
         open.map(|(id, request)| Pending::of_request(id, request))
             .chain(eager.map(|(envelope, message)| Pending::of_eager(envelope, message)))
@@ -184,6 +190,7 @@ impl<F: Fabric> Engine<F> {
 
 #[cold]
 fn garbled(peer: Peer) -> Error {
-    let message = format!("{peer} sent a frame that makes no sense; do all ranks run one version of mpi-lite?");
+    let message =
+        format!("{peer} sent a frame that makes no sense; do all ranks run one version of mpi-lite?");
     Error::new(ErrorClass::Other, message)
 }

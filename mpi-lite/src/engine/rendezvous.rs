@@ -79,7 +79,9 @@ impl Common {
         let id = match step {
             Registration::More(id) => id,
             Registration::Declined(token) => {
-                let Some(Fragment { request, registered }) = self.fragments.remove(&token) else { return Some(()) };
+                let Some(Fragment { request, registered }) = self.fragments.remove(&token) else {
+                    return Some(());
+                };
                 fabric.remote_memory(peer)?.deregister(token);
                 self.requests[request].transfer.busy_fragments -= 1;
                 self.ask(peer, request, registered, None);
@@ -161,7 +163,8 @@ impl Common {
         let request = self.requests.named(peer, id, &[Stage::Receiving])?;
         let base = request.buffer.contiguous().filter(|_| range.end <= request.buffer.len())?;
         request.transfer.busy_fragments += 1;
-        let (memory, token) = (ptr::slice_from_raw_parts_mut(base.wrapping_add(range.start), range.len()), self.next_token());
+        let (memory, token) =
+            (ptr::slice_from_raw_parts_mut(base.wrapping_add(range.start), range.len()), self.next_token());
         self.fragments.insert(token, Fragment { request: id, registered: 0..0 });
         self.count_arrival(peer, id, range);
         // SAFETY: the range is within the buffer, and the request does not end while it has a busy fragment.
@@ -173,7 +176,9 @@ impl Common {
         let id = RequestId::from_number(receiver as u32)?;
         self.requests.named(peer, id, &[Stage::Receiving])?;
         let is_named = |fragment: &Fragment| {
-            fragment.request == id && fragment.registered.start as u64 == offset && !fragment.registered.is_empty()
+            fragment.request == id
+                && fragment.registered.start as u64 == offset
+                && !fragment.registered.is_empty()
         };
         let (&token, _) = self.fragments.iter().find(|(_, fragment)| is_named(fragment))?;
         self.peers.outbox(peer).registrations.push_back(Registration::Declined(token));
@@ -213,9 +218,11 @@ impl Common {
     pub fn on_cts(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Option<()> {
         let (has_key, requests) = arguments(header);
         let [sender, receiver] = [requests as u32, (requests >> 32) as u32].map(RequestId::from_number);
-        let [end, from, to, first, second] = bytemuck::try_pod_read_unaligned::<[u64; 5]>(payload).ok()?.map(u64::from_le);
+        let [end, from, to, first, second] =
+            bytemuck::try_pod_read_unaligned::<[u64; 5]>(payload).ok()?.map(u64::from_le);
         let (sender, end, range) = (sender?, end as usize, from as usize..to as usize);
-        let grant = Grant { sender, receiver: receiver?, range, key: (has_key != 0).then_some([first, second]) };
+        let grant =
+            Grant { sender, receiver: receiver?, range, key: (has_key != 0).then_some([first, second]) };
 
         let request = self.requests.named(peer, sender, &[Stage::Sending])?;
         let transfer = &mut request.transfer;
@@ -240,7 +247,8 @@ impl Common {
     pub fn serve(&mut self, fabric: &mut impl Fabric, peer: Peer, grant: &mut Grant) -> Option<()> {
         let Grant { sender: id, receiver, ref mut range, key } = *grant;
         if let Some((key, base)) = key.zip(self.requests[id].buffer.contiguous()) {
-            let (memory, token) = (ptr::slice_from_raw_parts(base.wrapping_add(range.start), range.len()), self.next_token());
+            let (memory, token) =
+                (ptr::slice_from_raw_parts(base.wrapping_add(range.start), range.len()), self.next_token());
             // SAFETY: the range is within the buffer, and the request does not end while it has a busy fragment.
             match unsafe { fabric.remote_memory(peer)?.put(peer, memory, key, token) } {
                 Put::Busy => return None,
@@ -250,7 +258,11 @@ impl Common {
                     self.traffic.sent += 2;
                     return Some(());
                 }
-                Put::Declined => self.peers.tell(peer, Kind::Decline.header(range.start as u64, receiver.number().into()), &[]),
+                Put::Declined => self.peers.tell(
+                    peer,
+                    Kind::Decline.header(range.start as u64, receiver.number().into()),
+                    &[],
+                ),
             }
         } else {
             self.send_data(fabric, peer, id, Some(receiver), range)?;

@@ -153,7 +153,9 @@ impl Requests {
 
     /// The request that a frame from `peer` names, if it is that peer's and at one of `stages`.
     pub fn named(&mut self, peer: Peer, id: RequestId, stages: &[Stage]) -> Option<&mut Request> {
-        self.slots.get_mut(id.index()).filter(|request| request.peer == Some(peer) && stages.contains(&request.stage))
+        self.slots
+            .get_mut(id.index())
+            .filter(|request| request.peer == Some(peer) && stages.contains(&request.stage))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (RequestId, &Request)> {

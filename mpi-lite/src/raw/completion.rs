@@ -44,7 +44,10 @@ impl Runtime {
 
     /// Makes some progress, and says whether all of the operations are complete.
     pub fn test_all(&self, requests: impl Iterator<Item = Option<RequestId>> + Clone) -> bool {
-        self.test(|engine, _| requests.clone().flatten().all(|id| engine.requests().poll(id, None)).then_some(())).is_some()
+        self.test(|engine, _| {
+            requests.clone().flatten().all(|id| engine.requests().poll(id, None)).then_some(())
+        })
+        .is_some()
     }
 
     /// Lets an operation go on, with no one to take its outcome or to wait for it to leave.

@@ -5,8 +5,8 @@ use mpi_lite_transport::Peer;
 use super::communicator::Communicator;
 use crate::buffer::{Buffer, Plain};
 use crate::deadlock::Call;
-use crate::runtime::{Incoming, Outgoing, Runtime};
 use crate::engine::{ANY_SOURCE, ANY_TAG, Envelope, Lane, Outcome, PROC_NULL, RequestId, Status};
+use crate::runtime::{Incoming, Outgoing, Runtime};
 use crate::{Error, ErrorClass, Result};
 
 /// When a send may complete.
@@ -147,7 +147,8 @@ impl Communicator {
     pub fn claim(&self, from: i32, tag: i32) -> Result<(Claimed, Status)> {
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok((None, Status::FROM_NOBODY)) };
         let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Mprobe") };
-        let (id, status) = self.runtime.wait_until(call, |engine, waker| engine.matched_probe(pattern, waker));
+        let (id, status) =
+            self.runtime.wait_until(call, |engine, waker| engine.matched_probe(pattern, waker));
         Ok((Some(id), status))
     }
 
@@ -156,7 +157,10 @@ impl Communicator {
         let Some((_, pattern)) = self.pattern(from, tag)? else {
             return Ok(Some((None, Status::FROM_NOBODY)));
         };
-        Ok(self.runtime.test(|engine, _| engine.matched_probe(pattern, None)).map(|(id, status)| (Some(id), status)))
+        Ok(self
+            .runtime
+            .test(|engine, _| engine.matched_probe(pattern, None))
+            .map(|(id, status)| (Some(id), status)))
     }
 }
 

@@ -50,9 +50,11 @@ impl Runtime {
             Ok((open(&job, Arc::clone(&bootstrap))?, job, bootstrap))
         });
         let (router, job, bootstrap) = opened?;
-        let wake_up = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)
-            .map_err(|error| Error::new(ErrorClass::Other, format!("{} cannot make an eventfd: {error}", job.me)))?;
-        let (neighbours, hosts, has_networks) = (router.neighbours().to_vec(), router.hosts().clone(), router.has_networks());
+        let wake_up = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| {
+            Error::new(ErrorClass::Other, format!("{} cannot make an eventfd: {error}", job.me))
+        })?;
+        let (neighbours, hosts, has_networks) =
+            (router.neighbours().to_vec(), router.hosts().clone(), router.has_networks());
         let state = State {
             engine: Engine::new(router, job.size, engine::allowance(job.size)),
             backoff: Default::default(),

@@ -6,7 +6,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::sync::{AtomicBool, AtomicPtr, AtomicUsize, Fence, Mutex, MutexGuard, light_fence, thread_id, yield_now};
+use super::sync::{
+    AtomicBool, AtomicPtr, AtomicUsize, Fence, Mutex, MutexGuard, light_fence, thread_id, yield_now,
+};
 
 /// A thread that takes the mutex this many times in a row gets the bias. That spreads the few
 /// microseconds of taking it away again over enough calls.

@@ -27,7 +27,12 @@ impl Runtime {
     /// Hold the result briefly, and call nothing else of the runtime meanwhile.
     #[inline(always)]
     pub fn lock(&self) -> Locked<'_> {
-        Locked { state: self.state.lock(), runtime: self, is_arranged: false, was_panicking: thread::panicking() }
+        Locked {
+            state: self.state.lock(),
+            runtime: self,
+            is_arranged: false,
+            was_panicking: thread::panicking(),
+        }
     }
 
     /// [`lock`](Self::lock), for a step that a wait follows before the program gets control back.
@@ -156,7 +161,9 @@ impl Drop for Locked<'_> {
         }
         let State { engine, tasks, waiters, watchdog, .. } = &*self.state;
         let has_work = engine.fabric.has_networks() || engine.has_transfers() || !tasks.is_empty();
-        if !self.is_arranged && (has_work || waiters.count > 0 || engine.has_posted() && !watchdog.is_wakeable) {
+        if !self.is_arranged
+            && (has_work || waiters.count > 0 || engine.has_posted() && !watchdog.is_wakeable)
+        {
             self.hand_over();
         }
     }

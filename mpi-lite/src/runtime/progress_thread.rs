@@ -151,7 +151,8 @@ impl Locked<'_> {
 
     /// False if the program has come back.
     fn progress_until_idle(&mut self) -> crate::error::Result<bool> {
-        let (with_callbacks, mut last_moved) = (self.runtime.thread_multiple.load(Ordering::SeqCst), Instant::now());
+        let (with_callbacks, mut last_moved) =
+            (self.runtime.thread_multiple.load(Ordering::SeqCst), Instant::now());
         while !self.state.is_contended() && self.state.waiters.count == 0 {
             if self.engine().progress(None)? | self.run_tasks(with_callbacks) {
                 last_moved = Instant::now();
@@ -164,7 +165,11 @@ impl Locked<'_> {
 
     fn begin_duty(&mut self) {
         self.wake_slow_peers(true);
-        let wait = if self.has_open_work() { self.engine().fabric.arm() } else { self.engine().fabric.arm_networks() };
+        let wait = if self.has_open_work() {
+            self.engine().fabric.arm()
+        } else {
+            self.engine().fabric.arm_networks()
+        };
         // A transport that cannot signal asks for short naps, which an idle rank can do without.
         let is_nap = wait.timeout().is_some_and(|timeout| !timeout.is_zero());
         let is_idle = !self.has_open_work() && !self.engine().has_posted();

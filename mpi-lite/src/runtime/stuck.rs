@@ -23,7 +23,10 @@ impl Runtime {
 
     /// Whether a transfer has started and is not complete.
     pub(crate) fn has_open_transfers(&self) -> bool {
-        self.lock().engine().pending().any(|pending| !matches!(pending.stage, Stage::Unexpected | Stage::Probed))
+        self.lock()
+            .engine()
+            .pending()
+            .any(|pending| !matches!(pending.stage, Stage::Unexpected | Stage::Probed))
     }
 
     /// Waits until no transfer in the job can move any further. Every rank calls it, in `MPI_Finalize`.
@@ -60,7 +63,8 @@ impl Locked<'_> {
     /// Whether a thread of the program may yet make a call.
     fn has_free_thread(&mut self) -> bool {
         // Any thread may complete a generalized request, whatever the program has said about threads.
-        let has_generalized = || self.state.engine.pending().any(|request| request.stage == Stage::Generalized);
+        let has_generalized =
+            || self.state.engine.pending().any(|request| request.stage == Stage::Generalized);
         if !self.runtime.threaded.load(Ordering::SeqCst) && !has_generalized() {
             return false;
         }
@@ -81,10 +85,13 @@ impl Locked<'_> {
     pub(super) fn describe(&self) -> Vec<u8> {
         let State { engine, tasks, waiters, .. } = &*self.state;
         // A task is shown by the transfer at which it stands.
-        let shown = |call: Call| Call { request: call.request.map(|id| tasks.awaited(id).unwrap_or(id)), ..call };
+        let shown =
+            |call: Call| Call { request: call.request.map(|id| tasks.awaited(id).unwrap_or(id)), ..call };
         let calls = Vec::from_iter(waiters.sleepers.iter().map(|sleeper| shown(sleeper.call)));
         let names = self.runtime.names.lock();
-        deadlock::describe(&calls, engine.pending(), engine.out_of_memory(), |context| names.get(&context).cloned())
+        deadlock::describe(&calls, engine.pending(), engine.out_of_memory(), |context| {
+            names.get(&context).cloned()
+        })
     }
 }
 

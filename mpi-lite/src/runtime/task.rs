@@ -121,13 +121,17 @@ impl Runtime {
         body: impl FnOnce(Waiter) -> F,
     ) -> RequestId {
         let mut locked = self.lock();
-        let (id, ready) = (locked.engine().start_owned(Stage::Task, context), Arc::clone(&locked.state.tasks.ready));
+        let (id, ready) =
+            (locked.engine().start_owned(Stage::Task, context), Arc::clone(&locked.state.tasks.ready));
         let handle = Arc::new(Handle { id, is_woken: false.into(), awaited: 0.into(), ready });
         let future: Pin<Box<dyn Future<Output = Outcome> + 'a>> =
             Box::pin(body(Waiter { runtime: Arc::clone(self), handle: Arc::clone(&handle) }));
         // SAFETY: only the lifetime changes, for which the caller vouches.
         let future = unsafe {
-            mem::transmute::<Pin<Box<dyn Future<Output = Outcome> + 'a>>, Pin<Box<dyn Future<Output = Outcome>>>>(future)
+            mem::transmute::<
+                Pin<Box<dyn Future<Output = Outcome> + 'a>>,
+                Pin<Box<dyn Future<Output = Outcome>>>,
+            >(future)
         };
         locked.step(Task { future, handle, has_callback });
         id
@@ -155,9 +159,11 @@ impl Locked<'_> {
         let (id, waker) = (task.handle.id, Waker::from(Arc::clone(&task.handle)));
         task.handle.is_woken.store(false, SeqCst);
         self.state.tasks.running += 1;
-        let stopped = self.state.unlocked(false, || match task.future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
-            Poll::Ready(outcome) => Ok((drop(task), outcome).1),
-            Poll::Pending => Err(task),
+        let stopped = self.state.unlocked(false, || {
+            match task.future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
+                Poll::Ready(outcome) => Ok((drop(task), outcome).1),
+                Poll::Pending => Err(task),
+            }
         });
         self.state.tasks.running -= 1;
         match stopped {

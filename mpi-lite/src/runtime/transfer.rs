@@ -78,7 +78,9 @@ impl Runtime {
             #[inline(always)]
             |state| {
                 // Otherwise the progress thread needs arranging for, which the request path does.
-                (state.watchdog.is_wakeable && (!state.engine.fabric.has_networks() || state.engine.fabric.shm_to(from).is_some())).then_some(())?;
+                (state.watchdog.is_wakeable
+                    && (!state.engine.fabric.has_networks() || state.engine.fabric.shm_to(from).is_some()))
+                .then_some(())?;
                 state.engine.try_post(Some(from), pattern, into)
             },
         );

@@ -260,9 +260,8 @@ impl Locked<'_> {
         self.state.detector.tick(traffic);
         match self.runtime.bootstrap.notice() {
             Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.describe()),
-            Some(Notice::Ended) => {
-                self.abort(LOST_PEER_STATUS, "lost its job: the launcher has gone, or another rank has failed")
-            }
+            Some(Notice::Ended) => self
+                .abort(LOST_PEER_STATUS, "lost its job: the launcher has gone, or another rank has failed"),
             None => {}
         }
         true

@@ -49,7 +49,14 @@ pub(super) struct Waiters {
 impl Waiters {
     pub fn add(&mut self, call: Call, wake_up: &Arc<OwnedFd>) -> Arc<Sleeper> {
         let (id, thread, wake_up) = (gettid(), thread::current(), Arc::clone(wake_up));
-        let sleeper = Arc::new(Sleeper { call, id, thread, is_woken: false.into(), is_watching: false.into(), wake_up });
+        let sleeper = Arc::new(Sleeper {
+            call,
+            id,
+            thread,
+            is_woken: false.into(),
+            is_watching: false.into(),
+            wake_up,
+        });
         self.sleepers.push(Arc::clone(&sleeper));
         sleeper
     }

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 
 use mpi_lite_transport::Wait;
 use rustix::event::epoll;
-use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
+};
 
 use crate::engine::Traffic;
 
@@ -20,7 +22,8 @@ pub(super) struct Bed {
 
 impl Bed {
     pub fn new() -> rustix::io::Result<Self> {
-        let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
+        let timer =
+            timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
         let bed = Self { epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?, timer };
         bed.watch(bed.timer.as_fd(), false)?;
         Ok(bed)
@@ -114,10 +117,16 @@ impl Watchdog {
         Some(traffic)
     }
 
-    fn for_each_descriptor(&self, wait: &Wait, step: impl Fn(&Bed, BorrowedFd<'_>) -> rustix::io::Result<()>) -> bool {
+    fn for_each_descriptor(
+        &self,
+        wait: &Wait,
+        step: impl Fn(&Bed, BorrowedFd<'_>) -> rustix::io::Result<()>,
+    ) -> bool {
         // SAFETY: a duty ends before the transports that own the descriptors are closed.
         let descriptors = wait.descriptors().iter().map(|&raw| unsafe { BorrowedFd::borrow_raw(raw) });
-        self.bed.as_ref().is_some_and(|bed| descriptors.filter(|&descriptor| step(bed, descriptor).is_err()).count() == 0)
+        self.bed
+            .as_ref()
+            .is_some_and(|bed| descriptors.filter(|&descriptor| step(bed, descriptor).is_err()).count() == 0)
     }
 }
 

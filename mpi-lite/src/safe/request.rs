@@ -138,7 +138,10 @@ impl<'a, T> Request<'a, T> {
         const NAME: &str = "MPI_Waitany";
         let Some(first) = requests.first() else { return Ok(None) };
         // Ranks that are threads could have swapped requests, and an id means nothing to another rank.
-        assert!(requests.iter().all(|request| Arc::ptr_eq(request.runtime, first.runtime)), "requests of two jobs");
+        assert!(
+            requests.iter().all(|request| Arc::ptr_eq(request.runtime, first.runtime)),
+            "requests of two jobs"
+        );
         let ids = requests.iter().map(|request| Some(request.id));
         let index = first.runtime.find_any(Patience::Wait(NAME), ids).expect("the wait has ended");
         Ok(Some((index, requests.remove(index).wait_in(NAME)?)))
@@ -179,7 +182,8 @@ impl<T> Drop for Request<'_, T> {
         if self.record.is_some() {
             locked.cancel(id);
         }
-        let (context, is_complete) = (locked.engine().requests()[id].envelope.context(), locked.take(id).is_some());
+        let (context, is_complete) =
+            (locked.engine().requests()[id].envelope.context(), locked.take(id).is_some());
         drop(locked);
         // SAFETY: it is initialised, and the request is not used again.
         let held = unsafe { self.held.assume_init_read() };

@@ -19,7 +19,8 @@ impl Addresses {
 
     /// Each field follows its length in two bytes. The launcher refuses more than 16 KiB in all.
     pub fn publish(&self, bootstrap: &dyn Bootstrap) -> Result<()> {
-        let fields = self.0.iter().flat_map(|field| [&(field.len() as u16).to_le_bytes()[..], field].concat());
+        let fields =
+            self.0.iter().flat_map(|field| [&(field.len() as u16).to_le_bytes()[..], field].concat());
         Ok(bootstrap.put(KEY, &Vec::from_iter(fields))?)
     }
 

@@ -116,7 +116,9 @@ impl<S: Sink> Sink for Unbatch<'_, S> {
         let mut flow = ControlFlow::Continue(());
         while !payload.is_empty() {
             // What cannot be read is passed on as it is, for the sink to refuse.
-            let Some((header, frame, rest)) = split(payload) else { return self.0.frame(from, BATCH, payload) };
+            let Some((header, frame, rest)) = split(payload) else {
+                return self.0.frame(from, BATCH, payload);
+            };
             if self.0.frame(from, header, frame).is_break() {
                 flow = ControlFlow::Break(());
             }

@@ -15,7 +15,9 @@ use networks::Networks;
 
 use crate::loopback::Loopback;
 use crate::shm::{Seats, Shm};
-use crate::{Capabilities, Error, Header, Hosts, Location, Payload, Peer, RemoteMemory, Result, Sink, Transport, Wait};
+use crate::{
+    Capabilities, Error, Header, Hosts, Location, Payload, Peer, RemoteMemory, Result, Sink, Transport, Wait,
+};
 
 /// Every so many polls ignore the hint, so that a busy peer starves no other. Between them, a rank
 /// that expects a local peer spares itself the networks' system calls.
@@ -130,7 +132,8 @@ impl Router {
     /// Counts a poll that looks at shared memory alone, unless it is time for a fair turn.
     #[inline(always)]
     pub fn poll_shm_only(&mut self, peer: Peer) -> Option<&mut Shm> {
-        let polls = Some(self.polls.wrapping_add(1)).filter(|polls| !polls.is_multiple_of(POLLS_PER_FAIR_TURN))?;
+        let polls =
+            Some(self.polls.wrapping_add(1)).filter(|polls| !polls.is_multiple_of(POLLS_PER_FAIR_TURN))?;
         let shm = self.shm.as_mut().filter(|shm| shm.reaches(peer))?;
         self.polls = polls;
         Some(shm)
@@ -215,9 +218,14 @@ impl Router {
         if self.failure.is_some() {
             return None;
         }
-        let result = panic::catch_unwind(AssertUnwindSafe(|| step(&mut self.networks))).unwrap_or_else(|_| {
-            Err(Error::Broken { here: self.here.clone(), transport: "its networks", cause: Arc::new(Panicked) })
-        });
+        let result =
+            panic::catch_unwind(AssertUnwindSafe(|| step(&mut self.networks))).unwrap_or_else(|_| {
+                Err(Error::Broken {
+                    here: self.here.clone(),
+                    transport: "its networks",
+                    cause: Arc::new(Panicked),
+                })
+            });
         result.map_err(|error| self.failure = Some(error)).ok()
     }
 }

@@ -45,7 +45,8 @@ impl Networks {
 
     /// Tells the job how to reach what is open. Either every rank calls it, or none.
     pub fn publish(&mut self, Opened { networks, unused_port }: Opened) -> Result<()> {
-        let entries = networks.iter().map(|network| (network.capabilities(self.job.me).name, network.address()));
+        let entries =
+            networks.iter().map(|network| (network.capabilities(self.job.me).name, network.address()));
         let note = unused_port.map(|reason| (UNUSED_PORT, reason.bytes().take(MAX_REASON).collect()));
         let addresses = Addresses::new(&self.job.host, entries.chain(note));
         addresses.publish(&*self.bootstrap)?;

@@ -15,7 +15,9 @@ use super::segment::Segment;
 use super::shuttles::Shuttles;
 use super::train::{SHUTTLE_UP_TO, Train};
 
-use crate::{Capabilities, Error, Fence, Header, Location, Payload, Peer, Result, Sink, Transport, Wait, copy_bytes};
+use crate::{
+    Capabilities, Error, Fence, Header, Location, Payload, Peer, Result, Sink, Transport, Wait, copy_bytes,
+};
 
 /// Above the eager limit, the CTS costs little beside the copy. The RTS payload is long, so that the two
 /// ranks of an exchange are still copying when their CTS come.
@@ -437,7 +439,12 @@ impl Shm {
     /// Offers `take` the frames from `peer`, a rank of this host, after up to `polls` more looks for the first.
     /// Says whether there were any.
     #[inline(always)]
-    pub fn take_frames(&mut self, peer: Peer, polls: u32, mut take: impl FnMut(Header, &[u8]) -> Take) -> bool {
+    pub fn take_frames(
+        &mut self,
+        peer: Peer,
+        polls: u32,
+        mut take: impl FnMut(Header, &[u8]) -> Take,
+    ) -> bool {
         let pair = pair(&mut self.pairs, peer);
         if !pair.from.spin(polls) {
             return false;
@@ -470,7 +477,9 @@ impl Shm {
             peer,
             0,
             #[inline(always)]
-            |header, payload| if sink.frame(peer, header, payload).is_break() { Take::Last } else { Take::More },
+            |header, payload| {
+                if sink.frame(peer, header, payload).is_break() { Take::Last } else { Take::More }
+            },
         );
     }
 }

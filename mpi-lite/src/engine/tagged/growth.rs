@@ -54,7 +54,9 @@ impl Matcher {
             let state = common.peers.get(peer);
             state.stalled = match stall {
                 Stall::Tick => state.stalled.saturating_add(1),
-                Stall::Sleep(awaited) if awaited == Some(peer) => state.stalled.saturating_mul(2).saturating_add(1),
+                Stall::Sleep(awaited) if awaited == Some(peer) => {
+                    state.stalled.saturating_mul(2).saturating_add(1)
+                }
                 Stall::Sleep(_) => state.stalled,
             };
             let held = state.held;

@@ -49,7 +49,13 @@ pub struct Matcher {
 impl Matcher {
     /// Says whether a posted receive took the message.
     #[inline(always)]
-    pub fn on_eager(&mut self, common: &mut Common, peer: Peer, envelope: Envelope, payload: &[u8]) -> Option<bool> {
+    pub fn on_eager(
+        &mut self,
+        common: &mut Common,
+        peer: Peer,
+        envelope: Envelope,
+        payload: &[u8],
+    ) -> Option<bool> {
         let Some(id) = self.posted.take(envelope) else {
             return self.hold_eager(common, peer, envelope, payload).map(|()| false);
         };
@@ -64,7 +70,13 @@ impl Matcher {
     }
 
     /// Matches an eager frame that has begun to arrive, if it can go straight into its receive's memory.
-    pub fn direct_eager(&mut self, common: &mut Common, peer: Peer, envelope: Envelope, len: usize) -> Option<Destination> {
+    pub fn direct_eager(
+        &mut self,
+        common: &mut Common,
+        peer: Peer,
+        envelope: Envelope,
+        len: usize,
+    ) -> Option<Destination> {
         let id = self.posted.peek(envelope)?;
         let request = &mut common.requests[id];
         request.buffer.contiguous().filter(|_| (1..=request.buffer.len()).contains(&len))?;
@@ -118,16 +130,24 @@ fn unpack_eager(common: &mut Common, id: RequestId, envelope: Envelope, payload:
 /// Makes `request` the receiving end of the message that `rts` announces.
 fn describe(request: &mut Request, peer: Peer, rts: Rts) {
     let Rts { envelope, len, sender, zero_copy, .. } = rts;
-    let (rts_payload, paid) = rts.payload.map_or((0, 0), |payload| (payload as usize, cost(payload as usize)));
+    let (rts_payload, paid) =
+        rts.payload.map_or((0, 0), |payload| (payload as usize, cost(payload as usize)));
     (request.peer, request.envelope, request.len) = (Some(peer), envelope, len);
-    request.transfer = Transfer { rts_payload, asked: rts_payload, sender, zero_copy, paid, ..Transfer::default() };
+    request.transfer =
+        Transfer { rts_payload, asked: rts_payload, sender, zero_copy, paid, ..Transfer::default() };
 }
 
 /// Unexpected messages.
 impl Matcher {
     /// Adds a message to the queue, unless it has a wildcard as only a pattern may.
     #[inline(always)]
-    fn hold(&mut self, common: &mut Common, peer: Peer, envelope: Envelope, weight: usize) -> Option<(Ticket, &mut Message)> {
+    fn hold(
+        &mut self,
+        common: &mut Common,
+        peer: Peer,
+        envelope: Envelope,
+        weight: usize,
+    ) -> Option<(Ticket, &mut Message)> {
         (!envelope.has_wildcard()).then_some(())?;
         common.peers.get(peer).held += weight;
         if !self.probes.is_empty() {
@@ -139,11 +159,19 @@ impl Matcher {
     #[cold]
     #[inline(never)]
     fn wake_probes(&mut self, envelope: Envelope) {
-        self.probes.extract_if(.., |(pattern, _)| pattern.accepts(envelope)).for_each(|(_, waker)| waker.wake());
+        self.probes
+            .extract_if(.., |(pattern, _)| pattern.accepts(envelope))
+            .for_each(|(_, waker)| waker.wake());
     }
 
     #[inline(always)]
-    fn hold_eager(&mut self, common: &mut Common, peer: Peer, envelope: Envelope, payload: &[u8]) -> Option<()> {
+    fn hold_eager(
+        &mut self,
+        common: &mut Common,
+        peer: Peer,
+        envelope: Envelope,
+        payload: &[u8],
+    ) -> Option<()> {
         let (_, message) = self.hold(common, peer, envelope, cost(payload.len()))?;
         (message.peer, message.request) = (peer, None);
         if payload.len() <= INLINE {
@@ -190,7 +218,8 @@ impl Matcher {
             self.starved.remove(&(peer, id));
             request.transfer.sender.map(|sender| self.offered.remove(&(peer, sender)));
             state.held += weight;
-            request.transfer = Transfer { weight, end: Some(request.len), zero_copy: false, ..request.transfer };
+            request.transfer =
+                Transfer { weight, end: Some(request.len), zero_copy: false, ..request.transfer };
             request.held.reserve_exact(request.len);
             common.ask_for_rest(peer, id);
         }
@@ -237,7 +266,8 @@ impl Matcher {
             let id = common.requests.add(Stage::Probed, Some(peer), envelope, Buffer::EMPTY);
             let (request, len) = (&mut common.requests[id], payload.len());
             describe(request, peer, Rts::of_eager(envelope, len));
-            (request.transfer.moved, request.transfer.weight, request.held) = (len, cost(len), payload.into_vec());
+            (request.transfer.moved, request.transfer.weight, request.held) =
+                (len, cost(len), payload.into_vec());
             id
         });
         common.requests[id].stage = Stage::Probed;
@@ -257,7 +287,8 @@ impl Matcher {
     /// Frees what is held of a message that has a request.
     fn release(&mut self, common: &mut Common, id: RequestId) -> Peer {
         let request = &mut common.requests[id];
-        let (peer, Transfer { weight, sender, end, .. }) = (request.peer.expect("a message has a sender"), request.transfer);
+        let (peer, Transfer { weight, sender, end, .. }) =
+            (request.peer.expect("a message has a sender"), request.transfer);
         request.held = Vec::new();
         // Once it is fetched, its sender may have ended and its number may name another send.
         sender.filter(|_| end.is_none()).map(|sender| self.offered.remove(&(peer, sender)));

@@ -31,8 +31,11 @@ impl Rts {
 
     pub fn encode(self) -> (Header, [u64; 3]) {
         let [first, second] = self.envelope.header();
-        let pair = u64::from(self.sender.map_or(0, RequestId::number)) | u64::from(self.payload.unwrap_or(0)) << 32;
-        let flags = u64::from(self.payload.is_some()) | u64::from(self.is_starved) << 1 | u64::from(self.zero_copy) << 2;
+        let pair =
+            u64::from(self.sender.map_or(0, RequestId::number)) | u64::from(self.payload.unwrap_or(0)) << 32;
+        let flags = u64::from(self.payload.is_some())
+            | u64::from(self.is_starved) << 1
+            | u64::from(self.zero_copy) << 2;
         ([first | Kind::Rts as u64, second], [self.len as u64, pair, flags].map(u64::to_le))
     }
 
@@ -45,7 +48,15 @@ impl Rts {
             && (payload == len || payload < len && sender.is_some() && payload.is_multiple_of(GRAIN as u64))
             && (is_paid || payload == 0)
             && (!is_starved || sender.is_some() && !is_paid);
-        let (envelope, payload) = (Envelope::from_header([first & !0xff, second]), is_paid.then_some(payload as u32));
-        is_possible.then_some(Self { envelope, len: len.try_into().ok()?, sender, payload, is_starved, zero_copy })
+        let (envelope, payload) =
+            (Envelope::from_header([first & !0xff, second]), is_paid.then_some(payload as u32));
+        is_possible.then_some(Self {
+            envelope,
+            len: len.try_into().ok()?,
+            sender,
+            payload,
+            is_starved,
+            zero_copy,
+        })
     }
 }

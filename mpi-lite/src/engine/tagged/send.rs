@@ -19,7 +19,12 @@ const CANCELLED: Status = Status { cancelled: true, ..Status::EMPTY };
 
 /// Spends credit on an eager frame of `len` bytes, if the peer admits it and `send` succeeds.
 #[inline(always)]
-pub fn send_eager(state: &mut PeerState, traffic: &mut Traffic, len: usize, send: impl FnOnce() -> bool) -> bool {
+pub fn send_eager(
+    state: &mut PeerState,
+    traffic: &mut Traffic,
+    len: usize,
+    send: impl FnOnce() -> bool,
+) -> bool {
     let is_sent = state.admits(len) && send();
     if is_sent {
         state.credit -= cost(len);
@@ -69,8 +74,15 @@ impl Common {
         Some(())
     }
 
-    fn send_rts(&mut self, fabric: &mut impl Fabric, peer: Peer, id: RequestId, path: &Capabilities) -> Option<()> {
-        let (allowance, state, request) = (self.peers.allowance, self.peers.get(peer), &mut self.requests[id]);
+    fn send_rts(
+        &mut self,
+        fabric: &mut impl Fabric,
+        peer: Peer,
+        id: RequestId,
+        path: &Capabilities,
+    ) -> Option<()> {
+        let (allowance, state, request) =
+            (self.peers.allowance, self.peers.get(peer), &mut self.requests[id]);
         let (len, synchronous) = (request.len, request.transfer.synchronous);
         let is_short = len <= path.eager_limit;
         let payload = if is_short {
@@ -95,7 +107,8 @@ impl Common {
         state.credit -= payload.map_or(0, cost);
         state.unanswered += u32::from(rts.sender.is_some());
         let (rts_payload, end) = (payload.unwrap_or(0), rts.sender.is_none().then_some(len));
-        request.transfer = Transfer { rts_payload, end, sender: rts.sender, zero_copy: rts.zero_copy, ..request.transfer };
+        request.transfer =
+            Transfer { rts_payload, end, sender: rts.sender, zero_copy: rts.zero_copy, ..request.transfer };
         request.stage = Stage::Sending;
         Some(())
     }

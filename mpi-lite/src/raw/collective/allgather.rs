@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::blocks::cuts_of;
 use super::pattern::{ahead, arc, behind, doublings, transfer_all};
+use super::port::Port;
 use super::scratch::Scratch;
 use super::{Blocks, tuning};
-use super::port::Port;
 use crate::buffer::Buffer;
 
 /// Collects each rank's block on every rank. Without `own`, this rank's block is in place in `all`.

@@ -2,13 +2,13 @@
 
 use super::allgather::share_parts;
 use super::blocks::even_cut;
-use super::operands::{Items, Operands, Merge, Side};
+use super::operands::{Items, Merge, Operands, Side};
 use super::pattern::{ahead, behind};
+use super::port::Port;
 use super::reduce_scatter::{is_worth_splitting, reduce_parts};
 use super::scratch::Scratch;
 use super::tuning;
 use crate::buffer::Buffer;
-use super::port::Port;
 
 /// Gives every rank the same bits: all ranks' input, combined.
 #[inline]
@@ -113,7 +113,8 @@ pub(super) async fn in_rounds(port: &impl Port, input: Items<'_>, output: Items<
         if team == 2 {
             with_partner(port, member(place ^ 1), mine, output).await;
         } else {
-            within_team(port, (place, team), member, mine.several_like(team, &mut scratch), mine, output).await;
+            within_team(port, (place, team), member, mine.several_like(team, &mut scratch), mine, output)
+                .await;
         }
         (mine, stride) = (output, stride * team);
     }

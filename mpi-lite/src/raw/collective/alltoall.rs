@@ -1,9 +1,9 @@
 //! All to all.
 
 use super::pattern::{ahead, behind, doublings, transfer_all};
+use super::port::Port;
 use super::scratch::Scratch;
 use super::{Blocks, tuning};
-use super::port::Port;
 
 /// Sends block `i` of `data` to rank `i`, and puts what rank `i` sends in block `i` of `into`.
 /// Without `data`, the blocks of `into` are sent and replaced.

@@ -1,8 +1,8 @@
 //! Barrier.
 
 use super::pattern::{ahead, behind, transfer_all};
-use super::tuning;
 use super::port::Port;
+use super::tuning;
 use crate::buffer::Buffer;
 
 /// Ends on no rank before every rank has begun it.

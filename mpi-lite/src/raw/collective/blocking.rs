@@ -158,7 +158,11 @@ impl Communicator {
         group: &'a Group,
         rank: usize,
     ) -> BlockingPort<'a> {
-        BlockingPort { runtime: self.runtime(), kind, channel: Channel::next(self, kind, group.peers(), rank) }
+        BlockingPort {
+            runtime: self.runtime(),
+            kind,
+            channel: Channel::next(self, kind, group.peers(), rank),
+        }
     }
 
     /// A blocking call that only `group`, in which this rank is `rank`, takes part in.

@@ -3,9 +3,9 @@
 use super::allgather::share_parts;
 use super::blocks::even_cut;
 use super::pattern::Tree;
+use super::port::Port;
 use super::scatter::scatter_parts;
 use super::tuning;
-use super::port::Port;
 use crate::buffer::Buffer;
 
 /// Copies the root's `data` to every other rank's.

@@ -33,7 +33,16 @@ impl<G: AsRef<[Peer]>> Channel<G> {
     #[inline(always)]
     pub fn new(comm: &Communicator, lane: Lane, tag: i32, peers: G, rank: usize) -> Self {
         let (me, context) = (comm.runtime().job().me, comm.context());
-        Self { peers, rank, me, context, lane, tag, error: Cell::new(None), allows_spare_room: Cell::new(false) }
+        Self {
+            peers,
+            rank,
+            me,
+            context,
+            lane,
+            tag,
+            error: Cell::new(None),
+            allows_spare_room: Cell::new(false),
+        }
     }
 
     #[inline(always)]

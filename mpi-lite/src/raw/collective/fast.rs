@@ -54,6 +54,13 @@ impl Communicator {
         // SAFETY: each rank has `FEW` bytes of `slots`, which outlives the call.
         let slot = |rank: usize| Numbers(unsafe { Plain::new(slots.add(rank).cast(), len) }, kernel);
         let (port, team) = (self.collective(Collective::Allreduce), (self.rank(), size));
-        Some(port.run(within_team(&port, team, |rank| rank, slot, Numbers(input, kernel), Numbers(output, kernel))))
+        Some(port.run(within_team(
+            &port,
+            team,
+            |rank| rank,
+            slot,
+            Numbers(input, kernel),
+            Numbers(output, kernel),
+        )))
     }
 }

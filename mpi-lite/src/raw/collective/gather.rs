@@ -4,9 +4,9 @@ use std::iter;
 use std::ops::Range;
 
 use super::pattern::{Tree, ahead, transfer_all};
+use super::port::Port;
 use super::scratch::Scratch;
 use super::{Blocks, Rooted};
-use super::port::Port;
 use crate::buffer::Buffer;
 
 /// Collects each rank's block at the root.

@@ -34,16 +34,19 @@ mod tests;
 
 pub(crate) use allgather::allgather;
 pub(crate) use allreduce::allreduce;
-pub(crate) use alltoall::alltoall;
-pub(crate) use barrier::barrier;
 pub(crate) use blocking::BlockingPort;
 pub use blocks::{Blocks, Rooted};
 pub(crate) use broadcast::broadcast;
-pub(crate) use gather::gather;
 pub use operands::Operands;
 pub use operation::*;
 pub(crate) use port::Port;
-pub(crate) use reduce::reduce;
-pub(crate) use reduce_scatter::reduce_scatter;
-pub(crate) use scan::{exclusive_scan, scan};
-pub(crate) use scatter::scatter;
+#[cfg(test)]
+pub(crate) use {
+    alltoall::alltoall,
+    barrier::barrier,
+    gather::gather,
+    reduce::reduce,
+    reduce_scatter::reduce_scatter,
+    scan::{exclusive_scan, scan},
+    scatter::scatter,
+};

@@ -34,9 +34,13 @@ impl Communicator {
         let kind = operation.check(self.for_collectives()?)?;
         // SAFETY: the operation borrows nothing, and the algorithms keep nothing that is tied to a thread.
         Ok(unsafe {
-            self.start_collective_among(kind, self.group().clone(), self.rank(), operation.has_callback(), async move |port| {
-                operation.run(port).await
-            })
+            self.start_collective_among(
+                kind,
+                self.group().clone(),
+                self.rank(),
+                operation.has_callback(),
+                async move |port| operation.run(port).await,
+            )
         })
     }
 

@@ -4,10 +4,10 @@ use super::blocks::even_cut;
 use super::gather::gather_parts;
 use super::operands::{Items, Merge, Side};
 use super::pattern::Tree;
+use super::port::Port;
 use super::reduce_scatter::{is_worth_splitting, reduce_parts};
 use super::scratch::Scratch;
 use super::{Operands, tuning};
-use super::port::Port;
 
 /// Gives the root all ranks' input, combined. The output of the other ranks is not touched.
 #[inline]

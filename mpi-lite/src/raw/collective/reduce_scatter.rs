@@ -6,9 +6,9 @@ use super::allreduce::in_rounds;
 use super::blocks::cuts_of;
 use super::operands::{Items, Merge, Side};
 use super::pattern::{ahead, arc, behind, transfer_all};
+use super::port::Port;
 use super::scratch::Scratch;
 use super::{Operands, tuning};
-use super::port::Port;
 
 /// Combines all ranks' input, and gives each rank its part of the result, at the start of its output.
 /// The parts have `counts` items, or else are equal.

@@ -2,9 +2,9 @@
 
 use super::operands::{Items, Merge, Side};
 use super::pattern::{doublings, send_and_receive};
+use super::port::Port;
 use super::scratch::Scratch;
 use super::{Operands, tuning};
-use super::port::Port;
 
 /// Gives each rank the input of the ranks up to and including itself, combined.
 pub async fn scan(port: &impl Port, operands: &Operands) {

@@ -53,7 +53,9 @@ fn assert_last_is_refused(mut engine: Engine<Puppet>, frames: &[Frame]) {
         engine.fabric.arriving.push_back((PEER, *header, payload.clone()));
         let error = engine.progress(None).err();
         assert_eq!(error.is_some(), number == frames.len(), "{header:x?}");
-        assert!(error.is_none_or(|error| error.to_string().contains("rank 1 sent a frame that makes no sense")));
+        assert!(
+            error.is_none_or(|error| error.to_string().contains("rank 1 sent a frame that makes no sense"))
+        );
     }
 }
 
@@ -89,16 +91,24 @@ fn data_before_the_rts_payload_or_past_the_end() {
     for (payload, offset, len) in [(128, 128, 64), (128, 0, LONG), (0, 0, LONG + 1)] {
         let mut engine = engine(9);
         let receive = engine.start_receive(Some(PEER), envelope(1, 0), buffer());
-        assert_last_is_refused(engine, &[announce(rts(LONG, payload)), filled(data(Some(receive), offset), len)]);
+        assert_last_is_refused(
+            engine,
+            &[announce(rts(LONG, payload)), filled(data(Some(receive), offset), len)],
+        );
     }
 }
 
 #[test]
 fn a_cts_for_more_than_there_is_or_for_a_put_that_was_not_offered() {
-    for (range, end, key) in [(256..LONG + 1, LONG + 1, None), (0..LONG, LONG, None), (256..LONG, LONG, Some([0; 2]))] {
+    for (range, end, key) in
+        [(256..LONG + 1, LONG + 1, None), (0..LONG, LONG, None), (256..LONG, LONG, Some([0; 2]))]
+    {
         let mut engine = engine(9);
         let sender = engine.start_send(PEER, envelope(0, 0), buffer(), false);
-        assert_last_is_refused(engine, &[with_fields(cts(Grant { sender, receiver: sender, range, key }, end))]);
+        assert_last_is_refused(
+            engine,
+            &[with_fields(cts(Grant { sender, receiver: sender, range, key }, end))],
+        );
     }
 }
 

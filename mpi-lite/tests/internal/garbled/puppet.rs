@@ -26,7 +26,13 @@ pub struct Puppet {
 impl Fabric for Puppet {
     fn connect(&mut self, _: Peer) -> Option<Capabilities> {
         let zero_copy = self.has_remote_memory.then_some(FRAME..=2 * FRAME);
-        Some(Capabilities { name: "puppet", eager_limit: 4 * FRAME, rts_payload: 2 * FRAME, coalesce: 0, zero_copy })
+        Some(Capabilities {
+            name: "puppet",
+            eager_limit: 4 * FRAME,
+            rts_payload: 2 * FRAME,
+            coalesce: 0,
+            zero_copy,
+        })
     }
 
     fn try_send(&mut self, _: Peer, _: Header, payload: Payload<'_>, _: bool) -> Option<usize> {
@@ -40,7 +46,8 @@ impl Fabric for Puppet {
 
     fn progress(&mut self, _: Option<Peer>, sink: &mut impl Sink) -> Result<()> {
         while let Some((peer, header, payload)) = self.arriving.pop_front() {
-            match (payload.len() > FRAME).then(|| sink.direct_receive(peer, header, payload.len())).flatten() {
+            match (payload.len() > FRAME).then(|| sink.direct_receive(peer, header, payload.len())).flatten()
+            {
                 Some(into) => self.lent.push_back((into.token(), into.memory(), true)),
                 None => _ = sink.frame(peer, header, &payload),
             }
@@ -58,7 +65,8 @@ impl Fabric for Puppet {
     }
 
     fn take_local(&mut self, from: Peer, _: u32, mut take: impl FnMut(Header, &[u8]) -> Take) {
-        self.arriving.pop_front_if(|(peer, header, payload)| *peer == from && take(*header, payload) != Take::No);
+        self.arriving
+            .pop_front_if(|(peer, header, payload)| *peer == from && take(*header, payload) != Take::No);
     }
 }
 

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::engine::{ANY_SOURCE, Context, Envelope, Lane, Outcome, RequestId};
 use crate::deadlock::Call;
+use crate::engine::{ANY_SOURCE, Context, Envelope, Lane, Outcome, RequestId};
 use crate::raw::{Access, Buffer};
 use mpi_lite_transport::{GRAIN, Peer};
 
@@ -43,6 +43,8 @@ impl Interpreter {
         for op in ops.into_iter().chain([Op::WaitAll]) {
             if this.rank.coin() {
                 this.rank.compute().await;
+                // As the progress thread may.
+                while this.rank.coin() && this.rank.advance(None) {}
             }
             this.execute(op).await;
         }
@@ -135,12 +137,12 @@ impl Interpreter {
         let (record, data) = self.begin(Kind::Send { synchronous }, to);
         let envelope = Envelope::new(Context(to.context), Lane::PointToPoint, self.rank.me as i32, to.tag);
         let (rank, to) = (Rc::clone(&self.rank), Peer(to.peer as u32));
-        let id = if !synchronous && data.plain().is_some_and(|data| rank.engine().try_send(to, envelope, data))
-        {
-            RequestId::SENT
-        } else {
-            rank.engine().start_send(to, envelope, data, synchronous)
-        };
+        let id =
+            if !synchronous && data.plain().is_some_and(|data| rank.engine().try_send(to, envelope, data)) {
+                RequestId::SENT
+            } else {
+                rank.engine().start_send(to, envelope, data, synchronous)
+            };
         self.started(id, record, blocking.then_some(if synchronous { "MPI_Ssend" } else { "MPI_Send" }))
             .await;
     }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{self, Poll, Wake, Waker};
 
-use fastrand::Rng;
 use crate::deadlock::{self, Call, Detector, Standing, Subject, Verdict};
 use crate::engine::{Context, Engine, Outcome, Pending, RequestId, Stage, Stall, Status, Traffic};
+use fastrand::Rng;
 use mpi_lite_transport::Peer;
 
 use super::network::{Endpoint, Network, Shape, Step};
@@ -102,7 +102,12 @@ impl Rank {
 
     pub async fn wait(&self, name: &'static str, id: RequestId) -> Outcome {
         self.wait_until(Call { request: Some(id), ..Call::named(name) }, |engine| {
-            engine.requests().take_success(id).copied().map(Outcome::from).or_else(|| engine.requests().take(id))
+            engine
+                .requests()
+                .take_success(id)
+                .copied()
+                .map(Outcome::from)
+                .or_else(|| engine.requests().take(id))
         })
         .await
     }
@@ -143,7 +148,11 @@ impl Subject for &Rank {
     }
 
     fn standing(&mut self) -> Standing {
-        if self.engine().is_at_rest() && self.woken_task().is_none() { Standing::Blocked } else { Standing::Busy }
+        if self.engine().is_at_rest() && self.woken_task().is_none() {
+            Standing::Blocked
+        } else {
+            Standing::Busy
+        }
     }
 
     fn signal(&mut self, to: Peer, bytes: Vec<u8>) {
@@ -214,7 +223,13 @@ impl Job {
             }
         }
         assert_eq!(job.traffic(), at_rest, "a rank slept although it had work");
-        assert_eq!(job.states.is_some(), !finished, "a report is due exactly if the job cannot finish");
+        let open = || Vec::from_iter(job.ranks.iter().map(|rank| Vec::from_iter(rank.engine().pending())));
+        assert_eq!(
+            job.states.is_some(),
+            !finished,
+            "a report is due exactly if the job cannot finish: {:?}",
+            open()
+        );
         if let Some(states) = &job.states {
             assert_eq!(job.frozen, at_rest, "the job went on after its report");
             for (state, rank) in states.iter().zip(&job.ranks) {
@@ -270,6 +285,14 @@ impl Job {
         rank.idle_in.set(None);
         self.bodies[me].take_if(|body| poll(body, Waker::noop()).is_ready());
         if self.bodies[me].is_none() {
+            // The progress thread sends what is left.
+            let has_work =
+                !rank.engine().is_quiet() && (rank.advance(None) || !rank.engine().fabric.is_idle());
+            let mut network = self.network.borrow_mut();
+            network.asleep[me] = true;
+            if has_work {
+                network.wake(me);
+            }
             return;
         }
         if rank.size <= CONTACTS {

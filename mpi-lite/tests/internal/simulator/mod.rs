@@ -15,13 +15,13 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::{env, thread};
 
+use crate::deadlock;
+use crate::raw::Collective;
 use collectives::Joint;
 use fastrand::Rng;
 use interpreter::Interpreter;
 use job::Job;
 use model::History;
-use crate::deadlock;
-use crate::raw::Collective;
 use network::Shape;
 use program::Program;
 
@@ -83,7 +83,15 @@ fn random_programs_keep_the_rules_and_exactly_the_deadlocked_ones_are_reported()
 /// Runs `calls`, each with a number of words, on every rank but `absent`.
 fn run_collectives(seed: u64, size: usize, calls: &[(Collective, usize)], absent: Option<usize>) -> Job {
     let random = &mut Rng::with_seed(seed);
-    let shape = Shape { eager_limit: 256, rts_payload: 128, zero_copy: random.bool(), allowance: 1024, memory: 0, ring: 2, grains: 256 };
+    let shape = Shape {
+        eager_limit: 256,
+        rts_payload: 128,
+        zero_copy: random.bool(),
+        allowance: 1024,
+        memory: 0,
+        ring: 2,
+        grains: 256,
+    };
     let _case = Case(seed, shape, None);
     let joints = calls.iter().zip(0..).map(|(&(kind, count), number)| Joint { kind, number, root: 0, count });
     let joints: Rc<[_]> = joints.collect();

@@ -113,7 +113,8 @@ impl History {
         for number in 0..self.records.len() {
             let record = &self.records[number];
             let untaken = record.request.filter(|_| record.outcome.is_none());
-            if let Some(outcome) = untaken.and_then(|id| job.ranks[record.rank].engine().requests().take(id)) {
+            if let Some(outcome) = untaken.and_then(|id| job.ranks[record.rank].engine().requests().take(id))
+            {
                 self.end(number, outcome);
             }
         }

@@ -35,10 +35,19 @@ pub struct Shape {
 impl Shape {
     pub fn tiny(random: &mut Rng) -> Self {
         let eager = random.usize(1..=4);
-        let (eager_limit, rts_payload, zero_copy) = (eager * GRAIN, random.usize(0..=2 * eager) * GRAIN, random.bool());
+        let (eager_limit, rts_payload, zero_copy) =
+            (eager * GRAIN, random.usize(0..=2 * eager) * GRAIN, random.bool());
         let allowance = [512, 700, 1200, 2500, 20_000][random.usize(..5)];
         let memory = [0, 1500, 4000, usize::MAX][random.usize(..4)];
-        Self { eager_limit, rts_payload, zero_copy, allowance, memory, ring: random.usize(1..=4), grains: random.usize(1..=6) }
+        Self {
+            eager_limit,
+            rts_payload,
+            zero_copy,
+            allowance,
+            memory,
+            ring: random.usize(1..=4),
+            grains: random.usize(1..=6),
+        }
     }
 }
 
@@ -116,7 +125,9 @@ impl Network {
             Step::Complete { rank, token } => (rank, Arrival::Completed { token }),
             Step::Copy { from, into } => {
                 // SAFETY: both ends lend that many bytes until they hear of the end.
-                unsafe { ptr::copy_nonoverlapping(from.memory.cast::<u8>(), into.memory.cast(), from.memory.len()) };
+                unsafe {
+                    ptr::copy_nonoverlapping(from.memory.cast::<u8>(), into.memory.cast(), from.memory.len())
+                };
                 let ends = [from, into].map(|Lent { rank, token, .. }| Step::Complete { rank, token });
                 return self.steps.extend(ends);
             }
@@ -180,7 +191,13 @@ impl Network {
 impl Fabric for Endpoint {
     fn connect(&mut self, _: Peer) -> Option<Capabilities> {
         let Shape { eager_limit, rts_payload, zero_copy, .. } = self.network.borrow().shape;
-        Some(Capabilities { name: "simulated", eager_limit, rts_payload, coalesce: 0, zero_copy: zero_copy.then_some(ZERO_COPY) })
+        Some(Capabilities {
+            name: "simulated",
+            eager_limit,
+            rts_payload,
+            coalesce: 0,
+            zero_copy: zero_copy.then_some(ZERO_COPY),
+        })
     }
 
     fn try_send(&mut self, to: Peer, header: Header, payload: Payload<'_>, _: bool) -> Option<usize> {
@@ -208,9 +225,12 @@ impl Fabric for Endpoint {
             let flow = match network.arrivals[self.me].swap_remove(place) {
                 Arrival::Completed { token } => sink.completed(token),
                 Arrival::Frame { path } => {
-                    let (from, (header, payload)) = (self.peer(network.paths[path].from), network.consume(path));
+                    let (from, (header, payload)) =
+                        (self.peer(network.paths[path].from), network.consume(path));
                     let is_offered = !payload.is_empty() && network.random.u8(..4) == 0;
-                    if let Some(into) = is_offered.then(|| sink.direct_receive(from, header, payload.len())).flatten() {
+                    if let Some(into) =
+                        is_offered.then(|| sink.direct_receive(from, header, payload.len())).flatten()
+                    {
                         // SAFETY: the sink lends that memory.
                         unsafe { &mut *into.memory() }.copy_from_slice(&payload);
                         network.steps.push(Step::Complete { rank: self.me, token: into.token() });
@@ -270,7 +290,9 @@ unsafe impl RemoteMemory for Endpoint {
         }
         let into = network.registered.remove(&(to, key as Token)).expect("the receiver is ready");
         assert_eq!(memory.len(), into.memory.len());
-        network.steps.push(Step::Copy { from: Lent { rank: self.me, token, memory: memory.cast_mut() }, into });
+        network
+            .steps
+            .push(Step::Copy { from: Lent { rank: self.me, token, memory: memory.cast_mut() }, into });
         Put::Started
     }
 }

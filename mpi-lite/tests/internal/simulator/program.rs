@@ -1,7 +1,7 @@
 //! Random programs: correct by construction, and then perhaps broken at random.
 
-use fastrand::Rng;
 use crate::engine::{ANY_SOURCE, ANY_TAG};
+use fastrand::Rng;
 
 use super::collectives::{Joint, KINDS};
 use super::network::Shape;

@@ -2,9 +2,10 @@
 
 use super::Array;
 use super::mock::{self, MockPort, Traffic};
+use crate::raw::collective::Port;
 use crate::raw::collective::tuning::LONG_BROADCAST;
 use crate::raw::collective::{self as algorithms, Blocks, Operands, Rooted};
-use crate::raw::{Op, Operator, Port, Reduction};
+use crate::raw::{Op, Operator, Reduction};
 
 const CALLS: [&str; 11] = [
     "barrier",

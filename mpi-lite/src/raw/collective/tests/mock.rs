@@ -7,7 +7,8 @@ use std::future;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use crate::raw::{Buffer, Port};
+use crate::raw::Buffer;
+use crate::raw::collective::Port;
 
 /// What one rank did.
 #[derive(Clone, Copy, Default)]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::{Array, below, coin, mock, words};
-use crate::raw::Port;
+use crate::raw::collective::Port;
 use crate::raw::collective::tuning::{LONG_BROADCAST, SEGMENT, SHORT_BLOCK, TINY_BLOCK};
 use crate::raw::collective::{Blocks, Rooted, allgather, alltoall, barrier, broadcast, gather, scatter};
 

@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use super::{Array, UNTOUCHED, below, coin, mock, words};
+use crate::raw::collective::Port;
 use crate::raw::collective::tuning::{LONG_REDUCTION, SHORT_BLOCK, SLAB, TINY_BLOCK};
 use crate::raw::collective::{Operands, allreduce, exclusive_scan, reduce, reduce_scatter, scan};
-use crate::raw::{Op, Operator, Port, Primitive, Reduction};
+use crate::raw::{Op, Operator, Primitive, Reduction};
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
 enum Kind {
