@@ -16,7 +16,7 @@ pub use join::{Launcher, OPEN_MPI_GUARD, join};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use pmi::Client as PmiClient;
-pub use process::{attribute, exit_status, host_name, with_signals_blocked};
+pub use process::{attribute, exit_status, host_name, spawn_thread, with_signals_blocked};
 pub use settings::{Settings, TransportKind};
 pub use silence::{Silence, Verdict, outlast_backoff};
 pub use stdio::say;

@@ -45,6 +45,11 @@ pub(crate) fn announce_foreign_abort(rank: u32, status: i32, message: &str) {
     thread::sleep(FORWARDING);
 }
 
+/// Starts a thread of the library's own. Every signal is blocked, so that the program's handlers never run on it.
+pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<thread::JoinHandle<()>> {
+    with_signals_blocked(|| thread::Builder::new().name(format!("mpi-lite-{name}")).spawn(work))
+}
+
 /// Threads that `start` creates inherit a full signal mask.
 pub fn with_signals_blocked<R>(start: impl FnOnce() -> R) -> R {
     // SAFETY: a zeroed `sigset_t` is valid, and the calls touch only the two sets and this thread's mask.

@@ -1,263 +1,280 @@
-//! The checks that every [`Transport`] must pass, the built-in ones and a user's own alike.
+//! The checks that every [`Transport`](crate::Transport) must pass, the built-in ones and a user's own alike.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use mpi_lite_bootstrap::Bootstrap;
 
-use crate::{Bulk, Departure, Event, GRAIN, Peer, Sleep, Transport};
+use crate::{Destination, GRAIN, Header, Payload, Peer, Put, RemoteKey, Result, Router, Sink, Token, Wait};
 
 /// A sleep that lasts this long has missed its wake-up, however loaded the machine is.
 const NEVER: Duration = Duration::from_secs(120);
 /// A transport that takes this much for a peer which does not poll has no back-pressure.
 const UNBOUNDED: usize = 256 << 20;
-/// Marks the last frame of a run whose length the receiver does not know.
+/// A header's second word: the last frame of a run whose length the receiver does not know.
 const LAST: u64 = u64::MAX;
+/// The same for a frame that holds a remote key, and for one of any length. Otherwise it is the length.
+const KEY: u64 = u64::MAX - 1;
+const FRAGMENT: u64 = u64::MAX - 2;
+const NO_KEY: RemoteKey = [u64::MAX; 2];
+/// Fills memory that has not been written.
+const BLANK: u8 = 0xee;
 
 /// Runs every check, and panics at the first that fails. All ranks of a job of three or more call
 /// it. `name` is the transport that must carry the frames.
-pub fn check(transport: impl Transport, bootstrap: &dyn Bootstrap, name: &str) {
+pub fn check(router: Router, bootstrap: &dyn Bootstrap, name: &str) {
     assert!(bootstrap.size() >= 3, "the checks need three ranks");
-    let size = bootstrap.size() as usize;
-    let (me, sent, received) = (Peer(bootstrap.rank()), vec![0; size], vec![0; size]);
-    let mut rank = Rank {
-        transport,
-        bootstrap,
-        me,
-        sent,
-        received,
-        steps: 0,
-        lasts: 0,
-        bulks_done: Vec::new(),
-        diverted: HashMap::new(),
-    };
+    let (me, sent) = (Peer(bootstrap.rank()), vec![0; bootstrap.size() as usize]);
+    let inbox = Inbox { received: sent.clone(), ..Inbox::default() };
+    let mut rank = Rank { router, inbox, bootstrap, me, sent, steps: 0 };
     rank.frames_arrive_whole_and_in_order();
     for peer in rank.others() {
-        assert_eq!(rank.transport.name(peer), name);
+        assert_eq!(rank.router.capabilities(peer).map(|path| path.name), Some(name));
     }
-    rank.frames_leave_with_no_further_call();
     rank.a_full_peer_holds_up_only_its_own_frames();
-    rank.bulk_transfers_cross();
+    rank.puts_cross();
     rank.a_lost_peer_is_reported();
 }
 
-fn byte(frame: u64, index: usize) -> u8 {
-    (frame as usize * 31 + index + index / 251) as u8
+fn content(frame: u64, len: usize) -> Vec<u8> {
+    (0..len).map(|index| (frame as usize * 31 + index + index / 251) as u8).collect()
 }
 
-fn check_payload(frame: u64, payload: &[u8]) {
-    assert!(
-        payload.iter().enumerate().all(|(index, &got)| got == byte(frame, index)),
-        "payload of frame {frame}"
-    );
+/// Checks what arrives.
+#[derive(Default)]
+struct Inbox {
+    /// By peer: how many frames.
+    received: Vec<u64>,
+    events: u32,
+    lasts: usize,
+    keys: Vec<RemoteKey>,
+    completed: Vec<Token>,
+    /// By token: the number and the memory of each direct receive that is under way.
+    direct: HashMap<Token, (u64, Vec<u8>)>,
 }
 
-struct Rank<'a, T> {
-    transport: T,
+impl Inbox {
+    fn count(&mut self, from: Peer, number: u64) {
+        assert_eq!(number, self.received[from.index()], "order of the frames from {from}");
+        self.received[from.index()] += 1;
+    }
+
+    /// Every so often it has had enough. What the transport leaves must come later.
+    fn flow(&mut self) -> ControlFlow<()> {
+        self.events += 1;
+        if self.events.is_multiple_of(7) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+}
+
+impl Sink for Inbox {
+    fn frame(&mut self, from: Peer, [number, mark]: Header, payload: &[u8]) -> ControlFlow<()> {
+        self.count(from, number);
+        if mark == KEY {
+            self.keys.push(bytemuck::pod_read_unaligned(payload));
+        } else {
+            assert!(mark >= FRAGMENT || mark == payload.len() as u64, "length of frame {number}");
+            assert!(payload == content(number, payload.len()), "payload of frame {number}");
+            self.lasts += usize::from(mark == LAST);
+        }
+        self.flow()
+    }
+
+    fn direct_receive(&mut self, from: Peer, [number, mark]: Header, len: usize) -> Option<Destination> {
+        (number % 2 == 0 && ![LAST, KEY].contains(&mark)).then_some(())?;
+        self.count(from, number);
+        self.events += 1;
+        let token = Token::MAX - self.events;
+        let (_, memory) = self.direct.entry(token).or_insert((number, vec![BLANK; len]));
+        // SAFETY: the vector is left alone until its token comes back, and outlives the router.
+        Some(unsafe { Destination::new(&raw mut memory[..], token) })
+    }
+
+    fn completed(&mut self, token: Token) -> ControlFlow<()> {
+        match self.direct.remove(&token) {
+            Some((number, payload)) => assert!(payload == content(number, payload.len()), "frame {number}"),
+            None => self.completed.push(token),
+        }
+        self.flow()
+    }
+}
+
+struct Rank<'a> {
+    router: Router,
+    inbox: Inbox,
     bootstrap: &'a dyn Bootstrap,
     me: Peer,
     sent: Vec<u64>,
-    received: Vec<u64>,
     steps: u32,
-    lasts: usize,
-    bulks_done: Vec<u32>,
-    /// By token: the number and the memory of each frame that has been diverted and is not yet through.
-    diverted: HashMap<u32, (u64, Vec<u8>)>,
 }
 
-impl<T: Transport> Rank<'_, T> {
+impl Rank<'_> {
     fn others(&self) -> Vec<Peer> {
         (0..self.bootstrap.size()).map(Peer).filter(|&peer| peer != self.me).collect()
     }
 
-    fn meet(&self) {
+    /// A transport with no backlog must deliver with no further call.
+    fn meet(&mut self) {
+        self.router.flush();
+        while self.router.has_backlog() {
+            self.step();
+        }
         self.bootstrap.barrier("checking a transport").unwrap();
     }
 
-    /// Sends the next frame of up to `want` bytes, and gives its length.
-    fn try_send(&mut self, peer: Peer, want: usize, last: bool, departure: Departure) -> Option<usize> {
-        let number = self.sent[peer.index()];
-        let header = |len: usize| [number, if last { LAST } else { len as u64 }];
-        let payload: Vec<u8> = (0..want).map(|index| byte(number, index)).collect();
-        let len = if number.is_multiple_of(2) && self.transport.send(peer, header(want), &payload, departure)
-        {
-            want
-        } else if number.is_multiple_of(3) {
-            self.transport.send_piece(peer, header(0), &payload, departure)?
-        } else {
-            // A reservation that is not committed leaves no trace.
-            self.transport.reserve(peer, want / 2)?.fill(0xee);
-            let room = self.transport.reserve(peer, want)?;
-            let len = room.len();
-            assert!(
-                len == want || (0 < len && len < want && len.is_multiple_of(GRAIN)),
-                "{len} of {want} bytes"
-            );
-            room.copy_from_slice(&payload[..len]);
-            self.transport.commit(peer, header(len), departure);
-            len
-        };
-        self.sent[peer.index()] += 1;
+    /// Sends the next frame, of up to `want` bytes, in one of the ways that there are. Gives its length.
+    fn try_send(&mut self, to: Peer, want: usize, last: bool, more: bool) -> Option<usize> {
+        let number = self.sent[to.index()];
+        let bytes = content(number, want);
+        let pack = |frame: &mut [u8]| frame.copy_from_slice(&bytes[..frame.len()]);
+        let payload = if number % 3 == 0 { Payload::packed(want, &pack) } else { bytes[..].into() };
+        let header = |mark| [number, if last { LAST } else { mark }];
+        let whole = (number % 5 < 3).then(|| self.router.try_send(to, header(want as u64), payload, more));
+        assert!(whole.flatten().is_none_or(|len| len == want), "a payload was cut that may not be");
+        let len = whole.flatten().or_else(|| self.router.try_send(to, header(FRAGMENT), payload.divisible(), more))?;
+        assert!(len == want || 0 < len && len < want && len.is_multiple_of(GRAIN), "{len} of {want} bytes");
+        self.sent[to.index()] += 1;
         Some(len)
     }
 
-    fn send(&mut self, peer: Peer, want: usize, last: bool, departure: Departure) {
-        while self.try_send(peer, want, last, departure).is_none() {
+    fn send(&mut self, to: Peer, want: usize, last: bool, more: bool) {
+        while self.try_send(to, want, last, more).is_none() {
             self.step();
         }
     }
 
-    /// Takes one event, or sleeps.
-    fn step(&mut self) {
+    fn progress(&mut self) -> Result<()> {
         self.steps += 1;
-        let expected = Some(Peer(self.steps % self.bootstrap.size()));
-        self.transport.flush();
-        match self.transport.poll(expected.filter(|&peer| peer != self.me)) {
-            Some(Event::Frame { peer, header: [number, len], payload }) => {
-                assert_eq!(number, self.received[peer.index()], "order of the frames from {peer}");
-                assert!(len == LAST || len == 0 || len == payload.len() as u64, "length of frame {number}");
-                check_payload(number, payload);
-                // Every so often, leave the frame: it must be shown again.
-                if self.steps.is_multiple_of(7) {
-                    return;
-                }
-                self.received[peer.index()] += 1;
-                self.lasts += usize::from(len == LAST);
-            }
-            Some(Event::Coming { peer, header: [number, mark], len }) => {
-                assert_eq!(number, self.received[peer.index()], "order of the frames from {peer}");
-                if number % 2 == 0 && mark != LAST {
-                    return self.divert(peer, number, len);
-                }
-            }
-            Some(Event::BulkDone { token }) => match self.diverted.remove(&token) {
-                Some((number, payload)) => check_payload(number, &payload),
-                None => self.bulks_done.push(token),
-            },
-            Some(Event::Failed(error)) => panic!("{error}"),
-            None => return self.sleep(),
+        let hint = Some(Peer(self.steps % self.bootstrap.size())).filter(|&peer| peer != self.me);
+        self.router.progress(hint, &mut self.inbox)
+    }
+
+    /// Sleeps until there is work, and does some.
+    fn step(&mut self) {
+        let had_backlog = self.router.has_backlog();
+        self.router.flush();
+        if had_backlog && !self.router.has_backlog() {
+            return;
         }
-        self.transport.release();
-    }
-
-    fn divert(&mut self, peer: Peer, number: u64, len: usize) {
-        let token = u32::MAX - self.steps;
-        let (_, memory) = self.diverted.entry(token).or_insert((number, vec![0xee; len]));
-        // SAFETY: the vector is left alone until its token comes back.
-        unsafe { self.transport.divert(Bulk { peer, id: token, token, base: memory.as_mut_ptr(), len }) };
-        self.received[peer.index()] += 1;
-    }
-
-    fn sleep(&mut self) {
-        let (sleep, began) = (self.transport.begin_sleep(), Instant::now());
-        sleep.take(NEVER, None);
-        self.transport.end_sleep();
+        let began = Instant::now();
+        self.router.arm().or(Wait::at_most(NEVER)).sleep();
+        self.router.disarm();
         assert!(began.elapsed() < NEVER, "{} slept through its wake-up", self.me);
+        self.progress().unwrap_or_else(|error| panic!("{error}"));
     }
 
     fn await_lasts(&mut self, count: usize) {
-        while self.lasts < count || !self.diverted.is_empty() {
+        while self.inbox.lasts < count || !self.inbox.direct.is_empty() {
             self.step();
         }
-        self.lasts -= count;
+        self.inbox.lasts -= count;
     }
 
     fn frames_arrive_whole_and_in_order(&mut self) {
         let powers = (0..=18).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
         for (turn, want) in (0..1500).map(|turn| turn % 130).chain(powers).enumerate() {
             for peer in self.others() {
-                self.send(peer, want, false, if turn % 3 == 0 { Departure::Now } else { Departure::Soon });
+                self.send(peer, want, false, turn % 11 != 0);
             }
         }
         for peer in self.others() {
-            self.send(peer, 0, true, Departure::Now);
+            self.send(peer, 0, true, false);
         }
         self.await_lasts(self.others().len());
-        self.meet();
-    }
-
-    fn frames_leave_with_no_further_call(&mut self) {
-        if self.me.0 == 0 {
-            (0..20).for_each(|turn| self.send(Peer(1), 8, turn == 19, Departure::Soon));
-        } else if self.me.0 == 1 {
-            self.await_lasts(1);
-        }
         self.meet();
     }
 
     fn a_full_peer_holds_up_only_its_own_frames(&mut self) {
         if self.me.0 == 0 {
             let mut taken = 0;
-            while let Some(len) = self.try_send(Peer(1), 16 << 10, false, Departure::Now) {
+            while let Some(len) = self.try_send(Peer(1), 16 << 10, false, false) {
                 taken += len;
                 assert!(taken < UNBOUNDED, "no back-pressure");
             }
-            (0..300).for_each(|turn| self.send(Peer(2), 16 << 10, turn == 299, Departure::Now));
+            (0..300).for_each(|turn| self.send(Peer(2), 16 << 10, turn == 299, false));
+            self.await_lasts(1);
         } else if self.me.0 == 2 {
             self.await_lasts(1);
+            self.send(Peer(0), 0, true, false);
         }
-        self.meet();
         if self.me.0 == 0 {
-            // Nothing arrives here, so only the return of room can end these sleeps.
-            (0..300).for_each(|turn| self.send(Peer(1), 16 << 10, turn == 299, Departure::Now));
-        } else if self.me.0 == 1 {
+            self.bootstrap.barrier("checking a transport").unwrap();
+            // Nothing arrives here, so only the return of buffer space can end these sleeps.
+            (0..300).for_each(|turn| self.send(Peer(1), 16 << 10, turn == 299, false));
+        } else {
+            self.meet();
+        }
+        if self.me.0 == 1 {
             thread::sleep(Duration::from_millis(20));
             self.await_lasts(1);
         }
         self.meet();
     }
 
-    fn bulk_transfers_cross(&mut self) {
-        const LENGTHS: [usize; 4] = [1, 4097, 300_001, 5_000_003];
+    fn puts_cross(&mut self) {
         let peer = Peer(self.me.0 ^ 1);
-        if self.me.0 < 2 && self.transport.limits(peer).bulk {
-            // One spare byte at each end makes the address odd, and shows a write out of bounds.
-            let content = |len: usize| (0..len + 2).map(|index| byte(len as u64, index)).collect::<Vec<_>>();
-            let (mut sources, mut targets) = (LENGTHS.map(content), LENGTHS.map(|len| vec![0xee; len + 2]));
-            let bulk = |memory: &mut Vec<u8>, id, token| Bulk {
-                peer,
-                id,
-                token,
-                base: memory.as_mut_ptr().wrapping_add(1),
-                len: memory.len() - 2,
-            };
-            for (id, target) in (0..).zip(&mut targets) {
-                // SAFETY: the vector is left alone until all transfers are done.
-                unsafe { self.transport.receive_bulk(bulk(target, id, id)) };
-            }
-            self.send(peer, 0, true, Departure::Now);
-            self.await_lasts(1);
-            for (id, source) in (0..4).zip(&mut sources).rev() {
-                // SAFETY: as above.
-                unsafe { self.transport.send_bulk(bulk(source, id, id + 4)) };
-                self.send(peer, 100, id == 0, Departure::Now);
-            }
-            self.await_lasts(1);
-            while self.bulks_done.len() < 8 {
-                self.step();
-            }
-            self.bulks_done.sort_unstable();
-            assert!(self.bulks_done.iter().copied().eq(0..8), "tokens {:?}", self.bulks_done);
-            for (mut expected, (target, len)) in sources.into_iter().zip(targets.into_iter().zip(LENGTHS)) {
-                (expected[0], expected[len + 1]) = (0xee, 0xee);
-                assert!(target == expected, "bulk transfer of {len} bytes");
+        let lengths = self.router.capabilities(peer).and_then(|path| path.zero_copy).filter(|_| self.me.0 < 2);
+        if let Some((shortest, longest)) = lengths.map(|lengths| lengths.into_inner()) {
+            for (token, len) in [0, 2].into_iter().zip([shortest, longest.min(5_000_003)]) {
+                self.exchange_by_puts(peer, len, token);
             }
         }
         self.meet();
     }
 
+    /// Tells `peer` two words, and gives those that it tells in return.
+    fn swap(&mut self, peer: Peer, words: RemoteKey) -> RemoteKey {
+        let header = [self.sent[peer.index()], KEY];
+        while self.router.try_send(peer, header, bytemuck::bytes_of(&words).into(), false).is_none() {
+            self.step();
+        }
+        self.sent[peer.index()] += 1;
+        while self.inbox.keys.is_empty() {
+            self.step();
+        }
+        self.inbox.keys.remove(0)
+    }
+
+    fn exchange_by_puts(&mut self, peer: Peer, len: usize, token: Token) {
+        // A failed check unwinds while the memory is lent, so it is never freed.
+        let (source, target) = (content(7, len + 2).leak(), vec![BLANK; len + 2].leak());
+        // One spare byte at each end makes the address odd, and shows a write out of bounds.
+        let (from, into) = (&raw const source[1..=len], &raw mut target[1..=len]);
+        // SAFETY: the memory is left alone until its token comes back.
+        let key = unsafe { self.router.remote_memory(peer).unwrap().register(peer, into, token) };
+        // A limit on locked memory may refuse it.
+        let key = key.unwrap_or(NO_KEY);
+        let theirs = self.swap(peer, key);
+        let mut put = if theirs == NO_KEY { Put::Declined } else { Put::Busy };
+        while put == Put::Busy {
+            // SAFETY: the peer has registered as many bytes, and the source never changes.
+            put = unsafe { self.router.remote_memory(peer).unwrap().put(peer, from, theirs, token + 1) };
+            self.progress().unwrap();
+        }
+        let is_filled = self.swap(peer, [u64::from(put == Put::Started); 2])[0] == 1;
+        let tokens = [is_filled.then_some(token), (put == Put::Started).then_some(token + 1)];
+        while !tokens.iter().flatten().all(|token| self.inbox.completed.contains(token)) {
+            self.step();
+        }
+        if is_filled {
+            assert!(*target == [&[BLANK], &source[1..=len], &[BLANK]].concat(), "put of {len} bytes");
+        } else if key != NO_KEY {
+            self.router.remote_memory(peer).unwrap().deregister(token);
+        }
+    }
+
     fn a_lost_peer_is_reported(mut self) {
         if self.me.0 == 1 {
-            drop(self.transport);
+            drop(self.router);
             return self.bootstrap.barrier("checking a transport").unwrap();
         }
         let began = Instant::now();
-        while self.me.0 == 0 && !matches!(self.transport.poll(None), Some(Event::Failed(_))) {
+        while self.me.0 == 0 && self.progress().is_ok() {
             assert!(began.elapsed() < NEVER, "the loss of rank 1 went unnoticed");
-            Sleep::Forever.take(Duration::from_millis(20), None);
-            self.transport.check_peers();
+            thread::sleep(Duration::from_millis(20));
+            self.router.shm().into_iter().for_each(|shm| shm.check_peers());
         }
-        self.meet();
+        self.bootstrap.barrier("checking a transport").unwrap();
     }
 }

@@ -2,15 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread::{self, JoinHandle};
 
 use hmac::{Hmac, Mac};
-pub(crate) use mpi_lite_bootstrap::with_signals_blocked;
 use mpi_lite_bootstrap::{Bootstrap, Settings};
 use sha2::Sha256;
 
-use crate::{Error, Fence, Peer, Result};
+use crate::{Error, Fence, Location, Peer, Result};
 
 /// One rank's view of its job.
 #[derive(Clone)]
@@ -25,37 +22,40 @@ pub struct Job {
     pub secret: Secret,
     /// What the user chose.
     pub settings: Settings,
-    /// The threads that transports have started.
-    pub services: Arc<Service>,
-    /// This process's way to fence.
-    pub fence: Fence,
+    /// How this process fences the others of its host.
+    pub(crate) fence: Fence,
 }
 
 impl Job {
     /// Shares a fresh secret through the launcher. Every rank calls it.
     pub fn join(bootstrap: &dyn Bootstrap, settings: Settings) -> Result<Self> {
         let fence = Fence::register();
+        let here = Location { rank: Peer(bootstrap.rank()), host: mpi_lite_bootstrap::host_name() };
         if bootstrap.rank() == 0 {
-            bootstrap.put("secret", &random::<32>()?)?;
+            let failed = |cause| Error::Open { here: here.clone(), transport: "the job's secret", cause: Arc::new(cause) };
+            bootstrap.put("secret", &random::<32>().map_err(failed)?)?;
         }
         bootstrap.barrier("waiting for every rank to start")?;
         Ok(Self {
-            me: Peer(bootstrap.rank()),
+            me: here.rank,
             size: bootstrap.size(),
-            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            host: here.host,
             secret: Secret(bootstrap.get(0, "secret")?),
             settings,
-            services: Arc::default(),
             fence,
         })
+    }
+
+    /// This rank and its host, for messages.
+    pub fn location(&self) -> Location {
+        Location { rank: self.me, host: self.host.clone() }
     }
 }
 
 /// Up to 256 unguessable bytes.
-pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
+pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
-    rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()))
-        .map_err(|error| Error(format!("getrandom failed: {error}")))?;
+    rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()))?;
     Ok(bytes)
 }
 
@@ -76,33 +76,5 @@ impl Secret {
 
     fn mac(&self, statement: &[u8]) -> Hmac<Sha256> {
         Hmac::new_from_slice(&self.0).expect("HMAC takes a key of any length").chain_update(statement)
-    }
-}
-
-/// Starts and counts the library's own threads, so that they can be told from the program's.
-#[derive(Debug, Default)]
-pub struct Service {
-    running: AtomicUsize,
-}
-
-impl Service {
-    /// Starts a thread with every signal blocked, so that the program's handlers never run on it.
-    pub fn spawn(
-        self: &Arc<Self>,
-        name: &str,
-        work: impl FnOnce() + Send + 'static,
-    ) -> io::Result<JoinHandle<()>> {
-        let service = Arc::clone(self);
-        let counted = move || {
-            service.running.fetch_add(1, Ordering::SeqCst);
-            work();
-            service.running.fetch_sub(1, Ordering::SeqCst);
-        };
-        with_signals_blocked(|| thread::Builder::new().name(name.to_owned()).spawn(counted))
-    }
-
-    /// How many run now. It is never too high.
-    pub fn running(&self) -> usize {
-        self.running.load(Ordering::SeqCst)
     }
 }

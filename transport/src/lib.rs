@@ -1,35 +1,49 @@
 //! Reliable, ordered frames between the processes of a job. Nothing here knows of tags or communicators.
 #![cfg_attr(fuzzing, allow(missing_docs))]
 
+mod backoff;
 pub mod conformance;
 mod copy;
+mod error;
 mod fence;
+mod frame;
+mod hosts;
 mod interface;
 mod job;
-mod links;
-mod ofi;
-mod rdma;
+mod loopback;
+//PORT-RDMA mod ofi;
+mod peer;
+//PORT-RDMA mod rdma;
+mod router;
 pub mod shm;
-pub mod tcp;
-mod verbs;
-mod waiting;
+//PORT-TCP pub mod tcp;
+//PORT-RDMA mod verbs;
+mod wait;
 
+pub use backoff::{Backoff, Idle, Pause};
 pub use copy::{copy_bytes, copy_slice};
+pub use error::{Cause, Error, Location, Result};
 pub use fence::Fence;
+pub use frame::{GRAIN, Header, Payload};
+pub use hosts::Hosts;
 pub use interface::*;
-pub use job::{Job, Secret, Service};
-pub use links::{Links, Loopback};
+pub use job::{Job, Secret};
 pub use mpi_lite_bootstrap as bootstrap;
-pub use ofi::Ofi;
-pub use rdma::Device;
-pub use verbs::Verbs;
-pub use waiting::{Backoff, Pause};
+//PORT-RDMA pub use ofi::Ofi;
+pub use peer::{Peer, PeerMap};
+//PORT-RDMA pub use rdma::Device;
+pub use router::Router;
+//PORT-RDMA pub use verbs::Verbs;
+pub use wait::Wait;
+
+/// Another name for [`Router`].
+pub type Links = Router;
 
 /// Private parsers, for the fuzz targets.
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing {
-    pub use crate::links::networks::Card;
     pub use crate::rdma::packet::{Grant, Head, Record, split};
+    pub use crate::router::address::Addresses;
     pub use crate::verbs::adapter::Address;
 }

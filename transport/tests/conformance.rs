@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use mpi_lite_transport::bootstrap::{Settings, TransportKind, in_process};
-use mpi_lite_transport::{Job, Links, conformance};
+use mpi_lite_transport::{Job, Router, conformance};
 
 fn check(kind: TransportKind, name: &str, ranks: u32) {
     thread::scope(|scope| {
@@ -12,7 +12,7 @@ fn check(kind: TransportKind, name: &str, ranks: u32) {
             scope.spawn(move || {
                 let settings = Settings { transports: Some(vec![kind]), ..Settings::default() };
                 let job = Job::join(&*bootstrap, settings).unwrap();
-                conformance::check(Links::open(&job, Arc::clone(&bootstrap)).unwrap(), &*bootstrap, name);
+                conformance::check(Router::open(&job, Arc::clone(&bootstrap)).unwrap(), &*bootstrap, name);
                 bootstrap.finalize().unwrap();
             });
         }

@@ -57,7 +57,7 @@ impl Envelope {
         Self(first, second)
     }
 
-    /// The header of the `Whole` frame with this envelope.
+    /// The header of the eager frame with this envelope.
     #[inline(always)]
     pub(super) fn header(self) -> Header {
         [self.0, self.1]

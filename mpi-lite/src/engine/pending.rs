@@ -2,14 +2,14 @@
 
 use mpi_lite_transport::Peer;
 
-use super::early::Early;
-use super::request::{Request, Stage};
-use super::{Envelope, RequestId};
+use super::envelope::Envelope;
+use super::request::{Request, RequestId, Stage};
+use super::tagged::Message;
 
-/// An operation or an early message, as a report shows it.
+/// An operation or an unexpected message, as a report shows it.
 #[derive(Clone, Copy, Debug)]
 pub struct Pending {
-    /// A whole message that came early has none.
+    /// An unexpected eager message has none.
     pub id: Option<RequestId>,
     /// Where it stands.
     pub stage: Stage,
@@ -19,7 +19,7 @@ pub struct Pending {
     pub envelope: Envelope,
     /// The message's length, or the receive's room.
     pub bytes: usize,
-    /// How many of an early message's bytes this rank keeps.
+    /// How many of an unexpected message's bytes this rank keeps.
     pub held: usize,
     /// It is a send that completes only once it is matched.
     pub synchronous: bool,
@@ -28,7 +28,7 @@ pub struct Pending {
 impl Pending {
     pub(super) fn of_request(id: RequestId, request: &Request) -> Self {
         let Request { stage, peer, envelope, ref transfer, .. } = *request;
-        let unmatched = matches!(stage, Stage::Posted | Stage::External);
+        let unmatched = matches!(stage, Stage::Posted | Stage::Task | Stage::Generalized);
         let sending = matches!(stage, Stage::Queued | Stage::Sending);
         Self {
             id: Some(id),
@@ -41,8 +41,8 @@ impl Pending {
         }
     }
 
-    pub(super) fn of_whole(envelope: Envelope, early: &Early) -> Self {
-        let (stage, peer, bytes) = (Stage::Unexpected, Some(early.peer), early.payload.len());
+    pub(super) fn of_eager(envelope: Envelope, message: &Message) -> Self {
+        let (stage, peer, bytes) = (Stage::Unexpected, Some(message.peer), message.payload.len());
         Self { id: None, stage, peer, envelope, bytes, held: bytes, synchronous: false }
     }
 }

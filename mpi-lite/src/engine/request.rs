@@ -1,17 +1,15 @@
-//! Operations in flight, and how they end.
+//! Operations in flight. Each wakes a [`Waker`] when it completes.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
+use std::task::Waker;
 
 use mpi_lite_transport::Peer;
 
-use super::frame::Offer;
-use super::unexpected::Ticket;
-use super::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL};
-use crate::raw::Buffer;
-use crate::{Error, ErrorClass};
+use super::envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane};
+use super::status::{Outcome, Status};
+use crate::buffer::Buffer;
 
 /// Names an operation until its outcome is taken. Numbers are small, and are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,10 +18,10 @@ pub struct RequestId(NonZeroU32);
 impl RequestId {
     /// Stands for every send that was complete as soon as it started. It is always done.
     pub const SENT: Self = Self(NonZeroU32::MIN);
-    /// Stands for every receive from [`PROC_NULL`]. It is always done.
+    /// Stands for every receive from `PROC_NULL`. It is always done.
     pub const FROM_NOBODY: Self = Self(NonZeroU32::MIN.saturating_add(1));
 
-    /// The id with this [`number`](Self::number). It may name nothing: see [`is_request`](super::Engine::is_request).
+    /// The id with this [`number`](Self::number). It may name nothing.
     #[inline(always)]
     pub fn from_number(number: u32) -> Option<Self> {
         NonZeroU32::new(number).map(Self)
@@ -41,55 +39,6 @@ impl RequestId {
     }
 }
 
-/// What was received, or found by a probe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status {
-    /// The sender's rank.
-    pub source: i32,
-    /// The message's tag.
-    pub tag: i32,
-    /// How many bytes were stored; for a probe, how many there are.
-    pub bytes: usize,
-    /// The operation was withdrawn, and moved nothing.
-    pub cancelled: bool,
-}
-
-impl Status {
-    /// That of an operation which received nothing.
-    pub const EMPTY: Self = Self { source: ANY_SOURCE, tag: ANY_TAG, bytes: 0, cancelled: false };
-    /// That of a receive from [`PROC_NULL`].
-    pub const FROM_NOBODY: Self = Self { source: PROC_NULL, ..Self::EMPTY };
-
-    #[inline(always)]
-    pub(super) fn of(envelope: Envelope, bytes: usize) -> Self {
-        Self { source: envelope.source(), tag: envelope.tag(), bytes, cancelled: false }
-    }
-}
-
-/// How an operation ended. A truncated receive has both a status and an error.
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    /// What was received.
-    pub status: Status,
-    /// What went wrong.
-    pub error: Option<Error>,
-}
-
-impl Outcome {
-    /// The status, unless there is an error.
-    #[inline(always)]
-    pub fn into_result(self) -> crate::Result<Status> {
-        self.error.map_or(Ok(self.status), Err)
-    }
-}
-
-impl From<Status> for Outcome {
-    #[inline(always)]
-    fn from(status: Status) -> Self {
-        Self { status, error: None }
-    }
-}
-
 /// Where an operation stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -98,56 +47,65 @@ pub enum Stage {
     /// A message that no receive has matched.
     Unexpected,
     /// A message that a matched probe has set aside.
-    Claimed,
+    Probed,
     /// A receive that no message has matched.
     Posted,
     /// A receive whose message is arriving.
     Receiving,
     /// A send that waits its turn.
     Queued,
-    /// A send that has been announced.
+    /// A send whose RTS has left.
     Sending,
-    /// An operation that its owner will complete.
-    External,
+    /// An operation of several steps, such as a non-blocking collective. The runtime completes it.
+    Task,
+    /// An operation that any thread of the program may complete.
+    Generalized,
     /// Complete, until the outcome is taken.
     Done,
 }
 
-/// The progress of a message of several frames, at either end.
+/// The progress of a message of several frames, at either end. Lengths are in bytes.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Transfer {
-    pub offer: Offer,
-    /// The bytes that have left, or have arrived, in frames.
-    pub offset: usize,
-    /// The bytes that will move in all, once that is agreed.
+pub struct Transfer {
+    /// How much follows the RTS unasked.
+    pub rts_payload: usize,
+    /// The sender waits for a CTS. At the receiver, this is the sender's request.
+    pub sender: Option<RequestId>,
+    /// Both ends may use remote memory.
+    pub zero_copy: bool,
+    /// How much will move in all, once that is agreed.
     pub end: Option<usize>,
-    /// The rest is on the bulk path, and not yet through.
-    pub in_bulk: bool,
-    /// The receiving request, as the sender knows it.
-    pub receiver: Option<RequestId>,
+    /// At the receiver: how much has been asked for, the RTS payload included.
+    pub asked: usize,
+    /// How much has left, or has arrived.
+    pub moved: usize,
+    /// How many CTS are being served, and how many fragments the transport has. The request cannot end before them.
+    pub busy_fragments: u32,
     /// The send completes only once it is matched.
     pub synchronous: bool,
     /// The program has asked to withdraw the send.
     pub cancelling: bool,
-    /// What the message adds to the receiver's count of held bytes.
+    /// At the receiver: the credit that the sender paid, and what the message adds to the held credit.
+    pub paid: usize,
     pub weight: usize,
-    /// Its place among the unexpected messages, while it is one.
-    pub ticket: Ticket,
+    /// Its place in the queue of unexpected messages, while it is one.
+    pub ticket: u32,
 }
 
-/// One operation. A message that is announced early is one too, and becomes the receive that matches it.
+/// One operation. An unexpected RTS is one too, and becomes the receive that matches it.
 #[repr(C)] // What a short receive touches comes first.
-pub(super) struct Request {
+pub struct Request {
     pub stage: Stage,
+    /// Completing it takes more than a store: it has a waker, or is detached.
+    is_watched: bool,
     /// No one will take the outcome.
     pub detached: bool,
-    /// The task to wake on completion.
-    pub watcher: Option<RequestId>,
     /// The other end, unless a receive takes any source and is not yet matched.
     pub peer: Option<Peer>,
     pub envelope: Envelope,
     pub buffer: Buffer,
     pub outcome: Outcome,
+    waker: Option<Waker>,
     /// The length of the message.
     pub len: usize,
     pub transfer: Transfer,
@@ -159,12 +117,13 @@ impl Request {
     fn new(stage: Stage, status: Status) -> Self {
         Self {
             stage,
+            is_watched: false,
             detached: false,
-            watcher: None,
             peer: None,
             envelope: Envelope::new(Context::WORLD, Lane::PointToPoint, ANY_SOURCE, ANY_TAG),
             buffer: Buffer::EMPTY,
             outcome: status.into(),
+            waker: None,
             len: 0,
             transfer: Transfer::default(),
             held: Vec::new(),
@@ -172,33 +131,10 @@ impl Request {
     }
 }
 
-/// How a receive with `room` bytes ends when it meets a message of `len`.
-#[inline(always)]
-pub(super) fn received(envelope: Envelope, len: usize, room: usize) -> Outcome {
-    #[cold]
-    fn truncated(envelope: Envelope, len: usize, room: usize) -> Error {
-        let source = envelope.source();
-        let message = match envelope.lane() {
-            Lane::PointToPoint => format!("the message from rank {source} with tag {}", envelope.tag()),
-            _ => format!("the data from rank {source} of the job"),
-        };
-        Error::new(
-            ErrorClass::Truncate,
-            format!("{message} has {len} bytes, but the buffer holds only {room}"),
-        )
-    }
-    Outcome {
-        status: Status::of(envelope, len.min(room)),
-        error: (len > room).then(|| truncated(envelope, len, room)),
-    }
-}
-
 /// All operations, by id.
-pub(super) struct Requests {
+pub struct Requests {
     slots: Vec<Request>,
     free: Vec<RequestId>,
-    /// The tasks whose awaited request has completed.
-    pub ready: VecDeque<RequestId>,
 }
 
 impl Requests {
@@ -206,19 +142,23 @@ impl Requests {
         let fixed =
             [(Stage::Free, Status::EMPTY), (Stage::Done, Status::EMPTY), (Stage::Done, Status::FROM_NOBODY)];
         let slots = fixed.into_iter().map(|(stage, status)| Request::new(stage, status)).collect();
-        Self { slots, free: Vec::new(), ready: VecDeque::new() }
+        Self { slots, free: Vec::new() }
     }
 
+    /// Where `id` stands. An id that names nothing is [`Stage::Free`].
     #[inline(always)]
-    pub fn get(&self, id: RequestId) -> Option<&Request> {
-        self.slots.get(id.index())
+    pub fn stage(&self, id: RequestId) -> Stage {
+        self.slots.get(id.index()).map_or(Stage::Free, |request| request.stage)
+    }
+
+    /// The request that a frame from `peer` names, if it is that peer's and at one of `stages`.
+    pub fn named(&mut self, peer: Peer, id: RequestId, stages: &[Stage]) -> Option<&mut Request> {
+        self.slots.get_mut(id.index()).filter(|request| request.peer == Some(peer) && stages.contains(&request.stage))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (RequestId, &Request)> {
-        self.slots
-            .iter()
-            .zip(0..)
-            .filter_map(|(request, number)| Some((RequestId::from_number(number)?, request)))
+        let numbered = self.slots.iter().zip(0..);
+        numbered.filter_map(|(request, number)| Some((RequestId::from_number(number)?, request)))
     }
 
     /// `len` and `transfer` are left as the slot's last user left them.
@@ -226,8 +166,7 @@ impl Requests {
     pub fn add(&mut self, stage: Stage, peer: Option<Peer>, envelope: Envelope, buffer: Buffer) -> RequestId {
         let id = self.free.pop().unwrap_or_else(|| self.grow());
         let request = &mut self[id];
-        (request.stage, request.detached, request.watcher) = (stage, false, None);
-        (request.peer, request.envelope) = (peer, envelope);
+        (request.stage, request.peer, request.envelope) = (stage, peer, envelope);
         // `remove` left nothing in it to drop.
         mem::forget(mem::replace(&mut request.buffer, buffer));
         id
@@ -236,45 +175,65 @@ impl Requests {
     #[cold]
     fn grow(&mut self) -> RequestId {
         self.slots.push(Request::new(Stage::Free, Status::EMPTY));
-        u32::try_from(self.slots.len() - 1)
-            .ok()
-            .and_then(RequestId::from_number)
-            .expect("memory runs out first")
+        let number = u32::try_from(self.slots.len() - 1).ok();
+        number.and_then(RequestId::from_number).expect("memory runs out first")
     }
 
-    /// Completes a posted receive with a whole message.
+    /// Whether the operation is complete. If not, its completion will wake `waker`.
     #[inline(always)]
-    pub fn deliver(&mut self, id: RequestId, envelope: Envelope, payload: &[u8]) {
+    pub fn poll(&mut self, id: RequestId, waker: Option<&Waker>) -> bool {
+        let stage = self.stage(id);
+        if let Some(waker) = waker.filter(|_| !matches!(stage, Stage::Done | Stage::Free)) {
+            self[id].waker.get_or_insert_with(|| waker.clone()).clone_from(waker);
+            self[id].is_watched = true;
+        }
+        stage == Stage::Done
+    }
+
+    /// Whether `id` names an operation whose outcome its starter may still take.
+    #[inline(always)]
+    pub fn is_active(&self, id: RequestId) -> bool {
+        !matches!(self.stage(id), Stage::Free | Stage::Unexpected | Stage::Probed) && !self[id].detached
+    }
+
+    /// Lets the operation go on, with no one to take its outcome.
+    pub fn detach(&mut self, id: RequestId) {
+        if self.take(id).is_none() && self.is_active(id) {
+            (self[id].detached, self[id].is_watched) = (true, true);
+        }
+    }
+
+    #[inline(always)]
+    pub fn finish(&mut self, id: RequestId, outcome: Outcome) {
         let request = &mut self[id];
-        let simple = request.watcher.is_none() && !request.detached;
-        if simple && request.buffer.plain().is_some_and(|into| into.fill(payload)) {
-            (request.stage, request.outcome.status) = (Stage::Done, Status::of(envelope, payload.len()));
-        } else {
-            self.deliver_in_general(id, envelope, payload);
+        // An operation that is not done has no error to drop.
+        mem::forget(mem::replace(&mut request.outcome, outcome));
+        request.stage = Stage::Done;
+        if request.is_watched {
+            self.announce(id);
         }
     }
 
     #[cold]
-    fn deliver_in_general(&mut self, id: RequestId, envelope: Envelope, payload: &[u8]) {
-        let buffer = &self[id].buffer;
-        buffer.write(0, payload);
-        self.finish(id, received(envelope, payload.len(), buffer.len()));
-    }
-
-    #[inline]
-    pub fn finish(&mut self, id: RequestId, outcome: Outcome) {
-        let request = &mut self.slots[id.index()];
-        (request.stage, request.outcome) = (Stage::Done, outcome);
-        if let Some(task) = request.watcher {
-            self.ready.push_back(task);
-        } else if request.detached {
+    #[inline(never)]
+    fn announce(&mut self, id: RequestId) {
+        let request = &mut self[id];
+        request.is_watched = false;
+        request.waker.take().into_iter().for_each(Waker::wake);
+        if mem::take(&mut request.detached) {
             self.remove(id);
         }
     }
 
-    /// [`remove`](Self::remove) for an operation that is done, with no error.
+    /// The outcome of a complete operation, whose id then names nothing.
+    #[inline]
+    pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
+        (self.stage(id) == Stage::Done).then(|| self.remove(id))
+    }
+
+    /// [`take`](Self::take), for an operation that has succeeded.
     #[inline(always)]
-    pub fn remove_success(&mut self, id: RequestId) -> Option<&Status> {
+    pub fn take_success(&mut self, id: RequestId) -> Option<&Status> {
         let request = self.slots.get(id.index())?;
         (request.stage == Stage::Done && request.outcome.error.is_none()).then(
             #[inline(always)]

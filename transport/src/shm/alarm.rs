@@ -1,7 +1,7 @@
 //! Waking a sleeping rank, and noticing a dead one, through one socket per rank.
 
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
@@ -21,14 +21,22 @@ pub struct Alarm {
 
 impl Alarm {
     pub fn new() -> io::Result<Self> {
-        let name = u64::from_ne_bytes(random().map_err(io::Error::other)?) | 1;
+        Self::named(u64::from_ne_bytes(random()?) | 1)
+    }
+
+    /// The name of the second socket of a rank, on which its progress thread sleeps.
+    pub fn twin(name: u64) -> u64 {
+        name ^ 2
+    }
+
+    pub fn named(name: u64) -> io::Result<Self> {
         let socket = UnixDatagram::bind_addr(&address(name))?;
         socket.set_nonblocking(true)?;
         Ok(Self { socket, name })
     }
 
-    pub fn descriptor(&self) -> RawFd {
-        self.socket.as_raw_fd()
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
     }
 
     pub fn clear(&self) {

@@ -42,7 +42,7 @@ impl Attachment {
             Ok(socket) => {
                 let socket = Arc::new(socket);
                 let (served, shared, secret) = (Arc::clone(&socket), Arc::clone(&memory), job.secret.clone());
-                let thread = job.services.spawn("mpi-lite-shm", move || serve(&served, &shared, &secret))?;
+                let thread = mpi_lite_bootstrap::spawn_thread("shm", move || serve(&served, &shared, &secret))?;
                 Ok(Self { memory, server: Some((socket, thread)) })
             }
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {

@@ -15,6 +15,8 @@ pub struct Presence {
     asleep: AtomicBool,
     /// A hint, which orders nothing.
     yielding: AtomicBool,
+    /// Its progress thread has work to do for a peer that is kept waiting. Also a hint.
+    wakeable: AtomicBool,
 }
 
 /// One rank's doorbell: a bit for each rank of the host, and whether the owner is there.
@@ -65,9 +67,17 @@ impl Doorbell {
         self.parts().0.yielding.store(yielding, Ordering::Relaxed);
     }
 
+    pub fn set_wakeable(&self, wakeable: bool) {
+        self.parts().0.wakeable.store(wakeable, Ordering::Relaxed);
+    }
+
+    pub fn is_wakeable(&self) -> bool {
+        self.parts().0.wakeable.load(Ordering::Relaxed)
+    }
+
     /// Whether the owner is likely to be on a core.
     pub fn is_running(&self) -> bool {
-        let Presence { asleep, yielding } = self.parts().0;
+        let Presence { asleep, yielding, .. } = self.parts().0;
         !yielding.load(Ordering::Relaxed) && !asleep.load(Ordering::Relaxed)
     }
 

@@ -1,6 +1,8 @@
 //! One rank's end of shared memory: sending, polling and sleeping.
 
 use std::hint::cold_path;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, slice};
 
@@ -13,11 +15,11 @@ use super::segment::Segment;
 use super::shuttles::Shuttles;
 use super::train::{SHUTTLE_UP_TO, Train};
 
-use crate::{Departure, Error, Event, Fence, Header, Limits, Peer, Sleep, Take, Transport, copy_bytes};
+use crate::{Capabilities, Error, Fence, Header, Location, Payload, Peer, Result, Sink, Transport, Wait, copy_bytes};
 
-/// Above `eager`, the receiver's answer costs little beside the copy. The lead is long, so that the two
-/// ranks of an exchange are still copying when their answers come.
-const LIMITS: Limits = Limits { eager: 64 << 10, lead: SHUTTLE_UP_TO, bulk: false };
+/// Above the eager limit, the CTS costs little beside the copy. The RTS payload is long, so that the two
+/// ranks of an exchange are still copying when their CTS come.
+const CAPABILITIES: Capabilities = Capabilities { rts_payload: SHUTTLE_UP_TO, ..Capabilities::new("shm", 0) };
 /// Up to here, one frame by the express way is quicker than pieces that both ranks copy at once.
 const LONGEST_WHOLE: usize = pool::CHUNK;
 /// Packing is slower than copying, so a shorter piece keeps both ranks busy for more of the time.
@@ -28,6 +30,21 @@ const SPILL_UP_TO: usize = 256;
 const FEW_RINGS: usize = 8;
 /// How often a busy rank looks for idle rings to drop.
 const SCANS_PER_SWEEP: u32 = 1 << 14;
+
+/// The answer to a frame that [`Shm::take_frames`] offers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Take {
+    /// It is consumed, and the next is wanted.
+    More,
+    /// It is consumed, and no other is wanted.
+    Last,
+    /// It stays.
+    No,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it ended without MPI_Finalize")]
+struct Ended;
 
 /// This rank's ends of the two rings that it shares with a peer.
 struct Pair {
@@ -101,9 +118,6 @@ pub struct Shm {
     /// By peer; `None` for this rank and for those of other hosts.
     pairs: Vec<Option<Box<Pair>>>,
     fence: Fence,
-    shown: Option<Peer>,
-    /// With the length, and the number of the frame that it is for.
-    reserved: Option<(Peer, Place, usize, u32)>,
     pool: Pool,
     doorbell: Doorbell,
     /// The peers whose rings are polled. All others ring the doorbell.
@@ -115,6 +129,9 @@ pub struct Shm {
     members: Vec<Peer>,
     place: usize,
     alarm: Alarm,
+    /// What the progress thread sleeps on.
+    second_alarm: Alarm,
+    is_armed: bool,
     host: String,
     failure: Option<Error>,
     _segment: Segment,
@@ -132,7 +149,7 @@ impl Shm {
         host: &str,
         roster: &[(Peer, u64)],
         segment: Segment,
-        alarm: Alarm,
+        [second_alarm, alarm]: [Alarm; 2],
         fence: Fence,
     ) -> Self {
         let members: Vec<_> = roster.iter().map(|&(peer, _)| peer).collect();
@@ -162,8 +179,6 @@ impl Shm {
         Self {
             pairs,
             fence,
-            shown: None,
-            reserved: None,
             pool: Pool::new(PoolMemory(segment.pool(place))),
             // SAFETY: the transport owns the segment.
             doorbell: unsafe { segment.doorbell(place) },
@@ -174,6 +189,8 @@ impl Shm {
             members,
             place,
             alarm,
+            second_alarm,
+            is_armed: false,
             host: host.to_owned(),
             failure: None,
             _segment: segment,
@@ -194,6 +211,38 @@ impl Shm {
     /// Whether `peer`, a rank of this host, is likely to be on a core.
     pub fn is_running(&mut self, peer: Peer) -> bool {
         pair(&mut self.pairs, peer).doorbell.is_running()
+    }
+
+    /// Tells the host's other ranks whether [`wake_progress_thread`](Self::wake_progress_thread) is of any use.
+    pub fn set_wakeable(&self, wakeable: bool) {
+        self.doorbell.set_wakeable(wakeable);
+    }
+
+    /// Wakes the progress thread of `peer`, a rank of this host, if frames wait for it and it is not waiting itself.
+    pub fn wake_progress_thread(&mut self, peer: Peer) {
+        let Pair { to, doorbell, alarm, .. } = pair(&mut self.pairs, peer);
+        if doorbell.is_wakeable() && doorbell.is_running() && to.refresh().frames != to.next_frame() {
+            self.alarm.wake(Alarm::twin(*alarm));
+        }
+    }
+
+    /// Readable from a peer's `wake_progress_thread` until [`clear_wake_ups`](Self::clear_wake_ups).
+    pub fn wake_up_descriptor(&self) -> BorrowedFd<'_> {
+        self.second_alarm.descriptor()
+    }
+
+    /// See [`wake_up_descriptor`](Self::wake_up_descriptor).
+    pub fn clear_wake_ups(&self) {
+        self.second_alarm.clear();
+    }
+
+    /// Looks for a rank that has died. Each rank watches the next, so the cost does not grow with the host.
+    pub fn check_peers(&mut self) {
+        let (me, next) = (self.members[self.place], self.members[(self.place + 1) % self.members.len()]);
+        if next != me && Alarm::is_gone(pair(&mut self.pairs, next).alarm) {
+            let [here, there] = [me, next].map(|rank| Location { rank, host: self.host.clone() });
+            self.failure = Some(Error::Lost { here, there, path: "shm".into(), cause: Arc::new(Ended) });
+        }
     }
 
     /// Finds a slot, and room for all or a piece of `want` bytes: for `least`, if there is a choice.
@@ -261,7 +310,43 @@ impl Shm {
         }
     }
 
-    /// Sends at least `least` bytes of a payload as one frame, and says how many.
+    /// Sends `bytes` as one frame, or nothing at all.
+    #[inline(always)]
+    pub fn try_send_whole(&mut self, to: Peer, header: Header, bytes: &[u8]) -> bool {
+        let pair = pair(&mut self.pairs, to);
+        if bytes.len() <= INLINE
+            && let Some(inline) = pair.to.free_slot()
+        {
+            // SAFETY: the slot is free and has room for the payload.
+            let unheard = unsafe {
+                copy_bytes(bytes.as_ptr(), inline, bytes.len());
+                pair.publish(header, Place::INLINE, bytes.len(), self.fence)
+            };
+            if unheard {
+                self.ring_doorbell(to);
+            }
+            return true;
+        }
+        cold_path();
+        bytes.len() <= LONGEST_WHOLE && self.send_copy(to, header.into(), bytes, bytes.len()).is_some()
+    }
+
+    /// Packs a payload straight into shared memory.
+    #[inline(never)]
+    fn send_packed(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
+        let piece = (payload.size() / 16).next_multiple_of(PACKED_PIECE).max(PACKED_PIECE);
+        let (place, start, capacity) = self.find_room(to, payload.fit(piece)?, 0)?;
+        let len = payload.fit(capacity)?;
+        // SAFETY: the room is mapped and free, so no other rank touches it before it is handed over.
+        unsafe {
+            payload.copy_to(slice::from_raw_parts_mut(start, len));
+            self.hand_over(to, header, place, len);
+        }
+        Some(len)
+    }
+
+    /// Sends at least `least` bytes of a payload as one frame, and says how many. The header
+    /// comes as two words, so that the fast path need not store it for this call.
     #[inline(never)]
     fn send_copy(
         &mut self,
@@ -270,7 +355,6 @@ impl Shm {
         payload: &[u8],
         least: usize,
     ) -> Option<usize> {
-        self.reserved = None;
         let (place, start, len) =
             self.find_room(peer, payload.len(), least).filter(|&(_, _, len)| len >= least)?;
         // SAFETY: the room is mapped and free, so no other rank touches it before it is handed over.
@@ -350,84 +434,14 @@ impl Shm {
         })
     }
 
-    /// The oldest frame from `peer`. The caller ties the lifetime to its borrow of the transport.
+    /// Offers `take` the frames from `peer`, a rank of this host, after up to `polls` more looks for the first.
+    /// Says whether there were any.
     #[inline(always)]
-    fn show<'a>(&mut self, peer: Peer) -> Option<Event<'a>> {
-        let (header, payload) = self.pairs.get_mut(peer.index())?.as_mut()?.peek()?;
-        self.shown = Some(peer);
-        Some(Event::Frame { peer, header, payload })
-    }
-}
-
-impl Transport for Shm {
-    fn name(&self, _: Peer) -> &'static str {
-        "shm"
-    }
-
-    #[inline]
-    fn limits(&self, _: Peer) -> Limits {
-        LIMITS
-    }
-
-    #[inline]
-    fn reserve(&mut self, peer: Peer, want: usize) -> Option<&mut [u8]> {
-        let piece = (want / 16).next_multiple_of(PACKED_PIECE).max(PACKED_PIECE);
-        let (place, start, len) = self.find_room(peer, want.min(piece), 0)?;
-        self.reserved = Some((peer, place, len, pair(&mut self.pairs, peer).to.next_frame()));
-        // SAFETY: the room is mapped and free, so no other rank touches it before `commit`.
-        Some(unsafe { slice::from_raw_parts_mut(start, len) })
-    }
-
-    #[inline(always)]
-    fn commit(&mut self, _: Peer, header: Header, _: Departure) {
-        let reserved = self
-            .reserved
-            .take()
-            .filter(|&(peer, .., frame)| pair(&mut self.pairs, peer).to.next_frame() == frame);
-        let (peer, place, len, _) = reserved.expect("commit follows reserve");
-        // SAFETY: `reserve` found the room, and no frame has left for that peer since.
-        unsafe { self.hand_over(peer, header, place, len) }
-    }
-
-    #[inline(always)]
-    fn send(&mut self, peer: Peer, header: Header, payload: &[u8], _: Departure) -> bool {
-        let pair = pair(&mut self.pairs, peer);
-        if payload.len() <= INLINE
-            && let Some(inline) = pair.to.free_slot()
-        {
-            // SAFETY: the slot is free and has room for the payload.
-            let unheard = unsafe {
-                copy_bytes(payload.as_ptr(), inline, payload.len());
-                pair.publish(header, Place::INLINE, payload.len(), self.fence)
-            };
-            if unheard {
-                self.ring_doorbell(peer);
-            }
-            return true;
-        }
-        cold_path();
-        payload.len() <= LONGEST_WHOLE
-            && self.send_copy(peer, header.into(), payload, payload.len()).is_some()
-    }
-
-    #[inline(always)]
-    fn send_piece(&mut self, peer: Peer, header: Header, payload: &[u8], _: Departure) -> Option<usize> {
-        let Pair { train, .. } = pair(&mut self.pairs, peer);
-        let piece = train.next_piece(payload.len());
-        let sent = self.send_copy(peer, header.into(), &payload[..piece], 0)?;
-        if sent == payload.len() {
-            pair(&mut self.pairs, peer).train.end();
-        }
-        Some(sent)
-    }
-
-    #[inline(always)]
-    fn take_frames(&mut self, peer: Peer, polls: u32, mut take: impl FnMut(Header, &[u8]) -> Take) {
+    pub fn take_frames(&mut self, peer: Peer, polls: u32, mut take: impl FnMut(Header, &[u8]) -> Take) -> bool {
         let pair = pair(&mut self.pairs, peer);
         if !pair.from.spin(polls) {
-            return;
+            return false;
         }
-        self.shown = None;
         while let Some((header, payload)) = pair.peek() {
             match take(header, payload) {
                 Take::More => pair.advance(),
@@ -441,31 +455,54 @@ impl Transport for Shm {
         if pair.awaits_room(self.fence) {
             self.wake(peer);
         }
+        true
+    }
+
+    /// Gives `sink` the frames of one ring. A `hint` is a rank of this host.
+    #[inline(always)]
+    pub(crate) fn poll(&mut self, hint: Option<Peer>, sink: &mut (impl Sink + ?Sized)) {
+        let expected = hint.filter(|&peer| pair(&mut self.pairs, peer).from.spin(0));
+        // With a hint, one other ring per call keeps the wait short in a job of any size.
+        let Some(peer) = expected.or_else(|| self.scan(if hint.is_some() { 1 } else { usize::MAX })) else {
+            return;
+        };
+        self.take_frames(
+            peer,
+            0,
+            #[inline(always)]
+            |header, payload| if sink.frame(peer, header, payload).is_break() { Take::Last } else { Take::More },
+        );
+    }
+}
+
+// SAFETY: it borrows no memory beyond a call.
+unsafe impl Transport for Shm {
+    fn capabilities(&self, _: Peer) -> Capabilities {
+        CAPABILITIES
     }
 
     #[inline(always)]
-    fn poll(&mut self, expected: Option<Peer>) -> Option<Event<'_>> {
-        if let Some(event) = expected.and_then(|peer| self.show(peer)) {
-            return Some(event);
+    fn try_send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
+        let Some(bytes) = payload.as_bytes() else { return self.send_packed(to, header, payload) };
+        if !payload.is_divisible() {
+            return self.try_send_whole(to, header, bytes).then_some(bytes.len());
         }
-        // With a peer in mind, one other ring per call keeps the wait short in a job of any size.
-        match self.scan(if expected.is_some() { 1 } else { usize::MAX }) {
-            Some(peer) => self.show(peer),
-            None => self.failure.as_ref().map(Event::Failed),
+        let piece = pair(&mut self.pairs, to).train.next_piece(bytes.len());
+        let sent = self.send_copy(to, header.into(), &bytes[..piece], 0)?;
+        if sent == bytes.len() {
+            pair(&mut self.pairs, to).train.end();
         }
+        Some(sent)
     }
 
     #[inline(always)]
-    fn release(&mut self) {
-        let Some(peer) = self.shown.take() else { return };
-        let pair = pair(&mut self.pairs, peer);
-        pair.advance();
-        if pair.awaits_room(self.fence) {
-            self.wake(peer);
-        }
+    fn progress(&mut self, hint: Option<Peer>, sink: &mut dyn Sink) -> Result<()> {
+        self.poll(hint.filter(|&peer| self.reaches(peer)), sink);
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
-    fn begin_sleep(&mut self) -> Sleep {
+    fn arm(&mut self) -> Wait {
+        self.is_armed = true;
         self.doorbell.set_asleep(true);
         for &peer in &self.refused {
             pair(&mut self.pairs, peer).to.ring.flags().room_wanted.swap(true, Relaxed);
@@ -478,20 +515,13 @@ impl Transport for Shm {
             let pair = pair(&mut self.pairs, peer);
             busy |= pair.refused_at.take() != Some(pair.to.refresh());
         }
-        if busy { Sleep::No } else { Sleep::UntilReadable(self.alarm.descriptor()) }
+        if busy { Wait::NOT_AT_ALL } else { Wait::until_readable(self.alarm.descriptor()) }
     }
 
-    fn end_sleep(&mut self) {
-        self.doorbell.set_asleep(false);
-        self.alarm.clear();
-    }
-
-    /// Each rank watches the next, so the cost does not grow with the host.
-    fn check_peers(&mut self) {
-        let (me, next) = (self.members[self.place], self.members[(self.place + 1) % self.members.len()]);
-        if next != me && Alarm::is_gone(pair(&mut self.pairs, next).alarm) {
-            let host = &self.host;
-            self.failure = Some(Error(format!("{me} lost {next} on {host}: it ended without MPI_Finalize")));
+    fn disarm(&mut self) {
+        if mem::take(&mut self.is_armed) {
+            self.doorbell.set_asleep(false);
+            self.alarm.clear();
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Setting up shared memory among the ranks of a host.
 
 use std::io;
+use std::sync::Arc;
 
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
@@ -13,7 +14,7 @@ use crate::{Error, Fence, Job, Peer, Result};
 /// The ranks that found each other on this host, before any memory is mapped.
 pub struct Host {
     attachment: Attachment,
-    alarm: Alarm,
+    alarms: [Alarm; 2],
     roster: Vec<(Peer, Member)>,
 }
 
@@ -30,24 +31,25 @@ impl Host {
                 seat: 0,
             };
             member.enrol(&attachment.memory, job.me)?;
-            Ok((attachment, alarm))
+            Ok((attachment, [Alarm::named(Alarm::twin(alarm.name))?, alarm]))
         });
+        let enrolled = enrolled.map_err(|error| failure(job, error));
         if let Err(error) = &enrolled {
             if job.settings.names(TransportKind::Shm) {
-                return Err(failure(job, error));
+                return Err(error.clone());
             }
-            log::info!("{}", failure(job, error));
+            log::info!("{error}");
         }
         bootstrap.barrier("waiting for the ranks of each host to share memory")?;
-        let Ok((attachment, alarm)) = enrolled else { return Ok(None) };
-        let roster = Member::roster(&attachment.memory, job.size).map_err(|error| failure(job, &error))?;
-        Ok(Some(Self { attachment, alarm, roster }))
+        let Ok((attachment, alarms)) = enrolled else { return Ok(None) };
+        let roster = Member::roster(&attachment.memory, job.size).map_err(|error| failure(job, error))?;
+        Ok(Some(Self { attachment, alarms, roster }))
     }
 
     /// The record of where the ranks here run, which helps whichever transport they use.
     pub fn seats(&self, job: &Job) -> Result<Seats> {
         let roster = Mapping::new(&self.attachment.memory, job.size as usize * size_of::<Member>());
-        Ok(Seats::new(roster.map_err(|error| failure(job, &error))?, self.ranks(), job.me))
+        Ok(Seats::new(roster.map_err(|error| failure(job, error))?, self.ranks(), job.me))
     }
 
     /// The ranks here, this one included, in order.
@@ -56,20 +58,20 @@ impl Host {
     }
 }
 
-fn failure(job: &Job, cause: &io::Error) -> Error {
-    Error(format!("{} on {} cannot set up shared memory: {cause}", job.me, job.host))
+fn failure(job: &Job, cause: io::Error) -> Error {
+    Error::Open { here: job.location(), transport: "shared memory", cause: Arc::new(cause) }
 }
 
 impl Shm {
     /// Maps the host's memory. It touches no page, and waits for no one. `None`, on all ranks of the
     /// host alike, if that would break the limits of one of them.
-    pub fn open(job: &Job, host: Host) -> Result<Option<Self>> {
+    pub(crate) fn open(job: &Job, host: Host) -> Result<Option<Self>> {
         let plan = Plan::new(job.size, host.roster.len());
         if let Some((peer, member)) = host.roster.iter().find(|(_, member)| member.room < plan.total() as u64)
         {
             let (needed, room) = (plan.total(), member.room);
             let cause = format!("it needs {needed} bytes, and `ulimit -f` and `-v` of {peer} leave {room}");
-            let error = failure(job, &io::Error::other(cause));
+            let error = failure(job, io::Error::other(cause));
             if job.settings.names(TransportKind::Shm) {
                 return Err(error);
             }
@@ -78,11 +80,11 @@ impl Shm {
             }
             return Ok(None);
         }
-        let segment = Segment::map(&host.attachment.memory, plan).map_err(|error| failure(job, &error))?;
+        let segment = Segment::map(&host.attachment.memory, plan).map_err(|error| failure(job, error))?;
         let all_asymmetric = host.roster.iter().all(|(_, member)| member.asymmetric_fence != 0);
         let fence = if all_asymmetric { job.fence } else { Fence::SYMMETRIC };
         let alarms: Vec<_> = host.roster.iter().map(|(peer, member)| (*peer, member.alarm)).collect();
         log::info!("{} reaches {} ranks by shm: they share memory on {}", job.me, alarms.len() - 1, job.host);
-        Ok(Some(Self::new(job.me, &job.host, &alarms, segment, host.alarm, fence)))
+        Ok(Some(Self::new(job.me, &job.host, &alarms, segment, host.alarms, fence)))
     }
 }

@@ -14,6 +14,6 @@ mod shuttles;
 mod sync;
 mod train;
 
-pub use endpoint::Shm;
+pub use endpoint::{Shm, Take};
 pub use host::Host;
 pub use seats::{Occasion, Seats};

@@ -2,9 +2,9 @@
 
 use std::hint::cold_path;
 
-use super::RequestId;
-use super::envelope::{Envelope, SHAPES};
 use super::lists::Lists;
+use crate::engine::envelope::{Envelope, SHAPES};
+use crate::engine::request::RequestId;
 
 /// Room for this many receives at a time stays in the first-level cache.
 const LEAST_ROOM: usize = 128;

@@ -1,12 +1,7 @@
 //! Waiting for a transport: spin briefly, then yield, then sleep.
 
 use std::mem;
-use std::os::fd::{BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
-
-use rustix::event::{PollFd, PollFlags, Timespec};
-
-use crate::Sleep;
 
 /// Fruitless polls between two yields, where no other task wants the core: a few microseconds.
 const SPINS: u32 = 512;
@@ -27,8 +22,6 @@ const LONGEST_RESPITE: u32 = 16;
 #[derive(Debug)]
 pub struct Backoff {
     spins_allowed: u32,
-    spins: u32,
-    yielding_since: Option<Instant>,
     /// When the last yield was called for.
     yielded_at: Instant,
     yields: u32,
@@ -42,8 +35,6 @@ impl Default for Backoff {
     fn default() -> Self {
         Self {
             spins_allowed: SPINS,
-            spins: 0,
-            yielding_since: None,
             yielded_at: Instant::now(),
             yields: 0,
             switches: 0,
@@ -53,6 +44,13 @@ impl Default for Backoff {
     }
 }
 
+/// How long one thread has polled in vain. It starts afresh whenever something happens.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Idle {
+    spins: u32,
+    yielding_since: Option<Instant>,
+}
+
 /// What to do after a fruitless poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pause {
@@ -60,7 +58,7 @@ pub enum Pause {
     Spin,
     /// Call [`std::thread::yield_now`] first.
     Yield,
-    /// Call [`Sleep::take`] first, if the caller may block.
+    /// Call [`Wait::sleep`](crate::Wait::sleep) first, if the caller may block.
     Sleep,
 }
 
@@ -77,21 +75,14 @@ impl Backoff {
         (self.yields == 0).then_some(self.spins_allowed == 0)
     }
 
-    /// Starts afresh, because something happened.
-    #[inline]
-    pub fn reset(&mut self) {
-        self.spins = 0;
-        self.yielding_since = None;
-    }
-
     /// Notes a fruitless poll. `peer_runs` says whether the rank that can end the wait is on a core.
     #[inline]
-    pub fn pause(&mut self, peer_runs: impl FnOnce() -> bool) -> Pause {
-        if self.spins < self.spins_allowed || self.spins < SPINS_FOR_RUNNING_PEER && peer_runs() {
-            self.spins += 1;
+    pub fn pause(&mut self, idle: &mut Idle, peer_runs: impl FnOnce() -> bool) -> Pause {
+        if idle.spins < self.spins_allowed || idle.spins < SPINS_FOR_RUNNING_PEER && peer_runs() {
+            idle.spins += 1;
             return Pause::Spin;
         }
-        self.after_spinning()
+        self.after_spinning(idle)
     }
 
     /// Notes that a yield is over. A few long ones prove little: a hypervisor causes them too, and
@@ -107,14 +98,14 @@ impl Backoff {
         self.no_yields_until = Some(Instant::now() + respite);
     }
 
-    fn after_spinning(&mut self) -> Pause {
+    fn after_spinning(&mut self, idle: &mut Idle) -> Pause {
         let now = Instant::now();
-        if now - *self.yielding_since.get_or_insert(now) > AWAKE
+        if now - *idle.yielding_since.get_or_insert(now) > AWAKE
             || self.no_yields_until.is_some_and(|end| now < end)
         {
             return Pause::Sleep;
         }
-        (self.spins, self.yielded_at) = (0, now);
+        (idle.spins, self.yielded_at) = (0, now);
         self.yields += 1;
         if self.yields == YIELDS_PER_SAMPLE {
             let now = context_switches();
@@ -132,42 +123,5 @@ fn context_switches() -> libc::c_long {
         let mut usage: libc::rusage = mem::zeroed();
         libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
         usage.ru_nivcsw
-    }
-}
-
-impl Sleep {
-    /// What ends the sleep, unless there is to be none.
-    pub(crate) fn parts(self) -> Option<(Option<RawFd>, Option<Duration>)> {
-        Some(match self {
-            Self::No => return None,
-            Self::Forever => (None, None),
-            Self::UntilReadable(descriptor) => (Some(descriptor), None),
-            Self::For(nap) => (None, Some(nap)),
-            Self::UntilReadableOr(descriptor, nap) => (Some(descriptor), Some(nap)),
-        })
-    }
-
-    pub(crate) fn from_parts(descriptor: Option<RawFd>, nap: Option<Duration>) -> Self {
-        match (descriptor, nap) {
-            (None, None) => Self::Forever,
-            (Some(descriptor), None) => Self::UntilReadable(descriptor),
-            (None, Some(nap)) => Self::For(nap),
-            (Some(descriptor), Some(nap)) => Self::UntilReadableOr(descriptor, nap),
-        }
-    }
-
-    /// Sleeps as described, but no longer than `limit`, or than until `also` is readable.
-    /// A signal ends it early.
-    pub fn take(self, limit: Duration, also: Option<BorrowedFd<'_>>) {
-        let Some((descriptor, nap)) = self.parts() else { return };
-        let limit = nap.map_or(limit, |nap| limit.min(nap));
-        // SAFETY: the descriptor is only polled, which is harmless even if it has been closed.
-        let own = descriptor.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) });
-        let mut watched: Vec<_> = own
-            .into_iter()
-            .chain(also)
-            .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN))
-            .collect();
-        let _ = rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
     }
 }

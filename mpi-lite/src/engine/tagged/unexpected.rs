@@ -1,11 +1,11 @@
 //! The messages that wait for a receive.
 
-use super::envelope::{Envelope, SHAPES, Shape};
 use super::lists::Lists;
+use crate::engine::envelope::{Envelope, SHAPES, Shape};
 
 /// Where a message is in the queue, for as long as it is there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Ticket(u32);
+pub struct Ticket(pub u32);
 
 #[repr(align(64))]
 struct Entry<M> {
@@ -50,7 +50,7 @@ impl<M: Default> Unexpected<M> {
         u32::try_from(self.entries.len() - 1).expect("memory runs out first")
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.len
     }
 
@@ -72,7 +72,7 @@ impl<M: Default> Unexpected<M> {
 
     /// [`find`](Self::find) for a pattern with no wildcard.
     #[inline(always)]
-    pub(super) fn find_exact(&mut self, pattern: Envelope) -> Option<Ticket> {
+    pub fn find_exact(&mut self, pattern: Envelope) -> Option<Ticket> {
         self.search(0, pattern).map(Ticket)
     }
 

@@ -1,0 +1,94 @@
+//! Hands each arriving frame to the client that its kind names.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+
+use mpi_lite_transport::{Destination, GRAIN, Header, Peer, Sink, Token};
+
+use super::common::Common;
+use super::envelope::Envelope;
+use super::frame::Kind;
+use super::tagged::Matcher;
+
+/// The engine's state apart from its fabric, which lends out frames while this changes.
+pub struct Clients {
+    pub common: Common,
+    pub matcher: Matcher,
+    /// What has arrived for the deadlock proof.
+    pub signals: VecDeque<(Peer, Vec<u8>)>,
+    /// A peer has sent a frame that makes no sense, which only another version or a corrupted path can cause.
+    pub garbled: Option<Peer>,
+    /// How many more frames that complete nothing this turn may take.
+    pub patience: u32,
+}
+
+impl Clients {
+    /// Says whether more frames are welcome in this turn. `None` if the frame makes no sense.
+    #[inline(never)]
+    fn on_frame(&mut self, from: Peer, header: Header, payload: &[u8]) -> Option<bool> {
+        let (Self { common, matcher, .. }, kind) = (&mut *self, Kind::of(header)?);
+        common.traffic.consumed += u64::from(kind != Kind::Signal);
+        match kind {
+            Kind::Eager => unreachable!("the caller handles it"),
+            Kind::Rts => matcher.on_rts(common, from, header, payload)?,
+            Kind::Cancel => matcher.on_cancel(common, from, header)?,
+            Kind::Cancelled => common.on_cancelled(from, header)?,
+            Kind::Cts => common.on_cts(from, header, payload)?,
+            Kind::Data => return common.on_data(from, header, payload).map(|is_done| !is_done && self.is_patient()),
+            Kind::Decline => common.on_decline(from, header)?,
+            Kind::Credit => common.peers.on_credit(from, header)?,
+            Kind::Signal => self.signals.push_back((from, (payload.len() <= GRAIN).then(|| payload.to_vec())?)),
+        }
+        // Each of these may have an answer, or may have ended a wait.
+        Some(false)
+    }
+
+    #[inline(always)]
+    fn is_patient(&mut self) -> bool {
+        self.patience = self.patience.saturating_sub(1);
+        self.patience > 0
+    }
+}
+
+impl Sink for Clients {
+    #[inline(always)]
+    fn frame(&mut self, from: Peer, header: Header, payload: &[u8]) -> ControlFlow<()> {
+        let wants_more = if Kind::Eager.marks(header) {
+            self.common.traffic.consumed += 1;
+            match self.matcher.on_eager(&mut self.common, from, Envelope::from_header(header), payload) {
+                // The caller may be content now. Looking for a frame that is not there would pull its line away from
+                // the sender, and one that is left for a later receive saves a copy.
+                Some(true) => {
+                    self.patience = 0;
+                    Some(!self.matcher.posted.is_empty())
+                }
+                Some(false) => Some(self.is_patient()),
+                None => None,
+            }
+        } else {
+            std::hint::cold_path();
+            self.on_frame(from, header, payload)
+        };
+        match wants_more {
+            Some(true) => ControlFlow::Continue(()),
+            Some(false) => ControlFlow::Break(()),
+            None => {
+                self.garbled = Some(from);
+                ControlFlow::Break(())
+            }
+        }
+    }
+
+    fn direct_receive(&mut self, from: Peer, header: Header, len: usize) -> Option<Destination> {
+        match Kind::of(header)? {
+            Kind::Eager => self.matcher.direct_eager(&mut self.common, from, Envelope::from_header(header), len),
+            Kind::Data => self.common.direct_data(from, header, len),
+            _ => None,
+        }
+    }
+
+    fn completed(&mut self, token: Token) -> ControlFlow<()> {
+        self.common.on_completed(token);
+        ControlFlow::Break(())
+    }
+}

@@ -1,0 +1,166 @@
+//! What a rank keeps for each peer: eager credits, and the frames that wait for buffer space.
+//!
+//! A sender pays for each payload that it sends unasked, out of an allowance per pair. The receiver
+//! returns the credit as it gets rid of the payloads. With no credit, only an RTS is sent.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::Range;
+
+use mpi_lite_transport::{Header, Peer, PeerMap, RemoteKey, Token};
+
+use super::frame::{Control, Kind};
+use super::request::RequestId;
+
+/// What a message costs beyond its payload: about the memory that it takes while it waits.
+const OVERHEAD: usize = 256;
+/// A receiver's allowances together, unless that would leave a pair less than the least below.
+const ALLOWANCES: usize = 64 << 20;
+/// The least holds the longest eager message of any transport.
+const ALLOWANCE_RANGE: (usize, usize) = ((256 << 10) + OVERHEAD, 4 << 20);
+
+/// The credit that a payload of `len` bytes takes.
+#[inline(always)]
+pub fn cost(len: usize) -> usize {
+    len + OVERHEAD
+}
+
+/// The eager credits that each pair starts with, in a job of `size` ranks.
+pub fn allowance(size: u32) -> usize {
+    (ALLOWANCES / size as usize).clamp(ALLOWANCE_RANGE.0, ALLOWANCE_RANGE.1)
+}
+
+/// What a CTS asks of a send.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub sender: RequestId,
+    pub receiver: RequestId,
+    pub range: Range<usize>,
+    /// Where to put the range, if the receiver has registered it.
+    pub key: Option<RemoteKey>,
+}
+
+/// A receiver's step that needs the transport's remote memory.
+#[derive(Clone, Copy)]
+pub enum Registration {
+    /// This receive can ask for more of its message.
+    More(RequestId),
+    /// The sender has declined to put this fragment.
+    Declined(Token),
+}
+
+/// What waits for buffer space, in order of priority.
+#[derive(Default)]
+pub struct Outbox {
+    pub registrations: VecDeque<Registration>,
+    pub controls: VecDeque<Control>,
+    /// Sends whose eager frame, RTS or RTS payload has not left. Their order is MPI's.
+    pub sends: VecDeque<RequestId>,
+    pub grants: VecDeque<Grant>,
+}
+
+#[derive(Default)]
+pub struct PeerState {
+    /// What this rank may still send unasked.
+    pub credit: usize,
+    /// The path's eager limit, once one has been chosen.
+    pub eager_limit: usize,
+    /// Credit that has not yet been returned to the peer.
+    owed: usize,
+    /// The peer is in the list of those with something in their outbox.
+    pub is_busy: bool,
+    /// The credit that the peer's unexpected messages take.
+    pub held: usize,
+    /// Credit that the peer has been given beyond its allowance.
+    pub lent: usize,
+    /// The ticks for which the peer has been out of credit, since one of its held messages was received.
+    pub stalled: u16,
+    /// This rank's RTS that the peer has not answered.
+    pub unanswered: u32,
+    /// The sends to the peer, and the matched receives from it, that are not complete.
+    pub transfers: u32,
+    /// The message whose RTS payload is arriving.
+    pub arriving: Option<RequestId>,
+    pub outbox: Outbox,
+}
+
+impl PeerState {
+    /// Whether a message of `len` bytes may go eagerly.
+    #[inline(always)]
+    pub fn admits(&self, len: usize) -> bool {
+        len <= self.eager_limit && cost(len) <= self.credit
+    }
+
+    /// Whether the peer is still busy.
+    pub fn settle(&mut self) -> bool {
+        let Outbox { registrations, controls, sends, grants } = &self.outbox;
+        self.is_busy = !(registrations.is_empty() && controls.is_empty() && sends.is_empty() && grants.is_empty());
+        self.is_busy
+    }
+}
+
+pub struct Peers {
+    pub states: PeerMap<PeerState>,
+    /// The peers whose outbox may hold something.
+    pub busy: Vec<Peer>,
+    pub allowance: usize,
+}
+
+impl Peers {
+    pub fn new(size: u32, allowance: usize) -> Self {
+        Self { states: PeerMap::new(size), busy: Vec::new(), allowance }
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, peer: Peer) -> &mut PeerState {
+        let allowance = &self.allowance;
+        self.states.get_or_insert_with(peer, || PeerState { credit: *allowance, ..PeerState::default() })
+    }
+
+    /// The outbox for `peer`, which the next transmission will visit.
+    pub fn outbox(&mut self, peer: Peer) -> &mut Outbox {
+        if !mem::replace(&mut self.get(peer).is_busy, true) {
+            self.busy.push(peer);
+        }
+        &mut self.get(peer).outbox
+    }
+
+    /// Queues a control frame.
+    pub fn tell(&mut self, peer: Peer, header: Header, payload: &[u8]) {
+        self.outbox(peer).controls.push_back(Control::new(header, payload));
+    }
+
+    /// Notes that a payload which `peer` paid for is gone. Credit returns a quarter at a time,
+    /// and this says whether some may now be in the outbox.
+    #[inline(always)]
+    pub fn repay(&mut self, peer: Peer, cost: usize) -> bool {
+        let state = self.get(peer);
+        state.owed += cost;
+        let is_due = state.owed >= self.allowance / 4;
+        if is_due {
+            self.return_credit(peer);
+        }
+        is_due
+    }
+
+    #[cold]
+    fn return_credit(&mut self, peer: Peer) {
+        let state = self.get(peer);
+        let withheld = state.lent.min(state.owed);
+        state.lent -= withheld;
+        let returned = mem::take(&mut state.owed) - withheld;
+        self.give_credit(peer, returned);
+    }
+
+    pub fn give_credit(&mut self, peer: Peer, credit: usize) {
+        if credit > 0 {
+            self.tell(peer, Kind::Credit.header(0, credit as u64), &[]);
+        }
+    }
+
+    pub fn on_credit(&mut self, peer: Peer, [_, credit]: Header) -> Option<()> {
+        let state = self.get(peer);
+        state.credit = state.credit.checked_add(credit.try_into().ok()?)?;
+        Some(())
+    }
+}

@@ -1,0 +1,189 @@
+//! The engine itself, and one turn of its progress: drain the outboxes, then dispatch what has arrived.
+
+use std::collections::VecDeque;
+use std::hint::cold_path;
+use std::mem;
+
+use mpi_lite_transport::Peer;
+
+use super::common::{Common, Traffic};
+use super::dispatch::Clients;
+use super::fabric::Fabric;
+use super::frame::Kind;
+use super::pending::Pending;
+use super::request::{Requests, Stage};
+use super::tagged::{Matcher, OutOfMemory, Stall};
+use crate::error::{Error, ErrorClass, Result};
+
+/// Bounds one turn, so that its caller can look up now and then.
+const FRAMES_PER_TURN: u32 = 64;
+
+/// One rank's messages in flight.
+pub struct Engine<F> {
+    pub fabric: F,
+    pub(super) clients: Clients,
+    out_of_memory: Option<OutOfMemory>,
+}
+
+impl<F: Fabric> Engine<F> {
+    /// For a job of `size` ranks, all of which give the same [`allowance`](super::allowance).
+    pub fn new(fabric: F, size: u32, allowance: usize) -> Self {
+        let (common, matcher) = (Common::new(size, allowance), Matcher::default());
+        let clients = Clients { common, matcher, signals: VecDeque::new(), garbled: None, patience: 0 };
+        Self { fabric, clients, out_of_memory: None }
+    }
+
+    /// Moves frames both ways, and says whether any moved. An error is the end of the job.
+    #[inline]
+    pub fn progress(&mut self, hint: Option<Peer>) -> Result<bool> {
+        let before = self.traffic();
+        self.transmit();
+        self.fabric.flush();
+        // Sending and receiving take turns, so that neither waits for the other to run dry.
+        let is_sending = self.traffic().sent != before.sent;
+        self.clients.patience = if is_sending { 1 } else { FRAMES_PER_TURN };
+        self.fabric.progress(hint, &mut self.clients)?;
+        if let Some(peer) = self.clients.garbled {
+            return Err(garbled(peer));
+        }
+        if self.traffic().consumed == before.consumed {
+            return Ok(is_sending);
+        }
+        self.transmit();
+        self.fabric.flush();
+        Ok(true)
+    }
+
+    /// Sends what waits in the outboxes, as far as there is buffer space.
+    #[inline(always)]
+    pub(super) fn transmit(&mut self) {
+        if !self.is_quiet() {
+            cold_path();
+            self.transmit_to_busy();
+        }
+    }
+
+    #[inline(never)]
+    fn transmit_to_busy(&mut self) {
+        let mut busy = mem::take(&mut self.clients.common.peers.busy);
+        busy.retain(|&peer| self.transmit_to(peer));
+        self.clients.common.peers.busy = busy;
+    }
+
+    /// Drains the outbox of a busy peer as far as it goes, and says whether the peer is still busy.
+    pub(super) fn transmit_to(&mut self, peer: Peer) -> bool {
+        self.drain(peer);
+        self.clients.common.peers.get(peer).settle()
+    }
+
+    /// Each step gives `None` if it cannot finish now, and is repeated later.
+    fn drain(&mut self, peer: Peer) -> Option<()> {
+        let (common, fabric) = (&mut self.clients.common, &mut self.fabric);
+        loop {
+            let outbox = &mut common.peers.get(peer).outbox;
+            if let Some(&step) = outbox.registrations.front() {
+                common.register(fabric, peer, step)?;
+                common.peers.get(peer).outbox.registrations.pop_front();
+            } else if let Some(control) = outbox.controls.front() {
+                fabric.try_send(peer, control.header, control.payload[..].into(), outbox.controls.len() > 1)?;
+                common.traffic.sent += u64::from(!Kind::Signal.marks(control.header));
+                outbox.controls.pop_front();
+            } else if let Some(&id) = outbox.sends.front() {
+                common.announce(fabric, peer, id)?;
+                common.peers.get(peer).outbox.sends.pop_front();
+            } else {
+                let mut grant = outbox.grants.pop_front()?;
+                if common.serve(fabric, peer, &mut grant).is_none() {
+                    common.peers.get(peer).outbox.grants.push_front(grant);
+                    return None;
+                }
+            }
+        }
+    }
+
+    /// The operations in flight.
+    #[inline(always)]
+    pub fn requests(&mut self) -> &mut Requests {
+        &mut self.clients.common.requests
+    }
+
+    /// This rank's counts.
+    #[inline(always)]
+    pub fn traffic(&self) -> Traffic {
+        self.clients.common.traffic
+    }
+
+    /// Whether nothing waits in an outbox.
+    #[inline(always)]
+    pub fn is_quiet(&self) -> bool {
+        self.clients.common.peers.busy.is_empty()
+    }
+
+    /// Whether a peer may be waiting for this rank's next turn: to get data, a CTS or credit.
+    #[inline(always)]
+    pub fn has_transfers(&self) -> bool {
+        self.clients.common.transfers > 0 || !self.is_quiet()
+    }
+
+    /// The peers that those transfers are with.
+    pub fn partners(&self) -> Vec<Peer> {
+        let states = self.clients.common.peers.states.iter();
+        states.filter(|(_, state)| state.transfers > 0 || state.is_busy).map(|(peer, _)| peer).collect()
+    }
+
+    /// Whether a receive waits for its message.
+    #[inline(always)]
+    pub fn has_posted(&self) -> bool {
+        !self.clients.matcher.posted.is_empty()
+    }
+
+    /// Whether some peer's short send waits for credit from this rank.
+    #[inline(always)]
+    pub fn has_starved_senders(&self) -> bool {
+        !self.clients.matcher.starved.is_empty()
+    }
+
+    /// See [`Matcher::extend_credit`].
+    pub fn extend_credit(&mut self, stall: Stall, share: impl Fn(usize) -> usize) {
+        let Clients { common, matcher, .. } = &mut self.clients;
+        self.out_of_memory = matcher.extend_credit(common, stall, share).unwrap_or(self.out_of_memory());
+        self.transmit();
+    }
+
+    /// Set while memory alone keeps a sender out of credit.
+    pub fn out_of_memory(&self) -> Option<OutOfMemory> {
+        self.out_of_memory.filter(|_| self.has_starved_senders())
+    }
+
+    /// Whether the engine will send nothing more until a frame arrives or the program makes a call.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_quiet() && (!self.has_starved_senders() || self.out_of_memory.is_some())
+    }
+
+    /// Sends up to 64 bytes for the deadlock proof, outside all matching, flow control and [`Traffic`].
+    pub fn signal(&mut self, to: Peer, bytes: &[u8]) {
+        self.clients.common.peers.tell(to, Kind::Signal.header(0, 0), bytes);
+        self.transmit();
+        self.fabric.flush();
+    }
+
+    /// The oldest signal that has arrived.
+    pub fn next_signal(&mut self) -> Option<(Peer, Vec<u8>)> {
+        self.clients.signals.pop_front()
+    }
+
+    /// Every operation and message that is not complete.
+    pub fn pending(&self) -> impl Iterator<Item = Pending> {
+        let Clients { common, matcher, .. } = &self.clients;
+        let open = common.requests.iter().filter(|(_, request)| !matches!(request.stage, Stage::Free | Stage::Done));
+        let eager = matcher.unexpected.iter().filter(|(_, message)| message.request.is_none());
+        open.map(|(id, request)| Pending::of_request(id, request))
+            .chain(eager.map(|(envelope, message)| Pending::of_eager(envelope, message)))
+    }
+}
+
+#[cold]
+fn garbled(peer: Peer) -> Error {
+    let message = format!("{peer} sent a frame that makes no sense; do all ranks run one version of mpi-lite?");
+    Error::new(ErrorClass::Other, message)
+}

@@ -1,0 +1,74 @@
+//! How an operation ends.
+
+use super::envelope::{ANY_SOURCE, ANY_TAG, Envelope, Lane, PROC_NULL};
+use crate::error::{Error, ErrorClass};
+
+/// What was received, or found by a probe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// The sender's rank.
+    pub source: i32,
+    /// The message's tag.
+    pub tag: i32,
+    /// How many bytes were stored; for a probe, how many there are.
+    pub bytes: usize,
+    /// The operation was withdrawn, and moved nothing.
+    pub cancelled: bool,
+}
+
+impl Status {
+    /// That of an operation which received nothing.
+    pub const EMPTY: Self = Self { source: ANY_SOURCE, tag: ANY_TAG, bytes: 0, cancelled: false };
+    /// That of a receive from [`PROC_NULL`].
+    pub const FROM_NOBODY: Self = Self { source: PROC_NULL, ..Self::EMPTY };
+
+    #[inline(always)]
+    pub(super) fn of(envelope: Envelope, bytes: usize) -> Self {
+        Self { source: envelope.source(), tag: envelope.tag(), bytes, cancelled: false }
+    }
+}
+
+/// How an operation ended. A truncated receive has both a status and an error.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// What was received.
+    pub status: Status,
+    /// What went wrong.
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    /// The status, unless there is an error.
+    #[inline(always)]
+    pub fn into_result(self) -> crate::Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+impl From<Status> for Outcome {
+    #[inline(always)]
+    fn from(status: Status) -> Self {
+        Self { status, error: None }
+    }
+}
+
+/// How a receive with `room` bytes ends when it meets a message of `len`.
+#[inline(always)]
+pub(super) fn received(envelope: Envelope, len: usize, room: usize) -> Outcome {
+    #[cold]
+    fn truncated(envelope: Envelope, len: usize, room: usize) -> Error {
+        let source = envelope.source();
+        let message = match envelope.lane() {
+            Lane::PointToPoint => format!("the message from rank {source} with tag {}", envelope.tag()),
+            _ => format!("the data from rank {source} of the job"),
+        };
+        Error::new(
+            ErrorClass::Truncate,
+            format!("{message} has {len} bytes, but the buffer holds only {room}"),
+        )
+    }
+    Outcome {
+        status: Status::of(envelope, len.min(room)),
+        error: (len > room).then(|| truncated(envelope, len, room)),
+    }
+}

@@ -1,0 +1,87 @@
+//! More eager credit for senders whose receiver waits for something else.
+//!
+//! Programs count on any number of short sends being buffered. A slow receiver must still not be
+//! flooded. So the extra credit depends on how long the receiver has waited since it last took one of
+//! that sender's messages, and is withheld from the credit that it returns afterwards.
+
+use mpi_lite_transport::Peer;
+
+use super::receive::Matcher;
+use crate::engine::common::Common;
+use crate::engine::peers::cost;
+
+/// What a receiver takes beyond the allowance with no wait at all.
+const FIRST_EXCESS: usize = 256 << 10;
+/// Times the square of the ticks waited: 4 MiB after a second, and 400 MiB after ten.
+const EXCESS_PER_SQUARE_TICK: usize = 168 << 10;
+
+/// Why a receiver considers more credit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stall {
+    /// It has waited or polled for another tick.
+    Tick,
+    /// It is about to sleep, and can do nothing until it hears from this peer, if one is named.
+    /// Then that peer's sends must finish first, and there is no reason to go slowly.
+    Sleep(Option<Peer>),
+}
+
+/// A receiver has no memory for more unexpected messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory {
+    /// The sender that it holds the most of.
+    pub sender: Peer,
+    /// The credit that those messages take.
+    pub held: usize,
+    /// What it may hold of all senders.
+    pub share: usize,
+}
+
+impl Matcher {
+    /// Doubles what each sender that is out of credit may have here beyond its allowance, if that is due.
+    ///
+    /// `share` gives the memory that unexpected messages may take, from the bytes that they take now.
+    /// If it was asked, the result says whether memory has run out.
+    pub fn extend_credit(
+        &mut self,
+        common: &mut Common,
+        stall: Stall,
+        share: impl Fn(usize) -> usize,
+    ) -> Option<Option<OutOfMemory>> {
+        let (mut next, mut memory, mut is_full) = (Peer(0), None, false);
+        while let Some((peer, id)) = self.first_starved(next) {
+            next = Peer(peer.0 + 1);
+            let (allowance, weight) = (common.peers.allowance, cost(common.requests[id].len));
+            let state = common.peers.get(peer);
+            state.stalled = match stall {
+                Stall::Tick => state.stalled.saturating_add(1),
+                Stall::Sleep(awaited) if awaited == Some(peer) => state.stalled.saturating_mul(2).saturating_add(1),
+                Stall::Sleep(_) => state.stalled,
+            };
+            let held = state.held;
+            let excess = FIRST_EXCESS.max(2 * (held + weight).saturating_sub(allowance));
+            if excess > FIRST_EXCESS + usize::from(state.stalled).pow(2) * EXCESS_PER_SQUARE_TICK {
+                continue;
+            }
+            let (free, _) = memory.get_or_insert_with(|| {
+                let all: usize = common.peers.states.iter().map(|(_, state)| state.held).sum();
+                let limit = share(all.saturating_sub(self.unexpected.len() * cost(0)));
+                (limit.saturating_sub(all), limit)
+            });
+            // Free memory wavers, so ever smaller steps towards the limit would never end.
+            if *free < weight.max(held / 16) {
+                is_full = true;
+                continue;
+            }
+            let step = (allowance + excess - held).min(*free);
+            *free -= step;
+            self.fetch_starved(common, peer, held + step);
+            let state = common.peers.get(peer);
+            let credit = (held + step).saturating_sub(state.held.max(allowance + state.lent));
+            state.lent += credit;
+            common.peers.give_credit(peer, credit);
+        }
+        let (_, share) = memory?;
+        let largest = common.peers.states.iter().map(|(sender, state)| (state.held, sender)).max();
+        Some(largest.filter(|_| is_full).map(|(held, sender)| OutOfMemory { sender, held, share }))
+    }
+}

@@ -1,0 +1,67 @@
+//! The job's processes, and state that is kept for each of them.
+
+use std::fmt;
+
+/// A process, by its rank in the whole job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Peer(pub u32);
+
+impl Peer {
+    /// The rank, for indexing a table.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {}", self.0)
+    }
+}
+
+/// State for each peer, made on first use, since most pairs of a large job never talk.
+pub struct PeerMap<T> {
+    /// By rank. It starts as untouched zero pages, which take no memory.
+    slots: Box<[Option<Box<T>>]>,
+    known: Vec<Peer>,
+}
+
+impl<T> PeerMap<T> {
+    /// For a job of `size` ranks.
+    pub fn new(size: u32) -> Self {
+        Self { slots: bytemuck::zeroed_slice_box(size as usize), known: Vec::new() }
+    }
+
+    /// The state of `peer`, if it has been made.
+    #[inline(always)]
+    pub fn get(&self, peer: Peer) -> Option<&T> {
+        self.slots.get(peer.index())?.as_deref()
+    }
+
+    /// The state of `peer`, if it has been made.
+    #[inline(always)]
+    pub fn get_mut(&mut self, peer: Peer) -> Option<&mut T> {
+        self.slots.get_mut(peer.index())?.as_deref_mut()
+    }
+
+    /// The state of `peer`, which `make` gives on first use.
+    ///
+    /// # Panics
+    /// If `peer` is not in the job.
+    #[inline(always)]
+    pub fn get_or_insert_with(&mut self, peer: Peer, make: impl FnOnce() -> T) -> &mut T {
+        #[cold]
+        #[inline(never)]
+        fn first_use<T>(known: &mut Vec<Peer>, peer: Peer, make: impl FnOnce() -> T) -> Box<T> {
+            known.push(peer);
+            Box::new(make())
+        }
+        self.slots[peer.index()].get_or_insert_with(|| first_use(&mut self.known, peer, make))
+    }
+
+    /// The peers that have state, in order of first use.
+    pub fn iter(&self) -> impl Iterator<Item = (Peer, &T)> {
+        self.known.iter().filter_map(|&peer| Some((peer, self.get(peer)?)))
+    }
+}

@@ -1,0 +1,62 @@
+//! Start-up: the ranks find their hosts, and open the transports that the job needs.
+
+use std::sync::Arc;
+
+use mpi_lite_bootstrap::{Bootstrap, TransportKind};
+
+use super::networks::Networks;
+use super::{Router, select};
+use crate::loopback::Loopback;
+use crate::shm::{Host, Shm};
+use crate::{Hosts, Job, Network, Result};
+
+impl Router {
+    /// Opens the built-in transports that the job needs. Every rank calls it, once.
+    pub fn open(job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Result<Self> {
+        Self::start(None, job, bootstrap)
+    }
+
+    /// As [`open`](Self::open), with a transport of the caller's own. It ranks below shared memory,
+    /// and above the built-in networks.
+    pub fn over(network: Box<dyn Network>, job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Result<Self> {
+        Self::start(Some(network), job, bootstrap)
+    }
+
+    fn start(own: Option<Box<dyn Network>>, job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Result<Self> {
+        let mut router = Self {
+            shm: None,
+            polls: 0,
+            loopback: Loopback::new(job.me),
+            networks: Networks::none(job, Arc::clone(&bootstrap)),
+            here: job.location(),
+            neighbours: vec![job.me],
+            hosts: Hosts::new(&[0]),
+            seats: None,
+            failure: None,
+        };
+        if job.size == 1 {
+            return Ok(router);
+        }
+        if let Some(host) = Host::meet(job, &*bootstrap)? {
+            router.neighbours = host.ranks();
+            router.seats = Some(host.seats(job)?);
+            if router.neighbours.len() > 1 && job.settings.allows(TransportKind::Shm) {
+                router.shm = Shm::open(job, host)?;
+            }
+        }
+        let one_host = router.neighbours.len() == job.size as usize;
+        if one_host && router.shm.is_some() {
+            return Ok(router);
+        }
+        let mut opened = select::open_networks(job, one_host)?;
+        opened.networks.splice(..0, own);
+        if !one_host {
+            Hosts::publish(&*bootstrap, &router.neighbours)?;
+        }
+        router.networks.publish(opened)?;
+        if !one_host {
+            router.hosts = Hosts::gather(&*bootstrap)?;
+        }
+        Ok(router)
+    }
+}
