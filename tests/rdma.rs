@@ -88,6 +88,15 @@ fn the_shm_provider_of_libfabric_2_works() {
 }
 
 #[test]
+fn the_other_software_providers_tell_absence_from_death() {
+    if !skipped() {
+        for provider in ["net", "sockets", "udp"] {
+            tells_absence_from_death(&format!("through {provider}"), || over(provider, None, 2));
+        }
+    }
+}
+
+#[test]
 fn a_failed_step_of_a_named_libfabric_is_one_error_with_device_step_and_cause() {
     if skipped() {
         return;

@@ -51,6 +51,15 @@ mod guest {
         run(command("sh").args(["-ec", script])).success();
     }
 
+    /// Runs a script when dropped, so that a failed test leaves no device for the next to find.
+    struct Cleanup(&'static str);
+
+    impl Drop for Cleanup {
+        fn drop(&mut self) {
+            shell(self.0);
+        }
+    }
+
     /// The bytes that the device has carried can be no more than this.
     fn carried() -> u64 {
         let counters = "/sys/class/infiniband/rxe0/ports/1/hw_counters";
@@ -145,9 +154,9 @@ mod guest {
             "ip link add other type dummy; ip address add fd00:78::1/64 dev other nodad; ip link set other up
                rdma link add rxe1 type rxe netdev other",
         );
+        let _cleanup = Cleanup("rdma link delete rxe1; ip link delete other");
         let choose = r#"export MPI_LITE_INTERFACES=^rxe$MPI_LITE_RANK; exec "$@""#;
         falls_back("RoCE v2 over IPv6", apart(launch(&[], 2).args(["sh", "-c", choose, "-"])).arg("brief"));
-        shell("rdma link delete rxe1; ip link delete other");
     }
 
     #[test]
@@ -186,6 +195,32 @@ mod guest {
             &["rxe0", "limited to 64 KiB"],
             limited("65536:65536").env("MPI_LITE_TRANSPORT", "ofi").envs([SHORT_TIMEOUT]),
         );
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn an_outage_shorter_than_the_timeout_is_outlived() {
+        // Two devices at the ends of one cable. Frames for a wrong hardware address are lost.
+        shell(
+            "ip link add end1 type veth peer name end2; echo 1 >/proc/sys/net/ipv4/conf/all/accept_local
+             for n in 1 2; do
+                 ip link set end$n address 2:0:0:0:0:$n up; ip address add 10.79.0.$n/24 dev end$n
+                 rdma link add rxe$n type rxe netdev end$n
+             done",
+        );
+        let _cleanup = Cleanup("rdma link delete rxe1; rdma link delete rxe2; ip link delete end1");
+        let outage = "point() { for n in 1 2; do
+                ip neighbour replace 10.79.0.$n lladdr 2:0:0:0:$1:$n dev end$((3 - n)); done; }
+            point 9; (sleep 9; point 0) &";
+        let choose = r#"export MPI_LITE_INTERFACES=rxe$((MPI_LITE_RANK + 1)); exec "$@""#;
+        let mut job = over("verbs", 2);
+        job.args(["sh", "-c", choose, "-"]).arg(traffic()).args(["command", outage]);
+        works_quietly_by("is 10.79.0.", job.env("MPI_LITE_TIMEOUT", "25"));
+        let resends = |device| {
+            let counter = format!("/sys/class/infiniband/{device}/ports/1/hw_counters/completer_retry_err");
+            fs::read_to_string(counter).unwrap().trim().parse::<u64>().unwrap()
+        };
+        assert!(resends("rxe1") + resends("rxe2") > 0, "nothing was lost");
     }
 
     #[test]

@@ -125,10 +125,17 @@ fn one_rank_of_the_conformance_suite() {
 /// A peer that computes or is stopped for longer than the timeout is waited for; a killed one is not.
 pub fn tells_absence_from_death(path: &str, launch: impl Fn() -> Command + Sync) {
     std::thread::scope(|scope| {
-        for mishap in ["late", "stopped"] {
+        for mishap in ["late", "stopped", "stopped-at-first-contact"] {
             let mut job = launch();
             scope.spawn(move || works_quietly_by(path, job.arg(traffic()).arg(mishap).envs([SHORT_TIMEOUT])));
         }
+        // With TCP to fall back on, both ends must still take the fabric.
+        let mut job = launch();
+        let named =
+            job.get_envs().find(|(name, _)| *name == "MPI_LITE_TRANSPORT").and_then(|(_, value)| value);
+        let both = format!("{},tcp", named.unwrap().display());
+        job.env("MPI_LITE_TRANSPORT", both).envs([SHORT_TIMEOUT]);
+        works_quietly_by(path, job.arg(traffic()).arg("stopped-in-handshake"));
     });
     // The shell outlives its rank, so the launcher sees nothing, and only the transport can tell.
     let mut job = launch();

@@ -5,7 +5,7 @@
 
 #include "../c/harness.h"
 
-enum { LONG = 1300001, ABSENCE_SECONDS = 4 };
+enum { LONG = 1300001, ABSENCE_SECONDS = 5, FLOOD = 300 };
 
 static void ring(int len, int seed) {
     int next = (rank + 1) % size, last = (rank + size - 1) % size;
@@ -29,6 +29,35 @@ static long pinned_kib(void) {
     return kib;
 }
 
+/* As a debugger or a checkpoint would stop this rank. */
+static void stop_for(int seconds) {
+    char wake[160];
+    snprintf(wake, sizeof wake, "(p=%d; until grep -q stopped /proc/$p/status; do sleep 0.1; done; sleep %d; kill -CONT $p) &",
+             getpid(), seconds);
+    CHECK(system(wake) == 0);
+    raise(SIGSTOP);
+}
+
+/* Rank 1 is stopped after it has greeted rank 0, and before it has read the answer. */
+static void stop_in_handshake(void) {
+    MPI_Request request;
+    if (rank == 0) stop_for(1);
+    else usleep(300000);
+    MPI_Isend(NULL, 0, MPI_BYTE, 1 - rank, 2, WORLD, &request);
+    if (rank == 1) usleep(300000), stop_for(ABSENCE_SECONDS);
+    MPI_Recv(NULL, 0, MPI_BYTE, 1 - rank, 2, WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* More messages than the queues on the way to rank 1 hold, while it is stopped. */
+static void stop_under_flood(void) {
+    static char data[4096];
+    if (rank == 1) stop_for(ABSENCE_SECONDS);
+    for (int at = 0; at < FLOOD; at++)
+        if (rank == 0) MPI_Send(data, sizeof data, MPI_BYTE, 1, 2, WORLD);
+        else MPI_Recv(data, sizeof data, MPI_BYTE, 0, 2, WORLD, MPI_STATUS_IGNORE);
+}
+
 static void on_signal(int number) { (void)number; }
 
 int main(int argc, char **argv) {
@@ -36,18 +65,16 @@ int main(int argc, char **argv) {
     const int signals[] = {SIGINT, SIGTERM, SIGABRT, SIGILL, SIGBUS, SIGSEGV};
     struct sigaction own = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND}, found;
     for (int at = 0; at < LEN(signals); at++) sigaction(signals[at], &own, NULL);
-    start(MPI_THREAD_SINGLE);
+    (strncmp(mishap, "stopped-", 8) ? start : start_without_contact)(MPI_THREAD_SINGLE);
 
     if (!strcmp(mishap, "late") && rank == 1) sleep(ABSENCE_SECONDS);
+    if (!strcmp(mishap, "stopped-at-first-contact")) rank == 1 ? stop_for(ABSENCE_SECONDS) : (void)usleep(300000);
+    if (!strcmp(mishap, "stopped-in-handshake")) stop_in_handshake();
     ring(8, 0);
-    if (!strcmp(mishap, "brief")) return finish();
+    if (!strcmp(mishap, "brief") || !strncmp(mishap, "stopped-", 8)) return finish();
     if (!strcmp(mishap, "killed") && rank == 1) raise(SIGKILL);
-    if (!strcmp(mishap, "stopped") && rank == 1) {
-        char wake[64];
-        snprintf(wake, sizeof wake, "(sleep %d; kill -CONT %d) &", ABSENCE_SECONDS, getpid());
-        CHECK(system(wake) == 0);
-        raise(SIGSTOP);
-    }
+    if (!strcmp(mishap, "stopped")) stop_under_flood();
+    if (!strcmp(mishap, "command") && rank == 1) CHECK(system(argv[2]) == 0);
     ring(60000, 1);
     MPI_Barrier(WORLD);
     long pinned = pinned_kib();

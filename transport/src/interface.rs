@@ -277,4 +277,7 @@ pub trait Network: Transport {
     /// Called before the first frame to `peer`, until it is no longer pending. Frames from a peer
     /// arrive whether or not this end has connected to it.
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Connection;
+
+    /// Says that `peer` has sent a frame by a later transport, and so has refused this one.
+    fn passed_over_by(&mut self, _peer: Peer) {}
 }

@@ -58,7 +58,7 @@ impl Links {
         }
         let one_host = links.neighbours.len() == job.size as usize;
         if !one_host || links.shm.is_none() {
-            links.networks.publish(select::open_networks(job, one_host)?)?;
+            links.networks.publish(select::open_networks(job, &*bootstrap, one_host)?)?;
         }
         Ok(links)
     }
@@ -66,6 +66,7 @@ impl Links {
     /// Uses a transport of the caller's own for all other ranks. Every rank calls it.
     pub fn over(network: Box<dyn Network>, job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Result<Self> {
         let mut links = Self::alone(job, bootstrap);
+        links.networks.is_built_in = false;
         links.networks.publish(select::Opened { networks: vec![network], unused_port: None })?;
         Ok(links)
     }
@@ -141,7 +142,7 @@ impl Links {
             return Some(&mut self.loopback);
         }
         let index = self.networks.chosen(peer).or_else(|| {
-            self.networks.choose(peer).unwrap_or_else(|error| {
+            self.networks.choose(peer, &self.neighbours).unwrap_or_else(|error| {
                 self.failure = Some(error);
                 None
             })
@@ -180,11 +181,12 @@ impl Links {
         let home = expected.and_then(|peer| self.networks.chosen(peer));
         let first =
             home.unwrap_or((self.polls / POLLS_PER_FAIR_TURN) as usize % (self.networks.open.len() + 1));
-        let (before, after) = self.networks.open.split_at_mut(first);
+        let Networks { open, arrivals, .. } = &mut self.networks;
+        let (before, after) = open.split_at_mut(first);
         for (index, network) in (first..).zip(after) {
             if let Some(event) = network.poll(expected.filter(|_| home == Some(index))) {
                 self.shown = Source::Network(index);
-                return Some(event);
+                return Some(arrivals.note(index, event));
             }
         }
         if let Some(event) = self.shm.as_mut().and_then(|shm| shm.poll(None)) {
@@ -193,7 +195,7 @@ impl Links {
         }
         before.iter_mut().enumerate().find_map(|(index, network)| {
             self.shown = Source::Network(index);
-            network.poll(None)
+            network.poll(None).map(|event| arrivals.note(index, event))
         })
     }
 }

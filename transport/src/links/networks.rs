@@ -5,12 +5,12 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mpi_lite_bootstrap::Bootstrap;
+use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 use rustix::event::epoll;
 
 use super::fallback::{self, MAX_REASON, UNUSED_PORT};
 use super::select::Opened;
-use crate::{Connection, Error, Job, Network, Peer, Result, Sleep};
+use crate::{Connection, Error, Event, Job, Network, Peer, Result, Sleep};
 
 /// The launcher's key for a rank's [`Card`].
 const CARD: &str = "card";
@@ -58,9 +58,26 @@ enum Route {
     Chosen(usize),
 }
 
+/// For each peer, the transport by which its frames come. It has refused all better ones.
+pub struct Arrivals(Vec<u8>);
+
+impl Arrivals {
+    /// Passes on an event of the transport with that index.
+    #[inline]
+    pub fn note<'a>(&mut self, index: usize, event: Event<'a>) -> Event<'a> {
+        if let (1.., Event::Frame { peer, .. } | Event::Coming { peer, .. }) = (index, &event) {
+            self.0[peer.index()] = index as u8;
+        }
+        event
+    }
+}
+
 /// The open network transports, best first.
 pub struct Networks {
     pub open: Vec<Box<dyn Network>>,
+    pub arrivals: Arrivals,
+    /// False if the caller's own transport stands in for all others.
+    pub is_built_in: bool,
     routes: Vec<Route>,
     /// Made when a sleep first has to cover several descriptors.
     sleep_set: Option<OwnedFd>,
@@ -74,6 +91,8 @@ impl Networks {
     pub fn none(job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Self {
         Self {
             open: Vec::new(),
+            arrivals: Arrivals(Vec::new()),
+            is_built_in: true,
             routes: Vec::new(),
             sleep_set: None,
             has_warned: false,
@@ -91,6 +110,7 @@ impl Networks {
         self.bootstrap.put(CARD, &card.encode())?;
         self.bootstrap.barrier("waiting for every rank to open its network endpoints")?;
         self.routes = (0..self.job.size).map(|_| Route::Unknown).collect();
+        self.arrivals = Arrivals(vec![0; self.job.size as usize]);
         self.open = open;
         fallback::at_start(&self.job, &*self.bootstrap, &card)
     }
@@ -104,9 +124,9 @@ impl Networks {
         }
     }
 
-    /// Takes the choice for `peer` as far as it goes without waiting.
+    /// Takes the choice for `peer` as far as it goes without waiting. `neighbours` could share memory with this rank.
     #[cold]
-    pub fn choose(&mut self, peer: Peer) -> Result<Option<usize>> {
+    pub fn choose(&mut self, peer: Peer, neighbours: &[Peer]) -> Result<Option<usize>> {
         let Job { me, host, .. } = &self.job;
         let route =
             self.routes.get_mut(peer.index()).ok_or_else(|| Error(format!("{me} has no path to {peer}")))?;
@@ -118,6 +138,9 @@ impl Networks {
         let their_host = card.host();
         while let Some(network) = self.open.get_mut(refusals.len()) {
             let name = network.name(peer);
+            if refusals.len() < self.arrivals.0[peer.index()].into() {
+                network.passed_over_by(peer);
+            }
             let absent = || Connection::Refused(format!("{peer} does not have it"));
             match card.address(name).map_or_else(absent, |address| network.connect(peer, address)) {
                 Connection::Pending => return Ok(None),
@@ -134,10 +157,18 @@ impl Networks {
                 }
             }
         }
+        let (failed, refusals) =
+            (format!("{me} on {host} cannot reach {peer} on {their_host}"), refusals.concat());
+        if !self.is_built_in {
+            return Err(Error(format!("{failed}{refusals}")));
+        }
+        let shm = match (self.job.settings.allows(TransportKind::Shm), neighbours.contains(&peer)) {
+            (false, _) => "MPI_LITE_TRANSPORT leaves it out",
+            (true, true) => "`ulimit -f` or `-v` leaves too little for it",
+            (true, false) => "they share no memory",
+        };
         Err(Error(format!(
-            "{me} on {host} cannot reach {peer} on {their_host}: shm: they share no memory{}. \
-             Let MPI_LITE_TRANSPORT include tcp on both, or unset it.",
-            refusals.concat()
+            "{failed}: shm: {shm}{refusals}. Let MPI_LITE_TRANSPORT include tcp on both, or unset it."
         )))
     }
 

@@ -1,6 +1,6 @@
 //! Which network transports a rank opens.
 
-use mpi_lite_bootstrap::TransportKind;
+use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
 use crate::rdma::ports;
 use crate::tcp::{Scope, Tcp};
@@ -14,18 +14,18 @@ pub struct Opened {
     pub unused_port: Option<String>,
 }
 
-/// Opens those that are allowed and work. `one_host` says that no peer is remote.
+/// Opens those that are allowed and work. `one_host` says that no peer is remote. Every rank calls it, or none.
 ///
 /// An RDMA transport that fails is passed over, unless the user named it.
-pub fn open_networks(job: &Job, one_host: bool) -> Result<Opened> {
+pub fn open_networks(job: &Job, bootstrap: &dyn Bootstrap, one_host: bool) -> Result<Opened> {
     let settings = &job.settings;
     let scope = if one_host { Scope::Loopback } else { Scope::Network };
-    let (mut networks, mut reasons) = (Vec::<Box<dyn Network>>::new(), Vec::new());
+    let (mut verbs, mut ofi, mut reasons) = (None, None, Vec::new());
     for kind in [TransportKind::Verbs, TransportKind::Ofi] {
         let opened = match kind {
             _ if !settings.allows(kind) => continue,
-            TransportKind::Verbs => Verbs::open(job).map(|verbs| networks.push(Box::new(verbs))),
-            _ => Ofi::open_within(job, scope).map(|ofi| networks.push(Box::new(ofi))),
+            TransportKind::Verbs => Verbs::open(job).map(|opened| verbs = Some(opened)),
+            _ => Ofi::open_within(job, scope).map(|opened| ofi = Some(opened)),
         };
         match opened {
             Ok(()) => {}
@@ -42,10 +42,20 @@ pub fn open_networks(job: &Job, one_host: bool) -> Result<Opened> {
             }
         }
     }
-    let expected = if networks.is_empty() && !reasons.is_empty() { ports::expected(settings) } else { None };
+    let has_rdma = verbs.is_some() || ofi.is_some();
+    let expected = if !has_rdma && !reasons.is_empty() { ports::expected(settings) } else { None };
     let unused_port = reasons.into_iter().find(|(kind, _)| Some(*kind) == expected).map(|(_, reason)| reason);
-    if settings.allows(TransportKind::Tcp) {
-        networks.push(Box::new(Tcp::open(job, scope)?));
+    let tcp = settings.allows(TransportKind::Tcp).then(|| Tcp::open(job, scope)).transpose()?;
+    if !one_host {
+        // A job works without beacons, so they take only the ports that all other listeners have left.
+        bootstrap.barrier("waiting for every rank to open its network endpoints")?;
+        verbs.iter().for_each(|verbs| verbs.0.open_beacon_port(job));
+        ofi.iter().for_each(|ofi| ofi.0.open_beacon_port(job));
     }
+    let networks = [verbs.map(boxed), ofi.map(boxed), tcp.map(boxed)].into_iter().flatten().collect();
     Ok(Opened { networks, unused_port })
+}
+
+fn boxed(network: impl Network + 'static) -> Box<dyn Network> {
+    Box::new(network)
 }

@@ -7,13 +7,10 @@ use std::mem::{self, MaybeUninit};
 use std::os::fd::BorrowedFd;
 use std::ptr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use super::beacon::Beacon;
 use super::endpoint::{Domain, Object, Region};
 use super::offer::Offer;
 use super::sys::*;
-use crate::rdma::packet::split;
 use crate::rdma::*;
 use crate::{Error, Job, Limits, Peer, Result};
 
@@ -57,16 +54,6 @@ impl Context {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Contact {
-    handle: fi_addr_t,
-    beacon: Option<u64>,
-    /// The first and the latest of the requests for the peer that the provider has refused in a row.
-    refused: Option<(Instant, Instant)>,
-    /// Requests that will complete, or else fail.
-    pending: u32,
-}
-
 /// The fields are in the order in which they must be closed.
 pub struct Messages {
     endpoint: Object<fid_ep>,
@@ -77,13 +64,12 @@ pub struct Messages {
     contexts: Box<[Context]>,
     pool: Arc<Pool>,
     unposted: Vec<Slot>,
-    contacts: Vec<Contact>,
+    /// The provider's handle for each peer.
+    handles: Vec<fi_addr_t>,
     name: Vec<u8>,
-    beacon: Option<Beacon>,
     sizes: Sizes,
     /// The bits of a tag above its piece. They follow from the job's secret.
     tag: u64,
-    timeout: Duration,
 }
 
 /// The sizes and the pool that suit an offer, within its limits.
@@ -112,7 +98,6 @@ impl Messages {
         if best.receives < 2 || best.sends < 2 || best.packet < 2 << 10 || tags < Piece::MAX.into() {
             return Err(Error("its queues, messages or tags are too short".to_owned()));
         }
-        let beacon = (offer.core() == "shm").then(Beacon::new).transpose()?;
         let completions = (best.receives + best.sends) as usize + 4 * sizes.pieces;
         let mut domain = Domain::open(offer, job.size as usize, completions)?;
         let (endpoint, name) = domain.endpoint()?;
@@ -127,15 +112,13 @@ impl Messages {
             contexts: (0..pool.send_slots().end).map(|slot| Context::new(Operation::Receive(slot))).collect(),
             pieces: HashMap::new(),
             unposted: Vec::new(),
-            contacts: vec![Contact::default(); job.size as usize],
+            handles: vec![0; job.size as usize],
             tag: secret_number(job, b"ofi tag") << Piece::BITS & tags,
-            timeout: job.settings.timeout,
             endpoint,
             region,
             domain,
             pool,
             name,
-            beacon,
             sizes,
         };
         wire.pool.receive_slots().try_for_each(|slot| wire.receive(slot))?;
@@ -149,17 +132,8 @@ impl Messages {
     }
 
     #[inline]
-    fn posted(&mut self, step: &str, peer: Peer, code: isize, success: Posted) -> Result<Posted> {
-        let contact = &mut self.contacts[peer.index()];
-        if code == FULL {
-            let now = Instant::now();
-            contact.refused = Some((contact.refused.map_or(now, |(first, _)| first), now));
-            return Ok(Posted::Full);
-        }
-        self.domain.library.check(step, code)?;
-        contact.refused = None;
-        contact.pending += u32::from(success == Posted::Started);
-        Ok(success)
+    fn posted(&self, step: &str, code: isize, success: Posted) -> Result<Posted> {
+        if code == FULL { Ok(Posted::Full) } else { self.domain.library.check(step, code).map(|()| success) }
     }
 
     /// # Safety
@@ -176,7 +150,6 @@ impl Messages {
         if let Completion::Moved(piece) = completion {
             self.pieces.remove(&piece);
         }
-        peer.inspect(|peer| self.contacts[peer.index()].pending -= 1);
         (peer, completion)
     }
 
@@ -246,8 +219,7 @@ impl Wire for Messages {
     }
 
     fn address(&self) -> Vec<u8> {
-        let beacon = self.beacon.as_ref().map_or(0, |beacon| beacon.name);
-        [self.kind().as_bytes(), &beacon.to_ne_bytes(), &self.name].concat()
+        [self.kind().as_bytes(), &self.name].concat()
     }
 
     fn resolver(&self) -> Resolver<Vec<u8>> {
@@ -264,12 +236,9 @@ impl Wire for Messages {
     }
 
     fn attach(&mut self, peer: Peer, address: Vec<u8>) -> Result<()> {
-        let parts = address.strip_prefix(self.kind().as_bytes()).and_then(split);
-        let (beacon, name) =
-            parts.ok_or_else(|| Error("the peer's address is of another kind".to_owned()))?;
-        let contact = &mut self.contacts[peer.index()];
-        contact.handle = self.domain.insert(name)?;
-        contact.beacon = Some(beacon).filter(|&name| name != 0 && !Beacon::misses(name));
+        let name = address.strip_prefix(self.kind().as_bytes());
+        let name = name.ok_or_else(|| Error("the peer's address is of another kind".to_owned()))?;
+        self.handles[peer.index()] = self.domain.insert(name)?;
         Ok(())
     }
 
@@ -277,7 +246,7 @@ impl Wire for Messages {
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
         let injects = mode == Mode::Reliable && len <= self.domain.offer.sends.inject_size;
         let (endpoint, start) = (self.endpoint.0, self.pool.start(slot).cast());
-        let (to, descriptor) = (self.contacts[peer.index()].handle, self.region.descriptor);
+        let (to, descriptor) = (self.handles[peer.index()], self.region.descriptor);
         self.contexts[slot as usize].operation = Operation::Send(peer, slot);
         let context = self.contexts[slot as usize].raw();
         // SAFETY: injected bytes are copied during the call. Otherwise the slot, which is registered, and
@@ -290,7 +259,7 @@ impl Wire for Messages {
                 }
             }
         };
-        self.posted(step, peer, code, if injects { Posted::Done } else { Posted::Started })
+        self.posted(step, code, if injects { Posted::Done } else { Posted::Started })
     }
 
     #[inline]
@@ -335,7 +304,7 @@ impl Wire for Messages {
         memory: *mut [u8],
         to: Target,
     ) -> Result<Option<Posted>> {
-        let (endpoint, handle) = (self.endpoint.0, self.contacts[peer.index()].handle);
+        let (endpoint, handle) = (self.endpoint.0, self.handles[peer.index()]);
         let context = Box::new(Context::new(Operation::Put(peer, piece)));
         // SAFETY: the caller's promise. The context and the region are kept until the completion.
         let code = unsafe {
@@ -345,7 +314,7 @@ impl Wire for Messages {
             self.pieces.extend((code == 0).then_some((piece, (context, region))));
             code
         };
-        self.posted("fi_tsend", peer, code, Posted::Started).map(Some)
+        self.posted("fi_tsend", code, Posted::Started).map(Some)
     }
 
     #[inline]
@@ -372,19 +341,8 @@ impl Wire for Messages {
         Ok(())
     }
 
-    fn needs_probe(&mut self, peer: Peer) -> Result<bool> {
-        let Contact { beacon, refused, pending, .. } = self.contacts[peer.index()];
-        // This layer forgets the requests on a connection that it closes.
-        let awaits_outcome = pending > 0 && !self.domain.offer.provider.contains("ofi_rxm");
-        match (beacon, refused) {
-            (Some(name), _) if Beacon::misses(name) => Err(Error("its endpoint is gone".to_owned())),
-            (Some(_), _) => Ok(false),
-            // Some providers report a broken connection only by trying for ever to make a new one.
-            (_, Some((first, latest))) if !awaits_outcome && latest - first > self.timeout => {
-                Err(Error(format!("nothing could be sent for {} s", self.timeout.as_secs_f64())))
-            }
-            _ => Ok(true),
-        }
+    fn confirms_delivery(&self) -> bool {
+        self.domain.offer.is_hardware()
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

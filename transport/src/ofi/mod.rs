@@ -1,6 +1,5 @@
 //! EFA, Slingshot, Omni-Path and whatever else libfabric drives. It is opened at run time.
 
-mod beacon;
 mod endpoint;
 mod library;
 mod messages;
@@ -18,7 +17,7 @@ use crate::{Error, Job, Result};
 use messages::Messages;
 
 /// The transport over a reliable datagram endpoint of libfabric.
-pub struct Ofi(Channel<Messages>);
+pub struct Ofi(pub(crate) Channel<Messages>);
 
 delegate_to_channel!(Ofi);
 

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{EventfdFlags, epoll, eventfd};
 
+use super::beacon::Beacon;
 use super::flow::{Flow, Incoming};
+use super::handshake::Message;
 use super::packet::Record;
 use super::{Resolver, Wire};
 use crate::{Bulk, Connection, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result};
@@ -107,18 +109,25 @@ pub struct Channel<W: Wire> {
 impl<W: Wire> Channel<W> {
     pub fn new(wire: W, job: &Job) -> Result<Self> {
         let device = wire.description();
-        Self::start(wire, job)
+        Self::start(wire, Beacon::new()?, job)
             .map_err(|error| Error(format!("{device}: starting its service failed: {error}")))
     }
 
-    fn start(wire: W, job: &Job) -> std::io::Result<Self> {
+    /// Lets other hosts tell this rank from a dead one while it is stopped. Call it before `address`.
+    pub fn open_beacon_port(&self, job: &Job) {
+        if let Err(error) = lock(&self.shared).flow.beacon.listen(job) {
+            log::info!("{} has no beacon for other hosts: {error}", job.me);
+        }
+    }
+
+    fn start(wire: W, beacon: Beacon, job: &Job) -> std::io::Result<Self> {
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let sleep_set = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         for descriptor in wire.descriptor().into_iter().chain([bell.as_fd()]) {
             epoll::add(&sleep_set, descriptor, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
         }
         let (limits, resolver, (errands, inbox)) = (wire.sizes().limits, wire.resolver(), mpsc::channel());
-        let flow = Flow::new(wire, job, errands.clone(), bell);
+        let flow = Flow::new(wire, beacon, job, errands.clone(), bell);
         let shared = Arc::new(Mutex::new(Shared { flow, attended: false, held_back: false, brisk: false }));
         let served = Arc::clone(&shared);
         let name = format!("mpi-lite-{}", W::NAME);
@@ -217,6 +226,7 @@ fn serve<W: Wire>(shared: &Mutex<Shared<W>>, errands: &Receiver<Errand>, resolve
             // Bounded, so that a user who comes back soon has the lock.
             busy |= (0..16).take_while(|_| flow.pump()).count() > 0;
         }
+        flow.beacon.answer();
         flow.asking.clone().into_iter().for_each(|peer| flow.ask(peer));
         pause = if busy { BRISK } else { IDLE.min(2 * pause) };
         *brisk = busy;
@@ -347,6 +357,10 @@ impl<W: Wire> Network for Channel<W> {
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Connection {
         lock(&self.shared).flow.connect(peer, address)
     }
+
+    fn passed_over_by(&mut self, peer: Peer) {
+        lock(&self.shared).flow.hear(peer, Message::Refusal(format!("{peer} has given it up")));
+    }
 }
 
 impl<W: Wire> Drop for Channel<W> {
@@ -391,6 +405,7 @@ macro_rules! delegate_to_channel {
                 delegate_to_channel! {
                     fn address(self: &Self) -> Vec<u8>;
                     fn connect(self: &mut Self, peer: Peer, address: &[u8]) -> Connection;
+                    fn passed_over_by(self: &mut Self, peer: Peer) -> ();
                 }
             }
         };

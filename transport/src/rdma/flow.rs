@@ -1,4 +1,4 @@
-//! Packets in and out: order, credits, gathering, and the search for dead peers.
+//! Packets in and out: order, credits and gathering.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -6,10 +6,13 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
+use super::beacon::Beacon;
 use super::bulk::Transfers;
 use super::channel::Errand;
-use super::handshake::Meeting;
+use super::contact::Contact;
+use super::handshake::Message;
 use super::packet::{HEAD, Head, RECORD, Record, split};
+use super::watch::Watch;
 use super::{Completion, Mode, Pool, Posted, Slot, Wire, secret_number};
 use crate::{Error, GRAIN, Job, Peer, Result};
 
@@ -21,13 +24,11 @@ const RECOPIED_RECORD: usize = 2 << 10;
 const GATHER_PACKET: usize = 16 << 10;
 /// Where packets are long, it waits for so many longer records, which then share a system call.
 const GATHER_RECORDS: usize = 4;
-/// Peers looked at in one check, so that waiting stays cheap among thousands.
-const PEERS_PER_CHECK: usize = 8;
 
 /// What a rank knows of one peer.
 #[derive(Default)]
 pub struct Link {
-    pub meeting: Meeting,
+    pub contact: Contact,
     pub key: u64,
     /// The longest packet and piece that both ends take.
     pub packet: usize,
@@ -48,7 +49,17 @@ pub struct Link {
     /// Packets for which the wire had no room, with their lengths.
     backlog: VecDeque<(Slot, usize)>,
     /// Checks since the peer was last heard.
-    silence: u32,
+    pub silence: u32,
+    /// A probe is due, and there was no room for it.
+    pub probe_refused: bool,
+    pub watch: Option<Watch>,
+}
+
+impl Link {
+    /// Whether the wire has finished with every packet for the peer.
+    pub fn is_drained(&self) -> bool {
+        self.in_flight == 0 && !self.probe_refused
+    }
 }
 
 /// The records of a packet that has arrived.
@@ -81,6 +92,9 @@ pub struct Flow<W> {
     pub known: VecDeque<Peer>,
     /// The peers whose answer to a greeting is due.
     pub asking: Vec<Peer>,
+    /// The peers whose answer to a probe is due.
+    pub probed: Vec<Peer>,
+    pub beacon: Beacon,
     pub transfers: Transfers,
     pub inbox: VecDeque<Incoming>,
     pub failure: Option<Error>,
@@ -136,12 +150,13 @@ pub fn key_of(job: &Job, peer: Peer) -> u64 {
 }
 
 impl<W: Wire> Flow<W> {
-    pub fn new(wire: W, job: &Job, errands: Sender<Errand>, bell: OwnedFd) -> Self {
+    pub fn new(wire: W, beacon: Beacon, job: &Job, errands: Sender<Errand>, bell: OwnedFd) -> Self {
         let pool = Arc::clone(wire.pool());
         Self {
             links: (0..job.size).map(|_| None).collect(),
             known: VecDeque::new(),
             asking: Vec::new(),
+            probed: Vec::new(),
             transfers: Transfers::default(),
             inbox: VecDeque::new(),
             failure: None,
@@ -155,6 +170,7 @@ impl<W: Wire> Flow<W> {
             found: Vec::new(),
             job: job.clone(),
             errands,
+            beacon,
             wire,
             pool,
         }
@@ -165,10 +181,14 @@ impl<W: Wire> Flow<W> {
         self.links[peer.index()].get_or_insert_with(Box::default)
     }
 
+    pub fn existing_link(&self, peer: Peer) -> &Link {
+        self.links[peer.index()].as_ref().expect("first contact has made the link")
+    }
+
     /// The send slots that one peer's records may hold, and then one probe. As many are left for the
     /// others, so that peers which are stopped cannot hold them all.
     #[inline]
-    fn slot_share(&self) -> u32 {
+    pub fn slot_share(&self) -> u32 {
         self.free.len() as u32 + 1
     }
 
@@ -177,7 +197,7 @@ impl<W: Wire> Flow<W> {
         self.spare = self.spare.or_else(|| self.free.pop());
         let share = self.slot_share();
         let link = self.link(peer);
-        let open = link.meeting.is_ready() && link.backlog.is_empty();
+        let open = link.contact.handshake.is_ready() && link.backlog.is_empty();
         let open = open && link.unconsumed < WINDOW && link.in_flight < share;
         let most = link.packet.saturating_sub(HEAD + RECORD);
         let len = if want <= most { want } else { most / GRAIN * GRAIN };
@@ -298,7 +318,7 @@ impl<W: Wire> Flow<W> {
         }
     }
 
-    fn post_head(&mut self, peer: Peer, kind: u8) -> bool {
+    pub fn post_head(&mut self, peer: Peer, kind: u8) -> bool {
         let Some(slot) = self.free.pop() else { return false };
         let posted = self.post(peer, slot, HEAD, kind);
         self.free.extend((!posted).then_some(slot));
@@ -377,8 +397,8 @@ impl<W: Wire> Flow<W> {
         link.silence = 0;
         link.unconsumed = link.unconsumed.saturating_sub(head.credits);
         let in_order = head.sequence == link.next_in;
-        if !link.meeting.is_ready() {
-            self.settle(peer, Ok(()));
+        if !link.contact.handshake.is_ready() {
+            self.hear(peer, Message::Confirmation);
         }
         if head.credits > 0 {
             self.alarm.room_returned();
@@ -424,32 +444,14 @@ impl<W: Wire> Flow<W> {
         }
     }
 
-    /// Probes a few silent peers. Only the fabric's errors count as death: silence may be a debugger.
-    pub fn check_peers(&mut self) {
-        let share = self.slot_share();
-        for _ in 0..self.known.len().min(PEERS_PER_CHECK) {
-            let peer = self.known[0];
-            self.known.rotate_left(1);
-            let link = self.link(peer);
-            // A running peer answers. A stopped one is probed ever less, so that its queues do not fill.
-            let due = link.silence > 1 && link.silence.is_power_of_two() && link.in_flight <= share;
-            let refused = match self.wire.needs_probe(peer) {
-                Ok(needed) => needed && due && !self.post_head(peer, Head::PROBE),
-                Err(error) => return self.lost(peer, error.0),
-            };
-            let link = self.link(peer);
-            link.silence = link.silence.wrapping_add((!refused).into());
-        }
-    }
-
     /// Notes that something did not reach `peer`. That is the end, unless it was only a greeting.
     #[cold]
     pub fn lost(&mut self, peer: Peer, cause: String) {
-        let meeting = &mut self.link(peer).meeting;
-        if meeting.is_ready() {
+        let contact = &mut self.link(peer).contact;
+        if contact.handshake.is_ready() {
             self.fail(format!("lost {peer}: {cause}. Its process has ended, or its host or link is down"));
         } else {
-            meeting.obstacle = Some(cause);
+            contact.obstacle = Some(cause);
         }
     }
 
@@ -460,11 +462,16 @@ impl<W: Wire> Flow<W> {
         }
     }
 
+    /// An error that begins with this rank and its device.
+    pub fn error(&self, what: String) -> Error {
+        let (Job { me, host, .. }, device) = (&self.job, self.wire.description());
+        Error(format!("{me} on {host}, over {} on {device}, {what}", W::NAME))
+    }
+
     #[cold]
     pub fn fail(&mut self, what: String) {
         if self.failure.is_none() {
-            let (Job { me, host, .. }, device) = (&self.job, self.wire.description());
-            self.failure = Some(Error(format!("{me} on {host}, over {} on {device}, {what}", W::NAME)));
+            self.failure = Some(self.error(what));
             self.alarm.ring();
         }
     }

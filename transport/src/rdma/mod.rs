@@ -1,18 +1,23 @@
 //! What verbs and libfabric share: everything above a [`Wire`], which only moves buffers.
 //!
 //! Frames travel as records in packets (`packet`), under a credit window for each peer (`flow`).
-//! A pair first exchanges signed greetings (`handshake`). Large transfers go piece by piece
-//! between the users' own buffers (`bulk`). `channel` makes a transport of these.
+//! A pair first agrees to use the fabric (`handshake`), in signed greetings (`contact`). Large
+//! transfers go piece by piece between the users' own buffers (`bulk`). A silent peer is probed
+//! (`liveness`), and waited for (`watch`) as its `beacon` suggests. `channel` makes a transport of these.
 
+mod beacon;
 mod bulk;
 mod channel;
+mod contact;
 mod flow;
 mod handshake;
+mod liveness;
 pub(crate) mod packet;
 mod pool;
 pub(crate) mod ports;
 #[cfg(test)]
 pub(crate) mod testing;
+mod watch;
 mod wire;
 
 use std::ffi::{CStr, c_char};

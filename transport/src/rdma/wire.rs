@@ -130,10 +130,8 @@ pub trait Wire: Send + 'static {
     /// Makes progress, and adds a batch of completions to `found`.
     fn poll(&mut self, found: &mut Vec<Completion>) -> Result<()>;
 
-    /// Whether it takes a probe to learn if a silent `peer` lives. An error says that it does not.
-    fn needs_probe(&mut self, _peer: Peer) -> Result<bool> {
-        Ok(true)
-    }
+    /// Whether a send completes only once the peer's host has it.
+    fn confirms_delivery(&self) -> bool;
 
     /// Becomes readable after [`arm`](Self::arm), if the device can signal at all.
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;

@@ -38,6 +38,7 @@ use self::inbox::{Arrival, Inbox};
 pub use self::interfaces::{Interface, Kind, interfaces};
 use self::liveness::Liveness;
 use self::shared::{Line, News, Order, Shared, lock};
+pub(crate) use self::socket::{listen, make_room_for};
 use crate::{
     Bulk, Connection, Departure, Error, Event, Header, Job, Limits, Network, Peer, Result, Sleep, Transport,
 };

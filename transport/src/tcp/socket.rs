@@ -25,7 +25,7 @@ fn stream(address: SocketAddr) -> io::Result<Socket> {
 }
 
 /// Listens on the first free port of the user's range, for both IP versions where the host has both.
-pub(super) fn listen(job: &Job, scope: Scope) -> Result<(Socket, SocketAddr)> {
+pub(crate) fn listen(job: &Job, scope: Scope) -> Result<(Socket, SocketAddr)> {
     let [first, second]: [IpAddr; 2] = match scope {
         Scope::Loopback => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
         Scope::Network => [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
@@ -163,7 +163,7 @@ pub(super) fn counters(socket: &Socket) -> Option<Counters> {
 }
 
 /// Raises the soft limit on descriptors, if it leaves no room for `sockets` beside the program's files.
-pub(super) fn make_room_for(sockets: u64) {
+pub(crate) fn make_room_for(sockets: u64) {
     /// What a program may expect to open itself.
     const PROGRAM_FILES: u64 = 512;
     let mut limit = getrlimit(Resource::Nofile);

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use mpi_lite_bootstrap::Silence;
+
 use super::adapter::{Adapter, Address, Owned, Region};
 use super::queue_pair::{QueuePair, Queues};
 use super::sys::*;
@@ -66,7 +68,7 @@ pub struct Connections {
     inline: u32,
     /// Follows from the job's secret: the key of datagrams, and the first packet number of connections.
     key: u32,
-    timeout: Duration,
+    silence_limit: Duration,
 }
 
 impl Connections {
@@ -99,7 +101,7 @@ impl Connections {
             exposed: HashMap::new(),
             depth: DEPTH.min(requests),
             inline: 0,
-            timeout: job.settings.timeout,
+            silence_limit: job.settings.silence_limit(),
             queues,
             region,
             pool,
@@ -108,12 +110,12 @@ impl Connections {
             key,
         };
         wire.pool.receive_slots().try_for_each(|slot| wire.receive(slot))?;
-        wire.test_loopback(job.me)?;
+        wire.test_loopback(job.me, job.settings.timeout.max(Duration::from_secs(1)))?;
         Ok(wire)
     }
 
     /// Connects to this very rank, and sends a message. A listed device may still be unable to.
-    fn test_loopback(&mut self, me: Peer) -> Result<()> {
+    fn test_loopback(&mut self, me: Peer, timeout: Duration) -> Result<()> {
         let mut invitation = Ok(0);
         for inline in INLINE {
             self.inline = inline;
@@ -126,12 +128,12 @@ impl Connections {
         self.attach(me, route)?;
         self.join(me, invitation?)?;
         self.send(me, self.pool.send_slots().start, self.pool.shape.packet, Mode::Probe)?;
-        let (deadline, mut found) = (Instant::now() + self.timeout.max(Duration::from_secs(1)), Vec::new());
+        let (mut silence, mut found) = (Silence::new(timeout / 8), Vec::new());
         while found.len() < 2 {
             self.poll(&mut found)?;
             if let Some(Completion::Lost(_, cause)) = found.last() {
                 return Err(Error(format!("a message to itself failed: {cause}")));
-            } else if Instant::now() > deadline {
+            } else if silence.length(Instant::now()) > timeout {
                 return Err(Error("a message to itself did not arrive".to_owned()));
             }
             thread::sleep(Duration::from_micros(50));
@@ -286,7 +288,7 @@ impl Wire for Connections {
                 &self.adapter,
                 address,
                 invitation,
-                self.timeout,
+                self.silence_limit,
                 self.key & 0xff_ffff,
             )?;
             connection.joined = true;
@@ -364,6 +366,10 @@ impl Wire for Connections {
             found.push(self.completed(work)?);
         }
         Ok(())
+    }
+
+    fn confirms_delivery(&self) -> bool {
+        true
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

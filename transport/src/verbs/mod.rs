@@ -15,7 +15,7 @@ use crate::{Error, Job, Result};
 use connections::Connections;
 
 /// The transport for InfiniBand and RoCE.
-pub struct Verbs(Channel<Connections>);
+pub struct Verbs(pub(crate) Channel<Connections>);
 
 delegate_to_channel!(Verbs);
 

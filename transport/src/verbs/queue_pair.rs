@@ -18,6 +18,15 @@ const RETRY_FOR_EVER: u8 = 7;
 /// The code for a pause of 0.16 ms before such a resend.
 const NOT_READY_PAUSE: u8 = 8;
 
+/// The code for the wait before each resend, 4.096 µs × 2^code, so that the last comes after `outage`.
+///
+/// It is at least 67 ms, which congestion can last. A long one rarely delays a resend: a later packet,
+/// or a probe, makes the receiver ask for the lost one.
+fn ack_timeout(outage: Duration) -> u8 {
+    let steps = outage.as_nanos() / (4096 * u128::from(RETRIES)) + 1;
+    steps.next_power_of_two().ilog2().clamp(14, 31) as u8
+}
+
 /// One completion queue and one receive queue, so that neither grows with the number of peers.
 pub struct Queues {
     library: &'static Library,
@@ -154,17 +163,15 @@ impl QueuePair {
         Ok(pair)
     }
 
-    /// Ties a reliable pair to its other end. A send fails once it has been resent for about `timeout`.
+    /// Ties a reliable pair to its other end. A send is resent for at least `outage` before it fails.
     pub fn connect(
         &self,
         adapter: &Adapter,
         peer: &Address,
         other: u32,
-        timeout: Duration,
+        outage: Duration,
         start: u32,
     ) -> Result<()> {
-        // Each try takes 4.096 µs × 2^exponent: from 67 ms, which congestion can last, to 1 s.
-        let steps = timeout.as_micros() / 4 / u128::from(RETRIES + 1);
         let settings = zeroed!(ibv_qp_attr {
             ah_attr: adapter.path_to(peer),
             path_mtu: adapter.address.mtu.min(peer.mtu).into(),
@@ -172,7 +179,7 @@ impl QueuePair {
             rq_psn: start,
             sq_psn: start,
             min_rnr_timer: NOT_READY_PAUSE,
-            timeout: steps.max(1).ilog2().clamp(14, 18) as u8,
+            timeout: ack_timeout(outage),
             retry_cnt: RETRIES,
             rnr_retry: RETRY_FOR_EVER,
             max_rd_atomic: adapter.limits.max_qp_init_rd_atom.min(1) as u8,
@@ -186,5 +193,18 @@ impl QueuePair {
         )?;
         let retries = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
         self.advance(IBV_QPS_RTS, settings, retries | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_resend_comes_after_the_outage_and_within_twice_its_length() {
+        for outage in [1, 3, 7, 30, 300, 3600, 36_000].map(Duration::from_secs) {
+            let last = Duration::from_nanos(4096 << ack_timeout(outage)) * RETRIES.into();
+            assert!(outage < last && last <= 2 * outage, "{last:?} for {outage:?}");
+        }
     }
 }
