@@ -130,12 +130,16 @@ fn a_failing_rank_ends_the_job_and_shows_why() {
 
 #[test]
 fn misuse_does_not_compile() {
+    ["tests/rust/misuse.rs", "tests/rust/private.rs"].into_iter().for_each(has_the_marked_errors);
+}
+
+fn has_the_marked_errors(file: &str) {
     let flags = ["--crate-type=lib", "--emit=metadata", "--error-format=short", "-Awarnings"];
     let errors =
-        run(compile("rustc", "tests/rust/misuse.rs").args(flags).args(["--out-dir", SCRATCH])).stderr;
-    let source = fs::read_to_string(Path::new(ROOT).join("tests/rust/misuse.rs")).unwrap();
+        run(compile("rustc", file).args(flags).args(["--out-dir", SCRATCH])).stderr;
+    let source = fs::read_to_string(Path::new(ROOT).join(file)).unwrap();
     for (number, line) in (1..).zip(source.lines()) {
-        let place = format!("tests/rust/misuse.rs:{number}:");
+        let place = format!("{file}:{number}:");
         let found: String = errors.lines().filter(|error| error.starts_with(&place)).collect();
         let is_right =
             line.split_once("// error: ").map_or(found.is_empty(), |(_, text)| found.contains(text));

@@ -92,3 +92,18 @@ fn a_thread_is_not_announced(world: &Comm) {
 fn a_communicator_is_moved_to_a_thread(copy: Comm) {
     thread::scope(|threads| drop(threads.spawn(move || copy.barrier()))); // error: cannot be sent between threads
 }
+
+struct Liar;
+
+impl mpi_lite::transport::Transport for Liar { // error: E0200
+    fn capabilities(&self, _: mpi_lite::transport::Peer) -> mpi_lite::transport::Capabilities { loop {} }
+    fn try_send(&mut self, _: mpi_lite::transport::Peer, _: [u64; 2], _: mpi_lite::transport::Payload) -> Option<usize> { None }
+    fn progress(&mut self, _: Option<mpi_lite::transport::Peer>, _: &mut dyn mpi_lite::transport::Sink) -> mpi_lite::transport::Result<()> { Ok(()) }
+    fn arm(&mut self) -> mpi_lite::transport::Wait { loop {} }
+}
+
+fn memory_is_lent_without_a_promise(world: &Comm, memory: &mut [u8]) {
+    let _ = mpi_lite::transport::Destination::new(memory, 1); // error: E0133
+    let _ = mpi_lite::raw::Buffer::new(memory.as_ptr(), 1); // error: E0133
+    let _ = world.raw(); // error: E0133
+}

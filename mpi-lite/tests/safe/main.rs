@@ -3,6 +3,7 @@
 mod collectives;
 mod failures;
 mod messages;
+mod plugged_in;
 mod requests;
 
 /// A message of this many bytes waits for its receiver.
