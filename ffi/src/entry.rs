@@ -125,6 +125,7 @@ pub fn fast_path(
     }
     match abort_on_panic(call, attempt)? {
         Ok(()) => Some(abi::SUCCESS),
-        Err(failure) => Some(raise(call, comm, failure)),
+        // Taking its address keeps `comm` on the stack, which leaves one more register for the message.
+        Err(failure) => Some(raise(call, *std::hint::black_box(&comm), failure)),
     }
 }
