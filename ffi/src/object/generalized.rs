@@ -33,7 +33,7 @@ impl Generalized {
     pub fn complete(&self, handle: Request) -> Result<bool> {
         let before = self.events.fetch_or(COMPLETED, Ordering::AcqRel);
         ensure!(before & COMPLETED == 0, ERR_REQUEST, "the request with {handle} is already complete");
-        runtime().lock().finish_external(self.id, raw::Status::EMPTY.into());
+        runtime().lock().finish_generalized(self.id);
         Ok(before == ABANDONED)
     }
 
