@@ -16,7 +16,7 @@ mod peer;
 //PORT-RDMA mod rdma;
 mod router;
 pub mod shm;
-//PORT-TCP pub mod tcp;
+pub mod tcp;
 //PORT-RDMA mod verbs;
 mod wait;
 

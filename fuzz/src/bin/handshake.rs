@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let _ = (card.host(), card.address("tcp"));
     }
 
-    tcp::fuzzing::read_card(bytes);
+    tcp::fuzzing::read_address(bytes);
     tcp::fuzzing::shake_hands(bytes);
     tcp::fuzzing::read_stream(bytes);
 

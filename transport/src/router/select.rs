@@ -2,10 +2,10 @@
 
 //PORT-RDMA use std::sync::Arc;
 
-//PORT-TCP use mpi_lite_bootstrap::TransportKind;
+use mpi_lite_bootstrap::TransportKind;
 
 //PORT-RDMA use crate::rdma::ports;
-//PORT-TCP use crate::tcp::Tcp;
+use crate::tcp::Tcp;
 use crate::{Job, Network, Result, Scope};
 
 /// What a rank could open.
@@ -22,9 +22,9 @@ pub struct Opened {
 pub fn open_networks(job: &Job, one_host: bool) -> Result<Opened> {
     let scope = if one_host { Scope::Loopback } else { Scope::Network };
     let mut opened = open_rdma(job, scope)?;
-    //PORT-TCP if job.settings.allows(TransportKind::Tcp) {
-    //PORT-TCP     opened.networks.push(Box::new(Tcp::open(job, scope)?));
-    //PORT-TCP }
+    if job.settings.allows(TransportKind::Tcp) {
+        opened.networks.push(Box::new(Tcp::open(job, scope)?));
+    }
     Ok(opened)
 }
 

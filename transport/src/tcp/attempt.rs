@@ -5,12 +5,10 @@ use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use mpi_lite_bootstrap::outlast_backoff;
-use rustix::net::{SendFlags, send};
 use socket2::Socket;
 
 use super::handshake::{Handshake, MAX_MESSAGE, Step};
-use super::socket::{FOREVER, receive};
+use super::socket;
 use crate::{Job, Peer};
 
 /// Who opened a connection.
@@ -30,10 +28,30 @@ pub(super) struct Attempt {
     /// The dialler's greeting, until the socket is connected.
     pub(super) unsent: Option<Vec<u8>>,
     /// The beginning of the next message.
-    pub(super) received: Vec<u8>,
+    received: Vec<u8>,
 }
 
 impl Attempt {
+    /// Starts to connect to `peer` at `address`, which is its route with that index.
+    pub(super) fn dial(job: &Job, peer: Peer, route: usize, address: SocketAddr) -> io::Result<Self> {
+        let (handshake, greeting) = Handshake::dialling(job, peer)?;
+        let (socket, origin) =
+            (socket::dial(address, job.settings.silence_limit())?, Origin::Dialled { peer, route });
+        Ok(Self { socket, address, origin, handshake, unsent: Some(greeting), received: Vec::new() })
+    }
+
+    /// Takes the next caller from `listener`.
+    pub(super) fn accept(listener: &Socket, job: &Job, now: Duration) -> io::Result<Self> {
+        let (socket, address) = socket::accept(listener, job.settings.silence_limit())?;
+        let (origin, handshake) = (Origin::Accepted { at: now }, Handshake::accepting());
+        Ok(Self { socket, address, origin, handshake, unsent: None, received: Vec::new() })
+    }
+
+    /// How long ago the other end called, or `None` if this end did.
+    pub(super) fn caller_age(&self, now: Duration) -> Option<Duration> {
+        if let Origin::Accepted { at } = self.origin { Some(now - at) } else { None }
+    }
+
     pub(super) fn is_dialling(&self, whom: Peer) -> bool {
         matches!(self.origin, Origin::Dialled { peer, .. } if peer == whom)
     }
@@ -41,37 +59,35 @@ impl Attempt {
     /// Goes as far as the socket allows. Gives the handshake's last step once it is reached.
     pub(super) fn advance(&mut self, job: &Job) -> io::Result<Option<Step>> {
         if let Some(greeting) = &self.unsent {
-            match self.say(greeting) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
-                result => result?,
+            if socket::send(&self.socket, greeting, &[])? == 0 {
+                return Ok(None);
             }
             self.unsent = None;
             // The peer may soon count on this connection, so it must now outlive an outage.
-            self.socket
-                .set_tcp_user_timeout(Some(outlast_backoff(job.settings.silence_limit()).min(FOREVER)))?;
+            socket::outlast_outage(&self.socket, job.settings.silence_limit())?;
         }
         loop {
             // Never a byte more, for frames may follow.
             let missing = self.handshake.expects() - self.received.len();
-            let mut room = [MaybeUninit::uninit(); MAX_MESSAGE];
-            match receive(&self.socket, &mut room[..missing])? {
+            let mut space = [MaybeUninit::uninit(); MAX_MESSAGE];
+            match socket::receive(&self.socket, &mut space[..missing])? {
                 [] => return Ok(None),
                 bytes => self.received.extend(bytes),
             }
-            match self.handshake.receive(job, &self.received).map_err(io::Error::other)? {
+            match self.handshake.receive(job, &self.received)? {
                 None => {}
                 Some(Step::Reply(reply)) => {
                     self.received.clear();
                     self.say(&reply)?;
                 }
-                last => return Ok(last),
+                last => return socket::establish(&self.socket).map(|()| last),
             }
         }
     }
 
-    /// A fresh socket has room for the whole handshake.
+    /// A fresh socket has buffer space for the whole handshake.
     pub(super) fn say(&self, message: &[u8]) -> io::Result<()> {
-        let whole = send(&self.socket, message, SendFlags::NOSIGNAL)? == message.len();
+        let whole = socket::send(&self.socket, message, &[])? == message.len();
         if whole { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use mpi_lite_bootstrap::Settings;
 
-use super::card::Route;
-use crate::Peer;
+use super::address::Route;
+use crate::Location;
 
 /// The head start of an address over the next: far above a round trip, and all that a dead one costs.
 const STAGGER: Duration = Duration::from_millis(250);
@@ -41,8 +41,7 @@ struct Runner {
 }
 
 pub(super) struct Dial {
-    pub(super) peer: Peer,
-    pub(super) host: String,
+    pub(super) there: Location,
     runners: Vec<Runner>,
     timeout: Duration,
     silence_limit: Duration,
@@ -58,7 +57,7 @@ pub(super) struct Dial {
 }
 
 impl Dial {
-    pub(super) fn new(peer: Peer, host: String, routes: Vec<Route>, settings: &Settings) -> Self {
+    pub(super) fn new(there: Location, routes: Vec<Route>, settings: &Settings) -> Self {
         let runner = |route: Route| Runner {
             progress: if route.skipped.is_some() { Progress::Hopeless } else { Progress::Untried },
             failure: route.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
@@ -66,8 +65,7 @@ impl Dial {
         };
         let runners = routes.into_iter().map(runner).collect();
         Self {
-            peer,
-            host,
+            there,
             runners,
             timeout: settings.timeout,
             silence_limit: settings.silence_limit(),
@@ -205,8 +203,8 @@ mod tests {
             last_resort,
             skipped: None,
         };
-        let mut dial =
-            Dial::new(Peer(1), String::new(), [false, false, true].map(route).into(), &Settings::default());
+        let there = Location { rank: crate::Peer(1), host: String::new() };
+        let mut dial = Dial::new(there, [false, false, true].map(route).into(), &Settings::default());
         assert_eq!([dial.start(ZERO), dial.start(ZERO)], [Some(0), None]);
         dial
     }

@@ -1,19 +1,20 @@
 //! Gives a fuzzer's bytes to each parser of this transport, and uses what comes out.
 
 use std::io::Write;
+use std::ops::ControlFlow;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use super::card::Card;
+use super::address::EndpointAddress;
 use super::handshake::Handshake;
-use super::inbox::{Arrival, Inbox};
-use crate::{Bulk, Fence, Job, Peer, Secret};
+use super::inbox::Inbox;
+use crate::{Destination, Fence, Header, Job, Peer, Secret, Sink};
 
-/// As a peer's card, whose addresses are ranked but never dialled.
-pub fn read_card(bytes: &[u8]) {
+/// As a peer's endpoint address, whose routes are ranked but never dialled.
+pub fn read_address(bytes: &[u8]) {
     let (mine, theirs) = bytes.split_at(bytes.iter().position(|&byte| byte == 0).unwrap_or(0));
-    let Some(theirs) = Card::decode(theirs.strip_prefix(&[0]).unwrap_or(theirs)) else { return };
-    let mine = Card::decode(mine).unwrap_or_else(|| theirs.clone());
+    let Some(theirs) = EndpointAddress::decode(theirs.strip_prefix(&[0]).unwrap_or(theirs)) else { return };
+    let mine = EndpointAddress::decode(mine).unwrap_or_else(|| theirs.clone());
     mine.routes_to(&theirs, |_| Some(mine.interfaces.first()?.ip));
 }
 
@@ -21,8 +22,8 @@ pub fn read_card(bytes: &[u8]) {
 pub fn shake_hands(bytes: &[u8]) {
     use super::handshake::Step::Reply;
     let (secret, fence) = (Secret(vec![7; 32]), Fence::register());
-    let (host, settings, services) = Default::default();
-    let job = Job { me: Peer(0), size: 2, host, secret, settings, services, fence };
+    let (host, settings) = Default::default();
+    let job = Job { me: Peer(0), size: 2, host, secret, settings, fence };
     for mut end in [Handshake::accepting(), Handshake::dialling(&job, Peer(1)).unwrap().0] {
         let mut rest = bytes;
         loop {
@@ -33,30 +34,34 @@ pub fn shake_hands(bytes: &[u8]) {
     }
 }
 
-/// As a stream of records, cut where its first byte says, while a bulk transfer is awaited.
+/// Takes every frame, and lends fresh memory for those with an even header.
+struct Lender(Vec<u8>);
+
+impl Sink for Lender {
+    fn frame(&mut self, _: Peer, _: Header, _: &[u8]) -> ControlFlow<()> {
+        ControlFlow::Continue(())
+    }
+
+    fn direct_receive(&mut self, _: Peer, header: Header, len: usize) -> Option<Destination> {
+        self.0 = vec![0; len];
+        // SAFETY: the vector is left alone until the next offer, which follows this one's token.
+        header[0].is_multiple_of(2).then(|| unsafe { Destination::new(&raw mut self.0[..], 0) })
+    }
+}
+
+/// As a stream of frames, cut where its first byte says.
 pub fn read_stream(bytes: &[u8]) {
-    const ROOM: usize = 100;
     let Some((&cut, bytes)) = bytes.split_first() else { return };
     let (socket, mut peer) = UnixStream::pair().unwrap();
+    socket.set_nonblocking(true).unwrap();
     let socket = OwnedFd::from(socket).into();
-    let (mut memory, mut inbox, mut spares) = ([0xa5; 3 * ROOM], Inbox::default(), Vec::new());
-    let base = memory[ROOM..].as_mut_ptr();
-    // SAFETY: `memory` outlives the inbox's last use, and is not touched before.
-    unsafe { inbox.expect(Bulk { peer: Peer(1), id: 0, token: 0, base, len: ROOM }) };
-    socket2::Socket::set_nonblocking(&socket, true).unwrap();
-    let mut read = |piece: &[u8]| {
-        peer.write_all(piece)?;
+    let (mut sink, mut inbox, mut spares) = (Lender(Vec::new()), Inbox::default(), Vec::new());
+    let _ = bytes.chunks(16 + usize::from(cut)).try_for_each(|chunk| {
+        peer.write_all(chunk)?;
         while inbox.read(&socket, &mut spares)? {
-            while let Some(arrival) = inbox.next()? {
-                if let Arrival::Frame { len, .. } = arrival {
-                    assert_eq!(inbox.payload(len).len(), len);
-                    inbox.consume(len);
-                }
-            }
-            inbox.tidy(&mut spares);
+            assert!(inbox.deliver(Peer(1), &mut sink)?.is_continue() && !inbox.holds_frame());
+            inbox.release_buffer(&mut spares);
         }
         std::io::Result::Ok(())
-    };
-    let _ = bytes.chunks(16 + usize::from(cut)).try_for_each(&mut read);
-    assert!(memory[..ROOM].iter().chain(&memory[2 * ROOM..]).all(|&byte| byte == 0xa5));
+    });
 }

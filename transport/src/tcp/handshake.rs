@@ -5,12 +5,14 @@
 //! 3. The dialler signs both greetings. That is an offer, which binds it.
 //! 4. The acceptor takes the offer with one byte, or closes. So a pair agrees on one connection.
 
+use std::io;
+
 use crate::job::random;
 use crate::{Job, Peer};
 
 const MAGIC: &[u8; 8] = b"mpi-lite";
 /// Changes with the handshake or the framing. The greeting's first 12 bytes and its size never do.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const NONCE: usize = 16;
 /// The longest host name on Linux.
 const HOST: usize = 64;
@@ -21,9 +23,24 @@ pub(super) const TAKEN: u8 = 1;
 /// The longest message, and so the most that is ever held for a stranger.
 pub(super) const MAX_MESSAGE: usize = GREETING + PROOF;
 
+/// What is at the other end instead of the peer. Each text follows an address in a message.
+#[derive(Debug, thiserror::Error)]
+enum Mismatch {
+    #[error("answered, but is not mpi-lite")]
+    Foreign,
+    #[error("speaks protocol version {0}, not {VERSION}")]
+    Version(u32),
+    #[error("belongs to another job")]
+    OtherJob,
+    #[error("is {} on {}", .0.from, .0.host)]
+    OtherRank(Greeting),
+    #[error("is {} and wants {}", .0.from, .0.to)]
+    Misdirected(Greeting),
+}
+
 /// What one end says about itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Greeting {
+pub(super) struct Greeting {
     version: u32,
     pub(super) from: Peer,
     to: Peer,
@@ -31,16 +48,16 @@ pub struct Greeting {
 }
 
 impl Greeting {
-    fn encode(job: &Job, to: Peer) -> Result<Vec<u8>, String> {
+    fn encode(job: &Job, to: Peer) -> io::Result<Vec<u8>> {
         let numbers = [VERSION, job.me.0, to.0].map(u32::to_le_bytes);
-        let nonce = random::<NONCE>().map_err(|error| error.0)?;
+        let nonce = random::<NONCE>()?;
         let mut bytes = [MAGIC, numbers.as_flattened(), &nonce, job.host.as_bytes()].concat();
         bytes.resize(GREETING, 0);
         Ok(bytes)
     }
 
     /// Reads a greeting, which is exactly 100 bytes.
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
+    fn decode(bytes: &[u8]) -> Option<Self> {
         let body = bytes.strip_prefix(MAGIC).filter(|_| bytes.len() == GREETING)?;
         let [version, from, to] = bytemuck::pod_read_unaligned::<[u32; 3]>(&body[..12]).map(u32::from_le);
         let host = String::from_utf8_lossy(&bytes[GREETING - HOST..]).replace(char::is_control, "");
@@ -85,7 +102,7 @@ impl Handshake {
     }
 
     /// The dialler's state and its first message.
-    pub(super) fn dialling(job: &Job, peer: Peer) -> Result<(Self, Vec<u8>), String> {
+    pub(super) fn dialling(job: &Job, peer: Peer) -> io::Result<(Self, Vec<u8>)> {
         let greeting = Greeting::encode(job, peer)?;
         Ok((Self { stage: Stage::Answer(peer), transcript: greeting.clone(), theirs: None }, greeting))
     }
@@ -101,12 +118,11 @@ impl Handshake {
     }
 
     /// Takes the next message, or its beginning. An error says what is at the other end instead.
-    pub(super) fn receive(&mut self, job: &Job, message: &[u8]) -> Result<Option<Step>, String> {
-        const FOREIGN: &str = "answered, but is not mpi-lite";
-        const OTHER_JOB: &str = "belongs to another job";
+    pub(super) fn receive(&mut self, job: &Job, message: &[u8]) -> io::Result<Option<Step>> {
+        let reject = |mismatch: Mismatch| Err(io::Error::other(mismatch));
         let greets = matches!(self.stage, Stage::Greeting | Stage::Answer(_));
         if greets && message.iter().zip(MAGIC).any(|(theirs, ours)| theirs != ours) {
-            return Err(FOREIGN.to_owned());
+            return reject(Mismatch::Foreign);
         }
         if message.len() < self.expects() {
             return Ok(None);
@@ -115,7 +131,7 @@ impl Handshake {
             self.transcript.extend(&message[..GREETING]);
             self.theirs = Greeting::decode(&message[..GREETING]);
         }
-        let theirs = self.theirs.clone().ok_or(FOREIGN)?;
+        let Some(theirs) = self.theirs.clone() else { return reject(Mismatch::Foreign) };
         Ok(Some(match self.stage {
             // Even a misdirected dialler gets an answer, so that it can say what it reached.
             Stage::Greeting => {
@@ -124,28 +140,24 @@ impl Handshake {
                 self.stage = Stage::Offer;
                 Step::Reply([&greeting[..], &job.secret.sign(&self.statement("acceptor"))].concat())
             }
-            _ if theirs.version != VERSION => {
-                return Err(format!("speaks protocol version {}, not {VERSION}", theirs.version));
-            }
+            _ if theirs.version != VERSION => return reject(Mismatch::Version(theirs.version)),
             Stage::Answer(_) if !job.secret.verify(&self.statement("acceptor"), &message[GREETING..]) => {
-                return Err(OTHER_JOB.to_owned());
+                return reject(Mismatch::OtherJob);
             }
-            Stage::Answer(peer) if theirs.from != peer => {
-                return Err(format!("is {} on {}", theirs.from, theirs.host));
-            }
+            Stage::Answer(peer) if theirs.from != peer => return reject(Mismatch::OtherRank(theirs)),
             Stage::Answer(_) => {
                 self.stage = Stage::Verdict;
                 Step::Reply(job.secret.sign(&self.statement("dialler")).to_vec())
             }
             Stage::Offer if !job.secret.verify(&self.statement("dialler"), message) => {
-                return Err(OTHER_JOB.to_owned());
+                return reject(Mismatch::OtherJob);
             }
             Stage::Offer if theirs.to != job.me || theirs.from.0 >= job.size => {
-                return Err(format!("is {} and wants {}", theirs.from, theirs.to));
+                return reject(Mismatch::Misdirected(theirs));
             }
             Stage::Offer => Step::Offered(theirs),
             Stage::Verdict if message == [TAKEN] => Step::Taken(theirs),
-            Stage::Verdict => return Err(FOREIGN.to_owned()),
+            Stage::Verdict => return reject(Mismatch::Foreign),
         }))
     }
 

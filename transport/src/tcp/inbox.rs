@@ -1,180 +1,119 @@
-//! What has been read from one peer: cuts the stream into frames, and steers long payloads into user memory.
+//! The way in from one peer: cuts the stream into frames, and steers long payloads into the user's memory.
 
-use std::collections::HashMap;
-use std::io::{self, ErrorKind};
-use std::{mem, ptr, slice};
+use std::io;
+use std::mem::{self, MaybeUninit};
+use std::ops::ControlFlow;
 
+use bytes::{Buf, BytesMut};
 use socket2::Socket;
 
-use super::frame::{FIELDS, LONG_PREFIX, MAX_FRAME, Record, prefix_len};
-use super::socket::receive;
-use crate::{Bulk, Header};
+use super::error::Failure;
+use super::frame::{self, FIELDS, LONG_PREFIX, MAX_PAYLOAD, prefix_len};
+use super::socket::{receive, receive_both};
+use crate::{Destination, Peer, Sink};
 
-/// How far to read blind: a gathered burst, or a frame of the common 64 KiB, comes in one call.
+/// How far to read blind: a coalesced burst, or a frame of the common 64 KiB, comes in one call.
 const READ_AHEAD: usize = (64 << 10) + LONG_PREFIX + FIELDS;
-/// How far to read blind when a piece or a long frame may be next, whose bytes would then be copied twice.
+/// How far to read blind when a long frame may be next, whose bytes would then be copied twice.
 const SHORT_READ: usize = 4 << 10;
 /// Copying this much takes as long as one more system call.
-const WORTH_DIVERTING: usize = 16 << 10;
+const WORTH_DIRECT_RECEIVE: usize = 16 << 10;
+const CAPACITY: usize = MAX_PAYLOAD + READ_AHEAD;
 /// Buffers kept for reuse: enough for the peers of a halo exchange to be in mid-frame at once.
 const MAX_SPARES: usize = 8;
-
-/// What is at the front of the stream.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Arrival {
-    Frame { header: Header, len: usize },
-    Coming { header: Header, len: usize },
-    BulkDone { token: u32 },
-}
 
 #[derive(Default)]
 pub(super) struct Inbox {
     /// Borrowed from the spares while it holds anything, so idle peers cost nothing.
-    buffer: Vec<u8>,
-    /// How much of `buffer` has been consumed.
-    start: usize,
-    /// The unfilled rest of each transfer, by id.
-    awaited: HashMap<u32, Bulk>,
-    /// The transfer whose piece is arriving, and how many bytes of the piece are still to come.
-    landing: Option<(Bulk, usize)>,
-    /// The frame at the front has been shown as coming.
-    announced: bool,
-    /// The last frame was long enough to divert, as the next then tends to be.
+    buffer: BytesMut,
+    /// The direct receive that is under way, and how many of its bytes have come.
+    direct: Option<(Destination, usize)>,
+    /// The last frame was long enough for a direct receive, as the next then tends to be.
     after_long_frame: bool,
-    /// A record was malformed, so no later byte has a meaning.
-    broken: bool,
 }
 
 impl Inbox {
-    /// # Safety
-    /// The memory stays writable and is left alone until its `BulkDone`, or until the inbox is dropped.
-    pub(super) unsafe fn expect(&mut self, bulk: Bulk) {
-        self.awaited.insert(bulk.id, bulk);
-    }
-
-    /// Sends the payload of the frame that is coming to `into`.
-    ///
-    /// # Safety
-    /// As for [`expect`](Self::expect), and `into` is as long as that payload.
-    pub(super) unsafe fn divert(&mut self, into: Bulk) {
-        self.start += prefix_len(into.len);
-        (self.landing, self.announced, self.after_long_frame) = (Some((into, into.len)), false, true);
-    }
-
-    /// Reads once, after [`next`](Self::next) found nothing. Tells whether anything came.
+    /// Reads once, after [`deliver`](Self::deliver) has run dry. Tells whether anything came.
     #[inline]
-    pub(super) fn read(&mut self, socket: &Socket, spares: &mut Vec<Vec<u8>>) -> io::Result<bool> {
-        if let Some((bulk, left)) = self.landing {
-            // SAFETY: the caller of `expect` or `divert` lent the memory, and `next` checked that the piece fits in it.
-            let count = receive(socket, unsafe { slice::from_raw_parts_mut(bulk.base.cast(), left) })?.len();
-            self.landed(count);
-            return Ok(count > 0);
-        }
+    pub(super) fn read(&mut self, socket: &Socket, spares: &mut Vec<BytesMut>) -> io::Result<bool> {
         if self.buffer.capacity() == 0 {
-            if self.broken {
-                return Err(self.give_up());
-            }
-            self.buffer = spares.pop().unwrap_or_else(|| Vec::with_capacity(MAX_FRAME + READ_AHEAD));
+            self.buffer = spares.pop().unwrap_or_else(|| BytesMut::with_capacity(CAPACITY));
         }
-        self.buffer.drain(..mem::take(&mut self.start));
         let held = self.buffer.len();
-        let limit = match self.buffer.first_chunk().and_then(Record::decode) {
-            // Stopping after the next prefix leaves no part of a long frame to be moved to the front.
-            Some(Record::Frame { len, .. }) if len > SHORT_READ => prefix_len(len) + len - held + FIELDS,
-            _ if self.awaited.is_empty() && !self.after_long_frame => READ_AHEAD,
-            _ => SHORT_READ,
+        let limit = match self.buffer.first_chunk().and_then(frame::decode) {
+            // Stopping after the next prefix leaves the next payload free to be received directly.
+            Some((_, len)) if len > SHORT_READ => prefix_len(len) + len - held + LONG_PREFIX,
+            _ if self.after_long_frame => SHORT_READ,
+            _ => READ_AHEAD,
         };
-        let count = receive(socket, &mut self.buffer.spare_capacity_mut()[..limit])?.len();
+        self.buffer.reserve(limit);
+        let space = &mut self.buffer.spare_capacity_mut()[..limit];
+        let (direct, buffered) = match &mut self.direct {
+            None => (0, receive(socket, space)?.len()),
+            Some((destination, filled)) => {
+                let counts = receive_both(socket, &mut memory_of(destination)[*filled..], space)?;
+                *filled += counts.0;
+                counts
+            }
+        };
         // SAFETY: the kernel has just filled that much of the spare capacity.
-        unsafe { self.buffer.set_len(held + count) };
-        Ok(count > 0)
+        unsafe { self.buffer.set_len(held + buffered) };
+        Ok(direct + buffered > 0)
     }
 
-    /// Gives the buffer back if it is empty.
+    /// Gives `sink` what has been read. A malformed prefix stays at the front, so nothing behind it is parsed.
     #[inline]
-    pub(super) fn tidy(&mut self, spares: &mut Vec<Vec<u8>>) {
-        if self.start == self.buffer.len() && self.buffer.capacity() > 0 {
+    pub(super) fn deliver(&mut self, from: Peer, sink: &mut dyn Sink) -> io::Result<ControlFlow<()>> {
+        let mut flow = ControlFlow::Continue(());
+        if let Some((destination, _)) = self.direct.take_if(|(to, filled)| *filled == to.memory().len()) {
+            flow = sink.completed(destination.token());
+        }
+        while let (ControlFlow::Continue(()), Some(fields)) = (flow, self.buffer.first_chunk()) {
+            let (header, len) = frame::decode(fields).ok_or_else(|| io::Error::other(Failure::Malformed))?;
+            let Some(arrived) = self.buffer.get(prefix_len(len)..) else { break };
+            self.after_long_frame = len >= SHORT_READ + WORTH_DIRECT_RECEIVE;
+            let Some(payload) = arrived.get(..len) else {
+                if len - arrived.len() >= WORTH_DIRECT_RECEIVE
+                    && let Some(mut destination) = sink.direct_receive(from, header, len)
+                {
+                    memory_of(&mut destination)[..arrived.len()].write_copy_of_slice(arrived);
+                    self.direct = Some((destination, arrived.len()));
+                    self.buffer.clear();
+                }
+                break;
+            };
+            flow = sink.frame(from, header, payload);
+            self.buffer.advance(prefix_len(len) + len);
+        }
+        Ok(flow)
+    }
+
+    /// Whether [`deliver`](Self::deliver) has work that no further arrival will announce.
+    #[inline]
+    pub(super) fn holds_frame(&self) -> bool {
+        let is_whole = |(_, len)| prefix_len(len) + len <= self.buffer.len();
+        self.buffer.first_chunk().is_some_and(|fields| frame::decode(fields).is_none_or(is_whole))
+    }
+
+    #[inline]
+    pub(super) fn is_between_frames(&self) -> bool {
+        self.buffer.is_empty() && self.direct.is_none()
+    }
+
+    /// Gives the buffer back if it is empty. Its next user starts at the front, which is in the cache.
+    #[inline]
+    pub(super) fn release_buffer(&mut self, spares: &mut Vec<BytesMut>) {
+        if self.buffer.is_empty() {
             let mut buffer = mem::take(&mut self.buffer);
-            buffer.clear();
-            self.start = 0;
-            if spares.len() < MAX_SPARES {
+            if spares.len() < MAX_SPARES && buffer.try_reclaim(CAPACITY) {
                 spares.push(buffer);
             }
         }
     }
+}
 
-    /// Looks at what has been read. A frame stays until it is [`consume`](Self::consume)d.
-    #[inline]
-    pub(super) fn next(&mut self) -> io::Result<Option<Arrival>> {
-        loop {
-            let held = &self.buffer[self.start..];
-            match self.landing {
-                Some((bulk, 0)) => {
-                    self.landing = None;
-                    if bulk.len == 0 {
-                        return Ok(Some(Arrival::BulkDone { token: bulk.token }));
-                    }
-                    self.awaited.insert(bulk.id, bulk);
-                }
-                Some(_) if held.is_empty() => return Ok(None),
-                Some((bulk, left)) => {
-                    let count = left.min(held.len());
-                    // SAFETY: the caller of `expect` or `divert` lent the memory, and the piece was checked to fit in it.
-                    unsafe { ptr::copy_nonoverlapping(held.as_ptr(), bulk.base, count) };
-                    self.start += count;
-                    self.landed(count);
-                }
-                None => match held.first_chunk().map(Record::decode) {
-                    None => return Ok(None),
-                    Some(Some(Record::Frame { len, .. } | Record::Piece { len, .. }))
-                        if held.len() < prefix_len(len) =>
-                    {
-                        return Ok(None);
-                    }
-                    Some(Some(Record::Frame { header, len })) => {
-                        return Ok(match (prefix_len(len) + len).saturating_sub(held.len()) {
-                            0 => Some(Arrival::Frame { header, len }),
-                            WORTH_DIVERTING.. if !mem::replace(&mut self.announced, true) => {
-                                Some(Arrival::Coming { header, len })
-                            }
-                            _ => None,
-                        });
-                    }
-                    Some(Some(Record::Piece { id, len })) => {
-                        let bulk = self.awaited.remove(&id).filter(|bulk| len <= bulk.len);
-                        self.landing = Some((bulk.ok_or_else(|| self.give_up())?, len));
-                        self.start += prefix_len(len);
-                    }
-                    Some(None) => return Err(self.give_up()),
-                },
-            }
-        }
-    }
-
-    /// The payload of the frame at the front.
-    #[inline]
-    pub(super) fn payload(&self, len: usize) -> &[u8] {
-        &self.buffer[self.start + prefix_len(len)..][..len]
-    }
-
-    #[inline]
-    pub(super) fn consume(&mut self, len: usize) {
-        self.start += prefix_len(len) + len;
-        (self.announced, self.after_long_frame) = (false, len >= SHORT_READ + WORTH_DIVERTING);
-    }
-
-    fn landed(&mut self, count: usize) {
-        if let Some((bulk, left)) = &mut self.landing {
-            bulk.base = bulk.base.wrapping_add(count);
-            bulk.len -= count;
-            *left -= count;
-        }
-    }
-
-    /// Drops what has been read, and makes every later read fail.
-    #[cold]
-    fn give_up(&mut self) -> io::Error {
-        *self = Self { broken: true, ..Self::default() };
-        io::Error::new(ErrorKind::InvalidData, "it sent a malformed record")
-    }
+fn memory_of(destination: &mut Destination) -> &mut [MaybeUninit<u8>] {
+    // SAFETY: the memory is writable and is the transport's alone until its token is reported,
+    // and the inbox gives up the destination when it reports the token.
+    unsafe { &mut *(destination.memory() as *mut [MaybeUninit<u8>]) }
 }

@@ -8,7 +8,7 @@ use std::{fmt, fs};
 use if_addrs::IfAddr;
 use mpi_lite_bootstrap::Settings;
 
-use crate::{Error, Result};
+use super::error::Failure;
 
 /// The slowest InfiniBand in Mbit/s, for drivers that report no speed.
 const INFINIBAND_SPEED: u32 = 10_000;
@@ -117,9 +117,8 @@ impl Interface {
 }
 
 /// Every address of this host but IPv6 link-local ones, best first.
-pub fn interfaces(settings: &Settings) -> Result<Vec<Interface>> {
-    let found = if_addrs::get_if_addrs()
-        .map_err(|error| Error(format!("cannot list the network interfaces: {error}")))?;
+pub fn interfaces(settings: &Settings) -> Result<Vec<Interface>, Failure> {
+    let found = if_addrs::get_if_addrs().map_err(Failure::Interfaces)?;
     let mut ranked = Vec::new();
     for address in found {
         // An alias, such as `eth0:1`, is an address of `eth0`.

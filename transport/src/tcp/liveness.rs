@@ -5,14 +5,14 @@
 //! connection stays silent long after an outage is over. A host is lost only once a segment that
 //! was sent after the limit has gone unanswered too.
 
-use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use mpi_lite_bootstrap::{Silence, Verdict, say};
+use mpi_lite_bootstrap::{Silence, Verdict};
 
-use super::Tcp;
 use super::socket::{self, Counters};
 
+/// The time between checks, each of which costs a system call for every connection.
+pub(super) const CHECK_PERIOD: Duration = Duration::from_millis(400);
 /// The most silence that one check counts, for the owner may have left its own window full before it.
 const MAX_CHECK_GAP: Duration = Duration::from_secs(1);
 /// The time for an answer. It includes finding the neighbour again, which is asked for once a second.
@@ -25,7 +25,7 @@ pub(super) struct Liveness {
     /// The length of the silence when the first segment after the limit was seen to have left.
     last_try: Option<Duration>,
     /// The silence has lasted long enough for a warning.
-    suspect: bool,
+    pub(super) is_suspect: bool,
 }
 
 impl Default for Liveness {
@@ -34,13 +34,13 @@ impl Default for Liveness {
             silence: Silence::new(MAX_CHECK_GAP),
             counters: Counters::default(),
             last_try: None,
-            suspect: false,
+            is_suspect: false,
         }
     }
 }
 
 impl Liveness {
-    fn check(&mut self, counters: Counters, now: Instant, limit: Duration) -> Verdict {
+    pub(super) fn check(&mut self, counters: Counters, now: Instant, limit: Duration) -> Verdict {
         if counters.received != self.counters.received {
             *self = Self { counters, ..Self::default() };
             return Verdict::Wait;
@@ -55,35 +55,8 @@ impl Liveness {
                 if unanswered { Verdict::Lost } else { Verdict::Wait }
             }
             verdict => {
-                self.suspect |= verdict == Verdict::Warn;
+                self.is_suspect |= verdict == Verdict::Warn;
                 verdict
-            }
-        }
-    }
-}
-
-impl Tcp {
-    pub(super) fn find_silent_hosts(&mut self) {
-        let (now, limit) = (Instant::now(), self.shared.job.settings.silence_limit());
-        // An outage silences many connections, and gets one line.
-        let mut warned =
-            self.connected.iter().any(|&peer| self.channels.get(peer, &self.shared).liveness.suspect);
-        for index in 0..self.connected.len() {
-            let peer = self.connected[index];
-            let channel = self.channels.get(peer, &self.shared);
-            let Some(wire) = channel.line.wire.get() else { continue };
-            let Some(counters) = socket::counters(&wire.socket) else { continue };
-            match channel.liveness.check(counters, now, limit) {
-                Verdict::Lost => return self.fail(peer, &ErrorKind::TimedOut.into()),
-                Verdict::Warn if !std::mem::replace(&mut warned, true) => {
-                    let (host, address, seconds) = (&wire.host, wire.address.ip(), limit.as_secs_f64());
-                    let warning = self.shared.error(format_args!(
-                        "has heard nothing from {peer} on {host} (tcp, {address}) for 30 s, and waits out an \
-                         outage of up to {seconds} s (MPI_LITE_TIMEOUT)"
-                    ));
-                    say(&warning.0);
-                }
-                _ => {}
             }
         }
     }

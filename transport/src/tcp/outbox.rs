@@ -1,142 +1,91 @@
-//! What waits to be written to one peer: copied frames, and bulk transfers still in the caller's memory.
+//! The way out: a frame goes straight to the socket, and only what that refuses waits in the peer's outbox.
 
-use std::collections::VecDeque;
-use std::io::{self, IoSlice};
-use std::{mem, slice};
+use std::collections::HashMap;
+use std::{io, mem};
 
-use rustix::io::Errno;
-use rustix::net::{SendAncillaryBuffer, SendFlags, send, sendmsg};
+use bytes::{Buf, BytesMut};
 use socket2::Socket;
 
-use super::frame::{LONG_PREFIX, MAX_PIECE, Record, prefix_len};
-use crate::Bulk;
+use super::frame::{self, prefix_len};
+use super::socket::send;
+use crate::{Header, Payload, Peer};
 
-/// The part of the first bulk transfer that has its place in the stream.
-struct Piece {
-    /// How many unwritten bytes of frames come before it.
-    ahead: usize,
-    prefix: [u8; LONG_PREFIX],
-    len: usize,
-    /// Of the prefix and the body together.
-    written: usize,
-}
+/// A longer payload is cheaper to hand to the kernel in place than to copy behind its prefix.
+const MAX_COPIED: usize = 2 << 10;
+/// With this much waiting for a connection to be made, further frames are refused.
+const MAX_UNCONNECTED: usize = 63 << 10;
 
+/// Bytes that have been accepted for a peer, and have yet to reach the kernel.
+pub(super) type Outbox = BytesMut;
+
+/// Writes frames, and keeps the memory for that.
 #[derive(Default)]
-pub(super) struct Outbox {
-    frames: Vec<u8>,
-    /// How much of `frames` has left.
-    written: usize,
-    bulks: VecDeque<Bulk>,
-    piece: Option<Piece>,
-    /// The tokens of bulk transfers that have left.
-    pub(super) finished: Vec<u32>,
-    /// Whether the helper waits for room in the socket.
-    pub(super) watched: bool,
+pub(super) struct Sender {
+    /// The outboxes of the peers that have no connection yet.
+    pub(super) unconnected: HashMap<Peer, Outbox>,
+    /// Where a short or packed payload joins its prefix.
+    staging: Vec<u8>,
+    /// The memory of an outbox that has drained, so that idle peers keep none.
+    spare: Outbox,
 }
 
-impl Outbox {
-    /// The bytes of frames that have yet to leave.
+impl Sender {
+    /// Writes a frame with `len` bytes of `payload` in one system call. `outbox` is empty, and takes the rest.
     #[inline]
-    pub(super) fn backlog(&self) -> usize {
-        self.frames.len() - self.written
-    }
-
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.backlog() == 0 && self.bulks.is_empty()
-    }
-
-    /// Copies bytes of a frame. An outbox borrows `spare` while it holds any, so idle ones cost nothing.
-    #[inline]
-    pub(super) fn push(&mut self, bytes: &[u8], spare: &mut Vec<u8>) {
-        if self.frames.capacity() == 0 {
-            mem::swap(&mut self.frames, spare);
-        } else if self.written > self.backlog() {
-            self.frames.drain(..mem::take(&mut self.written));
+    pub(super) fn write(
+        &mut self,
+        (socket, outbox): (&Socket, &mut Outbox),
+        header: Header,
+        payload: Payload<'_>,
+        len: usize,
+    ) -> io::Result<()> {
+        let prefix = &frame::encode(header, len)[..prefix_len(len)];
+        let [first, second] = parts(&mut self.staging, prefix, payload, len);
+        let mut rest = first.chain(second);
+        rest.advance(send(socket, first, second)?);
+        if rest.has_remaining() {
+            *outbox = mem::take(&mut self.spare);
+            outbox.extend_from_slice(rest.first_ref());
+            outbox.extend_from_slice(rest.last_ref());
         }
-        self.frames.extend_from_slice(bytes);
+        Ok(())
     }
 
-    /// # Safety
-    /// The memory stays readable and unchanged until its token is `finished`, or the outbox is dropped.
-    pub(super) unsafe fn push_bulk(&mut self, bulk: Bulk) {
-        self.bulks.push_back(bulk);
-        self.place_piece();
+    /// Keeps a frame until there is a connection, unless too much waits for that already.
+    pub(super) fn hold(
+        &mut self,
+        to: Peer,
+        header: Header,
+        payload: Payload<'_>,
+        len: usize,
+    ) -> Option<usize> {
+        let outbox = Some(self.unconnected.entry(to).or_default()).filter(|it| it.len() < MAX_UNCONNECTED)?;
+        let prefix = &frame::encode(header, len)[..prefix_len(len)];
+        parts(&mut self.staging, prefix, payload, len).iter().for_each(|part| outbox.extend_from_slice(part));
+        Some(len)
     }
 
-    /// Puts the next piece behind the frames that wait, so that neither kind starves the other.
-    fn place_piece(&mut self) {
-        if let (None, Some(bulk)) = (&self.piece, self.bulks.front()) {
-            let len = bulk.len.min(MAX_PIECE);
-            let prefix = Record::Piece { id: bulk.id, len }.encode();
-            self.piece = Some(Piece { ahead: self.backlog(), prefix, len, written: 0 });
-        }
-    }
-
-    /// Offers the socket, in one system call, what waits and then `tail`: the end of the last frame.
-    /// What it refuses of `tail` is copied. Tells whether it took anything.
-    pub(super) fn write(&mut self, socket: &Socket, tail: &[u8], spare: &mut Vec<u8>) -> io::Result<bool> {
-        let frames = &self.frames[self.written..];
-        let result = match &self.piece {
-            None if tail.is_empty() => send(socket, frames, SendFlags::NOSIGNAL),
-            None => send_all(socket, [frames, tail]),
-            Some(piece) => {
-                // SAFETY: the piece is the start of the first transfer, which `push_bulk`'s caller lent.
-                let body = unsafe { slice::from_raw_parts(self.bulks[0].base, piece.len) };
-                let prefix = &piece.prefix[..prefix_len(piece.len)];
-                let body = &body[piece.written.saturating_sub(prefix.len())..];
-                let prefix = prefix.get(piece.written..).unwrap_or_default();
-                send_all(socket, [&frames[..piece.ahead], prefix, body, &frames[piece.ahead..], tail])
-            }
-        };
-        let taken = match result {
-            Err(Errno::AGAIN | Errno::INTR) => 0,
-            result => result?,
-        };
-        let refused = &tail[self.advance(taken)..];
-        if !refused.is_empty() {
-            self.push(refused, spare);
-        } else if self.backlog() == 0 {
-            let mut used = mem::take(&mut self.frames);
-            used.clear();
-            self.written = 0;
-            if used.capacity() > spare.capacity() {
-                *spare = used;
+    /// Offers the socket what waits in `outbox`.
+    pub(super) fn drain(&mut self, socket: &Socket, outbox: &mut Outbox) -> io::Result<()> {
+        if !outbox.is_empty() {
+            outbox.advance(send(socket, outbox, &[])?);
+            if outbox.is_empty() {
+                self.spare = mem::take(outbox);
             }
         }
-        self.place_piece();
-        Ok(taken > 0)
-    }
-
-    /// Forgets `taken` bytes of the stream, and tells how many lay beyond the outbox.
-    fn advance(&mut self, mut taken: usize) -> usize {
-        let mut take = |available: usize| {
-            let count = taken.min(available);
-            taken -= count;
-            count
-        };
-        if let Some(piece) = &mut self.piece {
-            let ahead = take(piece.ahead);
-            piece.ahead -= ahead;
-            self.written += ahead;
-            let whole = prefix_len(piece.len) + piece.len;
-            piece.written += take(whole - piece.written);
-            if piece.written == whole {
-                let bulk = &mut self.bulks[0];
-                bulk.base = bulk.base.wrapping_add(piece.len);
-                bulk.len -= piece.len;
-                if bulk.len == 0 {
-                    self.finished.push(bulk.token);
-                    self.bulks.pop_front();
-                }
-                self.piece = None;
-            }
-        }
-        self.written += take(self.backlog());
-        taken
+        Ok(())
     }
 }
 
-fn send_all<const N: usize>(socket: &Socket, parts: [&[u8]; N]) -> rustix::io::Result<usize> {
-    sendmsg(socket, &parts.map(IoSlice::new), &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL)
+/// A frame's bytes in two parts, of which the second may be empty.
+#[inline]
+fn parts<'a>(staging: &'a mut Vec<u8>, prefix: &'a [u8], payload: Payload<'a>, len: usize) -> [&'a [u8]; 2] {
+    if let Some(bytes) = payload.as_bytes().filter(|_| len > MAX_COPIED) {
+        return [prefix, &bytes[..len]];
+    }
+    let end = prefix.len() + len;
+    staging.resize(end.max(staging.len()), 0);
+    staging[..prefix.len()].copy_from_slice(prefix);
+    payload.copy_to(&mut staging[prefix.len()..end]);
+    [&staging[..end], &[]]
 }

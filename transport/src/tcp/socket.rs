@@ -1,38 +1,38 @@
 //! The socket calls. All are non-blocking and close-on-exec.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSlice};
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use mpi_lite_bootstrap::outlast_backoff;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, recv};
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, sendmsg};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use socket2::{Domain, Socket, TcpKeepalive, Type};
+use socket2::{Domain, MaybeUninitSlice, Socket, TcpKeepalive, Type};
 
-use super::Scope;
-use crate::{Error, Job, Result};
+use super::error::Failure;
+use crate::{Job, Scope};
 
 /// A connect is given up after this, and begun afresh, so that the pauses between SYNs stay short.
 const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// The longest `TCP_USER_TIMEOUT`, about 24 days.
-pub(super) const FOREVER: Duration = Duration::from_millis(i32::MAX as u64);
+const FOREVER: Duration = Duration::from_millis(i32::MAX as u64);
 
 fn stream(address: SocketAddr) -> io::Result<Socket> {
     Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)
 }
 
 /// Listens on the first free port of the user's range, for both IP versions where the host has both.
-pub(super) fn listen(job: &Job, scope: Scope) -> Result<(Socket, SocketAddr)> {
+pub(super) fn listen(job: &Job, scope: Scope) -> Result<(Socket, SocketAddr), Failure> {
     let [first, second]: [IpAddr; 2] = match scope {
         Scope::Loopback => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
         Scope::Network => [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
     };
     let taken =
         |error: &io::Error| matches!(error.kind(), ErrorKind::AddrInUse | ErrorKind::PermissionDenied);
-    let cannot = format!("{} on {} cannot listen for TCP", job.me, job.host);
     let ports = job.settings.ports.clone().unwrap_or(0..=0);
     let mut last = io::Error::from(ErrorKind::AddrInUse);
     // Twice, since two ranks that start to listen on one port at the same instant can both be refused.
@@ -42,22 +42,11 @@ pub(super) fn listen(job: &Job, scope: Scope) -> Result<(Socket, SocketAddr)> {
         match bound {
             Ok(bound) => return Ok(bound),
             Err(error) if taken(&error) && port != 0 => last = error,
-            Err(error) if scope == Scope::Loopback => {
-                return Err(Error(format!(
-                    "{cannot} on loopback: {error}. Bring `lo` up, or unset MPI_LITE_TRANSPORT."
-                )));
-            }
-            Err(error) => return Err(Error(format!("{cannot}: {error}"))),
+            Err(error) if scope == Scope::Loopback => return Err(Failure::ListenOnLoopback(error)),
+            Err(error) => return Err(Failure::Listen(error)),
         }
     }
-    Err(Error(format!(
-        "{cannot}: none of the {} ports in MPI_LITE_PORTS={}-{} is free ({last}). Each rank on a host needs \
-         a port of its own, so this job needs up to {} ports. Widen the range.",
-        ports.len(),
-        ports.start(),
-        ports.end(),
-        job.size
-    )))
+    Err(Failure::NoFreePort { ports, ranks: job.size, last })
 }
 
 fn listen_at(address: SocketAddr) -> io::Result<(Socket, SocketAddr)> {
@@ -115,29 +104,56 @@ pub(super) fn keepalive_idle(silence_limit: Duration) -> Duration {
     Duration::from_secs((silence_limit.as_secs() / 3).clamp(1, 10))
 }
 
+/// Lifts the limit on the time to connect.
+pub(super) fn outlast_outage(socket: &Socket, silence_limit: Duration) -> io::Result<()> {
+    socket.set_tcp_user_timeout(Some(outlast_backoff(silence_limit).min(FOREVER)))
+}
+
 /// Readies a socket for frames once its handshake is over.
 pub(super) fn establish(socket: &Socket) -> io::Result<()> {
-    // Within a host nothing can be congested, and BBR, where it is the default, paces a sender all the same.
-    if socket.local_addr()?.as_socket().map(|ours| ours.ip())
-        == socket.peer_addr()?.as_socket().map(|theirs| theirs.ip())
-    {
-        // The kernel always has Reno, but a sandbox may refuse the choice.
-        let _ = socket.set_tcp_congestion(b"reno");
-    }
     // `liveness` decides from now on. This overrides the kernel's limits on keepalives and retransmissions.
     // A shorter one would also fire when a live peer leaves its window full.
     socket.set_tcp_user_timeout(counters(socket).map(|_| FOREVER))
+}
+
+/// Offers the socket both parts in one call, and tells how many bytes it took, which may be none.
+#[inline]
+pub(super) fn send(socket: &Socket, first: &[u8], second: &[u8]) -> io::Result<usize> {
+    let (parts, flags) = ([first, second].map(IoSlice::new), SendFlags::NOSIGNAL);
+    let result = match second {
+        [] => rustix::net::send(socket, first, flags),
+        _ => sendmsg(socket, &parts, &mut SendAncillaryBuffer::default(), flags),
+    };
+    if let Err(Errno::AGAIN | Errno::INTR) = result { Ok(0) } else { Ok(result?) }
 }
 
 /// Reads what has arrived, which may be nothing. The end of the stream is an error.
 #[inline]
 pub(super) fn receive<'a>(socket: &Socket, into: &'a mut [MaybeUninit<u8>]) -> io::Result<&'a [u8]> {
     match recv(socket, into, RecvFlags::empty()) {
-        Ok((_, 0)) => Err(io::Error::new(ErrorKind::ConnectionReset, "closed the connection")),
+        Ok((_, 0)) => Err(end_of_stream()),
         Ok(((filled, _), _)) => Ok(filled),
         Err(Errno::AGAIN | Errno::INTR) => Ok(&[]),
         Err(error) => Err(error.into()),
     }
+}
+
+/// As [`receive`], filling `first` and then `second`. Tells how many bytes each got.
+pub(super) fn receive_both(
+    socket: &Socket,
+    first: &mut [MaybeUninit<u8>],
+    second: &mut [MaybeUninit<u8>],
+) -> io::Result<(usize, usize)> {
+    match socket.recv_vectored(&mut [MaybeUninitSlice::new(first), MaybeUninitSlice::new(second)]) {
+        Ok((0, _)) => Err(end_of_stream()),
+        Ok((count, _)) => Ok((count.min(first.len()), count.saturating_sub(first.len()))),
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok((0, 0)),
+        Err(error) => Err(error),
+    }
+}
+
+fn end_of_stream() -> io::Error {
+    io::Error::new(ErrorKind::ConnectionReset, "closed the connection")
 }
 
 /// What the kernel has counted on a connection. Only a change means anything.
@@ -162,8 +178,8 @@ pub(super) fn counters(socket: &Socket) -> Option<Counters> {
     (info.tcpi_segs_in != 0).then_some(Counters { received: info.tcpi_segs_in, tries })
 }
 
-/// Raises the soft limit on descriptors, if it leaves no room for `sockets` beside the program's files.
-pub(super) fn make_room_for(sockets: u64) {
+/// Raises the soft limit on descriptors, if it is too low for `sockets` beside the program's files.
+pub(super) fn allow_descriptors(sockets: u64) {
     /// What a program may expect to open itself.
     const PROGRAM_FILES: u64 = 512;
     let mut limit = getrlimit(Resource::Nofile);

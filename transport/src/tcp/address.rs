@@ -1,22 +1,24 @@
 //! What a rank publishes about itself, and the order in which another rank tries its addresses.
 
 use std::cmp::Reverse;
-use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::unix::fs::MetadataExt;
+use std::{fmt, fs};
 
 use sha2::{Digest, Sha256};
 
-use super::interfaces::{Interface, Kind};
+use super::error::Failure;
+use super::interfaces::{Interface, Kind, interfaces};
+use crate::{Job, Scope};
 
 /// More than a host has networks; the launcher carries them for every rank.
 const MAX_ADDRESSES: usize = 16;
-/// Room for a host name and [`MAX_ADDRESSES`] of the longest lines.
+/// Enough for a host name and [`MAX_ADDRESSES`] of the longest lines.
 const MAX_BYTES: usize = 2048;
 
 /// How to reach a rank.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Card {
+pub(super) struct EndpointAddress {
     pub(super) host: String,
     pub(super) port: u16,
     /// Equal for ranks that share a kernel and a network namespace, and so a loopback interface.
@@ -37,7 +39,23 @@ pub(super) struct Route {
     pub(super) skipped: Option<String>,
 }
 
-impl Card {
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.skipped {
+            Some(reason) => write!(f, "not {} ({reason})", self.address),
+            None => write!(f, "{} ({})", self.address, self.label),
+        }
+    }
+}
+
+impl EndpointAddress {
+    /// For this rank, whose listener is `bound` there.
+    pub(super) fn of_listener(job: &Job, scope: Scope, bound: SocketAddr) -> Result<Self, Failure> {
+        let lo = Interface { name: "lo".into(), ip: bound.ip(), prefix: 0, kind: Kind::Loopback, speed: 0 };
+        let interfaces = if scope == Scope::Loopback { vec![lo] } else { interfaces(&job.settings)? };
+        Ok(Self { host: job.host.clone(), port: bound.port(), stack: network_stack(), interfaces })
+    }
+
     /// The published form: a line for the rank and one for each address.
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut text = format!("{} {:x} {}", self.port, self.stack, self.host.replace('\n', " "));
@@ -47,8 +65,8 @@ impl Card {
         text.into_bytes()
     }
 
-    /// Reads a published card of up to 2 KiB.
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
+    /// Reads a published endpoint address of up to 2 KiB.
+    pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
         let mut lines = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_BYTES)?.split('\n');
         let mut words = lines.next()?.splitn(3, ' ');
         let interface = |line: &str| {
@@ -108,7 +126,7 @@ pub(super) fn source_for(destination: SocketAddr) -> Option<IpAddr> {
 }
 
 /// Identifies this kernel and network namespace. A false match costs one failed handshake.
-pub(super) fn network_stack() -> u64 {
+fn network_stack() -> u64 {
     let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     let namespace = fs::metadata("/proc/thread-self/ns/net").map_or(0, |namespace| namespace.ino());
     let digest = Sha256::new().chain_update(boot).chain_update(namespace.to_le_bytes()).finalize();
@@ -120,7 +138,7 @@ mod tests {
     use super::*;
 
     /// Host `n` of a cluster: a management network, a fast one, a VPN and Docker.
-    fn host(n: u64) -> Card {
+    fn host(n: u64) -> EndpointAddress {
         let interface = |name: &str, ip: String, kind, speed| Interface {
             name: name.to_owned(),
             ip: ip.parse().unwrap(),
@@ -136,7 +154,7 @@ mod tests {
             interface("docker0", "172.17.0.1".to_owned(), Kind::HostBridge, 0),
             interface("virbr0", format!("192.168.0.{n}"), Kind::HostBridge, 0),
         ];
-        Card { host: "a host".to_owned(), port: 4100, stack: n, interfaces }
+        EndpointAddress { host: "a host".to_owned(), port: 4100, stack: n, interfaces }
     }
 
     fn on_link(destination: SocketAddr) -> Option<IpAddr> {
@@ -172,10 +190,10 @@ mod tests {
     }
 
     #[test]
-    fn a_card_survives_publishing_and_a_broken_one_is_refused() {
-        assert_eq!(Card::decode(&host(2).encode()), Some(host(2)));
+    fn an_endpoint_address_survives_publishing_and_a_broken_one_is_refused() {
+        assert_eq!(EndpointAddress::decode(&host(2).encode()), Some(host(2)));
         for broken in [&b""[..], b"70000 1 h", b"1 1 h\n10.0.0.1 24 8 0 eth0", b"1 1 \xff", &[b'1'; 3000]] {
-            assert_eq!(Card::decode(broken), None);
+            assert_eq!(EndpointAddress::decode(broken), None);
         }
     }
 }
