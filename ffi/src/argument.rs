@@ -4,16 +4,13 @@
 //! that parameter. So its methods are safe; they check what can be checked.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{ptr, slice};
 
-use crate::prelude::*;
+use mpi_lite::raw;
 
-/// `MPI_Aint`.
-pub type Aint = i64;
-/// `MPI_Count`.
-pub type Count = i64;
-const _: () = assert!(size_of::<Aint>() == size_of::<usize>(), "the C ABI needs a 64-bit target");
+use crate::abi::{self, Aint, Comm, Datatype, Errhandler, Group, Info, Message, Op, Request};
+use crate::failure::{Result, ensure, failure};
 
 /// What an entry point may take.
 pub trait Argument {
@@ -48,6 +45,11 @@ impl<T> Argument for ArrayOut<T> {}
 pub fn length(count: impl Into<i64>) -> Result<usize> {
     let count = count.into();
     usize::try_from(count).map_err(|_| failure!(ERR_COUNT, "count {count} is negative"))
+}
+
+/// A rank where no special value is allowed.
+pub fn plain_rank(rank: c_int) -> Result<usize> {
+    usize::try_from(rank).map_err(|_| failure!(ERR_RANK, "rank {rank} is negative"))
 }
 
 /// A pointer to one value that the call writes, and may read first.
@@ -198,19 +200,10 @@ impl Memory {
     #[inline(always)]
     pub fn plain(self, count: impl Into<i64>, datatype: Datatype) -> Option<raw::Plain> {
         let (count, size) = (count.into(), raw::Primitive::contiguous_size(datatype.0)?);
-        // One test keeps out a negative count and an overflow.
-        let ordinary = count as u64 >> 56 == 0 && self.0.addr() >= Self::LOWEST_ADDRESS;
+        // One sign test keeps out a negative count and a low address. An `int` count cannot overflow.
+        let above_lowest = self.0.addr().wrapping_sub(Self::LOWEST_ADDRESS) as i64;
+        let ordinary = (count | above_lowest) >= 0 && count < 1 << 56;
         // SAFETY: the caller lends this memory until the operation is complete.
         ordinary.then(|| unsafe { raw::Plain::new(self.address(), count as usize * size) })
-    }
-
-    /// `count` elements of `datatype` here.
-    #[inline(always)]
-    pub fn buffer(self, count: impl Into<i64>, datatype: Datatype) -> Result<raw::Buffer> {
-        let count = count.into();
-        match self.plain(count, datatype) {
-            Some(plain) => Ok(plain.into()),
-            None => crate::datatype::buffer(self, count, datatype),
-        }
     }
 }

@@ -13,14 +13,15 @@
 //! the call's name, to the error handler of the first `Comm` parameter. The handler runs after the body has
 //! returned, with no lock held and nothing left to drop, so it may throw or call `longjmp`.
 //!
-//! The busiest calls follow their body with `express { ... }`, a shortcut that is tried first. It gives
+//! The busiest calls follow their body with `fast_path { ... }`, which is tried first. It gives
 //! the result if it did the whole job, and otherwise has done nothing: a bad argument is the body's to report.
 
 use std::ffi::c_int;
 
-use crate::errhandler;
+use crate::abi::{self, Comm};
 use crate::failure::Result;
-use crate::handle::Comm;
+use crate::process;
+use crate::raise::raise;
 use crate::unwind::abort_on_panic;
 
 /// Exports one function as both `MPI_name` and `PMPI_name`.
@@ -48,7 +49,7 @@ macro_rules! export {
 /// Exports functions that return an error code, and may be called before `MPI_Init` and after `MPI_Finalize`.
 macro_rules! anytime_calls {
     (@forms $name:ident [] $($rest:tt)*) => {
-        anytime_calls!(@form stringify!($name), $($rest)*);
+        $crate::entry::anytime_calls!(@form stringify!($name), $($rest)*);
     };
     (@forms $name:ident [$count:ident] $($rest:tt)*) => {
         // What converts a count in one form does nothing in the other.
@@ -56,72 +57,74 @@ macro_rules! anytime_calls {
         const _: () = {
             {
                 type $count = std::ffi::c_int;
-                anytime_calls!(@form stringify!($name), $($rest)*);
+                $crate::entry::anytime_calls!(@form stringify!($name), $($rest)*);
             }
             type $count = i64;
-            anytime_calls!(@form concat!(stringify!($name), "_c"), $($rest)*);
+            $crate::entry::anytime_calls!(@form concat!(stringify!($name), "_c"), $($rest)*);
         };
     };
-    (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block $express:block) => {
-        export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
+    (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block $fast_path:block) => {
+        $crate::entry::export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
             #[inline(never)]
-            extern "C-unwind" fn general($($parameter: $type),*) -> std::ffi::c_int {
+            extern "C-unwind" fn request_path($($parameter: $type),*) -> std::ffi::c_int {
                 let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
                 $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
             }
             let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
-            match $crate::entry::express(concat!("MPI_", $name), comm, #[inline(always)] move || $express) {
+            match $crate::entry::fast_path(concat!("MPI_", $name), comm, #[inline(always)] move || $fast_path) {
                 Some(code) => code,
                 None => {
                     std::hint::cold_path();
-                    general($($parameter),*)
+                    request_path($($parameter),*)
                 }
             }
         });
     };
     (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block) => {
-        export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
+        $crate::entry::export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
             let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
             $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
         });
     };
     ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
-        $(anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) $body);)*
+        $($crate::entry::anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) $body);)*
     };
 }
 
 /// Exports functions that return an error code, and fail unless MPI is running.
 macro_rules! calls {
     ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?)
-        $body:block $(express $express:block)?)*) => {
-        $(anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) {
+        $body:block $(fast_path $fast_path:block)?)*) => {
+        $($crate::entry::anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) {
             $crate::process::require_running()?;
             $body
-        } $($express)?);)*
+        } $($fast_path)?);)*
     };
 }
+
+pub(crate) use {anytime_calls, calls, export};
 
 /// Runs the body of a call, and gives its error code.
 #[inline(always)]
 pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result<()>) -> c_int {
     match abort_on_panic(call, body) {
-        Ok(()) => crate::abi::SUCCESS,
-        Err(failure) => errhandler::raise(call, comm, failure),
+        Ok(()) => abi::SUCCESS,
+        Err(failure) => raise(call, comm, failure),
     }
 }
 
-/// Tries the shortcut of a call, and gives its error code unless it declined.
+/// Tries the fast path of a call, and gives its error code unless it declined.
 #[inline(always)]
-pub fn express(
+pub fn fast_path(
     call: &'static str,
     comm: Option<Comm>,
-    shortcut: impl FnOnce() -> Option<Result>,
+    attempt: impl FnOnce() -> Option<Result>,
 ) -> Option<c_int> {
-    if !crate::process::is_running() {
+    if !process::is_running() {
         return None;
     }
-    match abort_on_panic(call, shortcut)? {
-        Ok(()) => Some(crate::abi::SUCCESS),
-        Err(failure) => Some(errhandler::raise(call, comm, failure)),
+    match abort_on_panic(call, attempt)? {
+        Ok(()) => Some(abi::SUCCESS),
+        Err(failure) => Some(raise(call, comm, failure)),
     }
 }

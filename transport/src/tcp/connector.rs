@@ -59,7 +59,7 @@ pub(super) struct Connector {
 
 impl Connector {
     pub(super) fn listen(job: &Job, scope: Scope) -> Result<Self, Failure> {
-        socket::allow_descriptors(2 * u64::from(job.size) + MAX_STRANGERS as u64);
+        socket::make_room_for(2 * u64::from(job.size) + MAX_STRANGERS as u64);
         let (listener, bound) = socket::listen(job, scope)?;
         let poll = Poll::new().map_err(Failure::Poll)?;
         let mut source = SourceFd(&listener.as_raw_fd());

@@ -110,12 +110,13 @@ impl Poller {
         self.blocked += usize::from(wanted.contains(EventFlags::OUT));
         self.blocked -= usize::from(before.contains(EventFlags::OUT));
         let key = EventData::new_u64(stream.there.rank.0.into());
-        Ok(match (before.is_empty(), wanted.is_empty()) {
+        match (before.is_empty(), wanted.is_empty()) {
             _ if before == wanted => {}
             (true, _) => epoll::add(&self.epoll, &stream.socket, key, wanted)?,
             (_, true) => epoll::delete(&self.epoll, &stream.socket)?,
             _ => epoll::modify(&self.epoll, &stream.socket, key, wanted)?,
-        })
+        }
+        Ok(())
     }
 
     /// Notes that bytes came from `peer`, which may make it the hot one.

@@ -1,8 +1,9 @@
 //! Barrier.
 
 use super::pattern::{ahead, behind, transfer_all};
+use super::port::Port;
 use super::tuning;
-use crate::raw::{Buffer, Port};
+use crate::buffer::Buffer;
 
 /// Ends on no rank before every rank has begun it.
 #[inline]

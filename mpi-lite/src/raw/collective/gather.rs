@@ -4,9 +4,10 @@ use std::iter;
 use std::ops::Range;
 
 use super::pattern::{Tree, ahead, transfer_all};
+use super::port::Port;
 use super::scratch::Scratch;
 use super::{Blocks, Rooted};
-use crate::raw::{Buffer, Port};
+use crate::buffer::Buffer;
 
 /// Collects each rank's block at the root.
 pub async fn gather(port: &impl Port, role: Rooted, root: usize) {

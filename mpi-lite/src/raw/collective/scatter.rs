@@ -4,9 +4,10 @@ use std::iter;
 use std::ops::Range;
 
 use super::pattern::{Tree, ahead, transfer_all};
+use super::port::Port;
 use super::scratch::Scratch;
 use super::{Blocks, Rooted};
-use crate::raw::{Buffer, Port};
+use crate::buffer::Buffer;
 
 /// Gives each rank its block of the root's.
 pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
