@@ -135,6 +135,13 @@ impl Buffer {
         self.access.is_none().then_some(Plain { base, len: self.len })
     }
 
+    /// Stores a whole message, if this is plain memory and the message fits.
+    #[inline(always)]
+    pub(crate) fn fill(&self, message: &[u8]) -> bool {
+        // A null base has no length, and a copy of no bytes does not look at it.
+        self.access.is_none() && Plain { base: self.base, len: self.len }.fill(message)
+    }
+
     /// The stream itself, if it is plain memory.
     #[inline]
     pub fn as_bytes(&self) -> Option<&[u8]> {

@@ -10,30 +10,31 @@ use rustix::thread::{MembarrierCommand, membarrier};
 /// the kernel fence every running thread instead. Where that is refused, both sides fence.
 #[derive(Clone, Copy, Debug)]
 pub struct Fence {
-    /// The command with which the kernel fences the other side, unless it has refused.
-    by_kernel: Option<MembarrierCommand>,
+    by_kernel: bool,
+    /// How the kernel is asked.
+    command: MembarrierCommand,
 }
 
 impl Fence {
     /// Both sides fence for themselves.
-    pub const SYMMETRIC: Self = Self { by_kernel: None };
+    pub const SYMMETRIC: Self = Self { by_kernel: false, command: MembarrierCommand::Global };
 
     /// Between any processes of one host. Registering takes microseconds before the process has a
     /// second thread, and milliseconds after.
     pub fn register() -> Self {
         let registered = membarrier(MembarrierCommand::RegisterGlobalExpedited);
-        Self { by_kernel: registered.ok().map(|()| MembarrierCommand::GlobalExpedited) }
+        Self { by_kernel: registered.is_ok(), command: MembarrierCommand::GlobalExpedited }
     }
 
     /// Between the threads of this process, so that the rare side interrupts no other rank.
     pub fn register_within_process() -> Self {
         let registered = membarrier(MembarrierCommand::RegisterPrivateExpedited);
-        Self { by_kernel: registered.ok().map(|()| MembarrierCommand::PrivateExpedited) }
+        Self { by_kernel: registered.is_ok(), command: MembarrierCommand::PrivateExpedited }
     }
 
     /// Whether [`light`](Self::light) is free.
     pub fn is_asymmetric(self) -> bool {
-        self.by_kernel.is_some()
+        self.by_kernel
     }
 
     /// The frequent side's half.
@@ -45,9 +46,9 @@ impl Fence {
     /// The rare side's half.
     pub fn heavy(self) {
         fence(Ordering::SeqCst);
-        if let Some(command) = self.by_kernel {
+        if self.by_kernel {
             // Once registration has succeeded, only a passing lack of kernel memory can fail it.
-            while let Err(error) = membarrier(command) {
+            while let Err(error) = membarrier(self.command) {
                 assert_eq!(error, rustix::io::Errno::NOMEM, "membarrier was refused after start-up");
             }
         }

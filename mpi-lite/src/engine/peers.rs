@@ -65,8 +65,8 @@ pub struct PeerState {
     pub credit: usize,
     /// The path's eager limit, once one has been chosen.
     pub eager_limit: usize,
-    /// Credit that has not yet been returned to the peer.
-    owed: usize,
+    /// How much more of the peer's credit this rank must free before it returns a quarter of the allowance.
+    until_return: isize,
     /// The peer is in the list of those with something in their outbox.
     pub is_busy: bool,
     /// The credit that the peer's unexpected messages take.
@@ -115,7 +115,7 @@ impl Peers {
     #[inline(always)]
     pub fn get(&mut self, peer: Peer) -> &mut PeerState {
         let allowance = &self.allowance;
-        self.states.get_or_insert_with(peer, || PeerState { credit: *allowance, ..PeerState::default() })
+        self.states.get_or_insert_with(peer, || PeerState { credit: *allowance, until_return: (*allowance / 4) as isize, ..PeerState::default() })
     }
 
     /// The outbox for `peer`, which the next transmission will visit.
@@ -136,8 +136,8 @@ impl Peers {
     #[inline(always)]
     pub fn repay(&mut self, peer: Peer, cost: usize) -> bool {
         let state = self.get(peer);
-        state.owed += cost;
-        let is_due = state.owed >= self.allowance / 4;
+        state.until_return -= cost as isize;
+        let is_due = state.until_return <= 0;
         if is_due {
             self.return_credit(peer);
         }
@@ -146,11 +146,11 @@ impl Peers {
 
     #[cold]
     fn return_credit(&mut self, peer: Peer) {
-        let state = self.get(peer);
-        let withheld = state.lent.min(state.owed);
+        let (quarter, state) = ((self.allowance / 4) as isize, self.get(peer));
+        let owed = (quarter - mem::replace(&mut state.until_return, quarter)) as usize;
+        let withheld = state.lent.min(owed);
         state.lent -= withheld;
-        let returned = mem::take(&mut state.owed) - withheld;
-        self.give_credit(peer, returned);
+        self.give_credit(peer, owed - withheld);
     }
 
     pub fn give_credit(&mut self, peer: Peer, credit: usize) {

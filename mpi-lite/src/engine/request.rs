@@ -207,7 +207,14 @@ impl Requests {
 
     #[inline(always)]
     pub fn finish(&mut self, id: RequestId, outcome: Outcome) {
+        self.finish_with(id, |_| outcome);
+    }
+
+    /// Completes an operation with the outcome of a last `step` on its buffer.
+    #[inline(always)]
+    pub fn finish_with(&mut self, id: RequestId, step: impl FnOnce(&Buffer) -> Outcome) {
         let request = &mut self[id];
+        let outcome = step(&request.buffer);
         // An operation that is not done has no error to drop.
         mem::forget(mem::replace(&mut request.outcome, outcome));
         request.stage = Stage::Done;

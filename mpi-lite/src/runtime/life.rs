@@ -53,8 +53,8 @@ impl Runtime {
         let wake_up = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| {
             Error::new(ErrorClass::Other, format!("{} cannot make an eventfd: {error}", job.me))
         })?;
-        let (neighbours, hosts, has_networks) =
-            (router.neighbours().to_vec(), router.hosts().clone(), router.has_networks());
+        let (neighbours, hosts) =
+            (router.neighbours().to_vec(), router.hosts().clone());
         let state = State {
             engine: Engine::new(router, job.size, engine::allowance(job.size)),
             backoff: Default::default(),
@@ -75,7 +75,6 @@ impl Runtime {
             job,
             neighbours,
             hosts,
-            has_networks,
             contexts_drawn: AtomicU64::new(0),
             names: Default::default(),
             threaded: AtomicBool::new(false),
@@ -106,12 +105,6 @@ impl Runtime {
     /// Which host each rank is on.
     pub fn hosts(&self) -> &Hosts {
         &self.hosts
-    }
-
-    /// Whether any peer is reached through a network.
-    #[inline(always)]
-    pub(crate) fn has_networks(&self) -> bool {
-        self.has_networks
     }
 
     /// The name of the transport to `peer`, once one has been chosen.

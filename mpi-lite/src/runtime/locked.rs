@@ -12,8 +12,6 @@ use super::lock::Guard;
 use super::state::{Runtime, State};
 use crate::engine::{Context, Engine, Outcome, RequestId, Stage, Status};
 
-const PANICKED: &str = "an earlier call panicked";
-
 /// A rank's requests, for this thread alone.
 pub struct Locked<'a> {
     pub(super) state: Guard<'a, State>,
@@ -46,7 +44,15 @@ impl Runtime {
     /// Runs a step of the fast path, if this thread has the lock's bias.
     #[inline(always)]
     pub(super) fn fast<R>(&self, step: impl FnOnce(&mut State) -> Option<R>) -> Option<R> {
-        let guard = CloseOnUnwind(self, PANICKED);
+        /// Unwinding would free the buffers of posted receives, and a guard that closes the transports would cost every
+        /// message. Only a fault in this library or in an `Access` can panic here.
+        struct AbortOnUnwind;
+        impl Drop for AbortOnUnwind {
+            fn drop(&mut self) {
+                std::process::abort();
+            }
+        }
+        let guard = AbortOnUnwind;
         let result = self.state.if_biased(step);
         mem::forget(guard);
         result
@@ -157,7 +163,7 @@ impl Drop for Locked<'_> {
     fn drop(&mut self) {
         if thread::panicking() && !self.was_panicking {
             cold_path();
-            self.close(PANICKED);
+            self.close("an earlier call panicked");
         }
         let State { engine, tasks, waiters, watchdog, .. } = &*self.state;
         let has_work = engine.fabric.has_networks() || engine.has_transfers() || !tasks.is_empty();

@@ -46,7 +46,6 @@ pub struct Runtime {
     pub(super) job: Job,
     pub(super) neighbours: Vec<Peer>,
     pub(super) hosts: Hosts,
-    pub(super) has_networks: bool,
     pub(super) contexts_drawn: AtomicU64,
     /// What the program has called its communicators.
     pub(super) names: parking_lot::Mutex<BTreeMap<Context, String>>,

@@ -4,9 +4,10 @@ use std::hint::cold_path;
 
 use mpi_lite_transport::Peer;
 
+use super::locked::Locked;
 use super::state::Runtime;
 use crate::buffer::{Buffer, Plain};
-use crate::engine::{Envelope, Outcome, RequestId};
+use crate::engine::{Envelope, Outcome, RequestId, Status};
 
 /// A message to send.
 pub struct Outgoing {
@@ -48,6 +49,17 @@ impl Runtime {
         self.start_send(Outgoing { to, envelope, data: data.into() }, false)
     }
 
+    #[inline(always)]
+    pub(crate) fn try_receive(&self, from: Peer, pattern: Envelope, into: Plain) -> Option<Status> {
+        self.fast(
+            #[inline(always)]
+            |state| {
+                state.engine.fabric.flush();
+                state.engine.try_receive(from, pattern, into, state.backoff.quick_spins_allowed())
+            },
+        )
+    }
+
     /// The outcome goes to `report`, so that it can stay in registers.
     #[inline(always)]
     pub(crate) fn receive_plain<R>(
@@ -58,14 +70,7 @@ impl Runtime {
         into: Plain,
         report: impl FnOnce(Outcome) -> R,
     ) -> R {
-        let received = self.fast(
-            #[inline(always)]
-            |state| {
-                state.engine.fabric.flush();
-                state.engine.try_receive(from, pattern, into, state.backoff.quick_spins_allowed())
-            },
-        );
-        if let Some(status) = received {
+        if let Some(status) = self.try_receive(from, pattern, into) {
             return report(status.into());
         }
         cold_path();
@@ -129,30 +134,39 @@ impl Runtime {
     }
 
     #[inline(never)]
-    pub(crate) fn send_by_request(&self, name: &'static str, message: Outgoing, synchronous: bool) {
-        let mut locked = self.lock();
-        let id = locked.engine().start_send(message.to, message.envelope, message.data, synchronous);
-        locked.finish(name, id);
+    fn send_by_request(&self, name: &'static str, message: Outgoing, synchronous: bool) {
+        self.lock().send(name, message, synchronous);
     }
 
     #[inline(never)]
-    pub(crate) fn receive_by_request(&self, name: &'static str, message: Incoming) -> Outcome {
-        let mut locked = self.lock();
-        let id = locked.engine().start_receive(message.from, message.pattern, message.into);
-        locked.finish(name, id)
+    fn receive_by_request(&self, name: &'static str, message: Incoming) -> Outcome {
+        self.lock().receive(name, message)
     }
 
     #[inline(never)]
-    pub(crate) fn exchange_by_requests(
-        &self,
-        name: &'static str,
-        outgoing: Outgoing,
-        incoming: Incoming,
-    ) -> Outcome {
-        let mut locked = self.lock();
-        let receive = locked.engine().start_receive(incoming.from, incoming.pattern, incoming.into);
-        let send = locked.engine().start_send(outgoing.to, outgoing.envelope, outgoing.data, false);
-        locked.finish(name, send);
-        locked.finish(name, receive)
+    fn exchange_by_requests(&self, name: &'static str, outgoing: Outgoing, incoming: Incoming) -> Outcome {
+        self.lock().exchange(name, outgoing, incoming)
+    }
+}
+
+/// The request path of the blocking calls.
+impl Locked<'_> {
+    #[inline]
+    pub(crate) fn send(&mut self, name: &'static str, message: Outgoing, synchronous: bool) {
+        let id = self.engine().start_send(message.to, message.envelope, message.data, synchronous);
+        self.finish(name, id);
+    }
+
+    #[inline]
+    pub(crate) fn receive(&mut self, name: &'static str, message: Incoming) -> Outcome {
+        let id = self.engine().start_receive(message.from, message.pattern, message.into);
+        self.finish(name, id)
+    }
+
+    #[inline]
+    pub(crate) fn exchange(&mut self, name: &'static str, outgoing: Outgoing, incoming: Incoming) -> Outcome {
+        let receive = self.engine().start_receive(incoming.from, incoming.pattern, incoming.into);
+        self.send(name, outgoing, false);
+        self.finish(name, receive)
     }
 }

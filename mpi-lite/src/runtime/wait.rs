@@ -81,7 +81,7 @@ impl Locked<'_> {
 
     /// Waits for an operation, and takes its outcome.
     #[inline(always)]
-    pub(super) fn finish(&mut self, name: &'static str, id: RequestId) -> Outcome {
+    pub(crate) fn finish(&mut self, name: &'static str, id: RequestId) -> Outcome {
         self.wait(name, id);
         self.take(id).expect("the request is done")
     }

@@ -19,7 +19,7 @@ use crate::engine::envelope::Envelope;
 use crate::engine::frame::Kind;
 use crate::engine::peers::cost;
 use crate::engine::request::{Request, RequestId, Stage, Transfer};
-use crate::engine::status::{Status, received};
+use crate::engine::status::{Outcome, Status, received};
 
 /// A payload this short needs no allocation. With it, an entry of the queue is one cache line.
 const INLINE: usize = 24;
@@ -59,12 +59,14 @@ impl Matcher {
         let Some(id) = self.posted.take(envelope) else {
             return self.hold_eager(common, peer, envelope, payload).map(|()| false);
         };
-        let buffer = &common.requests[id].buffer;
-        if buffer.plain().is_some_and(|into| into.fill(payload)) {
-            common.requests.finish(id, Status::of(envelope, payload.len()).into());
-        } else {
-            unpack_eager(common, id, envelope, payload);
-        }
+        common.requests.finish_with(
+            id,
+            #[inline(always)]
+            |buffer| match buffer.fill(payload) {
+                true => Status::of(envelope, payload.len()).into(),
+                false => unpack(buffer, envelope, payload),
+            },
+        );
         common.peers.repay(peer, cost(payload.len()));
         Some(true)
     }
@@ -119,12 +121,11 @@ impl Matcher {
     }
 }
 
-#[cold]
-#[inline(never)]
-fn unpack_eager(common: &mut Common, id: RequestId, envelope: Envelope, payload: &[u8]) {
-    let buffer = &common.requests[id].buffer;
+#[inline(always)]
+fn unpack(buffer: &Buffer, envelope: Envelope, payload: &[u8]) -> Outcome {
+    cold_path();
     buffer.write(0, payload);
-    common.requests.finish(id, received(envelope, payload.len(), buffer.len()));
+    received(envelope, payload.len(), buffer.len())
 }
 
 /// Makes `request` the receiving end of the message that `rts` announces.

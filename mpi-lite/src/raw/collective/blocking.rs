@@ -30,39 +30,50 @@ impl BlockingPort<'_> {
         let Poll::Ready(result) = pin!(algorithm).poll(&mut task::Context::from_waker(Waker::noop())) else {
             unreachable!("a blocking port never suspends")
         };
+        if self.channel.has_locked.get() {
+            self.hand_over();
+        }
         self.channel.error.take().map_or(Ok(result), Err)
+    }
+
+    #[inline(never)]
+    fn hand_over(&self) {
+        drop(self.runtime.lock());
+    }
+
+    #[inline(never)]
+    fn send_by_request(&self, to: usize, data: Buffer) {
+        self.channel.lock(self.runtime).send(self.kind.name(), self.channel.outgoing(to, data), false);
     }
 
     #[inline(never)]
     fn receive_by_request(&self, from: usize, into: Buffer) {
         let (expected, incoming) = (into.len(), self.channel.incoming(from, into));
-        self.channel.note_received(self.runtime.receive_by_request(self.kind.name(), incoming), expected);
+        let outcome = self.channel.lock(self.runtime).receive(self.kind.name(), incoming);
+        self.channel.note_received(outcome, expected);
     }
 
     #[inline(never)]
     fn exchange_by_requests(&self, to: usize, data: Buffer, from: usize, into: Buffer) {
         let expected = into.len();
         let (outgoing, incoming) = (self.channel.outgoing(to, data), self.channel.incoming(from, into));
-        let outcome = self.runtime.exchange_by_requests(self.kind.name(), outgoing, incoming);
+        let outcome = self.channel.lock(self.runtime).exchange(self.kind.name(), outgoing, incoming);
         self.channel.note_received(outcome, expected);
     }
 
     #[inline(never)]
     fn receive_now(&self, from: usize, into: Plain) {
         let (peer, pattern) = self.channel.route_from(from);
-        self.runtime.receive_plain(
-            self.kind.name(),
-            peer,
-            pattern,
-            into,
-            #[inline(always)]
-            |outcome| self.channel.note_received(outcome, into.len()),
-        );
+        match self.runtime.try_receive(peer, pattern, into) {
+            Some(status) => self.channel.note_received(status.into(), into.len()),
+            None => self.receive_by_request(from, into.into()),
+        }
     }
 
     #[inline(never)]
     fn complete(&self, Started { id, expected }: Started) {
-        self.channel.note_received(self.runtime.wait(self.kind.name(), id), expected);
+        let outcome = self.channel.lock(self.runtime).finish(self.kind.name(), id);
+        self.channel.note_received(outcome, expected);
     }
 
     /// Whether the message has left.
@@ -98,7 +109,7 @@ impl Port for BlockingPort<'_> {
     #[inline(always)]
     fn wait(&self, started: Started) -> impl Future<Output = ()> {
         // A send that is complete may still be held for coalescing.
-        if started.id != RequestId::SENT || self.runtime.has_networks() {
+        if started.id != RequestId::SENT || self.channel.has_locked.get() {
             self.complete(started);
         }
         ready(())
@@ -117,7 +128,7 @@ impl Port for BlockingPort<'_> {
     #[inline(always)]
     fn send(&self, to: usize, data: Buffer) -> impl Future<Output = ()> {
         if !data.plain().is_some_and(|data| self.sent_at_once(to, data)) {
-            self.runtime.send_by_request(self.kind.name(), self.channel.outgoing(to, data), false);
+            self.send_by_request(to, data);
         }
         ready(())
     }

@@ -9,7 +9,7 @@ use crate::collective_kind::Collective;
 use crate::engine::{Context, Envelope, Lane, Outcome, RequestId};
 use crate::error::{Error, ErrorClass};
 use crate::raw::communicator::Communicator;
-use crate::runtime::{Incoming, Outgoing, Runtime};
+use crate::runtime::{Incoming, Locked, Outgoing, Runtime};
 
 /// How one collective call addresses its ranks, and the first error that it has met.
 pub(super) struct Channel<G> {
@@ -21,6 +21,8 @@ pub(super) struct Channel<G> {
     tag: i32,
     pub error: Cell<Option<Error>>,
     pub allows_spare_room: Cell<bool>,
+    /// Some step has taken the request path.
+    pub has_locked: Cell<bool>,
 }
 
 impl<G: AsRef<[Peer]>> Channel<G> {
@@ -42,6 +44,7 @@ impl<G: AsRef<[Peer]>> Channel<G> {
             tag,
             error: Cell::new(None),
             allows_spare_room: Cell::new(false),
+has_locked: Cell::new(false),
         }
     }
 
@@ -71,14 +74,26 @@ impl<G: AsRef<[Peer]>> Channel<G> {
         let (to, envelope) = self.route_to(to);
         let id = match data.plain().and_then(|data| runtime.try_send(to, envelope, data)) {
             Some(()) => RequestId::SENT,
-            None => start_by_request(runtime, Outgoing { to, envelope, data }),
+            None => self.start_by_request(runtime, Outgoing { to, envelope, data }),
         };
         Started { expected: 0, id }
     }
 
+    #[inline(never)]
+    fn start_by_request(&self, runtime: &Runtime, Outgoing { to, envelope, data }: Outgoing) -> RequestId {
+        self.lock(runtime).engine().start_send(to, envelope, data, false)
+    }
+
+    /// The progress thread is not arranged for between steps, but once at the end.
+    #[inline(always)]
+    pub fn lock<'a>(&self, runtime: &'a Runtime) -> Locked<'a> {
+        self.has_locked.set(true);
+        runtime.lock_within_call()
+    }
+
     pub fn start_receive(&self, runtime: &Runtime, from: usize, into: Buffer) -> Started {
         let (expected, (peer, pattern)) = (into.len(), self.route_from(from));
-        Started { expected, id: runtime.lock_within_call().engine().start_receive(Some(peer), pattern, into) }
+        Started { expected, id: self.lock(runtime).engine().start_receive(Some(peer), pattern, into) }
     }
 
     pub fn copy(&self, data: &Buffer, into: &Buffer) {
@@ -118,11 +133,6 @@ impl<G: AsRef<[Peer]>> Channel<G> {
             self.error.set(self.error.take().or(Some(error)));
         }
     }
-}
-
-#[inline(never)]
-fn start_by_request(runtime: &Runtime, Outgoing { to, envelope, data }: Outgoing) -> RequestId {
-    runtime.lock_within_call().engine().start_send(to, envelope, data, false)
 }
 
 /// A transfer in flight, and how many bytes it must receive.
