@@ -58,11 +58,16 @@ pub fn job(ranks: usize, transport: &str, program: impl AsRef<Path>) -> Command 
     job
 }
 
-/// A tree made by `make install`, in the profile that the tests were built in.
+/// The profile that the product is built in: that of the tests, unless `RELEASE` is set.
+pub fn profile() -> &'static str {
+    if cfg!(debug_assertions) && env::var_os("RELEASE").is_none() { "dev" } else { "release" }
+}
+
+/// A tree made by `make install`.
 pub fn prefix() -> &'static Path {
     static PREFIX: OnceLock<PathBuf> = OnceLock::new();
     PREFIX.get_or_init(|| {
-        let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+        let profile = profile();
         let prefix = Path::new(SCRATCH).join(format!("prefix-{profile}"));
         let _turn = lock("prefix");
         let settings = [format!("PREFIX={}", prefix.display()), format!("PROFILE={profile}")];

@@ -1,7 +1,6 @@
 //! Any signals to the detector of a stuck rank.
 
-use mpi_lite::deadlock::{Detector, Standing, Subject, Verdict};
-use mpi_lite::engine::Traffic;
+use mpi_lite::internals::{Detector, Standing, Subject, Traffic, Verdict};
 use mpi_lite::transport::{GRAIN, Peer};
 
 /// Rank 0 has four children, and rank 1 a parent and a child.

@@ -5,9 +5,9 @@
 use std::sync::Arc;
 
 use libfuzzer_sys::arbitrary::Unstructured;
-use mpi_lite::engine::{Context, Engine, Envelope, Frame, Lane, Offer, RequestId};
-use mpi_lite::raw::{Access, Buffer};
-use mpi_lite::transport::{GRAIN, Peer};
+use mpi_lite::internals::{Engine, Envelope, Grant, Kind, Lane, Rts, cts, data};
+use mpi_lite::raw::{Access, Buffer, Context, RequestId};
+use mpi_lite::transport::{GRAIN, Header, Peer};
 
 use crate::puppet::Puppet;
 
@@ -41,13 +41,13 @@ struct Script<'a> {
     input: Unstructured<'a>,
     engine: Engine<Puppet>,
     memories: Vec<Memory>,
-    claimed: Vec<RequestId>,
+    probed: Vec<RequestId>,
 }
 
 pub fn play(bytes: &[u8]) {
     let engine = Engine::new(Puppet::default(), 2, ALLOWANCE);
-    let mut script = Script { input: Unstructured::new(bytes), engine, memories: vec![], claimed: vec![] };
-    script.engine.transport.has_bulk = script.flag();
+    let mut script = Script { input: Unstructured::new(bytes), engine, memories: vec![], probed: vec![] };
+    script.engine.fabric.has_remote_memory = script.flag();
     while !script.input.is_empty() && script.step().is_ok() {}
     for Memory { bytes, writable, .. } in &script.memories {
         assert!(bytes[..GRAIN].iter().chain(&bytes[GRAIN + writable..]).all(|&byte| byte == GUARD));
@@ -67,10 +67,10 @@ impl Script<'_> {
                 let at_once = into.plain().and_then(|into| engine.try_receive(peer, envelope, into, 0));
                 at_once.map_or_else(|| engine.start_receive(None, envelope, into), |_| RequestId::SENT)
             }),
-            5 => self.claimed.extend(self.engine.claim(envelope)),
+            5 => self.probed.extend(self.engine.matched_probe(envelope, None).map(|(id, _)| id)),
             6 => {
-                if let Some(id) = self.claimed.pop() {
-                    self.lend(true, |engine, into| engine.receive_claimed(id, into));
+                if let Some(id) = self.probed.pop() {
+                    self.lend(true, |engine, into| engine.receive_probed(id, into));
                 }
             }
             7 => {
@@ -79,45 +79,50 @@ impl Script<'_> {
                     self.engine.cancel(id);
                 }
             }
-            8 => self.engine.transport.room = self.byte().into(),
-            9 => self.end_bulk_transfer(),
+            8 => self.engine.fabric.space = self.byte().into(),
+            9 => self.complete_fragment(),
             10 => {
                 let (header, len) = (self.input.arbitrary().unwrap(), self.byte());
                 let payload = self.input.bytes(len.into()).unwrap_or_default().to_vec();
-                self.engine.transport.arriving.push_back((peer, header, payload));
+                self.engine.fabric.arriving.push_back((peer, header, payload));
             }
             _ => {
-                let (frame, len) = (self.frame(envelope), self.number() % LONGEST);
-                self.engine.transport.say(peer, frame, len);
+                let (header, payload) = self.frame(envelope);
+                self.engine.fabric.arriving.push_back((peer, header, payload));
                 // The next step finds it waiting.
                 if action == 11 {
                     return Ok(());
                 }
             }
         }
-        self.engine.progress(Some(peer), |_| false)?;
+        self.engine.progress(Some(peer))?;
         self.take_memory_back();
         Ok(())
     }
 
-    fn frame(&mut self, envelope: Envelope) -> Frame {
-        match self.byte() % 9 {
-            0 => Frame::Whole(envelope),
+    fn frame(&mut self, envelope: Envelope) -> (Header, Vec<u8>) {
+        let header = match self.byte() % 9 {
+            0 => envelope.header(),
             1 => {
-                let (sender, lead) = (RequestId::from_number(self.byte().into()), self.number() as u32);
-                let [charged, starved, bulk] = self.input.arbitrary().unwrap();
-                Frame::Start(envelope, self.number(), Offer { sender, lead, charged, starved, bulk })
+                let sender = RequestId::from_number(self.byte().into());
+                let (payload, len) = (self.flag().then(|| self.number() as u32), self.number());
+                let [is_starved, zero_copy] = self.input.arbitrary().unwrap();
+                let (header, fields) = Rts { envelope, len, sender, payload, is_starved, zero_copy }.encode();
+                return (header, fields.map(u64::to_ne_bytes).concat());
             }
-            2 => Frame::Lead,
-            3 => {
-                Frame::Clear { sender: self.id(), receiver: self.id(), end: self.number(), bulk: self.flag() }
+            2 => {
+                let (range, key) = (self.number()..self.number(), self.flag().then(|| [self.byte().into(), 0]));
+                let (header, fields) = cts(Grant { sender: self.id(), receiver: self.id(), range, key }, self.number());
+                return (header, fields.map(u64::to_ne_bytes).concat());
             }
-            4 => Frame::Rest(self.id()),
-            5 => Frame::Credit(self.number()),
-            6 => Frame::Cancel(self.id()),
-            7 => Frame::Cancelled(self.id()),
-            _ => Frame::Signal,
-        }
+            3 => data(self.flag().then(|| self.id()), self.number()),
+            4 => Kind::Decline.header(self.number() as u64, self.id().number().into()),
+            5 => Kind::Credit.header(0, self.number() as u64),
+            6 => Kind::Cancel.header(0, self.id().number().into()),
+            7 => Kind::Cancelled.header(0, self.id().number().into()),
+            _ => Kind::Signal.header(0, 0),
+        };
+        (header, vec![1; self.number() % LONGEST])
     }
 
     fn lend(&mut self, is_written: bool, start: impl FnOnce(&mut Engine<Puppet>, Buffer) -> RequestId) {
@@ -139,22 +144,22 @@ impl Script<'_> {
     /// The memory of a complete request is the program's again, so all of it becomes a guard.
     fn take_memory_back(&mut self) {
         for memory in &mut self.memories {
-            if memory.request.take_if(|&mut id| self.engine.take(id).is_some()).is_some() {
+            if memory.request.take_if(|&mut id| self.engine.requests().take(id).is_some()).is_some() {
                 memory.bytes[GRAIN..][..memory.writable].fill(GUARD);
                 memory.writable = 0;
             }
         }
     }
 
-    fn end_bulk_transfer(&mut self) {
-        let Some((bulk, is_receive)) = self.engine.transport.lent.pop_front() else { return };
+    fn complete_fragment(&mut self) {
+        let Some((token, lent, is_written)) = self.engine.fabric.lent.pop_front() else { return };
         let is_inside = |memory: &&Memory| {
-            let lent = memory.bytes[GRAIN..memory.bytes.len() - LONGEST].as_ptr_range();
-            lent.contains(&bulk.base.cast_const()) && bulk.len <= lent.end.addr() - bulk.base.addr()
+            let buffer = memory.bytes[GRAIN..memory.bytes.len() - LONGEST].as_ptr_range();
+            buffer.contains(&lent.cast()) && lent.len() <= buffer.end.addr() - lent.addr()
         };
-        let memory = self.memories.iter().find(is_inside).expect("a transfer lies within a buffer");
-        assert!(bulk.len > 0 && memory.request.is_some() && is_receive == (memory.writable > 0));
-        self.engine.transport.moved = Some(bulk.token);
+        let memory = self.memories.iter().find(is_inside).expect("a fragment lies within a buffer");
+        assert!(!lent.is_empty() && memory.request.is_some() && is_written == (memory.writable > 0));
+        self.engine.fabric.completed = Some(token);
     }
 
     fn byte(&mut self) -> u8 {

@@ -3,7 +3,7 @@
 
 mod deadlock;
 mod engine;
-#[path = "../../../../mpi-lite/tests/garbled/puppet.rs"]
+#[path = "../../../../mpi-lite/tests/internal/garbled/puppet.rs"]
 mod puppet;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
