@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use mpi_lite_transport::Peer;
-
 use super::cartesian::Cartesian;
 use super::group::Group;
+use super::placement::Placement;
 use crate::engine::Context;
 use crate::runtime::Runtime;
 
@@ -42,7 +41,7 @@ impl Communicator {
 
     /// All ranks of the job. Make it once.
     pub fn world(runtime: &Arc<Runtime>) -> Self {
-        Self::new(Arc::clone(runtime), Context::WORLD, (0..runtime.job().size).map(Peer).collect(), None)
+        Self::new(Arc::clone(runtime), Context::WORLD, Group::first(runtime.job().size), None)
     }
 
     /// This rank alone. Make it once.
@@ -94,6 +93,12 @@ impl Communicator {
     #[inline]
     pub fn remote_group(&self) -> Option<&Group> {
         self.inter.then_some(&self.partners)
+    }
+
+    /// Which of the group's ranks share a host, unless all do.
+    #[inline(always)]
+    pub(super) fn placement(&self) -> Option<&Placement> {
+        if self.runtime.is_on_one_host() { None } else { self.group.placement(self.runtime.hosts(), true) }
     }
 
     /// Counts a collective call, and gives its number.

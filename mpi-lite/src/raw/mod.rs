@@ -12,6 +12,7 @@ mod finalize;
 mod group;
 mod op;
 mod p2p;
+pub(crate) mod placement;
 
 pub use buffered::SendBuffer;
 pub use cartesian::{Axis, Cartesian, balance_dimensions};

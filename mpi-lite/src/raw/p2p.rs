@@ -29,8 +29,8 @@ impl Communicator {
             return Err(bad_tag(tag));
         }
         let envelope = Envelope::new(self.context(), Lane::PointToPoint, self.rank as i32, tag);
-        match self.partners.peers().get(to as usize) {
-            Some(&to) => Ok(Some(Outgoing { to, envelope, data })),
+        match self.partners.get(to as usize) {
+            Some(to) => Ok(Some(Outgoing { to, envelope, data })),
             None if to == PROC_NULL => Ok(None),
             None => Err(self.bad_rank("destination", to)),
         }
@@ -43,8 +43,8 @@ impl Communicator {
             return Err(bad_tag(tag));
         }
         let pattern = Envelope::new(self.context(), Lane::PointToPoint, from, tag);
-        match self.partners.peers().get(from as usize) {
-            Some(&peer) => Ok(Some((Some(peer), pattern))),
+        match self.partners.get(from as usize) {
+            Some(peer) => Ok(Some((Some(peer), pattern))),
             None if from == ANY_SOURCE => Ok(Some((None, pattern))),
             None if from == PROC_NULL => Ok(None),
             None => Err(self.bad_rank("source", from)),
@@ -169,7 +169,7 @@ impl Communicator {
 impl Communicator {
     #[inline(always)]
     fn ordinary(&self, partner: i32, source: i32, tag: i32) -> Option<(Peer, Envelope)> {
-        let peer = *self.partners.peers().get(partner as usize).filter(|_| tag >= 0)?;
+        let peer = self.partners.get(partner as usize).filter(|_| tag >= 0)?;
         Some((peer, Envelope::new(self.context(), Lane::PointToPoint, source, tag)))
     }
 

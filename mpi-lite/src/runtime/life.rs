@@ -107,6 +107,12 @@ impl Runtime {
         &self.hosts
     }
 
+    /// Whether the whole job is on this host.
+    #[inline(always)]
+    pub(crate) fn is_on_one_host(&self) -> bool {
+        self.neighbours.len() == self.job.size as usize
+    }
+
     /// The name of the transport to `peer`, once one has been chosen.
     pub fn transport_to(&self, peer: Peer) -> Option<&'static str> {
         Some(self.lock().state.engine.fabric.capabilities(peer)?.name)

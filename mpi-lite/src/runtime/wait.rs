@@ -93,7 +93,7 @@ impl Locked<'_> {
     }
 
     #[inline]
-    fn wait_for<R>(&mut self, call: Call, mut condition: impl Condition<R>) -> R {
+    pub(crate) fn wait_for<R>(&mut self, call: Call, mut condition: impl Condition<R>) -> R {
         self.engine().fabric.flush();
         if let Some(result) = condition(self.engine(), None) {
             return result;

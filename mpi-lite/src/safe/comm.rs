@@ -59,7 +59,7 @@ impl<'job> Comm<'job> {
     /// The transport that carries messages to `rank`, such as `shm` or `tcp`. Between hosts it is
     /// chosen by the first send.
     pub fn transport_to(&self, rank: usize) -> Option<&'static str> {
-        let peer = *self.raw.group().peers().get(rank)?;
+        let peer = self.raw.group().get(rank)?;
         self.runtime.transport_to(peer)
     }
 

@@ -3,17 +3,25 @@
 use std::ops::Range;
 
 use super::blocks::cuts_of;
+use super::broadcast::within_host;
+use super::cluster::Cluster;
+use super::gather::gather_parts;
+use super::relay::receive_onto;
 use super::pattern::{ahead, arc, behind, doublings, transfer_all};
 use super::port::Port;
 use super::scratch::Scratch;
-use super::{Blocks, tuning};
+use super::{Blocks, ring, tuning};
 use crate::buffer::Buffer;
+use crate::raw::placement::Placement;
 
 /// Collects each rank's block on every rank. Without `own`, this rank's block is in place in `all`.
 pub async fn allgather(port: &impl Port, own: Option<Buffer>, all: Blocks) {
     let (rank, size) = (port.rank(), port.size());
     if let Some(own) = own {
         port.copy(&own, &all.block(rank));
+    }
+    if let Some(placement) = port.placement(true) {
+        return Box::pin(across_hosts(&Cluster::new(port, placement), &all)).await;
     }
     match &all {
         Blocks::Even { whole, len } => {
@@ -28,6 +36,61 @@ pub async fn allgather(port: &impl Port, own: Option<Buffer>, all: Blocks) {
             }
         }
     }
+}
+
+/// Short data goes to each host's first rank, between those in log H rounds, and back to the others.
+async fn across_hosts(cluster: &Cluster<'_, impl Port>, all: &Blocks) {
+    let (port, placement, local) = (cluster.everyone(), cluster.placement, &cluster.local);
+    let (size, mut scratch) = (port.size(), Scratch::new());
+    let block = |position| all.block(placement.rank(position));
+    let cuts = matches!(all, Blocks::Uneven(_)).then(|| cuts_of((0..size).map(|position| block(position).len())));
+    let cut = |position: usize| cuts.as_ref().map_or_else(|| position * block(0).len(), |cuts| cuts[position]);
+    if cut(size) >= (placement.hosts() * tuning::RING_HOST_BLOCK).max(size * tuning::SHORT_BLOCK) {
+        return ring::share_parts(cluster, block).await;
+    }
+    let in_order = match all {
+        Blocks::Even { whole, .. } if placement.keeps_order() => Some(whole.clone()),
+        _ => None,
+    };
+    // SAFETY: `scratch` outlives every step below.
+    let stage = in_order.clone().unwrap_or_else(|| unsafe { scratch.buffer(cut(size)) });
+    let part = |positions: Range<usize>| stage.slice(cut(positions.start)..cut(positions.end));
+    if in_order.is_none() {
+        part(cluster.me..cluster.me + 1).copy_from(&block(cluster.me));
+    }
+    gather_parts(&cluster.neighbours(), 0, |ranks| part(local.start + ranks.start..local.start + ranks.end)).await;
+    if cluster.me == local.start {
+        let leaders = cluster.across(|host| placement.on(host).start);
+        share_parts(&leaders, None, |hosts| [part(placement.span(hosts))]).await;
+    }
+    within_host(&cluster.neighbours(), stage.clone(), 0).await;
+    for other in (0..size).filter(|&other| in_order.is_none() && other != cluster.me) {
+        block(other).copy_from(&part(other..other + 1));
+    }
+}
+
+/// Gives every rank all ranks' `bytes`, end to end, host by host. On the way up the tree, `compress` may shorten them.
+pub async fn concatenate(port: &impl Port, mut bytes: Vec<u8>, compress: impl Fn(&mut Vec<u8>)) -> Vec<u8> {
+    let one_host = Placement::one_host(port.size());
+    let cluster = Cluster::new(port, port.placement(true).unwrap_or(&one_host));
+    let (port, me, teams) = (&cluster.everyone(), cluster.me, cluster.teams(0, 0));
+    // SAFETY: the bytes are left alone until each send is complete.
+    let lend = |bytes: &[u8]| unsafe { Buffer::new(bytes.as_ptr(), bytes.len()) };
+    for team in &teams {
+        if team.leader == me {
+            for member in team.others(me) {
+                receive_onto(port, member.position, &mut bytes).await;
+            }
+            compress(&mut bytes);
+        } else {
+            port.send(team.leader, lend(&bytes)).await;
+            bytes.clear();
+            receive_onto(port, team.leader, &mut bytes).await;
+        }
+    }
+    let led = teams.iter().take_while(|team| team.leader == me).count();
+    super::tree::pass_down(port, &teams[..led], &lend(&bytes)).await;
+    bytes
 }
 
 /// Packs short blocks side by side, so that many travel in one message.

@@ -1,25 +1,59 @@
 //! Reduce to all.
 
+use std::ops::Range;
+
 use super::allgather::share_parts;
 use super::blocks::even_cut;
+use super::cluster::Cluster;
 use super::operands::{Items, Merge, Operands, Side};
 use super::pattern::{ahead, behind};
 use super::port::Port;
-use super::reduce_scatter::{is_worth_splitting, reduce_parts};
 use super::scratch::Scratch;
-use super::tuning;
+use super::{halving, ring, tree, tuning};
 use crate::buffer::Buffer;
+use crate::raw::placement::Placement;
 
 /// Gives every rank the same bits: all ranks' input, combined.
 #[inline]
 pub async fn allreduce(port: &impl Port, operands: &Operands) {
     let [input, output] = operands.items();
-    if is_worth_splitting(input, port.size()) {
-        Box::pin(in_parts(port, input, output)).await;
-    } else if port.size() == 2 {
+    if port.size() == 2 && input.bytes() < tuning::LONG_REDUCTION {
         with_partner(port, port.rank() ^ 1, input, output).await;
     } else {
-        Box::pin(in_rounds(port, input, output)).await;
+        Box::pin(among_all(port, input, output)).await;
+    }
+}
+
+/// [`allreduce`] on any number of ranks.
+pub(super) async fn among_all(port: &impl Port, input: Items<'_>, output: Items<'_>) {
+    let (size, placement) = (port.size(), port.placement(input.commutes()));
+    let is_tiny = input.bytes() <= tuning::TINY_BLOCK;
+    if size == 1 {
+        return output.assign(input);
+    } else if placement.is_none() && is_tiny && size <= tuning::FLAT_RANKS {
+        let mut scratch = Scratch::new();
+        return within_team(port, input.several_like(size, &mut scratch), input, output).await;
+    } else if placement.is_none() && !is_tiny && input.bytes() < tuning::LONG_REDUCTION {
+        return halving::by_doubling(port, input, output).await;
+    }
+    let one_host = Placement::one_host(size);
+    let cluster = &Cluster::new(port, placement.unwrap_or(&one_host));
+    if input.bytes() < tuning::LONG_REDUCTION {
+        return tree::reduce(cluster, input, output, None).await;
+    }
+    for slab in input.pieces(tuning::slab(size)) {
+        let (input, output) = (input.part(slab.clone()), output.part(slab));
+        if !ring::suits(input, size) {
+            halving::in_lanes(cluster, input, output, None).await;
+            continue;
+        }
+        let cut = even_cut(input.count(), size);
+        let result = |positions: Range<usize>| output.part(cut(positions.start)..cut(positions.end));
+        ring::reduce_parts(cluster, |position| input.part(cut(position)..cut(position + 1)), result(cluster.me..cluster.me + 1)).await;
+        match placement {
+            Some(_) => ring::share_parts(cluster, |position| result(position..position + 1).buffer()).await,
+            None => share_parts(port, None, |ranks| [result(ranks).buffer()]).await,
+        }
     }
 }
 
@@ -48,30 +82,31 @@ impl Operand for Items<'_> {
     }
 }
 
-/// One round for tiny data, in a team of 2 to [`FLAT_RANKS`](tuning::FLAT_RANKS): each member sends to all
-/// others, and all compute the same expression. This rank has `place` in the team, and a `slot` for each member.
+/// One round for tiny data among 2 to [`FLAT_RANKS`](tuning::FLAT_RANKS) ranks: each sends to all others, and all
+/// combine the operands as a balanced tree. There is a `slot` for each rank's.
 #[inline(always)]
-pub(super) async fn within_team<O: Operand, P: Port>(
-    port: &P,
-    (place, team): (usize, usize),
-    member: impl Fn(usize) -> usize,
-    slot: impl Fn(usize) -> O,
-    mine: O,
-    output: O,
-) {
+pub(super) async fn within_team<O: Operand, P: Port>(port: &P, slot: impl Fn(usize) -> O, mine: O, output: O) {
+    let (place, team) = (port.rank(), port.size());
     let mut sends = smallvec::SmallVec::<[P::Pending; tuning::FLAT_RANKS]>::new();
     for step in 1..team {
-        sends.push(port.start_send(member(ahead(place, step, team)), mine.buffer()));
+        sends.push(port.start_send(ahead(place, step, team), mine.buffer()));
     }
     slot(place).assign(mine);
     for from in (1..team).map(|step| behind(place, step, team)) {
-        port.receive(member(from), slot(from).buffer()).await;
+        port.receive(from, slot(from).buffer()).await;
     }
     while let Some(send) = sends.pop() {
         port.wait(send).await;
     }
-    output.combine(slot(team - 2), slot(team - 1));
-    (0..team - 2).rev().for_each(|index| output.combine(slot(index), output));
+    // A subtree's result is in the slot of its last rank.
+    let (mut width, last) = (1, |end: usize| slot(end.min(team) - 1));
+    while 2 * width < team {
+        for middle in (width..team).step_by(2 * width) {
+            last(middle + width).combine(last(middle), last(middle + width));
+        }
+        width *= 2;
+    }
+    output.combine(last(width), last(team));
 }
 
 /// Both ranks compute the same expression, with the lower rank's data on the left.
@@ -81,56 +116,4 @@ async fn with_partner(port: &impl Port, partner: usize, mine: Items<'_>, out: It
     let merge = Merge::afterwards(mine, out, Side::of(partner, port.rank()), &mut scratch);
     port.exchange(partner, mine.buffer(), partner, merge.buffer()).await;
     merge.finish();
-}
-
-/// Recursive doubling, with teams of more than two where the data is tiny. Unless one team holds
-/// everyone, the first ranks pair up and share a seat, so that the seats are a power of two.
-pub(super) async fn in_rounds(port: &impl Port, input: Items<'_>, output: Items<'_>) {
-    let (rank, size) = (port.rank(), port.size());
-    let largest_team = if input.bytes() <= tuning::TINY_BLOCK { tuning::FLAT_RANKS } else { 2 };
-    let seats = if size <= largest_team { size } else { 1 << size.ilog2() };
-    let pairs = size - seats;
-    let (paired, mut mine, mut scratch) = (rank < 2 * pairs, input, Scratch::new());
-    if paired && rank % 2 == 1 {
-        port.send(rank - 1, input.buffer()).await;
-        return port.receive(rank - 1, output.buffer()).await;
-    }
-    if paired {
-        let merge = Merge::on_arrival(input, output, Side::Right, &mut scratch);
-        port.receive(rank + 1, merge.buffer()).await;
-        merge.finish();
-        mine = output;
-    }
-
-    let (seat, mut stride) = (if paired { rank / 2 } else { rank - pairs }, 1);
-    while stride < seats {
-        let team = largest_team.min(seats / stride);
-        let place = seat / stride % team;
-        let member = |index: usize| {
-            let seat = seat - place * stride + index * stride;
-            seat + seat.min(pairs)
-        };
-        if team == 2 {
-            with_partner(port, member(place ^ 1), mine, output).await;
-        } else {
-            within_team(port, (place, team), member, mine.several_like(team, &mut scratch), mine, output)
-                .await;
-        }
-        (mine, stride) = (output, stride * team);
-    }
-    output.assign(mine);
-    if paired {
-        port.send(rank + 1, output.buffer()).await;
-    }
-}
-
-/// Each rank reduces one part, and then all share theirs. No rank sends more than twice the data.
-async fn in_parts(port: &impl Port, input: Items<'_>, output: Items<'_>) {
-    let rank = port.rank();
-    for slab in input.pieces(tuning::SLAB.min(port.size() * tuning::CACHED_PART)) {
-        let (cut, input, output) =
-            (even_cut(slab.len(), port.size()), input.part(slab.clone()), output.part(slab));
-        reduce_parts(port, input, output, output.part(cut(rank)..cut(rank + 1)), cut).await;
-        share_parts(port, None, |ranks| [output.part(cut(ranks.start)..cut(ranks.end)).buffer()]).await;
-    }
 }

@@ -1,5 +1,7 @@
 //! All to all.
 
+use super::cluster::Cluster;
+use super::relay::{Bundle, is_relayed};
 use super::pattern::{ahead, behind, doublings, transfer_all};
 use super::port::Port;
 use super::scratch::Scratch;
@@ -9,21 +11,43 @@ use super::{Blocks, tuning};
 /// Without `data`, the blocks of `into` are sent and replaced.
 #[inline]
 pub async fn alltoall(port: &impl Port, data: Option<Blocks>, into: Blocks) {
+    let is_long = matches!(into, Blocks::Even { len, .. } if !is_relayed(len));
+    if let Some(placement) = port.placement(true).filter(|placement| placement.hosts() < port.size() && !is_long) {
+        return Box::pin(across_hosts(port, &Cluster::new(port, placement), data.as_ref(), &into)).await;
+    }
     match (&data, &into) {
         (_, &Blocks::Even { len, .. })
             if port.size() > tuning::DIRECT_ALLTOALL_RANKS && len <= tuning::TINY_BLOCK =>
         {
-            Box::pin(relayed(port, data.as_ref().unwrap_or(&into), &into, len)).await;
+            Box::pin(in_rounds(port, data.as_ref().unwrap_or(&into), &into, len)).await;
         }
-        (Some(data), _) => direct(port, data, &into).await,
-        (None, _) => Box::pin(in_place(port, &into)).await,
+        (Some(data), _) => direct(port, data, &into, |_| true, |_| true).await,
+        (None, _) => Box::pin(in_place(port, &into, |_| true)).await,
     }
 }
 
-/// A message for each rank. None waits for the one before it, so ranks that share a core need not
+/// Short blocks for other hosts are relayed. The rest then go straight to their ranks.
+async fn across_hosts<P: Port>(port: &P, cluster: &Cluster<'_, P>, data: Option<&Blocks>, into: &Blocks) {
+    let (placement, sent, mut bundle) = (cluster.placement, data.unwrap_or(into), Bundle::default());
+    let is_local = |rank| cluster.local.contains(&placement.position(rank));
+    if !matches!(into, Blocks::Even { .. }) {
+        port.allow_spare_room();
+    }
+    for to in (0..port.size()).filter(|&to| !is_local(to)) {
+        bundle.pack(cluster.me, placement.position(to), &sent.block(to));
+    }
+    let following = cluster.relay_to_all(bundle).await.unpack(&cluster.everyone(), |from| into.block(placement.rank(from)));
+    let comes = |from| is_local(from) || following.binary_search(&placement.position(from)).is_ok();
+    match data {
+        Some(data) => direct(port, data, into, |to| is_local(to) || !is_relayed(data.block(to).len()), comes).await,
+        None => in_place(port, into, comes).await,
+    }
+}
+
+/// A message for each rank that it `goes` to or `comes` from. None waits for the one before it, so ranks that share a core need not
 /// take turns.
 #[inline]
-async fn direct(port: &impl Port, data: &Blocks, into: &Blocks) {
+async fn direct(port: &impl Port, data: &Blocks, into: &Blocks, goes: impl Fn(usize) -> bool, comes: impl Fn(usize) -> bool) {
     let (rank, size) = (port.rank(), port.size());
     if !matches!(into, Blocks::Even { .. }) {
         port.allow_spare_room();
@@ -33,18 +57,18 @@ async fn direct(port: &impl Port, data: &Blocks, into: &Blocks) {
         let block = blocks.block(other);
         (matches!(blocks, Blocks::Even { .. }) || !block.is_empty()).then_some((other, block))
     };
-    let sends = (1..size).map(|distance| transfer(data, ahead(rank, distance, size)));
-    let receives = (1..size).map(|distance| transfer(into, behind(rank, distance, size)));
+    let sends = (1..size).map(|distance| Some(ahead(rank, distance, size)).filter(|&to| goes(to)).and_then(|to| transfer(data, to)));
+    let receives = (1..size).map(|distance| Some(behind(rank, distance, size)).filter(|&from| comes(from)).and_then(|from| transfer(into, from)));
     transfer_all(port, sends, receives).await;
     port.copy(&data.block(rank), &into.block(rank));
 }
 
-/// Swaps blocks with one rank at a time, a segment at a time.
-async fn in_place(port: &impl Port, blocks: &Blocks) {
+/// Swaps blocks with one partner at a time, a segment at a time.
+async fn in_place(port: &impl Port, blocks: &Blocks, is_partner: impl Fn(usize) -> bool) {
     let (rank, size) = (port.rank(), port.size());
     let mut scratch = Scratch::new();
     // In each step, the two ranks whose sum is the step meet.
-    for other in (0..size).map(|step| behind(step, rank, size)).filter(|&other| other != rank) {
+    for other in (0..size).map(|step| behind(step, rank, size)).filter(|&other| other != rank && is_partner(other)) {
         let block = blocks.block(other);
         for start in (0..block.len()).step_by(tuning::SEGMENT) {
             let segment = block.slice(start..block.len().min(start + tuning::SEGMENT));
@@ -58,7 +82,7 @@ async fn in_place(port: &impl Port, blocks: &Blocks) {
 
 /// Bruck's algorithm: in each of log P rounds, the blocks whose distance has that round's bit
 /// move on together.
-async fn relayed(port: &impl Port, data: &Blocks, into: &Blocks, len: usize) {
+async fn in_rounds(port: &impl Port, data: &Blocks, into: &Blocks, len: usize) {
     let (rank, size) = (port.rank(), port.size());
     let mut scratch = Scratch::new();
     // SAFETY: `scratch` outlives every step below.

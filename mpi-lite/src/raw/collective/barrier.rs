@@ -1,8 +1,9 @@
 //! Barrier.
 
+use super::cluster::Cluster;
 use super::pattern::{ahead, behind, transfer_all};
 use super::port::Port;
-use super::tuning;
+use super::{tree, tuning};
 use crate::buffer::Buffer;
 
 /// Ends on no rank before every rank has begun it.
@@ -11,6 +12,8 @@ pub async fn barrier(port: &impl Port) {
     if port.size() == 2 {
         let partner = port.rank() ^ 1;
         port.exchange(partner, Buffer::EMPTY, partner, Buffer::EMPTY).await;
+    } else if let Some(placement) = port.placement(true) {
+        Box::pin(tree::barrier(&Cluster::new(port, placement))).await;
     } else {
         Box::pin(disseminate(port)).await;
     }

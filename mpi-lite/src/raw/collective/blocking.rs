@@ -4,23 +4,23 @@ use std::future::ready;
 use std::pin::pin;
 use std::task::{self, Poll, Waker};
 
-use mpi_lite_transport::Peer;
-
 use super::channel::{Channel, Started};
 use super::port::Port;
 use crate::buffer::{Buffer, Plain};
 use crate::collective_kind::Collective;
+use crate::deadlock::Call;
 use crate::engine::{Lane, RequestId};
 use crate::error::Result;
 use crate::raw::communicator::Communicator;
 use crate::raw::group::Group;
+use crate::raw::placement::Placement;
 use crate::runtime::Runtime;
 
 /// The port of a blocking call: each step waits where it stands.
 pub struct BlockingPort<'a> {
     runtime: &'a Runtime,
     kind: Collective,
-    channel: Channel<&'a [Peer]>,
+    channel: Channel<&'a Group>,
 }
 
 impl BlockingPort<'_> {
@@ -94,7 +94,7 @@ impl Port for BlockingPort<'_> {
 
     #[inline(always)]
     fn size(&self) -> usize {
-        self.channel.peers.len()
+        self.channel.peers.size()
     }
 
     #[inline(always)]
@@ -115,8 +115,19 @@ impl Port for BlockingPort<'_> {
         ready(())
     }
 
-    fn copy(&self, data: &Buffer, into: &Buffer) {
-        self.channel.copy(data, into);
+    #[inline(always)]
+    fn placement(&self, may_renumber: bool) -> Option<&Placement> {
+        self.channel.placement(self.runtime, may_renumber)
+    }
+
+    async fn probe(&self, from: usize) -> usize {
+        let (peer, pattern) = self.channel.route_from(from);
+        let call = Call { pattern: Some(pattern), peer: Some(peer), ..Call::named(self.kind.name()) };
+        self.channel.lock(self.runtime).wait_for(call, |engine, waker| engine.probe(pattern, waker)).bytes
+    }
+
+    fn deliver(&self, from: usize, data: &Buffer, into: &Buffer) {
+        self.channel.deliver(from, data, into);
     }
 
     fn allow_spare_room(&self) {
@@ -172,7 +183,7 @@ impl Communicator {
         BlockingPort {
             runtime: self.runtime(),
             kind,
-            channel: Channel::next(self, kind, group.peers(), rank),
+            channel: Channel::next(self, kind, group, rank),
         }
     }
 
@@ -185,7 +196,7 @@ impl Communicator {
         rank: usize,
         tag: i32,
     ) -> BlockingPort<'a> {
-        let channel = Channel::new(self, Lane::Subgroup, tag, group.peers(), rank);
+        let channel = Channel::new(self, Lane::Subgroup, tag, group, rank);
         BlockingPort { runtime: self.runtime(), kind, channel }
     }
 }

@@ -61,6 +61,15 @@ pub enum Rooted {
 }
 
 impl Rooted {
+    /// Whether the blocks for one host may travel together: they are short, or only the root knows.
+    pub(super) fn is_bundled(&self) -> bool {
+        match self {
+            Self::Root { all: Blocks::Even { len, .. }, .. } => *len <= tuning::RELAYED_BLOCK,
+            Self::Even(own) => own.len() <= tuning::RELAYED_BLOCK,
+            Self::Root { .. } | Self::Uneven(_) => true,
+        }
+    }
+
     /// The length of every block, if they go along a tree of `size` ranks: all know it, and it is short.
     pub(super) fn relayed_len(&self, size: usize) -> Option<usize> {
         let len = match self {

@@ -2,15 +2,56 @@
 
 use super::allgather::share_parts;
 use super::blocks::even_cut;
-use super::pattern::Tree;
+use super::cluster::Cluster;
+use super::pattern::{Tree, ahead, behind};
 use super::port::Port;
 use super::scatter::scatter_parts;
-use super::tuning;
+use super::{tree, tuning};
 use crate::buffer::Buffer;
 
 /// Copies the root's `data` to every other rank's.
 #[inline]
 pub async fn broadcast(port: &impl Port, data: Buffer, root: usize) {
+    match port.placement(true) {
+        Some(placement) => Box::pin(across_hosts(&Cluster::new(port, placement), data, placement.position(root))).await,
+        None => within_host(port, data, root).await,
+    }
+}
+
+async fn across_hosts<P: Port>(cluster: &Cluster<'_, P>, data: Buffer, root: usize) {
+    if data.len() < tuning::LONG_BROADCAST {
+        return tree::pass_down(&cluster.everyone(), &cluster.teams(root, data.len()), &data).await;
+    }
+    let (port, placement, hosts) = (cluster.everyone(), cluster.placement, cluster.placement.hosts());
+    let (root_host, (children, segment)) = (placement.host(root), tuning::broadcast_pipeline(data.len(), hosts));
+    // The hosts form a heap that begins at the root's.
+    let leader = |place| if place == 0 { root } else { placement.on(ahead(root_host, place, hosts)).start };
+    let place = behind(cluster.host, root_host, hosts);
+    let slice = |start: usize, len: usize| data.slice(start..data.len().min(start + len));
+    // The host's other ranks get several segments at once.
+    for start in (0..data.len()).step_by(tuning::SEGMENT) {
+        let (batch, mut sends) = (slice(start, tuning::SEGMENT), Vec::new());
+        if cluster.me == leader(place) {
+            let segments = Vec::from_iter((start..start + batch.len()).step_by(segment).map(|start| slice(start, segment)));
+            let parent = place.checked_sub(1).map(|before| leader(before / children));
+            let receives = segments.iter().map(|into| parent.map(|parent| port.start_receive(parent, into.clone())));
+            for (receive, data) in Vec::from_iter(receives).into_iter().zip(&segments) {
+                if let Some(receive) = receive {
+                    port.wait(receive).await;
+                }
+                let below = (place * children + 1..hosts).take(children);
+                sends.extend(below.map(|child| port.start_send(leader(child), data.clone())));
+            }
+        }
+        within_host(&cluster.neighbours(), batch, leader(place) - cluster.local.start).await;
+        for send in sends {
+            port.wait(send).await;
+        }
+    }
+}
+
+#[inline]
+pub(super) async fn within_host(port: &impl Port, data: Buffer, root: usize) {
     if port.size() > tuning::FEW_RANKS && data.len() >= tuning::LONG_BROADCAST {
         return Box::pin(in_parts(port, data, root)).await;
     }

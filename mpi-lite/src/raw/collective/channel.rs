@@ -1,5 +1,6 @@
 //! What both ports share: the envelopes of one collective call, and its first error.
 
+use std::borrow::Borrow;
 use std::cell::Cell;
 
 use mpi_lite_transport::Peer;
@@ -9,6 +10,8 @@ use crate::collective_kind::Collective;
 use crate::engine::{Context, Envelope, Lane, Outcome, RequestId};
 use crate::error::{Error, ErrorClass};
 use crate::raw::communicator::Communicator;
+use crate::raw::group::Group;
+use crate::raw::placement::Placement;
 use crate::runtime::{Incoming, Locked, Outgoing, Runtime};
 
 /// How one collective call addresses its ranks, and the first error that it has met.
@@ -25,7 +28,7 @@ pub(super) struct Channel<G> {
     pub has_locked: Cell<bool>,
 }
 
-impl<G: AsRef<[Peer]>> Channel<G> {
+impl<G: Borrow<Group>> Channel<G> {
     /// For the next collective call of `comm`, among `peers`.
     #[inline(always)]
     pub fn next(comm: &Communicator, kind: Collective, peers: G, rank: usize) -> Self {
@@ -50,12 +53,12 @@ has_locked: Cell::new(false),
 
     #[inline(always)]
     pub fn route_to(&self, to: usize) -> (Peer, Envelope) {
-        (self.peers.as_ref()[to], Envelope::new(self.context, self.lane, self.me.0 as i32, self.tag))
+        (self.peers.borrow().peer(to), Envelope::new(self.context, self.lane, self.me.0 as i32, self.tag))
     }
 
     #[inline(always)]
     pub fn route_from(&self, from: usize) -> (Peer, Envelope) {
-        let peer = self.peers.as_ref()[from];
+        let peer = self.peers.borrow().peer(from);
         (peer, Envelope::new(self.context, self.lane, peer.0 as i32, self.tag))
     }
 
@@ -96,14 +99,22 @@ has_locked: Cell::new(false),
         Started { expected, id: self.lock(runtime).engine().start_receive(Some(peer), pattern, into) }
     }
 
-    pub fn copy(&self, data: &Buffer, into: &Buffer) {
+    #[inline(always)]
+    pub fn placement(&self, runtime: &Runtime, may_renumber: bool) -> Option<&Placement> {
+        if runtime.is_on_one_host() { None } else { self.peers.borrow().placement(runtime.hosts(), may_renumber) }
+    }
+
+    pub fn deliver(&self, from: usize, data: &Buffer, into: &Buffer) {
         into.copy_from(data);
-        let (len, room) = (data.len(), into.len());
+        let (len, room, peer) = (data.len(), into.len(), self.peers.borrow().peer(from));
         if len > room {
-            let message = format!("this rank sends itself {len} bytes, but has room for {room}");
+            let message = match peer == self.me {
+                true => format!("this rank sends itself {len} bytes, but has room for {room}"),
+                false => format!("the data from {peer} of the job has {len} bytes, but the buffer holds only {room}"),
+            };
             self.note(Some(Error::new(ErrorClass::Truncate, message)));
         } else if len < room {
-            self.note_shortfall(self.me.0 as i32, len, room);
+            self.note_shortfall(peer.0 as i32, len, room);
         }
     }
 

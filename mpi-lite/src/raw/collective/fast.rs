@@ -35,7 +35,7 @@ impl Operand for Numbers {
 }
 
 impl Communicator {
-    /// A blocking allreduce of a few gap-free `primitive`s among a few ranks, or else `None` and nothing done.
+    /// A blocking allreduce of a few gap-free `primitive`s among a few ranks of one host, or else `None` and nothing done.
     /// `output` is as long as `input`, and may be the same memory. Ranks need not agree on using it.
     #[inline(always)]
     pub fn try_allreduce(
@@ -48,17 +48,16 @@ impl Communicator {
         let (size, len) = (self.size(), input.len());
         let is_suitable = (2..=FLAT_RANKS).contains(&size) && (1..=FEW).contains(&len) && output.len() == len;
         (is_suitable && self.remote_group().is_none()).then_some(())?;
+        (size == 2 || self.placement().is_none()).then_some(())?;
         let kernel = find_kernel(operator, primitive)?;
         let mut slots = [[0u128; FEW / 16]; FLAT_RANKS];
         let slots = slots.as_mut_ptr();
         // SAFETY: each rank has `FEW` bytes of `slots`, which outlives the call.
         let slot = |rank: usize| Numbers(unsafe { Plain::new(slots.add(rank).cast(), len) }, kernel);
-        let (port, team) = (self.collective(Collective::Allreduce), (self.rank(), size));
+        let port = self.collective(Collective::Allreduce);
         Some(port.run(within_team(
             &port,
-            team,
-            |rank| rank,
-            slot,
+                        slot,
             Numbers(input, kernel),
             Numbers(output, kernel),
         )))

@@ -1,8 +1,8 @@
 //! Collective calls. Each algorithm is written once, as an `async fn` over a port.
 //!
-//! Short data takes log P rounds. Long data is cut up so that no rank sends more than about twice its
-//! size. The choice, and with it the order of a reduction's operands, depends only on the number of
-//! ranks and on the amount and type of the data.
+//! Short data takes a tree, and crosses between two hosts in one message. Long data is cut up among a host's
+//! ranks, so that it crosses each link about once. The order of a reduction's operands depends only on the number
+//! of ranks and on the amount and type of the data, and not on the hosts.
 //!
 //! To make a call, give its [`Operation`] to a communicator's `run` or `start`.
 
@@ -14,6 +14,13 @@ mod blocking;
 mod blocks;
 mod broadcast;
 mod channel;
+mod cluster;
+mod halving;
+mod partials;
+mod relay;
+mod ring;
+mod team;
+mod tree;
 mod fast;
 mod gather;
 mod nonblocking;
@@ -32,7 +39,7 @@ mod tuning;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use allgather::allgather;
+pub(crate) use allgather::concatenate;
 pub(crate) use allreduce::allreduce;
 pub(crate) use blocking::BlockingPort;
 pub use blocks::{Blocks, Rooted};
@@ -41,7 +48,7 @@ pub use operands::Operands;
 pub use operation::*;
 pub(crate) use port::Port;
 #[cfg(test)]
-pub(crate) use {
+pub(crate) use {allgather::allgather, 
     alltoall::alltoall,
     barrier::barrier,
     gather::gather,

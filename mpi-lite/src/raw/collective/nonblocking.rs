@@ -1,5 +1,8 @@
 //! The port on which non-blocking collectives run.
 
+use std::future::poll_fn;
+use std::task::Poll;
+
 use super::channel::{Channel, Started};
 use super::port::Port;
 use crate::buffer::Buffer;
@@ -7,6 +10,7 @@ use crate::collective_kind::Collective;
 use crate::engine::{Outcome, RequestId, Status};
 use crate::raw::communicator::Communicator;
 use crate::raw::group::Group;
+use crate::raw::placement::Placement;
 use crate::runtime::Waiter;
 
 /// The port of a non-blocking call: each step suspends its task.
@@ -38,8 +42,21 @@ impl Port for TaskPort {
         self.channel.note_received(self.waiter.wait(id).await, expected);
     }
 
-    fn copy(&self, data: &Buffer, into: &Buffer) {
-        self.channel.copy(data, into);
+    fn placement(&self, may_renumber: bool) -> Option<&Placement> {
+        self.channel.placement(self.waiter.runtime(), may_renumber)
+    }
+
+    async fn probe(&self, from: usize) -> usize {
+        let (_, pattern) = self.channel.route_from(from);
+        poll_fn(|task| {
+            let found = self.channel.lock(self.waiter.runtime()).engine().probe(pattern, Some(task.waker()));
+            found.map_or(Poll::Pending, |status| Poll::Ready(status.bytes))
+        })
+        .await
+    }
+
+    fn deliver(&self, from: usize, data: &Buffer, into: &Buffer) {
+        self.channel.deliver(from, data, into);
     }
 
     fn allow_spare_room(&self) {

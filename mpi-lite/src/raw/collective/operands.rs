@@ -102,6 +102,11 @@ impl<'a> Items<'a> {
         self.reduction().commutes()
     }
 
+    /// Whether [`combine`](Self::combine) leaves its right operand alone even if the result replaces the left one.
+    pub fn spares_operands(self) -> bool {
+        self.reduction().stream_kernel().is_some()
+    }
+
     /// Whether the two begin at the same place.
     #[inline]
     pub fn is(self, other: Items) -> bool {

@@ -1,6 +1,7 @@
 //! What a collective algorithm sees of the library.
 
 use crate::buffer::Buffer;
+use crate::raw::placement::Placement;
 
 /// Private, ordered messages among the ranks of one collective call.
 ///
@@ -18,6 +19,10 @@ pub trait Port {
     /// The number of ranks.
     fn size(&self) -> usize;
 
+    /// Which ranks share a host, unless all do. If the ranks of a host are not consecutive, they are
+    /// put together only if the call `may_renumber`.
+    fn placement(&self, may_renumber: bool) -> Option<&Placement>;
+
     /// Starts a send.
     fn start_send(&self, to: usize, data: Buffer) -> Self::Pending;
 
@@ -27,8 +32,16 @@ pub trait Port {
     /// Completes a transfer.
     async fn wait(&self, pending: Self::Pending);
 
+    /// Waits for the next message from a rank, and gives its length.
+    async fn probe(&self, from: usize) -> usize;
+
+    /// Stores `data`, which is from that rank, as if it came as a message.
+    fn deliver(&self, from: usize, data: &Buffer, into: &Buffer);
+
     /// Copies within this rank, as if by a message.
-    fn copy(&self, data: &Buffer, into: &Buffer);
+    fn copy(&self, data: &Buffer, into: &Buffer) {
+        self.deliver(self.rank(), data, into);
+    }
 
     /// From here on, less data than a buffer has room for is no error. The standard forbids it, but
     /// programs count on it where each block goes straight to its place, and other libraries let them.

@@ -1,25 +1,57 @@
 //! Reduce.
 
+use std::iter;
+
 use super::blocks::even_cut;
-use super::gather::gather_parts;
-use super::operands::{Items, Merge, Side};
-use super::pattern::Tree;
+use super::cluster::Cluster;
+use super::operands::{Items, Merge, Operands, Side};
+use super::pattern::{Tree, transfer_all};
 use super::port::Port;
-use super::reduce_scatter::{is_worth_splitting, reduce_parts};
 use super::scratch::Scratch;
-use super::{Operands, tuning};
+use super::{halving, ring, tree, tuning};
+use crate::raw::placement::Placement;
 
 /// Gives the root all ranks' input, combined. The output of the other ranks is not touched.
 #[inline]
 pub async fn reduce(port: &impl Port, operands: &Operands, root: usize) {
     let [input, output] = operands.items();
-    if is_worth_splitting(input, port.size()) {
-        Box::pin(in_parts(port, input, output, root)).await;
-    } else {
+    let placement = port.placement(input.commutes());
+    if placement.is_none() && input.bytes() < tuning::LONG_REDUCTION {
         up_the_tree(port, input, output, root).await;
+    } else {
+        Box::pin(in_general(port, placement, input, output, root)).await;
     }
 }
 
+async fn in_general(port: &impl Port, placement: Option<&Placement>, input: Items<'_>, output: Items<'_>, root: usize) {
+    let (size, one_host, mut scratch) = (port.size(), Placement::one_host(port.size()), Scratch::new());
+    let cluster = &Cluster::new(port, placement.unwrap_or(&one_host));
+    let (everyone, me, top) = (cluster.everyone(), cluster.me, cluster.placement.position(root));
+    if input.bytes() < tuning::LONG_REDUCTION {
+        return tree::reduce(cluster, input, output, Some(top)).await;
+    }
+    for slab in input.pieces(tuning::SLAB) {
+        let (input, output) = (input.part(slab.clone()), output.part(slab));
+        let cut = even_cut(input.count(), size);
+        let items = |position: usize| cut(position)..cut(position + 1);
+        if size <= 2 {
+            // The root of two would take in just as many bytes, in two steps.
+            up_the_tree(port, input, output, root).await;
+        } else if !ring::suits(input, size) {
+            halving::in_lanes(cluster, input, output, Some(top)).await;
+        } else if me == top {
+            ring::reduce_parts(cluster, |position| input.part(items(position)), output.part(items(me))).await;
+            let others = (0..size).filter(|&from| from != me);
+            transfer_all(&everyone, iter::empty(), others.map(|from| Some((from, output.part(items(from)).buffer())))).await;
+        } else {
+            let result = input.part(items(me)).like(&mut scratch);
+            ring::reduce_parts(cluster, |position| input.part(items(position)), result).await;
+            everyone.send(top, result.buffer()).await;
+        }
+    }
+}
+
+/// Within one host, a binomial tree is the balanced tree over the ranks.
 #[inline]
 async fn up_the_tree(port: &impl Port, input: Items<'_>, output: Items<'_>, root: usize) {
     let (rank, tree) = (port.rank(), Tree::new(port, root));
@@ -35,22 +67,5 @@ async fn up_the_tree(port: &impl Port, input: Items<'_>, output: Items<'_>, root
     match tree.parent() {
         Some(parent) => port.send(parent, mine.buffer()).await,
         None => output.assign(mine),
-    }
-}
-
-/// Each rank reduces one part, and the root gathers them.
-async fn in_parts(port: &impl Port, input: Items<'_>, output: Items<'_>, root: usize) {
-    let (rank, mut scratch) = (port.rank(), Scratch::new());
-    for slab in input.pieces(tuning::SLAB) {
-        let (cut, input, output) =
-            (even_cut(slab.len(), port.size()), input.part(slab.clone()), output.part(slab));
-        // The root of two would take in just as many bytes, in two steps.
-        if port.size() == 2 {
-            up_the_tree(port, input, output, root).await;
-            continue;
-        }
-        let work = if rank == root { output } else { input.like(&mut scratch) };
-        reduce_parts(port, input, work, work.part(cut(rank)..cut(rank + 1)), cut).await;
-        gather_parts(port, root, |ranks| work.part(cut(ranks.start)..cut(ranks.end)).buffer()).await;
     }
 }

@@ -1,46 +1,51 @@
 //! Prefix reductions.
 
-use super::operands::{Items, Merge, Side};
-use super::pattern::{doublings, send_and_receive};
+use super::cluster::Cluster;
+use super::operands::{Items, Merge, Operands, Side};
+use super::pattern::send_and_receive;
 use super::port::Port;
 use super::scratch::Scratch;
-use super::{Operands, tuning};
+use super::{tree, tuning};
+use crate::raw::placement::Placement;
 
 /// Gives each rank the input of the ranks up to and including itself, combined.
 pub async fn scan(port: &impl Port, operands: &Operands) {
     let [input, output] = operands.items();
-    scan_among(port, port.size(), input, output).await;
+    let Some(segment) = segment(input, port.size()) else { return along_the_tree(port, input, output, true).await };
+    for range in input.pieces(segment) {
+        along_the_chain(port, input.part(range.clone()), output.part(range)).await;
+    }
 }
 
 /// Gives each rank the input of the ranks below it, combined. The output of rank 0 is not touched.
 pub async fn exclusive_scan(port: &impl Port, operands: &Operands) {
-    let (rank, last, [input, output]) = (port.rank(), port.size() - 1, operands.items());
-    let mut scratch = Scratch::new();
-    for slab in input.pieces(tuning::SLAB) {
-        let (input, output, mut send) = (input.part(slab.clone()), output.part(slab), None);
-        if rank < last {
-            let inclusive = input.like(&mut scratch);
-            scan_among(port, last, input, inclusive).await;
-            send = Some((rank + 1, inclusive.buffer()));
+    let (rank, [input, output], mut scratch) = (port.rank(), operands.items(), Scratch::new());
+    let Some(segment) = segment(input, port.size()) else { return along_the_tree(port, input, output, false).await };
+    for range in input.pieces(segment) {
+        let (input, output) = (input.part(range.clone()), output.part(range));
+        let inclusive = input.like(&mut scratch);
+        inclusive.assign(input);
+        if rank > 0 {
+            port.receive(rank - 1, output.buffer()).await;
+            inclusive.combine(output, inclusive);
         }
-        send_and_receive(port, send, rank.checked_sub(1).map(|from| (from, output.buffer()))).await;
+        send_and_receive(port, (rank + 1 < port.size()).then(|| (rank + 1, inclusive.buffer())), None).await;
     }
 }
 
-/// A scan among the first `size` ranks.
-async fn scan_among(port: &impl Port, size: usize, input: Items<'_>, output: Items<'_>) {
-    // Filling a pipeline takes a step for each rank, so it needs at least as many segments.
-    let segment = input.bytes() / size;
-    if segment > tuning::SHORT_BLOCK && input.count() >= size {
-        for range in input.pieces(segment.min(tuning::SEGMENT)) {
-            along_the_chain(port, size, input.part(range.clone()), output.part(range)).await;
-        }
-    } else {
-        by_doubling(port, size, input, output).await;
-    }
+/// The bytes in a segment, if a pipeline along the ranks pays. Filling it takes a step for each rank,
+/// so it needs at least as many segments.
+fn segment(input: Items, size: usize) -> Option<usize> {
+    let share = input.bytes() / size;
+    (share > tuning::SHORT_BLOCK && input.count() >= size).then(|| share.min(tuning::SEGMENT))
 }
 
-async fn along_the_chain(port: &impl Port, size: usize, input: Items<'_>, output: Items<'_>) {
+async fn along_the_tree(port: &impl Port, input: Items<'_>, output: Items<'_>, is_inclusive: bool) {
+    let one_host = Placement::one_host(port.size());
+    tree::scan(&Cluster::new(port, port.placement(false).unwrap_or(&one_host)), input, output, is_inclusive).await;
+}
+
+async fn along_the_chain(port: &impl Port, input: Items<'_>, output: Items<'_>) {
     let (rank, mut mine, mut scratch) = (port.rank(), input, Scratch::new());
     if rank > 0 {
         let merge = Merge::on_arrival(input, output, Side::Left, &mut scratch);
@@ -48,25 +53,8 @@ async fn along_the_chain(port: &impl Port, size: usize, input: Items<'_>, output
         merge.finish();
         mine = output;
     }
-    if rank + 1 < size {
+    if rank + 1 < port.size() {
         port.send(rank + 1, mine.buffer()).await;
-    }
-    output.assign(mine);
-}
-
-/// After each round, a rank's result covers twice as many of the ranks below it.
-async fn by_doubling(port: &impl Port, size: usize, input: Items<'_>, output: Items<'_>) {
-    let (rank, mut mine, mut scratch) = (port.rank(), input, Scratch::new());
-    for distance in doublings(size) {
-        let send = (rank + distance < size).then(|| (rank + distance, mine.buffer()));
-        if let Some(from) = rank.checked_sub(distance) {
-            let merge = Merge::afterwards(mine, output, Side::Left, &mut scratch);
-            send_and_receive(port, send, Some((from, merge.buffer()))).await;
-            merge.finish();
-            mine = output;
-        } else {
-            send_and_receive(port, send, None).await;
-        }
     }
     output.assign(mine);
 }

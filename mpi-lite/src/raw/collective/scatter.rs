@@ -3,6 +3,8 @@
 use std::iter;
 use std::ops::Range;
 
+use super::cluster::Cluster;
+use super::relay::{Bundle, Record, is_relayed};
 use super::pattern::{Tree, ahead, transfer_all};
 use super::port::Port;
 use super::scratch::Scratch;
@@ -12,6 +14,9 @@ use crate::buffer::Buffer;
 /// Gives each rank its block of the root's.
 pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
     let (rank, size) = (port.rank(), port.size());
+    if let Some(placement) = port.placement(true).filter(|placement| placement.hosts() < size && role.is_bundled()) {
+        return Box::pin(across_hosts(&Cluster::new(port, placement), role, placement.position(root))).await;
+    }
     let relayed = role.relayed_len(size);
     if relayed.is_none() {
         port.allow_spare_room();
@@ -39,6 +44,36 @@ pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
             port.copy(&stage.slice(0..len), &own);
         }
         (Rooted::Even(own) | Rooted::Uneven(own), _) => port.receive(root, own).await,
+    }
+}
+
+/// Each other host's first rank passes on its host's short blocks. All others go straight to their ranks.
+async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usize) {
+    let (port, placement, local) = (&cluster.everyone(), cluster.placement, &cluster.local);
+    let mut bundle = Bundle::default();
+    port.allow_spare_room();
+    match role {
+        Rooted::Root { all, own } => {
+            let block = |position| all.block(placement.rank(position));
+            (0..port.size()).filter(|to| !local.contains(to)).for_each(|to| bundle.pack(root, to, &block(to)));
+            let leader = |record: Record| placement.on(placement.host(record.to as usize)).start;
+            bundle.hop(port, cluster.leaders(cluster.host), None, leader).await;
+            let direct = (0..port.size()).filter(|&to| to != root && (local.contains(&to) || !is_relayed(block(to).len())));
+            transfer_all(port, direct.map(|to| Some((to, block(to)))), iter::empty()).await;
+            own.inspect(|own| port.copy(&block(root), own));
+        }
+        Rooted::Even(own) | Rooted::Uneven(own) if local.contains(&root) => port.receive(root, own).await,
+        Rooted::Even(own) | Rooted::Uneven(own) => {
+            let receiver = |record: Record| record.to as usize;
+            let bundle = if cluster.me == local.start {
+                bundle.hop(port, None, [root], receiver).await.hop(port, local.clone(), None, receiver).await
+            } else {
+                bundle.hop(port, None, [local.start], receiver).await
+            };
+            if !bundle.unpack(port, |_| own.clone()).is_empty() {
+                port.receive(root, own).await;
+            }
+        }
     }
 }
 

@@ -23,3 +23,37 @@ pub const SEGMENT: usize = 128 << 10;
 pub const SLAB: usize = if cfg!(test) { 256 << 10 } else { 8 << 20 };
 /// A rank's part of an allreduce's slab is still in its cache when it is shared.
 pub const CACHED_PART: usize = 256 << 10;
+
+/// Between hosts, a block up to this many bytes travels with others.
+pub const RELAYED_BLOCK: usize = 1024;
+/// From this many bytes for each rank, a reduction goes round the ring, which takes a step for each host.
+pub const RING_PART: usize = 4 << 10;
+/// The same for an allgather, in bytes for each host.
+pub const RING_HOST_BLOCK: usize = 64 << 10;
+/// The shortest and the longest segment of a broadcast between hosts.
+pub const BROADCAST_SEGMENTS: [usize; 2] = [16 << 10, 64 << 10];
+
+/// How many ranks meet at a node of the tree, for messages of `bytes` within a host or between hosts.
+pub fn radix(bytes: usize, between_hosts: bool) -> usize {
+    if bytes <= if between_hosts { SHORT_BLOCK } else { TINY_BLOCK } { FLAT_RANKS } else { 2 }
+}
+
+/// How many lanes a reduction of `bytes` has, where hosts have from `fewest` to `most` ranks.
+/// A rank serves its lanes one after another, so none gets more than a few.
+pub fn lanes(bytes: usize, fewest: usize, most: usize) -> usize {
+    (bytes / SHORT_BLOCK).clamp(1, most.min(4 * fewest))
+}
+
+/// To how many hosts each passes on a long broadcast, and in segments of how many bytes. A chain
+/// uses each link once, but takes a step for each host to fill.
+pub fn broadcast_pipeline(bytes: usize, hosts: usize) -> (usize, usize) {
+    let [shortest, longest] = BROADCAST_SEGMENTS;
+    let (children, depth) = if bytes >= 2 * hosts * shortest { (1, hosts) } else { (2, hosts.ilog2() as usize) };
+    (children, (bytes / (8 * depth)).clamp(shortest, longest).next_power_of_two())
+}
+
+/// A longer reduction among `size` ranks goes in slabs of this many bytes, which bounds its scratch memory. Where it can,
+/// that keeps a rank's part in its cache.
+pub fn slab(size: usize) -> usize {
+    SLAB.min(size * CACHED_PART)
+}

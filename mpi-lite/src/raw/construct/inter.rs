@@ -30,7 +30,7 @@ impl Communicator {
                 format!("the call failed on the local leader, rank {leader}"),
             ));
         }
-        if let Some(shared) = remote.peers().iter().find_map(|&peer| self.group().rank_of(peer)) {
+        if let Some(shared) = remote.members().find_map(|peer| self.group().rank_of(peer)) {
             return Err(Error::new(
                 ErrorClass::Comm,
                 format!("local rank {shared} is in the remote group too"),
@@ -54,7 +54,7 @@ impl Communicator {
 
         let (mine, mut theirs) = ([self.runtime.fresh_context().0, self.size() as u64], [0; 2]);
         swap(&port, &mine, &mut theirs)?;
-        let local: Vec<_> = self.group().peers().iter().map(|peer| peer.0).collect();
+        let local: Vec<_> = self.group().members().map(|peer| peer.0).collect();
         let mut remote = vec![0; theirs[1] as usize];
         swap(&port, &local, &mut remote)?;
         Ok((mine[0].min(theirs[0]), remote))
@@ -94,12 +94,12 @@ impl Communicator {
 
     fn sides<'a>(&'a self, remote: &'a Group) -> [&'a Group; 2] {
         let local = self.group();
-        if local.peers()[0] < remote.peers()[0] { [local, remote] } else { [remote, local] }
+        if local.peer(0) < remote.peer(0) { [local, remote] } else { [remote, local] }
     }
 }
 
 fn member(group: &Group, role: &str, rank: i32) -> Result<Peer> {
-    group.peers().get(rank as usize).copied().ok_or_else(|| {
+    group.get(rank as usize).ok_or_else(|| {
         let last = group.size() - 1;
         Error::new(
             ErrorClass::Rank,

@@ -87,7 +87,7 @@ impl Communicator {
 
     /// This rank's number in `group`, which must be a part of this communicator's.
     fn rank_within(&self, group: &Group) -> Result<Option<usize>> {
-        if let Some(stranger) = group.peers().iter().position(|&peer| !self.group().contains(peer)) {
+        if let Some(stranger) = group.members().position(|peer| !self.group().contains(peer)) {
             let message = format!("rank {stranger} of the group is not in the communicator");
             return Err(Error::new(ErrorClass::Group, message));
         }

@@ -1,17 +1,44 @@
 //! Splitting a communicator.
 
-use crate::Result;
-use crate::raw::collective::{Blocks, allgather};
-use crate::raw::{Buffer, Collective, Communicator, Context, Group};
+use bytemuck::{Pod, Zeroable};
 
-/// What each rank tells the others.
-#[derive(Clone, Copy)]
+use crate::Result;
+use crate::raw::collective::concatenate;
+use crate::raw::{Collective, Communicator, Context, Group};
+
+/// What `len` ranks have chosen. Regular splits, such as into rows or columns, take a few runs for each host or fewer.
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Choice {
-    /// Negative for none.
-    colour: i64,
-    key: i64,
+struct Run {
+    /// The first rank's number, colour and key, and the step to each next. A rank with no colour inverts its number.
+    first: [i32; 3],
+    step: [i32; 3],
+    len: i32,
+    _padding: i32,
+    /// What the first rank has drawn.
     context: u64,
+}
+
+impl Run {
+    fn choice(&self, index: i32) -> [i32; 3] {
+        [0, 1, 2].map(|field| self.first[field].wrapping_add(self.step[field].wrapping_mul(index)))
+    }
+
+    /// Takes in the `next` run, if that continues this one.
+    fn absorb(&mut self, next: &Self) -> bool {
+        let gap = [0, 1, 2].map(|field| next.first[field].wrapping_sub(self.choice(self.len - 1)[field]));
+        let continues = [&*self, next].iter().all(|run| run.len == 1 || run.step == gap);
+        if continues {
+            (self.step, self.len) = (gap, self.len + next.len);
+        }
+        continues
+    }
+}
+
+fn compress(bytes: &mut Vec<u8>) {
+    let mut runs: Vec<Run> = bytemuck::pod_collect_to_vec(bytes);
+    runs.dedup_by(|next, kept| kept.absorb(next));
+    *bytes = bytemuck::cast_slice(&runs).to_vec();
 }
 
 impl Communicator {
@@ -28,31 +55,26 @@ impl Communicator {
 
     pub(super) fn split_as(&self, kind: Collective, colour: Option<u32>, key: i32) -> Result<Option<Self>> {
         let (everyone, rank) = self.everyone();
-        let mine = Choice {
-            colour: colour.map_or(-1, i64::from),
-            key: key.into(),
-            context: self.runtime.fresh_context().0,
-        };
-        let mut choices = vec![mine; everyone.size()];
-        // SAFETY: the choices are left alone until the call is over, and any bytes are valid for them.
-        let whole = unsafe { Buffer::new(choices.as_mut_ptr().cast(), size_of_val(&choices[..])) };
+        let number = if colour.is_some() { rank as i32 } else { !(rank as i32) };
+        let first = [number, colour.unwrap_or(0) as i32, key];
+        let mine = Run { first, step: [0; 3], len: 1, _padding: 0, context: self.runtime.fresh_context().0 };
         let port = self.collective_among(kind, &everyone, rank);
-        port.run(allgather(&port, None, Blocks::Even { whole, len: size_of::<Choice>() }))?;
+        let runs = port.run(concatenate(&port, bytemuck::bytes_of(&mine).to_vec(), compress))?;
+        let runs: Vec<Run> = bytemuck::pod_collect_to_vec(&runs);
         if colour.is_none() {
             return Ok(None);
         }
 
-        let mut members: Vec<_> =
-            choices.iter().zip(everyone.peers()).filter(|(choice, _)| choice.colour == mine.colour).collect();
-        members.sort_by_key(|(choice, _)| choice.key);
+        let choices = runs.iter().flat_map(|run| (0..run.len).map(|index| run.choice(index)));
+        let alike = choices.filter(|&[number, colour, _]| number >= 0 && colour == first[1]);
+        let mut members = Vec::from_iter(alike.map(|[number, _, key]| (key, number as u32)));
+        members.sort_unstable();
         let side = |is_local| -> Group {
-            members
-                .iter()
-                .map(|(_, peer)| **peer)
-                .filter(|&peer| self.group().contains(peer) == is_local)
-                .collect()
+            let peers = members.iter().map(|&(_, rank)| everyone.peer(rank as usize));
+            peers.filter(|&peer| self.group().contains(peer) == is_local).collect()
         };
-        let (context, remote) = (Context(members[0].0.context), self.remote_group().map(|_| side(false)));
+        // The new communicators have no member in common, so they can share a context.
+        let (context, remote) = (Context(runs[0].context), self.remote_group().map(|_| side(false)));
         let is_one_sided = remote.as_ref().is_some_and(|remote| remote.size() == 0);
         Ok((!is_one_sided).then(|| self.child(context, side(true), remote)))
     }

@@ -2,8 +2,10 @@
 
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{self, Poll};
 
+use crate::deadlock::Call;
+use crate::raw::placement::Placement;
 use crate::engine::{Context, Envelope, Lane, RequestId};
 use crate::raw::collective::{self, Blocks, Operands, Port, Rooted};
 use crate::raw::{Buffer, Collective, Operator, Primitive, Reduction};
@@ -72,7 +74,21 @@ impl Port for SimulatedPort {
         outcome.into_result().unwrap();
     }
 
-    fn copy(&self, data: &Buffer, into: &Buffer) {
+    fn placement(&self, _: bool) -> Option<&Placement> {
+        self.rank.placement.as_deref()
+    }
+
+    async fn probe(&self, from: usize) -> usize {
+        let (pattern, peer) = (self.envelope(from), Some(self.rank.peer(from)));
+        if self.is_task {
+            let found = |task: &mut task::Context| self.rank.engine().probe(pattern, Some(task.waker()));
+            return poll_fn(|task| found(task).map_or(Poll::Pending, Poll::Ready)).await.bytes;
+        }
+        let call = Call { pattern: Some(pattern), peer, ..Call::named(self.joint.kind.name()) };
+        self.rank.wait_until(call, |engine| engine.probe(pattern, None)).await.bytes
+    }
+
+    fn deliver(&self, _: usize, data: &Buffer, into: &Buffer) {
         into.copy_from(data);
     }
 }

@@ -13,6 +13,7 @@ use crate::engine::{Context, Engine, Outcome, Pending, RequestId, Stage, Stall, 
 use fastrand::Rng;
 use mpi_lite_transport::Peer;
 
+use crate::raw::placement::Placement;
 use super::network::{Endpoint, Network, Shape, Step};
 
 /// In a larger job, only rank 0 may deal with more ranks than this.
@@ -39,6 +40,8 @@ impl Wake for Woken {
 pub struct Rank {
     pub me: usize,
     pub size: usize,
+    /// `None` on one host.
+    pub placement: Option<Rc<Placement>>,
     engine: RefCell<Engine<Endpoint>>,
     network: Rc<RefCell<Network>>,
     tasks: RefCell<Vec<Task>>,
@@ -200,12 +203,14 @@ impl Job {
         program: impl Fn(Rc<Rank>) -> F,
     ) -> Self {
         let network = Rc::new(RefCell::new(Network::new(size, shape, random.fork())));
+        let each = random.usize(1..=size.min(40));
+        let placement = (each < size).then(|| Rc::new(Placement::in_rank_order(size, |rank| (rank / each) as u32)));
         let rank = |me| {
             let endpoint = Endpoint::new(Rc::clone(&network), me, size > CONTACTS);
             let peers = if me == 0 { size } else { size.min(CONTACTS) };
             let engine = RefCell::new(Engine::new(endpoint, peers as u32, shape.allowance));
             let (tasks, idle_in) = Default::default();
-            Rc::new(Rank { me, size, engine, network: Rc::clone(&network), tasks, idle_in })
+            Rc::new(Rank { me, size, placement: placement.clone(), engine, network: Rc::clone(&network), tasks, idle_in })
         };
         let ranks: Vec<_> = (0..size).map(rank).collect();
         let bodies = ranks.iter().map(|rank| Some(Box::pin(program(Rc::clone(rank))) as Body)).collect();

@@ -23,7 +23,12 @@ const CALLS: [&str; 11] = [
 
 /// Each rank's traffic in a call whose longest buffer has `count` words.
 fn traffic(call: &str, size: usize, count: usize, op: &Op) -> Vec<Traffic> {
-    mock::run(size, async |port: &MockPort| {
+    traffic_on(call, &vec![0; size], count, op)
+}
+
+fn traffic_on(call: &str, hosts: &[u32], count: usize, op: &Op) -> Vec<Traffic> {
+    let size = hosts.len();
+    mock::run_on(hosts, async |port: &MockPort| {
         let (mut input, mut output) = (Array::blank(count, false), Array::blank(count, false));
         let reduction = Reduction::new(op, &input.datatype()).unwrap();
         // SAFETY: both arrays have `count` items, and outlive the call.
@@ -74,5 +79,34 @@ fn no_rank_moves_more_than_twice_the_long_data_or_floods_the_rest() {
                 assert!(rank.sent.max(rank.received) <= 2 * count * 8 && rank.most_pending <= 64, "{call}");
             }
         }
+    }
+}
+
+/// The messages and bytes between hosts, for 35 ranks on 5 hosts: in blocks, and round-robin.
+fn between_hosts(call: &str, count: usize) -> [(usize, usize); 2] {
+    [|rank| rank / 7, |rank| rank % 5].map(|host_of: fn(u32) -> u32| {
+        let ranks = traffic_on(call, &Vec::from_iter((0..35).map(host_of)), count, &Operator::Sum.into());
+        ranks.iter().fold((0, 0), |(messages, bytes), rank| (messages + rank.remote.0, bytes + rank.remote.1))
+    })
+}
+
+#[test]
+fn short_data_crosses_between_two_hosts_in_one_message() {
+    let most = [8, 4, 4, 8, 8, 8, 8, 4, 4, 19, 20];
+    for (call, most) in CALLS.into_iter().zip(most) {
+        let [blocks, round_robin] = between_hosts(call, 35);
+        // A scan cannot renumber the ranks.
+        assert!(blocks.0 <= most && (round_robin.0 <= most || call.ends_with("scan")), "{call}: {blocks:?}, {round_robin:?}");
+    }
+}
+
+#[test]
+fn long_data_crosses_each_link_about_once_in_each_phase() {
+    const COUNT: usize = 35 * 1024;
+    // In multiples of the longest buffer.
+    let most = [0.0, 4.0, 5.8, 9.0, 4.0, 4.0, 5.0, 0.8, 0.8, 4.0, 28.0];
+    for (call, most) in CALLS.into_iter().zip(most) {
+        let [blocks, round_robin] = between_hosts(call, COUNT).map(|(_, bytes)| bytes as f64 / (COUNT * 8) as f64);
+        assert!(blocks <= most && (round_robin <= most || call.ends_with("scan")), "{call}: {blocks}, {round_robin}");
     }
 }

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::raw::Buffer;
 use crate::raw::collective::Port;
+use crate::raw::placement::Placement;
 
 /// What one rank did.
 #[derive(Clone, Copy, Default)]
@@ -21,6 +22,8 @@ pub struct Traffic {
     pub received: usize,
     /// The most transfers that were started and not yet waited for.
     pub most_pending: usize,
+    /// Messages and bytes sent to other hosts.
+    pub remote: (usize, usize),
     pending: usize,
 }
 
@@ -31,6 +34,10 @@ struct Network {
     /// Sends and receives, by sender and receiver.
     channels: RefCell<HashMap<(usize, usize), [Unmatched; 2]>>,
     runnable: RefCell<VecDeque<usize>>,
+    /// By rank.
+    hosts: Vec<u32>,
+    /// In rank order, and by host.
+    placements: Vec<Placement>,
 }
 
 pub struct MockPort<'a> {
@@ -50,6 +57,9 @@ impl MockPort<'_> {
         let traffic = &mut *self.traffic.borrow_mut();
         traffic.messages += 1;
         *(if receiving { &mut traffic.received } else { &mut traffic.sent }) += buffer.len();
+        if !receiving && self.network.hosts[from] != self.network.hosts[to] {
+            traffic.remote = (traffic.remote.0 + 1, traffic.remote.1 + buffer.len());
+        }
         traffic.pending += 1;
         traffic.most_pending = traffic.most_pending.max(traffic.pending);
 
@@ -61,8 +71,8 @@ impl MockPort<'_> {
             self.copy(&data, &into);
             sent.set(true);
             received.set(true);
-            self.network.runnable.borrow_mut().push_back(if receiving { from } else { to });
         }
+        self.network.runnable.borrow_mut().push_back(if receiving { from } else { to });
         done
     }
 }
@@ -91,15 +101,36 @@ impl Port for MockPort<'_> {
         self.traffic.borrow_mut().pending -= 1;
     }
 
-    fn copy(&self, data: &Buffer, into: &Buffer) {
+    fn placement(&self, may_renumber: bool) -> Option<&Placement> {
+        Some(&self.network.placements[usize::from(may_renumber)]).filter(|placement| placement.hosts() > 1)
+    }
+
+    async fn probe(&self, from: usize) -> usize {
+        let next = || Some(self.network.channels.borrow().get(&(from, self.rank))?[0].front()?.0.len());
+        future::poll_fn(|_| next().map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    fn deliver(&self, _: usize, data: &Buffer, into: &Buffer) {
         assert_eq!(data.len(), into.len());
         into.copy_from(data);
     }
 }
 
-/// Runs `program` on `size` ranks to its end.
-pub fn run(size: usize, program: impl AsyncFn(&MockPort)) -> Vec<Traffic> {
-    let network = Network { runnable: RefCell::new((0..size).collect()), ..Network::default() };
+/// Runs `program` on `size` ranks to its end: on one host, and then on hosts of each kind.
+pub fn run(size: usize, program: impl AsyncFn(&MockPort)) {
+    run_on(&vec![0; size], &program);
+    let ranks = 0..size as u32;
+    let (each, hosts) = (1 + super::below(4, size) as u32, 2 + super::below(3, size) as u32);
+    run_on(&Vec::from_iter(ranks.clone().map(|rank| rank / each)), &program);
+    run_on(&Vec::from_iter(ranks.clone().map(|rank| rank % hosts)), &program);
+    run_on(&Vec::from_iter(ranks.map(|rank| rank.isqrt() ^ super::below(2, (size, rank)) as u32)), &program);
+}
+
+/// Runs `program` to its end, on ranks that are on these hosts.
+pub fn run_on(hosts: &[u32], program: impl AsyncFn(&MockPort)) -> Vec<Traffic> {
+    let size = hosts.len();
+    let placements = vec![Placement::in_rank_order(size, |rank| hosts[rank]), Placement::by_host(size, |rank| hosts[rank])];
+    let network = Network { runnable: RefCell::new((0..size).collect()), hosts: hosts.to_vec(), placements, ..Network::default() };
     let port = |rank| MockPort { rank, size, network: &network, traffic: RefCell::default() };
     let ports: Vec<_> = (0..size).map(port).collect();
     let mut ranks: Vec<_> = ports.iter().map(|port| Some(Box::pin(program(port)))).collect();

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::{Array, UNTOUCHED, below, coin, mock, words};
 use crate::raw::collective::Port;
-use crate::raw::collective::tuning::{LONG_REDUCTION, SHORT_BLOCK, SLAB, TINY_BLOCK};
+use crate::raw::collective::tuning::{LONG_REDUCTION, RING_PART, SHORT_BLOCK, SLAB, TINY_BLOCK};
 use crate::raw::collective::{Operands, allreduce, exclusive_scan, reduce, reduce_scatter, scan};
 use crate::raw::{Op, Operator, Primitive, Reduction};
 
@@ -60,7 +60,7 @@ impl Case {
                 |count, form: usize| Self { size, count, kind, gaps: form & 1 == 1, in_place: form & 2 == 2 };
             let short = [0, 1, TINY_BLOCK / 8, TINY_BLOCK / 8 + 1];
             cases.extend(short.into_iter().flat_map(|count| (0..4).map(move |form| case(count, form))));
-            let long = [SHORT_BLOCK / 8 + 1, LONG_REDUCTION / 8 + 1]
+            let long = [SHORT_BLOCK / 8 + 1, LONG_REDUCTION / 8 + 1, LONG_REDUCTION.max(size * RING_PART) / 8 + 3]
                 .into_iter()
                 .chain((size <= 3).then_some(SLAB / 8 + 1));
             cases.extend(long.map(|count| case(count, below(4, (salt, size, count, kind)))));
@@ -160,7 +160,7 @@ fn every_rank_gets_the_same_bits_from_awkward_numbers() {
     for (size, count) in shapes {
         for operator in [Operator::Sum, Operator::Min] {
             let results = RefCell::new(HashSet::new());
-            mock::run(size, async |port| {
+            let program = async |port: &mock::MockPort| {
                 let picks = words(count, (size, port.rank())).into_iter().map(|word| (word >> 32) as usize);
                 let input: Vec<_> = picks.map(|pick| awkward[pick % awkward.len()].to_bits()).collect();
                 let (mut input, mut output) = (Array::new(&input, false), Array::blank(count, false));
@@ -170,8 +170,47 @@ fn every_rank_gets_the_same_bits_from_awkward_numbers() {
                 allreduce(port, &unsafe { Operands::new(reduction, input.base(), result, count) }.unwrap())
                     .await;
                 results.borrow_mut().insert(if port.rank() % 2 == 0 { input.memory } else { output.memory });
+            };
+            in_blocks(size).iter().for_each(|hosts| drop(mock::run_on(hosts, &program)));
+            assert_eq!(results.take().len(), 1, "{operator:?} of {count} on {size} ranks");
+            mock::run_on(&Vec::from_iter((0..size as u32).map(|rank| rank % 3)), &program);
+            assert_eq!(results.take().len(), 1, "{operator:?} of {count} on {size} ranks, round-robin");
+        }
+    }
+}
+
+/// One host, a host for each rank, equal hosts and unequal ones.
+fn in_blocks(size: usize) -> [Vec<u32>; 5] {
+    let kinds: [fn(u32) -> u32; 5] = [|_| 0, |rank| rank, |rank| rank / 2, |rank| rank / 3, u32::isqrt];
+    kinds.map(|host_of| (0..size as u32).map(host_of).collect())
+}
+
+#[test]
+fn every_reduction_gives_the_same_bits_on_any_number_of_hosts() {
+    for (size, call) in [3, 7, 8, 13, 22].into_iter().flat_map(|size| (0..5).map(move |call| (size, call))) {
+        for each in [1, 10, LONG_REDUCTION / 8 / size + 1, RING_PART / 8 + 400] {
+            let results = in_blocks(size).map(|hosts| {
+                let results = RefCell::new(vec![Vec::new(); size]);
+                mock::run_on(&hosts, async |port| {
+                    let count = each * size;
+                    let number = |word: u64| (word as i32 as f64 * 1.1f64.powi((word >> 57) as i32)).to_bits();
+                    let input = Vec::from_iter(words(count, port.rank()).into_iter().map(number));
+                    let (mut input, mut output) = (Array::new(&input, false), Array::blank(count, false));
+                    let sum = Reduction::new(&Operator::Sum.into(), &Primitive::Double.into()).unwrap();
+                    // SAFETY: both arrays have `count` items, and outlive the call.
+                    let operands = &unsafe { Operands::new(sum, input.base(), output.base(), count) }.unwrap();
+                    match call {
+                        0 => allreduce(port, operands).await,
+                        1 => reduce(port, operands, size / 2).await,
+                        2 => reduce_scatter(port, operands, None).await,
+                        3 => scan(port, operands).await,
+                        _ => exclusive_scan(port, operands).await,
+                    }
+                    results.borrow_mut()[port.rank()] = output.memory;
+                });
+                results.into_inner()
             });
-            assert_eq!(results.borrow().len(), 1, "{operator:?} of {count} on {size} ranks");
+            assert!(results.iter().all(|bits| *bits == results[0]), "call {call} on {size} ranks, {each} each");
         }
     }
 }
