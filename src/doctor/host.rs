@@ -244,7 +244,7 @@ fn try_shm(settings: &Settings) -> Result<String, String> {
     // First alone: of two that fail, one may only see the other leave.
     let launcher = &*bootstrap::in_process(1)[0];
     let sent = Job::join(launcher, settings.clone())
-        .and_then(|job| shm::Host::meet(&job, launcher))
+        .and_then(|job| shm::Host::discover(&job, launcher))
         .map_err(Into::into)
         .and_then(|_| testing::try_run_with(2, &settings, Router::open, |world| Ok(world.barrier()?)));
     sent.map(|_| "within this host".to_owned()).map_err(|error| {

@@ -3,26 +3,29 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-/// Fruitless polls between two yields, where no other task wants the core: a few microseconds.
+/// Empty polls between two yields, where no other task wants the core: a few microseconds.
 const SPINS: u32 = 512;
-/// The same on a shared core, while the awaited peer runs on another: about as long as one switch.
+/// The same on a shared core, while the awaited peer runs on another core: about as long as a context switch.
 const SPINS_FOR_RUNNING_PEER: u32 = 12;
-/// Waking costs tens of microseconds, so after this long it adds only a few per cent.
+/// A rank yields for this long before it sleeps. A wake-up costs tens of microseconds, a few per cent
+/// of that.
 const AWAKE: Duration = Duration::from_millis(1);
-/// How many yields tell whether the core is shared.
+/// Context switches are counted over this many yields, to tell whether the core is shared.
 const YIELDS_PER_SAMPLE: u32 = 8;
 /// A yield that takes this long gave a whole time slice to a task that computes.
 const LONG_YIELD: Duration = Duration::from_millis(1);
-/// After such yields a rank does without, for at most this many times as long as the last one took.
-const LONGEST_RESPITE: u32 = 16;
+/// After long yields a rank sleeps instead of yielding, for at most this many times as long as the last
+/// one took.
+const LONGEST_YIELD_BAN: u32 = 16;
 
-/// Decides how a rank spends the time between fruitless polls. It learns whether its core is
+/// Decides how a rank spends the time between empty polls. It learns whether its core is
 /// shared: then the peer that it waits for may need that core, and spinning only delays it.
-/// If it is shared with a task that computes, yielding is worse: only a sleeper gets the core back early.
+/// If the core is shared with a task that computes, sleeping beats yielding, since a woken thread
+/// preempts that task.
 #[derive(Debug)]
 pub struct Backoff {
     spins_allowed: u32,
-    /// When the last yield was called for.
+    /// When `pause` last returned [`Pause::Yield`].
     yielded_at: Instant,
     yields: u32,
     switches: libc::c_long,
@@ -51,7 +54,7 @@ pub struct Idle {
     yielding_since: Option<Instant>,
 }
 
-/// What to do after a fruitless poll.
+/// What to do after an empty poll.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pause {
     /// Poll again at once.
@@ -63,10 +66,10 @@ pub enum Pause {
 }
 
 impl Backoff {
-    /// How many looks at a single cache line are worth making before anything else is tried.
+    /// How many times the fast path may poll one ring before it falls back to the request path.
     #[inline(always)]
     pub fn quick_spins_allowed(&self) -> u32 {
-        // Such a look takes a small part of the time of a full poll.
+        // Polling one cache line is several times quicker than polling all transports.
         self.spins_allowed * 8
     }
 
@@ -75,7 +78,7 @@ impl Backoff {
         (self.yields == 0).then_some(self.spins_allowed == 0)
     }
 
-    /// Notes a fruitless poll. `peer_runs` says whether the rank that can end the wait is on a core.
+    /// Notes an empty poll. `peer_runs` says whether the rank that can end the wait is on a core.
     #[inline]
     pub fn pause(&mut self, idle: &mut Idle, peer_runs: impl FnOnce() -> bool) -> Pause {
         if idle.spins < self.spins_allowed || idle.spins < SPINS_FOR_RUNNING_PEER && peer_runs() {
@@ -86,16 +89,16 @@ impl Backoff {
     }
 
     /// Notes that a yield is over. A few long ones prove little: a hypervisor causes them too, and
-    /// so does a peer's short spell of work. The respite grows only while they keep coming.
+    /// so does a peer's short spell of work. So the ban on yielding grows only while they keep coming.
     pub fn note_yield(&mut self) {
         let took = self.yielded_at.elapsed();
         if took < LONG_YIELD {
             self.long_yields = self.long_yields.saturating_sub(1);
             return;
         }
-        self.long_yields = (self.long_yields + 4).min(8 * LONGEST_RESPITE);
-        let respite = (took * (self.long_yields / 8)).min(Duration::from_millis(250));
-        self.no_yields_until = Some(Instant::now() + respite);
+        self.long_yields = (self.long_yields + 4).min(8 * LONGEST_YIELD_BAN);
+        let ban = (took * (self.long_yields / 8)).min(Duration::from_millis(250));
+        self.no_yields_until = Some(Instant::now() + ban);
     }
 
     fn after_spinning(&mut self, idle: &mut Idle) -> Pause {

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-/// From here on, a copy is bound by the caches and not by its instructions.
+/// From this length on, a copy is bound by the caches and not by its instructions.
 const LONG: usize = 4 << 10;
 
 /// `memcpy`, without the call for the few bytes that most messages have.
@@ -46,8 +46,8 @@ pub fn copy_slice(from: &[u8], to: &mut [u8]) {
 #[cfg(not(target_arch = "x86_64"))]
 use ptr::copy_nonoverlapping as copy_long;
 
-/// On AMD's processors, asking for both sides' lines ahead of time makes a copy from or to another
-/// core's cache about a tenth faster than `memcpy`. No other make has been measured.
+/// On AMD's processors, prefetching both source and destination makes a copy from or to another
+/// core's cache about a tenth faster than `memcpy`. No other vendor has been measured.
 #[cfg(target_arch = "x86_64")]
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {

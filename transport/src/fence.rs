@@ -11,7 +11,7 @@ use rustix::thread::{MembarrierCommand, membarrier};
 #[derive(Clone, Copy, Debug)]
 pub struct Fence {
     by_kernel: bool,
-    /// How the kernel is asked.
+    /// The `membarrier` command of the heavy half.
     command: MembarrierCommand,
 }
 
@@ -19,14 +19,14 @@ impl Fence {
     /// Both sides fence for themselves.
     pub const SYMMETRIC: Self = Self { by_kernel: false, command: MembarrierCommand::Global };
 
-    /// Between any processes of one host. Registering takes microseconds before the process has a
+    /// A fence between any processes of one host. Registering takes microseconds before the process has a
     /// second thread, and milliseconds after.
     pub fn register() -> Self {
         let registered = membarrier(MembarrierCommand::RegisterGlobalExpedited);
         Self { by_kernel: registered.is_ok(), command: MembarrierCommand::GlobalExpedited }
     }
 
-    /// Between the threads of this process, so that the rare side interrupts no other rank.
+    /// A fence between the threads of this process, so that the rare side interrupts no other rank.
     pub fn register_within_process() -> Self {
         let registered = membarrier(MembarrierCommand::RegisterPrivateExpedited);
         Self { by_kernel: registered.is_ok(), command: MembarrierCommand::PrivateExpedited }

@@ -12,14 +12,14 @@ mod distance;
 mod doorbell;
 #[path = "../src/shm/endpoint.rs"]
 mod endpoint;
+#[path = "../src/shm/fragmenter.rs"]
+mod fragmenter;
+#[path = "../src/shm/ping_pong.rs"]
+mod ping_pong;
 #[path = "../src/shm/pool.rs"]
 mod pool;
 #[path = "../src/shm/ring.rs"]
 mod ring;
-#[path = "../src/shm/shuttles.rs"]
-mod shuttles;
-#[path = "../src/shm/train.rs"]
-mod train;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -107,8 +107,8 @@ mod segment {
             NonNull::dangling()
         }
 
-        pub fn shuttles(&self, me: usize, peer: usize) -> super::shuttles::Shuttles {
-            super::shuttles::Shuttles::new([NonNull::dangling(); 2], 64, me < peer)
+        pub fn ping_pong(&self, me: usize, peer: usize) -> super::ping_pong::PingPongBuffers {
+            super::ping_pong::PingPongBuffers::new([NonNull::dangling(); 2], 64, me < peer)
         }
 
         pub unsafe fn doorbell(&self, member: usize) -> Doorbell {

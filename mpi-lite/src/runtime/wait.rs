@@ -108,7 +108,7 @@ impl Locked<'_> {
             // Anyone may have ended a sleep.
             let moved = self.advance(call.peer.filter(|_| pause != Pause::Sleep));
             if moved && pause == Pause::Sleep {
-                self.take_seat(Occasion::Woken);
+                self.update_placement(Occasion::Woken);
             }
             long.iter().for_each(|long| long.sleeper.is_woken.store(false, Relaxed));
             if let Some(result) = condition(self.engine(), long.as_ref().map(|long| &long.waker)) {
@@ -177,8 +177,8 @@ impl Locked<'_> {
         self.state.testing = Idle::default();
     }
 
-    fn take_seat(&mut self, occasion: Occasion) {
-        self.engine().fabric.seats().into_iter().for_each(|seats| seats.take(occasion));
+    fn update_placement(&mut self, occasion: Occasion) {
+        self.engine().fabric.placement().into_iter().for_each(|placement| placement.update(occasion));
     }
 
     fn set_yielding(&mut self, yielding: bool) {
@@ -187,7 +187,7 @@ impl Locked<'_> {
 
     fn give_way(&mut self) {
         if let Some(shared) = self.state.backoff.fresh_sample() {
-            self.take_seat(if shared { Occasion::Sharing } else { Occasion::Alone });
+            self.update_placement(if shared { Occasion::Sharing } else { Occasion::Alone });
         }
         self.wake_slow_peers(false);
         self.state.watchdog.stop_if_due();
@@ -233,7 +233,7 @@ impl Locked<'_> {
     }
 
     fn watch_transports(&mut self, me: &Arc<Sleeper>) {
-        self.engine().fabric.seats().into_iter().for_each(|seats| seats.leave());
+        self.engine().fabric.placement().into_iter().for_each(|placement| placement.clear());
         self.state.watchdog.stop_if_due();
         let wake_up = &self.runtime.wake_up;
         let wait = self.engine().fabric.arm().or(Wait::until_readable(wake_up)).or(Wait::at_most(TICK));

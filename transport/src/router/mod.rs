@@ -14,7 +14,7 @@ use std::sync::Arc;
 use networks::Networks;
 
 use crate::loopback::Loopback;
-use crate::shm::{Seats, Shm};
+use crate::shm::{Placement, Shm};
 use crate::{
     Capabilities, Error, Header, Hosts, Location, Payload, Peer, RemoteMemory, Result, Sink, Transport, Wait,
 };
@@ -36,7 +36,7 @@ pub struct Router {
     here: Location,
     neighbours: Vec<Peer>,
     hosts: Hosts,
-    seats: Option<Seats>,
+    placement: Option<Placement>,
     failure: Option<Error>,
 }
 
@@ -64,8 +64,8 @@ impl Router {
     }
 
     /// The record of where this host's ranks run.
-    pub fn seats(&mut self) -> Option<&mut Seats> {
-        self.seats.as_mut()
+    pub fn placement(&mut self) -> Option<&mut Placement> {
+        self.placement.as_mut()
     }
 
     /// Whether any peer is reached through a network.
@@ -205,7 +205,7 @@ impl Router {
 
     /// Drops every transport, which ends all use of lent memory. From here on, progress fails with `reason`.
     pub fn close(&mut self, reason: Error) {
-        (self.shm, self.seats) = (None, None);
+        (self.shm, self.placement) = (None, None);
         self.loopback = Loopback::new(self.here.rank);
         self.failure = Some(reason);
         self.networks.close();

@@ -31,15 +31,15 @@ impl Router {
             here: job.location(),
             neighbours: vec![job.me],
             hosts: Hosts::new(&[0]),
-            seats: None,
+            placement: None,
             failure: None,
         };
         if job.size == 1 {
             return Ok(router);
         }
-        if let Some(host) = Host::meet(job, &*bootstrap)? {
+        if let Some(host) = Host::discover(job, &*bootstrap)? {
             router.neighbours = host.ranks();
-            router.seats = Some(host.seats(job)?);
+            router.placement = Some(host.placement(job)?);
             if router.neighbours.len() > 1 && job.settings.allows(TransportKind::Shm) {
                 router.shm = Shm::open(job, host)?;
             }

@@ -20,7 +20,7 @@ use rustix::net::{
     SendFlags, SocketAddrAny, SocketAddrUnix,
 };
 
-use super::alarm::address;
+use super::wake_up::address;
 use crate::{Job, Secret};
 
 const PROOF: &[u8] = b"mpi-lite shm 1 attach";
@@ -37,8 +37,8 @@ impl Attachment {
         let memory =
             Arc::new(rustix::fs::memfd_create("mpi-lite", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
         rustix::fs::fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::SEAL)?;
-        let meeting = server_address(&job.secret);
-        match UnixDatagram::bind_addr(&meeting) {
+        let server_name = server_address(&job.secret);
+        match UnixDatagram::bind_addr(&server_name) {
             Ok(socket) => {
                 let socket = Arc::new(socket);
                 let (served, shared, secret) = (Arc::clone(&socket), Arc::clone(&memory), job.secret.clone());
@@ -49,8 +49,8 @@ impl Attachment {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
                 let socket = UnixDatagram::unbound()?;
                 rustix::net::bind(&socket, &SocketAddrUnix::new_unnamed())?;
-                // Connected, it hears from the server alone.
-                socket.connect_addr(&meeting)?;
+                // Once connected, the socket receives only from the server.
+                socket.connect_addr(&server_name)?;
                 Ok(Self { memory: Arc::new(ask_for_memory(&socket, job)?), server: None })
             }
             Err(error) => Err(error),
@@ -92,7 +92,7 @@ fn ask_for_memory(socket: &UnixDatagram, job: &Job) -> io::Result<OwnedFd> {
     }
 }
 
-/// Datagrams leave a stranger no connection to hold open.
+/// Sends the memory to each rank that asks. With datagrams, a stranger has no connection to hold open.
 fn serve(socket: &UnixDatagram, memory: &OwnedFd, secret: &Secret) {
     let mut proof = [0; 33];
     while let Ok((len, _, sender)) =

@@ -4,16 +4,17 @@
 //! through main memory; between cores that do, it is faster. The kernel's topology does not tell
 //! them apart under a hypervisor, which moves virtual CPUs at any moment. So the sender measures.
 
-/// How many bytes go to a peer between two measurements, each of which stalls the sender for as
-/// long as 8 KiB take: while the answer is in doubt, and once it is settled.
+/// How many bytes go to a peer between two samples: while the answer is in doubt, and once it is settled.
+/// A sample stalls the sender for as long as it takes to copy 8 KiB.
 const BYTES_PER_SAMPLE: [usize; 2] = [64 << 10, 1 << 20];
-/// Samples lean a peer one way or the other, up to this far, so that one outlier changes nothing.
-const MOST_LEAN: i8 = 3;
+/// Each sample moves a peer's score by one, within plus and minus this. The answer changes only at
+/// those limits, so that one outlier changes nothing.
+const MAX_SCORE: i8 = 3;
 
 /// Whether a peer's cache is as far away as main memory.
 #[derive(Default)]
 pub struct Distance {
-    lean: i8,
+    score: i8,
     far: bool,
     unsampled: usize,
 }
@@ -21,8 +22,8 @@ pub struct Distance {
 impl Distance {
     /// Copies a payload into the pool. It is visible to whoever sees this thread's later stores.
     #[inline(always)]
-    pub fn write(&self, payload: &[u8], room: &mut [u8]) {
-        if self.far { cpu::copy_past_cache(payload, room) } else { room.copy_from_slice(payload) }
+    pub fn write(&self, payload: &[u8], space: &mut [u8]) {
+        if self.far { cpu::copy_past_cache(payload, space) } else { space.copy_from_slice(payload) }
     }
 
     /// Notes `len` more bytes for the peer. `read_theirs` loads a line that the peer writes, and says
@@ -30,7 +31,7 @@ impl Distance {
     #[inline(always)]
     pub fn note(&mut self, len: usize, read_theirs: impl FnOnce() -> bool) {
         self.unsampled += len;
-        if self.unsampled >= BYTES_PER_SAMPLE[usize::from(self.lean.abs() == MOST_LEAN)] {
+        if self.unsampled >= BYTES_PER_SAMPLE[usize::from(self.score.abs() == MAX_SCORE)] {
             self.sample(read_theirs);
         }
     }
@@ -39,9 +40,9 @@ impl Distance {
     fn sample(&mut self, read_theirs: impl FnOnce() -> bool) {
         self.unsampled = 0;
         if let Some(far) = cpu::is_as_slow_as_memory(read_theirs) {
-            self.lean = (self.lean + if far { 1 } else { -1 }).clamp(-MOST_LEAN, MOST_LEAN);
-            if self.lean.abs() == MOST_LEAN {
-                self.far = self.lean > 0;
+            self.score = (self.score + if far { 1 } else { -1 }).clamp(-MAX_SCORE, MAX_SCORE);
+            if self.score.abs() == MAX_SCORE {
+                self.far = self.score > 0;
             }
         }
     }
@@ -67,7 +68,7 @@ mod cpu {
                 timed(|| std::ptr::read_volatile(&line[64])).1
             }
         };
-        // In no order that a prefetcher could follow.
+        // The lines are visited in an order that no prefetcher follows.
         (0..16).map(|step| miss(&lines[step * (step + 1) / 2 % 16])).min().unwrap_or(u64::MAX)
     });
 
@@ -85,26 +86,26 @@ mod cpu {
     }
 
     pub fn is_as_slow_as_memory(missed: impl FnOnce() -> bool) -> Option<bool> {
-        // SAFETY: it only waits for the last copy's stores, behind whose misses the load would queue.
+        // SAFETY: it only waits for the last copy's stores. Otherwise the timed load would queue behind them.
         unsafe { _mm_mfence() };
         let (missed, ticks) = timed(missed);
         missed.then(|| ticks >= *MEMORY_TICKS / 4 * 3)
     }
 
     #[inline(never)]
-    pub fn copy_past_cache(payload: &[u8], room: &mut [u8]) {
-        assert!(room.len() == payload.len() && room.as_ptr().addr().is_multiple_of(GRAIN));
-        let ((lines, tail), (room_lines, room_tail)) =
-            (payload.as_chunks::<GRAIN>(), room.as_chunks_mut::<GRAIN>());
-        for (from, to) in lines.iter().zip(room_lines) {
+    pub fn copy_past_cache(payload: &[u8], space: &mut [u8]) {
+        assert!(space.len() == payload.len() && space.as_ptr().addr().is_multiple_of(GRAIN));
+        let ((lines, tail), (space_lines, space_tail)) =
+            (payload.as_chunks::<GRAIN>(), space.as_chunks_mut::<GRAIN>());
+        for (from, to) in lines.iter().zip(space_lines) {
             let (from, to) = (from.as_ptr().cast::<__m128i>(), to.as_mut_ptr().cast::<__m128i>());
             for part in 0..GRAIN / size_of::<__m128i>() {
-                // SAFETY: both lines hold that part, and the room is aligned.
+                // SAFETY: both lines hold that part, and the space is aligned.
                 unsafe { _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part))) };
             }
         }
-        room_tail.copy_from_slice(tail);
-        // SAFETY: it only orders stores, which these ones are not by themselves.
+        space_tail.copy_from_slice(tail);
+        // SAFETY: it only orders the non-temporal stores before later ones.
         unsafe { _mm_sfence() };
     }
 }
@@ -116,8 +117,8 @@ mod cpu {
         None
     }
 
-    pub fn copy_past_cache(payload: &[u8], room: &mut [u8]) {
-        room.copy_from_slice(payload);
+    pub fn copy_past_cache(payload: &[u8], space: &mut [u8]) {
+        space.copy_from_slice(payload);
     }
 }
 
@@ -128,13 +129,13 @@ mod tests {
     #[test]
     fn a_copy_past_the_cache_is_exact() {
         #[repr(align(64))]
-        struct Room([u8; 512]);
+        struct Aligned([u8; 512]);
         let source: Vec<u8> = (0..=400).map(|index| (index % 251) as u8).collect();
         for len in 0..400 {
-            let mut room = Room([0xee; 512]);
-            Distance { far: true, ..Distance::default() }.write(&source[1..][..len], &mut room.0[..len]);
-            assert_eq!(room.0[..len], source[1..][..len]);
-            assert!(room.0[len..].iter().all(|&byte| byte == 0xee));
+            let mut space = Aligned([0xee; 512]);
+            Distance { far: true, ..Distance::default() }.write(&source[1..][..len], &mut space.0[..len]);
+            assert_eq!(space.0[..len], source[1..][..len]);
+            assert!(space.0[len..].iter().all(|&byte| byte == 0xee));
         }
     }
 }

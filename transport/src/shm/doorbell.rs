@@ -1,25 +1,26 @@
 //! How a rank learns of frames on rings that it does not poll, and how it is woken.
 //!
-//! A sender publishes, fences lightly, and rings if the ring is not polled. A receiver that stops
-//! polling a ring says so, fences heavily, and looks once more. So one of them sees the other.
+//! A sender publishes its frame, runs the light fence, and rings the doorbell if the ring's `polled` flag is
+//! clear. A receiver that stops polling clears that flag, runs the heavy fence, and polls once more.
+//! So either the sender sees the clear flag, or the receiver sees the frame.
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
 use super::sync::{AtomicBool, AtomicU64, fence};
 
-/// Whether a rank is off its core by its own choice.
+/// What a rank tells the others of its host about its threads.
 #[derive(Default)]
 #[repr(C)]
 pub struct Presence {
     asleep: AtomicBool,
     /// A hint, which orders nothing.
     yielding: AtomicBool,
-    /// Its progress thread has work to do for a peer that is kept waiting. Also a hint.
+    /// A peer that is kept waiting may wake the rank's progress thread. Also a hint.
     wakeable: AtomicBool,
 }
 
-/// One rank's doorbell: a bit for each rank of the host, and whether the owner is there.
+/// One rank's doorbell: a bit for each rank of the host, and the owner's [`Presence`].
 #[derive(Clone, Copy)]
 pub struct Doorbell {
     presence: NonNull<Presence>,
@@ -42,21 +43,21 @@ impl Doorbell {
         unsafe { (self.presence.as_ref(), self.rung.as_ref()) }
     }
 
-    /// Asks the owner to poll the ring from the host's rank number `visitor`.
-    pub fn ring(&self, visitor: usize) {
-        // Pairs with the acquire in `answer`, which then sees the visitor's frame.
-        self.parts().1[visitor / 64].fetch_or(1 << (visitor % 64), Ordering::Release);
+    /// Asks the owner to poll the ring from the rank with index `sender` on this host.
+    pub fn ring(&self, sender: usize) {
+        // Pairs with the acquire in `answer`, which then sees the sender's frame.
+        self.parts().1[sender / 64].fetch_or(1 << (sender % 64), Ordering::Release);
     }
 
     /// Whether the owner sleeps. If so, the caller alone must wake it.
-    pub fn claim_sleeper(&self) -> bool {
+    pub fn take_sleeper(&self) -> bool {
         let asleep = &self.parts().0.asleep;
         // Pairs with the fence in `set_asleep`: either the owner sees our work, or we see it sleep.
         fence(Ordering::SeqCst);
         asleep.load(Ordering::Relaxed) && asleep.swap(false, Ordering::Relaxed)
     }
 
-    /// The owner says so before its last look for work.
+    /// The owner sets this before its last look for work, and clears it when it wakes.
     pub fn set_asleep(&self, asleep: bool) {
         // A swap, since loom does not order a plain store against the swap above.
         self.parts().0.asleep.swap(asleep, Ordering::Relaxed);
@@ -86,7 +87,7 @@ impl Doorbell {
         self.parts().1.iter().any(|word| word.load(Ordering::Relaxed) != 0)
     }
 
-    /// Names, once, each visitor that has rung.
+    /// Calls `admit` once for each sender that has rung, and clears their bits.
     pub fn answer(&self, mut admit: impl FnMut(usize)) {
         for (index, word) in self.parts().1.iter().enumerate() {
             let mut bits = word.swap(0, Ordering::Acquire);

@@ -6,41 +6,43 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, slice};
 
-use super::alarm::Alarm;
 use super::distance::Distance;
 use super::doorbell::Doorbell;
+use super::fragmenter::{Fragmenter, PING_PONG_UP_TO};
+use super::ping_pong::PingPongBuffers;
 use super::pool::{self, Loan, Pool, PoolMemory};
 use super::ring::{Consumer, INLINE, Place, Position, Producer};
 use super::segment::Segment;
-use super::shuttles::Shuttles;
-use super::train::{SHUTTLE_UP_TO, Train};
+use super::wake_up::WakeUpSocket;
 
 use crate::{
     Capabilities, Error, Fence, Header, Location, Payload, Peer, Result, Sink, Transport, Wait, copy_bytes,
 };
 
-/// Above the eager limit, the CTS costs little beside the copy. The RTS payload is long, so that the two
-/// ranks of an exchange are still copying when their CTS come.
-const CAPABILITIES: Capabilities = Capabilities { rts_payload: SHUTTLE_UP_TO, ..Capabilities::new("shm", 0) };
-/// Up to here, one frame by the express way is quicker than pieces that both ranks copy at once.
+/// Above the eager limit, a CTS costs little compared with the copy. The RTS payload is long, so that
+/// when two ranks exchange messages, each is still copying when its CTS arrives.
+const CAPABILITIES: Capabilities =
+    Capabilities { rts_payload: PING_PONG_UP_TO, ..Capabilities::new("shm", 0) };
+/// Up to this length, one frame on the fast path is quicker than pipelined fragments.
 const LONGEST_WHOLE: usize = pool::CHUNK;
-/// Packing is slower than copying, so a shorter piece keeps both ranks busy for more of the time.
-const PACKED_PIECE: usize = 8 << 10;
-/// A longer payload that finds no shuttle goes through the pool.
-const SPILL_UP_TO: usize = 256;
-/// Polling this many idle rings costs less than the fence that it takes to drop them.
+/// Packing is slower than copying, so a shorter fragment keeps both ranks busy for more of the time.
+const PACKED_FRAGMENT: usize = 8 << 10;
+/// With no ping-pong buffer at hand, a payload up to this length uses the bounce buffer, and a longer
+/// one the pool.
+const BOUNCE_UP_TO: usize = 256;
+/// Polling this many idle rings costs less than the fence that it takes to stop polling them.
 const FEW_RINGS: usize = 8;
-/// How often a busy rank looks for idle rings to drop.
+/// A busy rank looks for idle rings to stop polling once in this many scans.
 const SCANS_PER_SWEEP: u32 = 1 << 14;
 
 /// The answer to a frame that [`Shm::take_frames`] offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Take {
-    /// It is consumed, and the next is wanted.
+    /// Consume the frame, and offer the next.
     More,
-    /// It is consumed, and no other is wanted.
+    /// Consume the frame, and stop.
     Last,
-    /// It stays.
+    /// Leave the frame in the ring, and stop.
     No,
 }
 
@@ -54,20 +56,21 @@ struct Pair {
     from: Consumer,
     pool: PoolMemory,
     doorbell: Doorbell,
-    alarm: u64,
-    shuttles: Shuttles,
-    /// The shuttles that the oldest frame came in, once that has been peeked at.
+    /// The name of the peer's wake-up socket.
+    socket_name: u64,
+    ping_pong: PingPongBuffers,
+    /// A bit for each ping-pong buffer that holds the frame last peeked at.
     arriving: u64,
-    train: Train,
+    fragmenter: Fragmenter,
     loan: Loan,
     distance: Distance,
-    /// Where the peer was when a reservation last failed.
+    /// How far the peer had consumed when a send last found no buffer space.
     refused_at: Option<Position>,
     consumed_at_sweep: u32,
 }
 
 impl Pair {
-    /// Says whether the peer's doorbell must be rung.
+    /// Publishes a frame, and says whether the peer's doorbell must be rung.
     ///
     /// # Safety
     /// As for [`Producer::publish`].
@@ -84,10 +87,10 @@ impl Pair {
     fn peek<'a>(&mut self) -> Option<(Header, &'a [u8])> {
         let frame = self.from.peek(
             #[inline(always)]
-            |place, len| match place.shuttle_number() {
+            |place, len| match place.ping_pong_number() {
                 Some(first) => {
-                    self.arriving = Shuttles::run(first, len);
-                    self.shuttles.at(first)
+                    self.arriving = PingPongBuffers::run(first, len);
+                    self.ping_pong.at(first)
                 }
                 None => self.pool.at(place.pool_offset().unwrap_or(0)),
             },
@@ -102,15 +105,15 @@ impl Pair {
         self.from.advance();
         if self.arriving != 0 {
             cold_path();
-            self.shuttles.change_hands(mem::take(&mut self.arriving));
+            self.ping_pong.change_hands(mem::take(&mut self.arriving));
         }
     }
 
-    /// Says, after frames were consumed, whether the peer must be woken to use the room.
+    /// Says, after frames were consumed, whether the peer must be woken to use the freed space.
     #[inline(always)]
-    fn awaits_room(&self, fence: Fence) -> bool {
+    fn awaits_space(&self, fence: Fence) -> bool {
         fence.light();
-        let wanted = &self.from.ring.flags().room_wanted;
+        let wanted = &self.from.ring.flags().space_wanted;
         wanted.load(Relaxed) && wanted.swap(false, Relaxed)
     }
 }
@@ -124,15 +127,18 @@ pub struct Shm {
     doorbell: Doorbell,
     /// The peers whose rings are polled. All others ring the doorbell.
     polled: Vec<Peer>,
+    /// The index in `polled` of the ring that was looked at last.
     turn: usize,
     scans: u32,
+    /// The peers for which a send has found no buffer space since the last `arm`.
     refused: Vec<Peer>,
-    /// The ranks of this host, and this one's place among them.
+    /// The ranks of this host, and this rank's index among them.
     members: Vec<Peer>,
-    place: usize,
-    alarm: Alarm,
+    local_rank: usize,
+    /// What a thread that waits in an MPI call sleeps on.
+    socket: WakeUpSocket,
     /// What the progress thread sleeps on.
-    second_alarm: Alarm,
+    progress_socket: WakeUpSocket,
     is_armed: bool,
     host: String,
     failure: Option<Error>,
@@ -145,22 +151,24 @@ fn pair(pairs: &mut [Option<Box<Pair>>], peer: Peer) -> &mut Pair {
 }
 
 impl Shm {
-    /// `roster` has the host's ranks in order, each with the name of its alarm.
+    /// `roster` has the host's ranks in order, each with the name of its wake-up socket.
     pub(super) fn new(
         me: Peer,
         host: &str,
         roster: &[(Peer, u64)],
         segment: Segment,
-        [second_alarm, alarm]: [Alarm; 2],
+        [progress_socket, socket]: [WakeUpSocket; 2],
         fence: Fence,
     ) -> Self {
         let members: Vec<_> = roster.iter().map(|&(peer, _)| peer).collect();
-        let place = members.binary_search(&me).expect("this rank has enrolled");
+        let local_rank = members.binary_search(&me).expect("this rank has enrolled");
         let mut pairs = Vec::new();
-        for (theirs, &(peer, alarm)) in roster.iter().enumerate().filter(|&(theirs, _)| theirs != place) {
+        for (theirs, &(peer, socket_name)) in
+            roster.iter().enumerate().filter(|&(theirs, _)| theirs != local_rank)
+        {
             // SAFETY: the transport owns the segment, and each rank takes only its own ends of the rings.
             let (to, from, doorbell) = unsafe {
-                (segment.ring(place, theirs), segment.ring(theirs, place), segment.doorbell(theirs))
+                (segment.ring(local_rank, theirs), segment.ring(theirs, local_rank), segment.doorbell(theirs))
             };
             pairs.resize_with(peer.index(), || None);
             pairs.push(Some(Box::new(Pair {
@@ -168,10 +176,10 @@ impl Shm {
                 from: Consumer::new(from),
                 pool: PoolMemory(segment.pool(theirs)),
                 doorbell,
-                alarm,
-                shuttles: segment.shuttles(place, theirs),
+                socket_name,
+                ping_pong: segment.ping_pong(local_rank, theirs),
                 arriving: 0,
-                train: Train::default(),
+                fragmenter: Fragmenter::default(),
                 loan: Loan::default(),
                 distance: Distance::default(),
                 refused_at: None,
@@ -181,17 +189,17 @@ impl Shm {
         Self {
             pairs,
             fence,
-            pool: Pool::new(PoolMemory(segment.pool(place))),
+            pool: Pool::new(PoolMemory(segment.pool(local_rank))),
             // SAFETY: the transport owns the segment.
-            doorbell: unsafe { segment.doorbell(place) },
+            doorbell: unsafe { segment.doorbell(local_rank) },
             polled: Vec::new(),
             turn: 0,
             scans: 0,
             refused: Vec::new(),
             members,
-            place,
-            alarm,
-            second_alarm,
+            local_rank,
+            socket,
+            progress_socket,
             is_armed: false,
             host: host.to_owned(),
             failure: None,
@@ -205,7 +213,7 @@ impl Shm {
         matches!(self.pairs.get(peer.index()), Some(Some(_)))
     }
 
-    /// Tells the host's other ranks that this one gives up its core, or has it back.
+    /// Tells the host's other ranks that this one is yielding its core, or has got it back.
     pub fn set_yielding(&self, yielding: bool) {
         self.doorbell.set_yielding(yielding);
     }
@@ -215,60 +223,70 @@ impl Shm {
         pair(&mut self.pairs, peer).doorbell.is_running()
     }
 
-    /// Tells the host's other ranks whether [`wake_progress_thread`](Self::wake_progress_thread) is of any use.
+    /// Tells the host's other ranks whether [`wake_progress_thread`](Self::wake_progress_thread) is of
+    /// any use.
     pub fn set_wakeable(&self, wakeable: bool) {
         self.doorbell.set_wakeable(wakeable);
     }
 
-    /// Wakes the progress thread of `peer`, a rank of this host, if frames wait for it and it is not waiting itself.
+    /// Wakes the progress thread of `peer`, a rank of this host, if it has frames to consume
+    /// and none of its threads is yielding or asleep in MPI.
     pub fn wake_progress_thread(&mut self, peer: Peer) {
-        let Pair { to, doorbell, alarm, .. } = pair(&mut self.pairs, peer);
+        let Pair { to, doorbell, socket_name, .. } = pair(&mut self.pairs, peer);
         if doorbell.is_wakeable() && doorbell.is_running() && to.refresh().frames != to.next_frame() {
-            self.alarm.wake(Alarm::twin(*alarm));
+            self.socket.wake(WakeUpSocket::progress_name(*socket_name));
         }
     }
 
-    /// Readable from a peer's `wake_progress_thread` until [`clear_wake_ups`](Self::clear_wake_ups).
+    /// Becomes readable when a peer calls `wake_progress_thread`, and stays so until
+    /// [`clear_wake_ups`](Self::clear_wake_ups).
     pub fn wake_up_descriptor(&self) -> BorrowedFd<'_> {
-        self.second_alarm.descriptor()
+        self.progress_socket.descriptor()
     }
 
-    /// See [`wake_up_descriptor`](Self::wake_up_descriptor).
+    /// Drains the [`wake_up_descriptor`](Self::wake_up_descriptor).
     pub fn clear_wake_ups(&self) {
-        self.second_alarm.clear();
+        self.progress_socket.clear();
     }
 
     /// Looks for a rank that has died. Each rank watches the next, so the cost does not grow with the host.
     pub fn check_peers(&mut self) {
-        let (me, next) = (self.members[self.place], self.members[(self.place + 1) % self.members.len()]);
-        if next != me && Alarm::is_gone(pair(&mut self.pairs, next).alarm) {
+        let (me, next) =
+            (self.members[self.local_rank], self.members[(self.local_rank + 1) % self.members.len()]);
+        if next != me && WakeUpSocket::is_gone(pair(&mut self.pairs, next).socket_name) {
             let [here, there] = [me, next].map(|rank| Location { rank, host: self.host.clone() });
             self.failure = Some(Error::Lost { here, there, path: "shm".into(), cause: Arc::new(Ended) });
         }
     }
 
-    /// Finds a slot, and room for all or a piece of `want` bytes: for `least`, if there is a choice.
+    /// Finds a free slot, and buffer space for `want` bytes or a fragment of them. Ping-pong buffers are
+    /// chosen only if they hold at least `least` bytes.
     #[inline(always)]
-    fn find_room(&mut self, peer: Peer, want: usize, least: usize) -> Option<(Place, *mut u8, usize)> {
-        let room = match pair(&mut self.pairs, peer).to.free_slot() {
+    fn find_space(&mut self, peer: Peer, want: usize, least: usize) -> Option<(Place, *mut u8, usize)> {
+        let space = match pair(&mut self.pairs, peer).to.free_slot() {
             Some(inline) if want <= INLINE => Some((Place::INLINE, inline, want)),
-            Some(_) => self.room_outside_slot(peer, want.min(pool::CHUNK), least),
+            Some(_) => self.space_outside_slot(peer, want.min(pool::CHUNK), least),
             None => None,
         };
-        if room.is_none() {
+        if space.is_none() {
             self.note_refusal(peer);
         }
-        room
+        space
     }
 
     #[inline(always)]
-    fn room_outside_slot(&mut self, peer: Peer, len: usize, least: usize) -> Option<(Place, *mut u8, usize)> {
-        let Pair { to, loan, shuttles, train, .. } = pair(&mut self.pairs, peer);
-        let is_long = train.is_long();
-        if let Some((first, room)) = shuttles.first_run().filter(|&(_, room)| room >= least && !is_long) {
-            return Some((Place::shuttle(first), shuttles.at(first), len.min(room)));
+    fn space_outside_slot(
+        &mut self,
+        peer: Peer,
+        len: usize,
+        least: usize,
+    ) -> Option<(Place, *mut u8, usize)> {
+        let Pair { to, loan, ping_pong, fragmenter, .. } = pair(&mut self.pairs, peer);
+        let is_long = fragmenter.is_long();
+        if let Some((first, space)) = ping_pong.first_run().filter(|&(_, space)| space >= least && !is_long) {
+            return Some((Place::ping_pong(first), ping_pong.at(first), len.min(space)));
         }
-        if len > SPILL_UP_TO {
+        if len > BOUNCE_UP_TO {
             let mut offset = self.pool.continue_chunk(peer, loan, len);
             if offset.is_none() {
                 loan.may_grow(|frame| to.is_consumed(frame)).then_some(())?;
@@ -276,14 +294,14 @@ impl Shm {
                     .pool
                     .free_chunk(is_long, |holder, frame| pair(&mut self.pairs, holder).to.is_consumed(frame));
             }
-            // With no chunk free, the spill area carries on, so that no pair waits for another.
+            // With no chunk free, the bounce buffer is used, so that no pair waits for another.
             if let Some(offset) = offset {
                 return Some((Place::pool(offset), self.pool.memory.at(offset), len));
             }
         }
         let to = &mut pair(&mut self.pairs, peer).to;
-        let len = len.min(to.spill_limit());
-        Some((Place::SPILL, to.free_spill(len)?, len))
+        let len = len.min(to.bounce_limit());
+        Some((Place::BOUNCE, to.bounce_space(len)?, len))
     }
 
     #[cold]
@@ -297,14 +315,14 @@ impl Shm {
     /// Sends the frame whose payload is at `place`.
     ///
     /// # Safety
-    /// [`find_room`](Self::find_room) has just given that room, and it has been filled.
+    /// [`find_space`](Self::find_space) has just given that space, and it has been filled.
     #[inline(always)]
     unsafe fn hand_over(&mut self, peer: Peer, header: Header, place: Place, len: usize) {
         let pair = pair(&mut self.pairs, peer);
         if let Some(offset) = place.pool_offset() {
             self.pool.lend(peer, &mut pair.loan, pair.to.next_frame(), offset, len);
-        } else if let Some(number) = place.shuttle_number() {
-            pair.shuttles.change_hands(Shuttles::run(number, len));
+        } else if let Some(number) = place.ping_pong_number() {
+            pair.ping_pong.change_hands(PingPongBuffers::run(number, len));
         }
         // SAFETY: the caller's promise.
         if unsafe { pair.publish(header, place, len, self.fence) } {
@@ -319,12 +337,12 @@ impl Shm {
         if bytes.len() <= INLINE
             && let Some(inline) = pair.to.free_slot()
         {
-            // SAFETY: the slot is free and has room for the payload.
-            let unheard = unsafe {
+            // SAFETY: the slot is free and has space for the payload.
+            let must_ring = unsafe {
                 copy_bytes(bytes.as_ptr(), inline, bytes.len());
                 pair.publish(header, Place::INLINE, bytes.len(), self.fence)
             };
-            if unheard {
+            if must_ring {
                 self.ring_doorbell(to);
             }
             return true;
@@ -336,10 +354,10 @@ impl Shm {
     /// Packs a payload straight into shared memory.
     #[inline(never)]
     fn send_packed(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
-        let piece = (payload.size() / 16).next_multiple_of(PACKED_PIECE).max(PACKED_PIECE);
-        let (place, start, capacity) = self.find_room(to, payload.fit(piece)?, 0)?;
+        let fragment = (payload.size() / 16).next_multiple_of(PACKED_FRAGMENT).max(PACKED_FRAGMENT);
+        let (place, start, capacity) = self.find_space(to, payload.fit(fragment)?, 0)?;
         let len = payload.fit(capacity)?;
-        // SAFETY: the room is mapped and free, so no other rank touches it before it is handed over.
+        // SAFETY: the space is mapped and free, so no other rank touches it before it is handed over.
         unsafe {
             payload.copy_to(slice::from_raw_parts_mut(start, len));
             self.hand_over(to, header, place, len);
@@ -347,7 +365,7 @@ impl Shm {
         Some(len)
     }
 
-    /// Sends at least `least` bytes of a payload as one frame, and says how many. The header
+    /// Sends at least `least` bytes of a payload as one frame, and says how many it sent. The header
     /// comes as two words, so that the fast path need not store it for this call.
     #[inline(never)]
     fn send_copy(
@@ -358,14 +376,14 @@ impl Shm {
         least: usize,
     ) -> Option<usize> {
         let (place, start, len) =
-            self.find_room(peer, payload.len(), least).filter(|&(_, _, len)| len >= least)?;
-        // SAFETY: the room is mapped and free, so no other rank touches it before it is handed over.
-        let room = unsafe { slice::from_raw_parts_mut(start, len) };
+            self.find_space(peer, payload.len(), least).filter(|&(_, _, len)| len >= least)?;
+        // SAFETY: the space is mapped and free, so no other rank touches it before it is handed over.
+        let space = unsafe { slice::from_raw_parts_mut(start, len) };
         match place.pool_offset() {
-            Some(_) => pair(&mut self.pairs, peer).distance.write(&payload[..len], room),
-            None => crate::copy::copy_slice(&payload[..len], room),
+            Some(_) => pair(&mut self.pairs, peer).distance.write(&payload[..len], space),
+            None => crate::copy::copy_slice(&payload[..len], space),
         }
-        // SAFETY: the room was found and filled above.
+        // SAFETY: the space was found and filled above.
         unsafe { self.hand_over(peer, [first, second], place, len) };
         let Pair { to, distance, .. } = pair(&mut self.pairs, peer);
         distance.note(len, || to.known() != to.refresh());
@@ -374,31 +392,31 @@ impl Shm {
 
     #[cold]
     fn ring_doorbell(&mut self, peer: Peer) {
-        pair(&mut self.pairs, peer).doorbell.ring(self.place);
+        pair(&mut self.pairs, peer).doorbell.ring(self.local_rank);
         self.wake(peer);
     }
 
     #[cold]
     fn wake(&mut self, peer: Peer) {
         let pair = pair(&mut self.pairs, peer);
-        if pair.doorbell.claim_sleeper() {
-            self.alarm.wake(pair.alarm);
+        if pair.doorbell.take_sleeper() {
+            self.socket.wake(pair.socket_name);
         }
     }
 
     #[cold]
     fn answer_doorbell(&mut self) {
-        self.doorbell.answer(|visitor| {
-            let peer = self.members[visitor];
+        self.doorbell.answer(|sender| {
+            let peer = self.members[sender];
             if !pair(&mut self.pairs, peer).from.ring.flags().polled.swap(true, Relaxed) {
                 self.polled.push(peer);
             }
         });
     }
 
-    /// Stops polling the rings that are `idle`, except those on which a frame is just arriving.
+    /// Stops polling the rings that are `idle`, unless a last look finds a frame.
     #[cold]
-    fn drop_rings(&mut self, mut idle: impl FnMut(&mut Pair) -> bool) {
+    fn stop_polling(&mut self, mut idle: impl FnMut(&mut Pair) -> bool) {
         for &peer in &self.polled {
             let pair = pair(&mut self.pairs, peer);
             if idle(pair) {
@@ -424,7 +442,7 @@ impl Shm {
         if self.polled.len() > FEW_RINGS {
             self.scans = self.scans.wrapping_add(1);
             if self.scans.is_multiple_of(SCANS_PER_SWEEP) {
-                self.drop_rings(|pair| {
+                self.stop_polling(|pair| {
                     mem::replace(&mut pair.consumed_at_sweep, pair.from.consumed()) == pair.from.consumed()
                 });
             }
@@ -436,8 +454,8 @@ impl Shm {
         })
     }
 
-    /// Offers `take` the frames from `peer`, a rank of this host, after up to `polls` more looks for the first.
-    /// Says whether there were any.
+    /// Offers `take` the frames from `peer`, a rank of this host, and says whether there were any.
+    /// If the ring is empty, it first polls up to `polls` more times.
     #[inline(always)]
     pub fn take_frames(
         &mut self,
@@ -459,7 +477,7 @@ impl Shm {
                 Take::No => break,
             }
         }
-        if pair.awaits_room(self.fence) {
+        if pair.awaits_space(self.fence) {
             self.wake(peer);
         }
         true
@@ -469,7 +487,7 @@ impl Shm {
     #[inline(always)]
     pub(crate) fn poll(&mut self, hint: Option<Peer>, sink: &mut (impl Sink + ?Sized)) {
         let expected = hint.filter(|&peer| pair(&mut self.pairs, peer).from.spin(0));
-        // With a hint, one other ring per call keeps the wait short in a job of any size.
+        // With a hint, only one other ring is scanned per call, so that latency does not grow with the job.
         let Some(peer) = expected.or_else(|| self.scan(if hint.is_some() { 1 } else { usize::MAX })) else {
             return;
         };
@@ -484,7 +502,7 @@ impl Shm {
     }
 }
 
-// SAFETY: it borrows no memory beyond a call.
+// SAFETY: the transport borrows no memory beyond a call.
 unsafe impl Transport for Shm {
     fn capabilities(&self, _: Peer) -> Capabilities {
         CAPABILITIES
@@ -496,10 +514,10 @@ unsafe impl Transport for Shm {
         if !payload.is_divisible() {
             return self.try_send_whole(to, header, bytes).then_some(bytes.len());
         }
-        let piece = pair(&mut self.pairs, to).train.next_piece(bytes.len());
-        let sent = self.send_copy(to, header.into(), &bytes[..piece], 0)?;
+        let fragment = pair(&mut self.pairs, to).fragmenter.next_fragment(bytes.len());
+        let sent = self.send_copy(to, header.into(), &bytes[..fragment], 0)?;
         if sent == bytes.len() {
-            pair(&mut self.pairs, to).train.end();
+            pair(&mut self.pairs, to).fragmenter.end();
         }
         Some(sent)
     }
@@ -514,23 +532,23 @@ unsafe impl Transport for Shm {
         self.is_armed = true;
         self.doorbell.set_asleep(true);
         for &peer in &self.refused {
-            pair(&mut self.pairs, peer).to.ring.flags().room_wanted.swap(true, Relaxed);
+            pair(&mut self.pairs, peer).to.ring.flags().space_wanted.swap(true, Relaxed);
         }
         if !self.polled.is_empty() || !self.refused.is_empty() {
-            self.drop_rings(|_| true);
+            self.stop_polling(|_| true);
         }
         let mut busy = !self.polled.is_empty() || self.doorbell.has_rung() || self.failure.is_some();
         for peer in self.refused.drain(..) {
             let pair = pair(&mut self.pairs, peer);
             busy |= pair.refused_at.take() != Some(pair.to.refresh());
         }
-        if busy { Wait::NOT_AT_ALL } else { Wait::until_readable(self.alarm.descriptor()) }
+        if busy { Wait::NOT_AT_ALL } else { Wait::until_readable(self.socket.descriptor()) }
     }
 
     fn disarm(&mut self) {
         if mem::take(&mut self.is_armed) {
             self.doorbell.set_asleep(false);
-            self.alarm.clear();
+            self.socket.clear();
         }
     }
 }

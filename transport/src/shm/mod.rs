@@ -1,19 +1,19 @@
 //! Shared memory between the ranks of one host.
 
-mod alarm;
 mod attach;
 mod distance;
 mod doorbell;
 mod endpoint;
+mod fragmenter;
 mod host;
+mod ping_pong;
+mod placement;
 mod pool;
 mod ring;
-mod seats;
 mod segment;
-mod shuttles;
 mod sync;
-mod train;
+mod wake_up;
 
 pub use endpoint::{Shm, Take};
 pub use host::Host;
-pub use seats::{Occasion, Seats};
+pub use placement::{Occasion, Placement};

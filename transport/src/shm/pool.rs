@@ -1,7 +1,7 @@
 //! The memory through which one sender pipelines payloads to all of its peers.
 //!
-//! It is used in rotation, and is larger than a core's own cache. Writing a line that the receiver
-//! still has there takes three times as long as writing one that has moved on to the shared cache.
+//! Its chunks are used in rotation, and together are larger than a core's private cache. Writing a line that
+//! is still in the receiver's private cache takes three times as long as writing one in the shared cache.
 
 use std::collections::VecDeque;
 use std::ptr::NonNull;
@@ -10,14 +10,16 @@ use rustix::mm::{Advice, madvise};
 
 use crate::{GRAIN, Peer};
 
-/// The unit that is lent to one peer. Its payloads follow each other in it.
+/// The unit that is lent to one peer. That peer's payloads fill it one after another.
 pub const CHUNK: usize = 32 << 10;
 const CHUNKS: usize = 64;
 pub const POOL_BYTES: usize = CHUNK * CHUNKS;
-/// What one receiver may hold, so that one which is computing leaves chunks for the others.
+/// The most chunks that one receiver may hold, so that a receiver which is computing leaves some for
+/// the others.
 const CHUNKS_PER_PEER: usize = CHUNKS / 2;
 
-/// A long payload clears its receiver's cache by itself, and using fewer chunks spares the shared one.
+/// Long payloads rotate through only this many chunks, which spares the shared cache. Copying them out
+/// evicts the receiver's private cache anyway.
 const LONG_ROTATION: usize = CHUNKS / 4 * 3;
 
 /// A pool's memory, as any rank of the host sees it.
@@ -34,12 +36,12 @@ impl PoolMemory {
     }
 }
 
-/// What one peer has of the pool.
+/// The part of the pool that one peer holds.
 #[derive(Default)]
 pub struct Loan {
-    /// Where its next payload goes, unless that is the start of a chunk.
+    /// The offset for the peer's next payload. At a chunk boundary, that payload needs a new chunk.
     next: usize,
-    /// The last frame in each chunk that it may still hold, oldest first.
+    /// The last frame in each chunk that the peer may still hold, oldest first.
     last_frames: VecDeque<u32>,
 }
 
@@ -65,11 +67,11 @@ impl Pool {
         Self { memory, lent: [None; CHUNKS], next: 0, populated: false }
     }
 
-    /// The offset of room for `len` bytes in the chunk that `peer` is filling.
+    /// The offset of space for `len` bytes in the chunk that `peer` is filling.
     #[inline]
     pub fn continue_chunk(&self, peer: Peer, loan: &Loan, len: usize) -> Option<usize> {
         let used = loan.next % CHUNK;
-        // A chunk that was left unfinished and is consumed may have gone to another peer, and come back.
+        // Once its frames are consumed, a partly filled chunk may have been lent again.
         let still_lent =
             || self.lent[loan.next / CHUNK % CHUNKS] == loan.last_frames.back().map(|&frame| (peer, frame));
         (used != 0 && used + len <= CHUNK && !loan.last_frames.is_empty() && still_lent())

@@ -1,7 +1,7 @@
 //! The queue from one rank to another: one producer, one consumer, no read-modify-write.
 //!
 //! A frame is one cache line, a [`Slot`], that holds its header, its stamp and a short payload. A
-//! longer payload lies in the ring's spill area, in a shuttle, or in the sender's pool.
+//! longer payload lies in the ring's bounce buffer, in a ping-pong buffer, or in the sender's pool.
 
 use std::cell::UnsafeCell;
 use std::hint::cold_path;
@@ -14,12 +14,13 @@ use crate::{GRAIN, Header};
 
 /// The payload that fits in a slot beside the header and the stamp.
 pub const INLINE: usize = 40;
-/// Consecutive frames lie this many slots apart, an odd number. Side by side, the consumer's
-/// prefetcher would take each line from the producer just before it is written.
+/// Consecutive frames lie this many slots apart. It is odd, so that every slot is used. If they were
+/// adjacent, the consumer's prefetcher would take each line from the producer just before it is
+/// written.
 const STRIDE: u32 = 167;
 /// The producer takes this many slots into its cache at once, so that their misses overlap.
-/// One at a time, a stream between distant cores takes three times as long.
-const CLAIM: u32 = 16;
+/// If it takes them one at a time, a stream between distant cores takes three times as long.
+const WARM_SLOTS: u32 = 16;
 
 #[derive(Default)]
 #[repr(C, align(64))]
@@ -30,7 +31,7 @@ pub struct Slot {
     inline: UnsafeCell<[u64; INLINE / 8]>,
 }
 
-/// A slot of a [`Ring`]. Each end keeps its next one at hand.
+/// A slot of a [`Ring`]. Each end caches a pointer to its next slot.
 #[derive(Clone, Copy)]
 struct SlotRef(NonNull<Slot>);
 
@@ -58,8 +59,8 @@ pub struct Apart<T>(pub T);
 pub struct Flags {
     /// The consumer polls this ring, so the producer need not ring its doorbell.
     pub polled: AtomicBool,
-    /// The producer sleeps until there is room.
-    pub room_wanted: AtomicBool,
+    /// The producer sleeps until there is space.
+    pub space_wanted: AtomicBool,
 }
 
 /// All zeros is an empty ring.
@@ -67,7 +68,7 @@ pub struct Flags {
 #[repr(C)]
 pub struct Control {
     flags: Apart<Flags>,
-    /// The consumer's [`Position`]. The producer reads it only when it runs out of known room.
+    /// The consumer's [`Position`]. The producer reads it only when it seems to be out of space.
     consumed: Apart<AtomicU64>,
 }
 
@@ -77,21 +78,21 @@ pub struct Place(u16);
 
 impl Place {
     pub const INLINE: Self = Self(0);
-    pub const SPILL: Self = Self(1);
+    pub const BOUNCE: Self = Self(1);
 
-    const FIRST_SHUTTLE: u16 = 2;
-    const FIRST_GRAIN: u16 = Self::FIRST_SHUTTLE + u64::BITS as u16;
+    const FIRST_PING_PONG: u16 = 2;
+    const FIRST_GRAIN: u16 = Self::FIRST_PING_PONG + u64::BITS as u16;
 
     #[inline(always)]
-    pub fn shuttle(number: u32) -> Self {
-        Self(Self::FIRST_SHUTTLE + number as u16)
+    pub fn ping_pong(number: u32) -> Self {
+        Self(Self::FIRST_PING_PONG + number as u16)
     }
 
     #[inline(always)]
-    pub fn shuttle_number(self) -> Option<u32> {
-        (Self::FIRST_SHUTTLE..Self::FIRST_GRAIN)
+    pub fn ping_pong_number(self) -> Option<u32> {
+        (Self::FIRST_PING_PONG..Self::FIRST_GRAIN)
             .contains(&self.0)
-            .then(|| (self.0 - Self::FIRST_SHUTTLE).into())
+            .then(|| (self.0 - Self::FIRST_PING_PONG).into())
     }
 
     /// At `offset`, a multiple of [`GRAIN`], in the sender's pool.
@@ -106,11 +107,11 @@ impl Place {
     }
 }
 
-/// How many frames and spill bytes have passed. Both wrap.
+/// How many frames, and how many bytes of the bounce buffer, have passed one end. Both counts wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position {
     pub frames: u32,
-    spilled: u32,
+    bounced: u32,
 }
 
 /// The shared memory of one ring.
@@ -118,9 +119,9 @@ pub struct Position {
 pub struct Ring {
     control: NonNull<Control>,
     slots: NonNull<Slot>,
-    spill: NonNull<u8>,
+    bounce: NonNull<u8>,
     slot_count: u32,
-    spill_len: u32,
+    bounce_len: u32,
 }
 
 // SAFETY: the pointers are into shared memory, which belongs to no thread.
@@ -129,10 +130,10 @@ unsafe impl Send for Ring {}
 impl Ring {
     /// # Safety
     /// The three parts start zeroed, outlive the ring's ends, and serve one [`Producer`] and one
-    /// [`Consumer`] alone. Both lengths are powers of two, and `spill` holds at least four grains.
-    pub unsafe fn new(control: NonNull<Control>, slots: NonNull<[Slot]>, spill: NonNull<[u8]>) -> Self {
-        let (slot_count, spill_len) = (slots.len() as u32, spill.len() as u32);
-        Self { control, slots: slots.cast(), spill: spill.cast(), slot_count, spill_len }
+    /// [`Consumer`] alone. Both lengths are powers of two, and `bounce` holds at least four grains.
+    pub unsafe fn new(control: NonNull<Control>, slots: NonNull<[Slot]>, bounce: NonNull<[u8]>) -> Self {
+        let (slot_count, bounce_len) = (slots.len() as u32, bounce.len() as u32);
+        Self { control, slots: slots.cast(), bounce: bounce.cast(), slot_count, bounce_len }
     }
 
     #[inline(always)]
@@ -152,14 +153,14 @@ impl Ring {
         SlotRef(unsafe { self.slots.add((frame.wrapping_mul(STRIDE) & (self.slot_count - 1)) as usize) })
     }
 
-    /// Where `len` spill bytes go once `spilled` have passed, and the count after them.
-    /// A payload never wraps: both ends skip the same tail.
+    /// The address of the next `len` bytes in the bounce buffer, and the new value of the count `bounced`.
+    /// A payload that would wrap starts at the beginning instead, and both ends skip the same tail.
     #[inline(always)]
-    fn spill_after(&self, spilled: u32, len: usize) -> (*mut u8, u32) {
-        let (offset, len) = (spilled & (self.spill_len - 1), len.next_multiple_of(GRAIN) as u32);
+    fn bounce_after(&self, bounced: u32, len: usize) -> (*mut u8, u32) {
+        let (offset, len) = (bounced & (self.bounce_len - 1), len.next_multiple_of(GRAIN) as u32);
         let (offset, skipped) =
-            if offset + len > self.spill_len { (0, self.spill_len - offset) } else { (offset, 0) };
-        (self.spill.as_ptr().wrapping_add(offset as usize), spilled.wrapping_add(skipped + len))
+            if offset + len > self.bounce_len { (0, self.bounce_len - offset) } else { (offset, 0) };
+        (self.bounce.as_ptr().wrapping_add(offset as usize), bounced.wrapping_add(skipped + len))
     }
 }
 
@@ -180,9 +181,9 @@ impl Producer {
     /// Looks up how far the consumer has come.
     #[inline(always)]
     pub fn refresh(&mut self) -> Position {
-        // Pairs with the release in `Consumer::advance`: it has finished reading what is reused here.
+        // Pairs with the release in `Consumer::advance`: the consumer has finished reading what is reused.
         let word = self.ring.control().consumed.0.load(Ordering::Acquire);
-        self.known = Position { frames: word as u32, spilled: (word >> 32) as u32 };
+        self.known = Position { frames: word as u32, bounced: (word >> 32) as u32 };
         self.known
     }
 
@@ -214,25 +215,25 @@ impl Producer {
         Some(self.next.inline.get().cast())
     }
 
-    /// The longest payload for the spill area: a quarter, so that both ends can work at once.
+    /// The longest payload for the bounce buffer: a quarter, so that both ends can work at once.
     #[inline(always)]
-    pub fn spill_limit(&self) -> usize {
-        self.ring.spill_len as usize / 4
+    pub fn bounce_limit(&self) -> usize {
+        self.ring.bounce_len as usize / 4
     }
 
-    /// Room for `len` bytes in the spill area.
+    /// Space for `len` bytes in the bounce buffer.
     #[inline(always)]
-    pub fn free_spill(&mut self, len: usize) -> Option<*mut u8> {
-        let ((room, end), capacity) = (self.ring.spill_after(self.sent.spilled, len), self.ring.spill_len);
-        let fits = |at: Position| end.wrapping_sub(at.spilled) <= capacity;
-        (fits(self.known) || fits(self.refresh())).then_some(room)
+    pub fn bounce_space(&mut self, len: usize) -> Option<*mut u8> {
+        let ((space, end), capacity) = (self.ring.bounce_after(self.sent.bounced, len), self.ring.bounce_len);
+        let fits = |at: Position| end.wrapping_sub(at.bounced) <= capacity;
+        (fits(self.known) || fits(self.refresh())).then_some(space)
     }
 
     /// Hands the next frame to the consumer.
     ///
     /// # Safety
     /// [`free_slot`](Self::free_slot) has succeeded since the last frame, and `len` bytes of free
-    /// room at `place` have been filled.
+    /// space at `place` have been filled.
     #[inline(always)]
     pub unsafe fn publish(&mut self, header: Header, place: Place, len: usize) {
         let number = self.sent.frames.wrapping_add(1);
@@ -243,23 +244,24 @@ impl Producer {
         slot.stamp
             .store(u64::from(number) | u64::from(place.0) << 32 | (len as u64) << 48, Ordering::Release);
         (self.sent.frames, self.next) = (number, self.ring.slot(number));
-        if place == Place::SPILL {
-            self.sent.spilled = self.ring.spill_after(self.sent.spilled, len).1;
+        if place == Place::BOUNCE {
+            self.sent.bounced = self.ring.bounce_after(self.sent.bounced, len).1;
         }
-        if number.is_multiple_of(CLAIM) {
+        if number.is_multiple_of(WARM_SLOTS) {
             cold_path();
-            self.claim_slots();
+            self.warm_slots();
         }
     }
 
-    /// Writes to the free slots after the next one, which the consumer is about to poll.
-    /// A prefetch would not do: some processors ignore it for a line that they still share.
+    /// Takes free slots into this core's cache by writing to them. It skips the next slot, which the
+    /// consumer polls. A prefetch would not do: some processors ignore it for a line that they still
+    /// share.
     #[inline(never)]
-    fn claim_slots(&mut self) {
+    fn warm_slots(&mut self) {
         let (sent, slots) = (self.sent.frames, self.ring.slot_count);
-        let are_free = |at: Position| sent.wrapping_sub(at.frames) + CLAIM < slots;
+        let are_free = |at: Position| sent.wrapping_sub(at.frames) + WARM_SLOTS < slots;
         if are_free(self.known) || are_free(self.refresh()) {
-            for ahead in 1..CLAIM + 1 {
+            for ahead in 1..WARM_SLOTS + 1 {
                 // SAFETY: the slot is free, so the consumer reads only its stamp.
                 unsafe {
                     self.ring.slot(sent.wrapping_add(ahead)).inline.get().cast::<u64>().write_volatile(0)
@@ -281,20 +283,20 @@ pub struct Consumer {
     pub ring: Ring,
     next: SlotRef,
     consumed: Position,
-    /// The spill count after the frame last peeked at.
-    spilled_next: u32,
+    /// The count of bounce buffer bytes after the frame last peeked at.
+    bounced_next: u32,
 }
 
 impl Consumer {
     pub fn new(ring: Ring) -> Self {
-        Self { ring, next: ring.slot(0), consumed: Position::default(), spilled_next: 0 }
+        Self { ring, next: ring.slot(0), consumed: Position::default(), bounced_next: 0 }
     }
 
     pub fn consumed(&self) -> u32 {
         self.consumed.frames
     }
 
-    /// Whether a frame is there, or comes within `polls` more looks.
+    /// Whether a frame is there, or comes within `polls` more polls.
     #[inline(always)]
     pub fn spin(&self, mut polls: u32) -> bool {
         let (stamp, number) = (&self.next.stamp, self.consumed.frames.wrapping_add(1));
@@ -309,6 +311,7 @@ impl Consumer {
     #[inline(always)]
     pub fn peek(&mut self, locate: impl FnOnce(Place, usize) -> *mut u8) -> Option<Arrived> {
         let slot = self.next;
+        // Pairs with the release in `Producer::publish`.
         let stamp = slot.stamp.load(Ordering::Acquire);
         if stamp as u32 != self.consumed.frames.wrapping_add(1) {
             return None;
@@ -318,8 +321,8 @@ impl Consumer {
         let (header, mut payload) = (unsafe { slot.header.get() }, slot.inline.get().cast());
         if place != Place::INLINE {
             cold_path();
-            if place == Place::SPILL {
-                (payload, self.spilled_next) = self.ring.spill_after(self.consumed.spilled, len);
+            if place == Place::BOUNCE {
+                (payload, self.bounced_next) = self.ring.bounce_after(self.consumed.bounced, len);
             } else {
                 payload = locate(place, len);
             }
@@ -330,8 +333,9 @@ impl Consumer {
     /// Gives the frame last peeked at back to the producer.
     #[inline(always)]
     pub fn advance(&mut self) {
-        self.consumed = Position { frames: self.consumed.frames.wrapping_add(1), spilled: self.spilled_next };
-        let word = u64::from(self.consumed.frames) | u64::from(self.consumed.spilled) << 32;
+        self.consumed = Position { frames: self.consumed.frames.wrapping_add(1), bounced: self.bounced_next };
+        let word = u64::from(self.consumed.frames) | u64::from(self.consumed.bounced) << 32;
+        // Pairs with the acquire in `Producer::refresh`.
         self.ring.control().consumed.0.store(word, Ordering::Release);
         self.next = self.ring.slot(self.consumed.frames);
     }

@@ -13,59 +13,59 @@ use rustix::mm::{Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::doorbell::Doorbell;
+use super::ping_pong::PingPongBuffers;
 use super::pool::POOL_BYTES;
 use super::ring::{Apart, Control, Ring, Slot};
-use super::shuttles::Shuttles;
 use crate::Peer;
 
-/// What the rings into one rank may take together. More ranks get smaller rings.
+/// The bytes that all rings into one rank may take together. More ranks get smaller rings.
 const RINGS_PER_RANK: usize = 2 << 20;
-/// A ring's share, of which a quarter is slots and half is spill area: 32 to 1,024 frames.
-/// As much again is shuttles.
+/// A ring's share, of which a quarter is slots and half is bounce buffer: 32 to 1,024 frames.
+/// The ping-pong buffers take a second share.
 const RING_SHARE: (usize, usize) = (8 << 10, 256 << 10);
 /// Parts start on multiples of this, so that a pair touches no page of another.
 const PAGE: usize = 4096;
 
-/// Pools start on multiples of the largest page size in use, so that the kernel takes advice about them.
+/// Pools start on multiples of the largest page size in use, as `madvise` requires.
 const LARGE_PAGE: usize = 64 << 10;
 
-/// A rank's entry in the roster, at the index of its rank. All zeros if it is elsewhere.
+/// A rank's entry in the roster, at the index of its rank. All zeros if the rank is on another host.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Member {
-    /// The name of its alarm.
-    pub alarm: u64,
-    /// How long a segment its limits let it map.
-    pub room: u64,
-    /// Non-zero if the kernel fences for it.
+    /// The name of its wake-up socket.
+    pub socket_name: u64,
+    /// The longest segment that its resource limits let it map.
+    pub size_limit: u64,
+    /// Non-zero if it has registered for `membarrier`.
     pub asymmetric_fence: u32,
-    /// See [`Seats`](super::Seats).
-    pub seat: u32,
+    /// See [`Placement`](super::Placement).
+    pub cpu: u32,
 }
 
 impl Member {
     pub fn enrol(self, memory: &OwnedFd, me: Peer) -> io::Result<()> {
         let offset = me.index() * size_of::<Self>();
-        if self.room < (offset + size_of::<Self>()) as u64 {
+        if self.size_limit < (offset + size_of::<Self>()) as u64 {
             return Err(io::Error::other("`ulimit -f` allows no file"));
         }
         File::from(memory.try_clone()?).write_all_at(bytemuck::bytes_of(&self), offset as u64)
     }
 
-    /// Those who have enrolled, in order of rank.
+    /// The ranks that have enrolled, in order of rank.
     pub fn roster(memory: &OwnedFd, job_size: u32) -> io::Result<Vec<(Peer, Self)>> {
         let mut all = vec![Self::zeroed(); job_size as usize];
         // A short read leaves zeros for the ranks after the last one here.
         rustix::io::retry_on_intr(|| {
             rustix::io::pread(memory, bytemuck::cast_slice_mut::<_, u8>(&mut all), 0)
         })?;
-        Ok((0..).map(Peer).zip(all).filter(|(_, member)| member.alarm != 0).collect())
+        Ok((0..).map(Peer).zip(all).filter(|(_, member)| member.socket_name != 0).collect())
     }
 }
 
 /// The longest segment that leaves the program half of its address space. Growing a file past its
 /// limit would end the process with a signal.
-pub fn room() -> u64 {
+pub fn size_limit() -> u64 {
     let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
     limit(Resource::Fsize).min(limit(Resource::As) / 2)
 }
@@ -129,7 +129,7 @@ impl Plan {
     }
 }
 
-/// All of the memory. Ranks are numbered here by their place in the roster.
+/// All of the memory. Ranks are numbered here by their index in the roster.
 pub struct Segment {
     mapping: Mapping,
     plan: Plan,
@@ -150,12 +150,12 @@ impl Segment {
         self.at(member, self.plan.doorbell_len)
     }
 
-    pub fn shuttles(&self, me: usize, peer: usize) -> Shuttles {
+    pub fn ping_pong(&self, me: usize, peer: usize) -> PingPongBuffers {
         let Plan { doorbell_len, ring_len, ring_share, .. } = self.plan;
         let half =
             |from: usize, to| self.at(to, doorbell_len + POOL_BYTES + (from + 1) * ring_len - ring_share);
         let (lower, upper) = (me.min(peer), me.max(peer));
-        Shuttles::new([half(lower, upper), half(upper, lower)], ring_share, me == lower)
+        PingPongBuffers::new([half(lower, upper), half(upper, lower)], ring_share, me == lower)
     }
 
     /// # Safety
@@ -174,9 +174,9 @@ impl Segment {
     pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
         let control = self.plan.doorbell_len + POOL_BYTES + from * self.plan.ring_len;
         let (slots, slots_len) = (control + size_of::<Control>(), self.plan.ring_share / 4);
-        let spill = NonNull::slice_from_raw_parts(self.at(to, slots + slots_len), self.plan.ring_share / 2);
+        let bounce = NonNull::slice_from_raw_parts(self.at(to, slots + slots_len), self.plan.ring_share / 2);
         let slots = NonNull::slice_from_raw_parts(self.at(to, slots), slots_len / size_of::<Slot>());
         // SAFETY: the file starts zeroed, the share is a power of two, and nothing else has these bytes.
-        unsafe { Ring::new(self.at(to, control), slots, spill) }
+        unsafe { Ring::new(self.at(to, control), slots, bounce) }
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 pub use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 
-/// A value that two ranks take turns at.
+/// A value that two ranks access in turn.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Handed<T>(UnsafeCell<T>);

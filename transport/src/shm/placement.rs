@@ -1,7 +1,7 @@
-//! Keeping busy ranks off one core while another is free, and evenly spread when none is.
+//! Moving a busy rank off a shared core when another is free, and spreading ranks evenly when none is.
 //!
 //! The kernel tends to wake a rank on the core of the rank that woke it, and can take a long time
-//! to part two tasks that keep yielding to each other. Nothing is bound: a rank only moves.
+//! to separate two tasks that keep yielding to each other. A rank only moves: its affinity mask is restored.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -16,22 +16,22 @@ const BETWEEN_MOVES: Duration = Duration::from_millis(1);
 /// With no core free a move gains less, and the kernel may have reason to undo it, such as another
 /// program on that core. So the time between such moves doubles with each, within these bounds.
 const BETWEEN_SPREADS: [Duration; 2] = [BETWEEN_MOVES, Duration::from_secs(4)];
-/// The seat of a rank that sleeps, or has not yet waited. Others hold a CPU's number plus one.
+/// The CPU entry of a rank that sleeps, or has not yet waited. Any other entry is a CPU's number plus one.
 const NONE: u32 = 0;
 
-/// Why a rank looks at where it runs.
+/// Why a rank updates its placement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Occasion {
     /// It has the core to itself.
     Alone,
-    /// It takes turns on the core. Of two such ranks, the higher moves to a free one.
+    /// It takes turns on the core. Of two such ranks, the higher moves to a free core.
     Sharing,
     /// It has just been woken, perhaps on its waker's core.
     Woken,
 }
 
 /// The CPU on which each rank of the host was last seen waiting.
-pub struct Seats {
+pub struct Placement {
     roster: Mapping,
     ranks: Vec<Peer>,
     me: Peer,
@@ -40,55 +40,50 @@ pub struct Seats {
     between_spreads: Duration,
 }
 
-impl Seats {
+impl Placement {
     /// `roster` maps the entries of all of `ranks`.
     pub(super) fn new(roster: Mapping, ranks: Vec<Peer>, me: Peer) -> Self {
         let (now, between_spreads) = (Instant::now(), BETWEEN_SPREADS[0]);
-        let mut seats = Self { roster, ranks, me, next_move: now, next_spread: now, between_spreads };
-        seats.take(Occasion::Alone);
-        seats
+        let mut placement = Self { roster, ranks, me, next_move: now, next_spread: now, between_spreads };
+        placement.update(Occasion::Alone);
+        placement
     }
 
-    fn seat(&self, peer: Peer) -> &AtomicU32 {
-        let seat = self.roster.at(peer.index() * size_of::<Member>() + std::mem::offset_of!(Member, seat));
+    fn entry(&self, peer: Peer) -> &AtomicU32 {
+        let entry = self.roster.at(peer.index() * size_of::<Member>() + std::mem::offset_of!(Member, cpu));
         // SAFETY: the field is mapped and aligned, and is only ever changed atomically.
-        unsafe { seat.as_ref() }
+        unsafe { entry.as_ref() }
     }
 
-    /// Says that this rank is about to sleep.
-    pub fn leave(&self) {
-        self.seat(self.me).store(NONE, Relaxed);
+    /// Records that this rank is on no CPU, since it is about to sleep.
+    pub fn clear(&self) {
+        self.entry(self.me).store(NONE, Relaxed);
     }
 
-    /// Says where this rank is, and moves if another rank is here and there is a better place.
-    pub fn take(&mut self, occasion: Occasion) {
-        let mine = current_seat();
-        if self.seat(self.me).load(Relaxed) != mine {
-            self.seat(self.me).store(mine, Relaxed);
+    /// Records this rank's CPU. If another rank is on it too, this one moves to a better CPU if there is any.
+    pub fn update(&mut self, occasion: Occasion) {
+        let mine = current_cpu_entry();
+        if self.entry(self.me).load(Relaxed) != mine {
+            self.entry(self.me).store(mine, Relaxed);
         }
         let now = Instant::now();
         if occasion == Occasion::Alone || now < self.next_move {
             return;
         }
         let mut others = self.ranks.iter().copied().filter(|&peer| peer != self.me);
-        if let Some(lowest) = others.find(|&peer| self.seat(peer).load(Relaxed) == mine) {
+        if let Some(lowest) = others.find(|&peer| self.entry(peer).load(Relaxed) == mine) {
             self.next_move = now + BETWEEN_MOVES;
-            // Where a move is refused, the kernel parts the ranks in its own time.
-            let _ = self.find_better_place(occasion, lowest, now);
+            // Where a move is refused, the kernel separates the ranks in its own time.
+            let _ = self.find_better_cpu(occasion, lowest, now);
         }
     }
 
     fn cpu(&self, peer: Peer) -> Option<usize> {
-        (self.seat(peer).load(Relaxed) as usize).checked_sub(1).filter(|&cpu| cpu < CpuSet::MAX_CPU)
+        (self.entry(peer).load(Relaxed) as usize).checked_sub(1).filter(|&cpu| cpu < CpuSet::MAX_CPU)
     }
 
     /// `lowest` is the lowest of the other ranks on this core.
-    fn find_better_place(
-        &mut self,
-        occasion: Occasion,
-        lowest: Peer,
-        now: Instant,
-    ) -> rustix::io::Result<()> {
+    fn find_better_cpu(&mut self, occasion: Occasion, lowest: Peer, now: Instant) -> rustix::io::Result<()> {
         let allowed = sched_getaffinity(None)?;
         let mut free = allowed;
         self.ranks.iter().filter_map(|&peer| self.cpu(peer)).for_each(|cpu| free.unset(cpu));
@@ -108,7 +103,8 @@ impl Seats {
         Ok(())
     }
 
-    /// The ranks that are awake on these CPUs are dealt out in turn, so that neighbours run at the same time.
+    /// This rank's CPU if the ranks awake on `allowed` are placed round-robin, so that neighbours run
+    /// at the same time.
     fn home(&self, allowed: &CpuSet) -> Option<usize> {
         let lower = self.ranks.iter().take_while(|&&peer| peer < self.me);
         let turn = lower.filter(|&&peer| self.cpu(peer).is_some_and(|cpu| allowed.is_set(cpu))).count();
@@ -117,12 +113,12 @@ impl Seats {
 
     fn move_to(&self, cpus: &CpuSet, allowed: &CpuSet) -> rustix::io::Result<()> {
         sched_setaffinity(None, cpus)?;
-        self.seat(self.me).store(current_seat(), Relaxed);
+        self.entry(self.me).store(current_cpu_entry(), Relaxed);
         sched_setaffinity(None, allowed)
     }
 }
 
-fn current_seat() -> u32 {
+fn current_cpu_entry() -> u32 {
     // SAFETY: it has no preconditions. It gives -1, and so `NONE`, if the kernel will not tell.
     (unsafe { libc::sched_getcpu() } + 1) as u32
 }

@@ -1,4 +1,4 @@
-//! Waking a sleeping rank, and noticing a dead one, through one socket per rank.
+//! Waking a sleeping rank, and noticing a dead one, through its wake-up socket.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -13,19 +13,20 @@ pub fn address(name: u64) -> SocketAddr {
 }
 
 /// A socket on which this rank sleeps. A datagram means only "look again", whoever sent it.
-pub struct Alarm {
+pub struct WakeUpSocket {
     socket: UnixDatagram,
     /// Never zero.
     pub name: u64,
 }
 
-impl Alarm {
+impl WakeUpSocket {
     pub fn new() -> io::Result<Self> {
         Self::named(u64::from_ne_bytes(random()?) | 1)
     }
 
-    /// The name of the second socket of a rank, on which its progress thread sleeps.
-    pub fn twin(name: u64) -> u64 {
+    /// The name of the socket on which a rank's progress thread sleeps, given that of the rank's first
+    /// socket.
+    pub fn progress_name(name: u64) -> u64 {
         name ^ 2
     }
 
@@ -44,17 +45,18 @@ impl Alarm {
         (0..64).all(|_| self.socket.recv(&mut [0]).is_ok());
     }
 
-    /// Wakes the rank whose alarm has this name. If that fails, its sleep ends by its time limit.
+    /// Wakes the rank whose socket has this name. If that fails, the rank sleeps until its timeout.
     pub fn wake(&self, name: u64) {
         let send = |socket: &UnixDatagram| socket.send_to_addr(&[0], &address(name));
-        // Unread datagrams count against their sender, which hundreds of slow sleepers can fill.
+        // Unread datagrams count against the sender's socket buffer, and hundreds of slow sleepers can
+        // fill it.
         if send(&self.socket).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
             let _ = UnixDatagram::unbound()
                 .and_then(|fresh| fresh.set_nonblocking(true).and_then(|()| send(&fresh)));
         }
     }
 
-    /// Whether the process that owned the alarm is certainly gone.
+    /// Whether the process that owned the socket of this name is certainly gone.
     pub fn is_gone(name: u64) -> bool {
         let attempt = UnixDatagram::unbound().and_then(|socket| socket.connect_addr(&address(name)));
         attempt.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
