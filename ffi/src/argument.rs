@@ -162,8 +162,8 @@ pub struct TextOut(ArrayOut<u8>);
 impl TextOut {
     /// Stores what fits of `text` in `capacity` bytes, terminator included, and gives its length.
     pub fn set(self, text: impl AsRef<[u8]>, capacity: c_int) -> Result<c_int> {
-        let Some(room) = length(capacity)?.checked_sub(1) else { return Ok(0) };
-        let len = text.as_ref().len().min(room);
+        let Some(longest) = length(capacity)?.checked_sub(1) else { return Ok(0) };
+        let len = text.as_ref().len().min(longest);
         let stored = self.0.slice(len + 1)?;
         stored[..len].copy_from_slice(&text.as_ref()[..len]);
         stored[len] = 0;

@@ -219,9 +219,9 @@ impl Buffer {
         // Small enough to stay in the first-level cache between the two copies.
         let mut stage = [0; 128 * GRAIN];
         for offset in (0..len).step_by(stage.len()) {
-            let piece = &mut stage[..(len - offset).min(128 * GRAIN)];
-            source.read(offset, piece);
-            self.write(offset, piece);
+            let fragment = &mut stage[..(len - offset).min(128 * GRAIN)];
+            source.read(offset, fragment);
+            self.write(offset, fragment);
         }
     }
 }

@@ -6,26 +6,26 @@ use crate::prelude::*;
 use crate::process::runtime;
 
 impl Out<Message> {
-    fn set_claimed(
+    fn set_matched(
         self,
-        (claimed, found): (raw::Claimed, raw::Status),
+        (matched, found): (raw::Claimed, raw::Status),
         comm: Comm,
         status: Out<Status>,
     ) -> Result {
         status.store(found);
-        self.set(claimed.map_or(abi::MESSAGE_NO_PROC, |_| Message::register(MessageObject { claimed, comm })))
+        self.set(matched.map_or(abi::MESSAGE_NO_PROC, |_| Message::register(MessageObject { matched, comm })))
     }
 
     /// Starts to receive the message, and gives its communicator too.
     fn start(self, into: Result<raw::Buffer>) -> Result<(raw::RequestId, Comm)> {
         let message = self.get()?;
-        let &MessageObject { claimed, comm } = message.peek()?;
+        let &MessageObject { matched, comm } = message.peek()?;
         let into = into.map_err(|failure| failure.on(comm))?;
-        if claimed.is_some() {
+        if matched.is_some() {
             message.unregister()?;
         }
         self.set(abi::MESSAGE_NULL)?;
-        Ok((runtime().start_receive_claimed(claimed, into), comm))
+        Ok((runtime().start_receive_claimed(matched, into), comm))
     }
 }
 
@@ -41,7 +41,7 @@ calls!(
     }
 
     fn Mprobe(from: c_int, tag: c_int, comm: Comm, message: Out<Message>, status: Out<Status>) {
-        message.checked()?.set_claimed(comm.get()?.raw.claim(from, tag)?, comm, status)
+        message.checked()?.set_matched(comm.get()?.raw.claim(from, tag)?, comm, status)
     }
 
     fn Improbe(
@@ -56,7 +56,7 @@ calls!(
         message.set(abi::MESSAGE_NULL)?;
         let found = comm.get()?.raw.try_claim(from, tag)?;
         flag.set(found.is_some().into())?;
-        found.map_or(Ok(()), |found| message.set_claimed(found, comm, status))
+        found.map_or(Ok(()), |found| message.set_matched(found, comm, status))
     }
 
     fn Mrecv<C>(into: Memory, count: C, datatype: Datatype, message: Out<Message>, status: Out<Status>) {

@@ -17,10 +17,10 @@ fn grid(dimensions: c_int, lengths: Array<c_int>, periodic: Array<c_int>) -> Res
     Ok(raw::Cartesian::new(axes.collect::<Result<_>>()?)?)
 }
 
-/// Stores a value for each dimension in an array that has `room` for so many.
-fn store(array: ArrayOut<c_int>, room: c_int, values: impl ExactSizeIterator<Item = usize>) -> Result {
+/// Stores a value for each dimension in an array of `capacity` elements.
+fn store(array: ArrayOut<c_int>, capacity: c_int, values: impl ExactSizeIterator<Item = usize>) -> Result {
     let len = values.len();
-    ensure!(i64::from(room) >= len as i64, ERR_ARG, "there is room for {room} of {len} dimensions");
+    ensure!(i64::from(capacity) >= len as i64, ERR_ARG, "there is room for {capacity} of {len} dimensions");
     array.slice(len)?.iter_mut().zip(values).for_each(|(slot, value)| *slot = value as c_int);
     Ok(())
 }
@@ -73,20 +73,20 @@ calls!(
 
     fn Cart_get(
         comm: Comm,
-        room: c_int,
+        capacity: c_int,
         lengths: ArrayOut<c_int>,
         periodic: ArrayOut<c_int>,
         coordinates: ArrayOut<c_int>,
     ) {
         let comm = &comm.peek()?.raw;
         let grid = comm.grid()?;
-        store(lengths, room, grid.axes().iter().map(|axis| axis.len))?;
-        store(periodic, room, grid.axes().iter().map(|axis| axis.periodic.into()))?;
-        store(coordinates, room, grid.coordinates(comm.rank())?.into_iter())
+        store(lengths, capacity, grid.axes().iter().map(|axis| axis.len))?;
+        store(periodic, capacity, grid.axes().iter().map(|axis| axis.periodic.into()))?;
+        store(coordinates, capacity, grid.coordinates(comm.rank())?.into_iter())
     }
 
-    fn Cart_coords(comm: Comm, rank: c_int, room: c_int, coordinates: ArrayOut<c_int>) {
-        store(coordinates, room, comm.peek()?.raw.grid()?.coordinates(plain_rank(rank)?)?.into_iter())
+    fn Cart_coords(comm: Comm, rank: c_int, capacity: c_int, coordinates: ArrayOut<c_int>) {
+        store(coordinates, capacity, comm.peek()?.raw.grid()?.coordinates(plain_rank(rank)?)?.into_iter())
     }
 
     fn Cart_rank(comm: Comm, coordinates: Array<c_int>, rank: Out<c_int>) {

@@ -131,8 +131,9 @@ impl Attributes {
 
     /// An attribute whose callback fails or throws stays.
     pub fn delete(&self, owner: impl Handle, key: &Key) -> Result {
-        let claim = |found: &mut Attribute| (!mem::replace(&mut found.is_going, true)).then_some(found.value);
-        let Some(value) = self.with(key, claim).flatten() else { return Ok(()) };
+        let mark_going =
+            |found: &mut Attribute| (!mem::replace(&mut found.is_going, true)).then_some(found.value);
+        let Some(value) = self.with(key, mark_going).flatten() else { return Ok(()) };
         let keep = || _ = self.with(key, |found| found.is_going = false);
         undo_on_failure(|| key.delete(owner.bits(), value), keep)?;
         self.remove(key);

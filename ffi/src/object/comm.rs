@@ -81,7 +81,7 @@ impl Comm {
         self.unregister().map(drop)
     }
 
-    /// The half of the handle that a request has room for.
+    /// The half of the handle that fits in a request.
     #[inline(always)]
     pub fn abridged(self) -> u32 {
         self.0 as u32

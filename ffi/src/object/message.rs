@@ -4,7 +4,7 @@ use crate::handle::handle_kind;
 use crate::prelude::*;
 
 pub struct MessageObject {
-    pub claimed: raw::Claimed,
+    pub matched: raw::Claimed,
     pub comm: Comm,
 }
 
@@ -12,6 +12,6 @@ handle_kind!(Message: MessageObject, MESSAGE_NULL, "message", ERR_ARG);
 
 impl Object for MessageObject {
     fn predefined(handle: usize) -> Option<Self> {
-        (handle == abi::MESSAGE_NO_PROC.0).then_some(Self { claimed: None, comm: abi::COMM_SELF })
+        (handle == abi::MESSAGE_NO_PROC.0).then_some(Self { matched: None, comm: abi::COMM_SELF })
     }
 }

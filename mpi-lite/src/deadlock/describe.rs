@@ -17,7 +17,7 @@ pub struct Call {
     pub request: Option<RequestId>,
     /// What a probe looks for.
     pub pattern: Option<Envelope>,
-    /// Where the news is likely to come from.
+    /// The peer whose frame is likely to end the wait.
     pub peer: Option<Peer>,
 }
 

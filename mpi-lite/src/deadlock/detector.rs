@@ -29,7 +29,7 @@ const WAVE: u8 = 0;
 const SUMS: u8 = 1;
 /// Downwards: it is a deadlock, so send your subtree's states.
 const PROVEN: u8 = 2;
-/// Upwards: a piece of those.
+/// Upwards: a fragment of those states.
 const STATES: u8 = 3;
 /// Upwards: there are no more.
 const END: u8 = 4;
@@ -224,7 +224,7 @@ impl Detector {
                 *below = below.plus(Sums { traffic: Traffic { sent, consumed }, unsure: unsure != 0 });
                 self.missing -= 1;
             }
-            ((&STATES, piece), Phase::Collecting { children, .. }) => children[child?].extend(piece),
+            ((&STATES, fragment), Phase::Collecting { children, .. }) => children[child?].extend(fragment),
             ((&END, _), Phase::Collecting { .. }) if child.is_some() => self.missing -= 1,
             _ => {}
         }
@@ -258,7 +258,9 @@ impl Detector {
 
     fn pass_on(&mut self, rank: &mut impl Subject, mut records: &[u8]) -> Option<Vec<Option<Vec<u8>>>> {
         if let Some(parent) = self.parent() {
-            records.chunks(GRAIN - 1).for_each(|piece| rank.signal(parent, [&[STATES], piece].concat()));
+            records
+                .chunks(GRAIN - 1)
+                .for_each(|fragment| rank.signal(parent, [&[STATES], fragment].concat()));
             rank.signal(parent, vec![END]);
             return None;
         }

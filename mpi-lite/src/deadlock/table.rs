@@ -30,8 +30,8 @@ struct Writer {
     style: Style,
 }
 
-/// At most `room` bytes, in whole lines.
-pub fn render(states: &[Option<State>], room: usize) -> String {
+/// At most `max_len` bytes, in whole lines.
+pub fn render(states: &[Option<State>], max_len: usize) -> String {
     const CUT: &str = "(cut short)\n";
     let mut lines = vec![["ranks", "call", "communicator", "detail"].map(str::to_owned)];
     for (row, ranks) in fold(states) {
@@ -44,7 +44,7 @@ pub fn render(states: &[Option<State>], room: usize) -> String {
     let (first, second, third, mut text) = (width(0), width(1), width(2), String::new());
     for [ranks, call, communicator, detail] in &lines {
         let line = format!("{ranks:first$}  {call:second$}  {communicator:third$}  {detail}");
-        if text.len() + line.len() + CUT.len() >= room {
+        if text.len() + line.len() + CUT.len() >= max_len {
             return text + CUT;
         }
         let _ = writeln!(text, "{}", line.trim_end());

@@ -34,7 +34,7 @@ impl Snapshot {
     }
 }
 
-/// An allowance of memory for copies of messages that have not left yet. Clones share it.
+/// A budget of memory for copies of messages that have not left yet. Clones share it.
 #[derive(Clone)]
 pub struct SendBuffer(Arc<Mutex<Ledger>>);
 
@@ -53,12 +53,12 @@ impl SendBuffer {
     /// What a message takes beyond its length: `MPI_BSEND_OVERHEAD`.
     pub const OVERHEAD: usize = 512;
 
-    /// With room for `capacity` bytes. `usize::MAX` leaves memory as the only limit.
+    /// With space for `capacity` bytes. `usize::MAX` leaves memory as the only limit.
     pub fn new(capacity: usize) -> Self {
         Self(Arc::new(Mutex::new(Ledger { capacity, ..Ledger::default() })))
     }
 
-    /// Copies a message and starts to send it, or fails if there is no room for it.
+    /// Copies a message and starts to send it, or fails if there is no space for it.
     pub fn send(&self, comm: &Communicator, data: &Buffer, to: i32, tag: i32) -> Result<()> {
         comm.check_send(to, tag)?;
         if to == PROC_NULL {
@@ -94,14 +94,14 @@ impl SendBuffer {
     }
 
     fn admit(&self, runtime: &Runtime, cost: usize) -> Result<u64> {
-        let room = |ledger: &Ledger| ledger.capacity - ledger.used;
+        let space = |ledger: &Ledger| ledger.capacity - ledger.used;
         // Earlier messages may be able to leave, and a program that only sends makes no other call.
         if !self.0.lock().held.is_empty() {
             runtime.catch_up();
         }
         let ledger = &mut *self.0.lock();
-        if room(ledger) < cost {
-            let (len, free, capacity) = (cost - Self::OVERHEAD, room(ledger), ledger.capacity);
+        if space(ledger) < cost {
+            let (len, free, capacity) = (cost - Self::OVERHEAD, space(ledger), ledger.capacity);
             let message = format!(
                 "a message of {len} bytes needs {cost} in the attached buffer, but {free} of {capacity} are free"
             );

@@ -143,7 +143,7 @@ impl Communicator {
         Ok(self.runtime.test(|engine, _| engine.probe(pattern, None)))
     }
 
-    /// Waits for a message, and sets it aside for [`Runtime::start_receive_claimed`].
+    /// A matched probe: waits for a message, and sets it aside for [`Runtime::start_receive_claimed`].
     pub fn claim(&self, from: i32, tag: i32) -> Result<(Claimed, Status)> {
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok((None, Status::FROM_NOBODY)) };
         let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Mprobe") };

@@ -29,7 +29,7 @@ fn decode_each<T: DeserializeOwned>(parts: Vec<Vec<u8>>) -> Result<Vec<T>> {
 /// # Objects
 ///
 /// With the feature `serde`, any value that serde can serialise travels, as MessagePack. That costs an
-/// allocation and an encoding, so bulk numbers are better sent as [`Plain`](super::Plain) slices.
+/// allocation and an encoding, so arrays of numbers are better sent as [`Plain`](super::Plain) slices.
 impl Comm<'_> {
     /// Sends `value`.
     ///

@@ -15,10 +15,10 @@ impl Comm<'_> {
     ///
     /// ```
     /// # mpi_lite::testing::run(2, |world| {
-    /// let mut room = [0; 8];
+    /// let mut buffer = [0; 8];
     /// match world.rank() {
     ///     0 => world.send(&[1, 2, 3], 1, 0)?,
-    ///     _ => assert_eq!(world.receive(&mut room, 0, 0)?.count, 3),
+    ///     _ => assert_eq!(world.receive(&mut buffer, 0, 0)?.count, 3),
     /// }
     /// # Ok(()) });
     /// ```

@@ -34,10 +34,10 @@ impl<'job> Comm<'job> {
         // SAFETY: the caller's promise, and neither pointer is null, since each is a slice's.
         let plain =
             |base: *const T| unsafe { crate::raw::Plain::new(base.cast(), input.len() * size_of::<T>()) };
-        let express = op.as_predefined().and_then(|(operator, primitive)| {
+        let fast_path = op.as_predefined().and_then(|(operator, primitive)| {
             self.raw.try_allreduce(plain(input.cast()), plain(output), primitive, operator)
         });
-        express.unwrap_or_else(|| {
+        fast_path.unwrap_or_else(|| {
             // SAFETY: the caller's promise.
             self.raw.run(Allreduce { operands: unsafe { self.operands(op, input, output) }? })
         })
@@ -151,7 +151,7 @@ impl<'job> Comm<'job> {
     #[doc(alias = "MPI_Reduce_scatter_block")]
     pub fn reduce_scatter_into<T: Plain>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
         check_count("the data of all ranks", data.len(), into.len().saturating_mul(self.size()))?;
-        // SAFETY: the call blocks, and `into` has room for one rank's part.
+        // SAFETY: the call blocks, and `into` has space for one rank's part.
         let operands = unsafe { self.operands(op, data, into.as_mut_ptr()) }?;
         self.raw.run(ReduceScatter { operands, counts: None })
     }

@@ -33,7 +33,7 @@ use crate::raw::{self, Outcome, Patience, RequestId, Runtime, SendMode};
 pub struct Request<'a, T> {
     runtime: &'a Arc<Runtime>,
     id: RequestId,
-    /// Initialised. The wrapper keeps moves of the request from claiming the buffer that is lent out.
+    /// Initialised. The wrapper keeps moves of the request from asserting unique access to the lent buffer.
     held: MaybeUninit<T>,
     /// For a receive: puts the status in `held`.
     record: Option<Record<T>>,

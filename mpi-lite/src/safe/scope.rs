@@ -97,12 +97,12 @@ impl<'scope> Scope<'scope, '_> {
     ///
     /// ```
     /// # mpi_lite::testing::run(1, |world| {
-    /// let mut room = [0; 4];
+    /// let mut buffer = [0; 4];
     /// world.scope(|scope| {
-    ///     let incoming = scope.start_receive(&mut room, 0, 0)?;
+    ///     let incoming = scope.start_receive(&mut buffer, 0, 0)?;
     ///     scope.send(&[1, 2], 0, 0)?;
-    ///     let (room, status) = incoming.wait()?;
-    ///     assert_eq!(room[..status.count], [1, 2]);
+    ///     let (buffer, status) = incoming.wait()?;
+    ///     assert_eq!(buffer[..status.count], [1, 2]);
     ///     Ok(())
     /// })?;
     /// # Ok(()) });

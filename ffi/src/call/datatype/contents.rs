@@ -114,7 +114,12 @@ impl Contents<'_> {
     }
 
     /// Stores all but the large counts.
-    fn store(&self, integers: Room<c_int>, addresses: Room<Aint>, datatypes: Room<Datatype>) -> Result {
+    fn store(
+        &self,
+        integers: BoundedOut<c_int>,
+        addresses: BoundedOut<Aint>,
+        datatypes: BoundedOut<Datatype>,
+    ) -> Result {
         ensure!(self.combiner != abi::COMBINER_NAMED, ERR_TYPE, "a predefined datatype has no contents");
         integers.take("integers", self.integers.len())?.copy_from_slice(&self.integers);
         addresses.take("addresses", self.addresses.len())?.copy_from_slice(&self.addresses);
@@ -147,12 +152,12 @@ fn combiner(recipe: &Recipe) -> c_int {
 }
 
 /// An array for results, and its length.
-struct Room<T>(ArrayOut<T>, Count);
+struct BoundedOut<T>(ArrayOut<T>, Count);
 
-impl<T> Room<T> {
+impl<T> BoundedOut<T> {
     fn take<'call>(self, name: &'static str, needed: usize) -> Result<&'call mut [T]> {
-        let Self(array, room) = self;
-        ensure!(room >= needed as Count, ERR_ARG, "there is room for {room} of {needed} {name}");
+        let Self(array, capacity) = self;
+        ensure!(capacity >= needed as Count, ERR_ARG, "there is room for {capacity} of {needed} {name}");
         array.slice(needed)
     }
 }
@@ -198,9 +203,9 @@ calls!(
         datatypes: ArrayOut<Datatype>,
     ) {
         Contents::of_plain(datatype)?.store(
-            Room(integers, max_integers.into()),
-            Room(addresses, max_addresses.into()),
-            Room(datatypes, max_datatypes.into()),
+            BoundedOut(integers, max_integers.into()),
+            BoundedOut(addresses, max_addresses.into()),
+            BoundedOut(datatypes, max_datatypes.into()),
         )
     }
 
@@ -217,12 +222,12 @@ calls!(
     ) {
         let contents = Contents::of(datatype)?;
         let large_counts =
-            Room(large_counts, max_large_counts).take("large counts", contents.large_counts.len())?;
+            BoundedOut(large_counts, max_large_counts).take("large counts", contents.large_counts.len())?;
         large_counts.copy_from_slice(&contents.large_counts);
         contents.store(
-            Room(integers, max_integers),
-            Room(addresses, max_addresses),
-            Room(datatypes, max_datatypes),
+            BoundedOut(integers, max_integers),
+            BoundedOut(addresses, max_addresses),
+            BoundedOut(datatypes, max_datatypes),
         )
     }
 );

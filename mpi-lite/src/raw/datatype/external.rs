@@ -4,7 +4,7 @@ use super::{Datatype, Kind, Primitive, Recipe};
 use crate::Result;
 use crate::raw::Buffer;
 
-/// Data is converted in pieces of this many bytes, a multiple of every number's size.
+/// Data is converted in fragments of this many bytes, a multiple of every number's size.
 const STAGE: usize = 1024;
 
 impl Primitive {
@@ -83,7 +83,7 @@ impl Datatype {
         self.size_of(count).map(|_| self.typemap().external_size * count)
     }
 
-    /// Converts `data`, which is whole items of this type, into `external`, which has room for them.
+    /// Converts `data`, which is whole items of this type, into `external`, which has space for them.
     pub fn pack_external(&self, data: &Buffer, external: &Buffer) {
         self.convert_external(data, external, true);
     }

@@ -23,7 +23,7 @@ pub enum Shape {
 
 /// Leads from a mixed shape to one that is nested in it, through parts that each hold most of their whole.
 ///
-/// Without it, every piece of a deeply nested type would pass through all the levels above its data.
+/// Without it, every fragment of a deeply nested type would pass through all the levels above its data.
 /// The lengths follow the skew-binary numbers, so any level is a logarithmic number of steps away.
 pub struct Shortcut {
     /// Where the target's data begins in the stream.

@@ -1,7 +1,7 @@
-//! Copies between typed memory and any piece of its packed stream.
+//! Copies between typed memory and any fragment of its packed stream.
 //!
-//! Each function here has one safety contract: the piece lies within the layout's stream, the memory
-//! that the layout places around `base` is valid, and so are the piece's own bytes, apart from it.
+//! Each function here has one safety contract: the fragment lies within the layout's stream, the memory
+//! that the layout places around `base` is valid, and so are the fragment's own bytes, apart from it.
 
 use std::ptr;
 
@@ -11,27 +11,27 @@ use crate::raw::Access;
 
 impl Access for Typemap {
     unsafe fn read(&self, base: *const u8, offset: usize, into: &mut [u8]) {
-        let piece = Piece::<true> { offset, bytes: into.as_mut_ptr(), len: into.len() };
+        let fragment = Fragment::<true> { offset, bytes: into.as_mut_ptr(), len: into.len() };
         // SAFETY: the caller vouches for the memory and the range. Packing does not write through `base`.
-        unsafe { piece.strided(&self.layout, base.cast_mut(), self.extent()) }
+        unsafe { fragment.strided(&self.layout, base.cast_mut(), self.extent()) }
     }
 
     unsafe fn write(&self, base: *mut u8, offset: usize, bytes: &[u8]) {
-        let piece = Piece::<false> { offset, bytes: bytes.as_ptr().cast_mut(), len: bytes.len() };
-        // SAFETY: the caller vouches for the memory and the range. Unpacking does not write the piece.
-        unsafe { piece.strided(&self.layout, base, self.extent()) }
+        let fragment = Fragment::<false> { offset, bytes: bytes.as_ptr().cast_mut(), len: bytes.len() };
+        // SAFETY: the caller vouches for the memory and the range. Unpacking does not write the fragment.
+        unsafe { fragment.strided(&self.layout, base, self.extent()) }
     }
 }
 
 /// The `len` bytes of a stream from `offset` on, held at `bytes`: filled if `PACK`, and otherwise stored.
 #[derive(Clone, Copy)]
-struct Piece<const PACK: bool> {
+struct Fragment<const PACK: bool> {
     offset: usize,
     bytes: *mut u8,
     len: usize,
 }
 
-impl<const PACK: bool> Piece<PACK> {
+impl<const PACK: bool> Fragment<PACK> {
     /// Splits off what belongs to the current part, which has `size` bytes, and moves on to the next part.
     #[inline(always)]
     fn take(&mut self, size: usize) -> Self {
@@ -40,7 +40,7 @@ impl<const PACK: bool> Piece<PACK> {
         taken
     }
 
-    /// Copies the piece of one `layout`.
+    /// Copies the fragment of one `layout`.
     #[inline(always)]
     unsafe fn one(self, layout: &Layout, base: *mut u8) {
         let base = base.wrapping_offset(layout.start);
@@ -82,13 +82,13 @@ impl<const PACK: bool> Piece<PACK> {
             let mut largest = None;
             while self.len > 0 {
                 let (_, part) = &parts[next];
-                let piece = self.take(part.size);
+                let fragment = self.take(part.size);
                 match &part.shape {
                     Some(inner) if part.size > half => {
-                        largest = Some((piece, &**inner, base.wrapping_offset(part.start)))
+                        largest = Some((fragment, &**inner, base.wrapping_offset(part.start)))
                     }
-                    // SAFETY: `take` kept the piece within this part.
-                    _ => unsafe { piece.one(part, base) },
+                    // SAFETY: `take` kept the fragment within this part.
+                    _ => unsafe { fragment.one(part, base) },
                 }
                 next += 1;
             }
@@ -103,11 +103,11 @@ impl<const PACK: bool> Piece<PACK> {
     }
 
     unsafe fn scattered(self, part: &Layout, base: *mut u8, displacements: &[isize]) {
-        // SAFETY: the contract is passed on. The piece lies within the stream, so each index is that of a copy.
+        // SAFETY: the contract is passed on. The fragment lies within the stream, so each index names a copy.
         unsafe { self.copies(part, |index| base.wrapping_offset(*displacements.get_unchecked(index))) }
     }
 
-    /// Copies the piece of many copies of `part`, whose bases `place` gives.
+    /// Copies the fragment of many copies of `part`, whose bases `place` gives.
     #[inline(always)]
     unsafe fn copies(mut self, part: &Layout, place: impl Fn(usize) -> *mut u8) {
         let (start, size) = (part.start, part.size);
@@ -120,7 +120,7 @@ impl<const PACK: bool> Piece<PACK> {
                 let count = self.len / size;
                 let (bytes, place) =
                     (self.take(count * size).bytes, |run| place(index + run).wrapping_offset(start));
-                // SAFETY: the piece covers `count` whole runs.
+                // SAFETY: the fragment covers `count` whole runs.
                 unsafe {
                     // With a constant size, each run is one load and one store.
                     match size {
@@ -134,7 +134,7 @@ impl<const PACK: bool> Piece<PACK> {
                 }
                 index += count;
             } else {
-                // SAFETY: `take` kept the piece within this copy.
+                // SAFETY: `take` kept the fragment within this copy.
                 unsafe { self.take(size).one(part, place(index)) };
                 index += 1;
             }
@@ -143,7 +143,7 @@ impl<const PACK: bool> Piece<PACK> {
 
     #[inline(always)]
     unsafe fn runs(place: impl Fn(usize) -> *mut u8, bytes: *mut u8, count: usize, size: usize) {
-        // SAFETY: the piece holds `count` runs of `size` bytes.
+        // SAFETY: the fragment holds `count` runs of `size` bytes.
         let copy = |run| unsafe { Self::copy(place(run), bytes.add(run * size), size) };
         // For the shortest runs, counting them one by one would take as long as copying them.
         let unrolled = if size <= 16 { count / 4 * 4 } else { 0 };

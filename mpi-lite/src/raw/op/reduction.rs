@@ -8,7 +8,7 @@ use super::{Kernel, Op, Repr, UserFunction, catalogue};
 use crate::raw::{Access, Buffer, Datatype, Primitive};
 use crate::{Error, ErrorClass, Result};
 
-/// Data with gaps is packed in pieces of this many bytes: a multiple of every primitive's size
+/// Data with gaps is packed in fragments of this many bytes: a multiple of every primitive's size
 /// (6, 12 and 20 among them), and small enough that both operands stay in the first-level cache.
 const STAGE: usize = 3840;
 
