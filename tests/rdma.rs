@@ -56,6 +56,7 @@ fn libfabric_2() -> Option<PathBuf> {
 fn provider_works(provider: &str, libraries: Option<&Path>) {
     let path = format!("through {provider}");
     carries_everything(&path, |ranks| over(provider, libraries, ranks));
+    progresses_without_calls(&path, |ranks| over(provider, libraries, ranks));
     tells_absence_from_death(&path, || over(provider, libraries, 2));
 }
 
@@ -88,10 +89,12 @@ fn the_shm_provider_of_libfabric_2_works() {
 }
 
 #[test]
-fn the_other_software_providers_tell_absence_from_death() {
+fn the_other_software_providers_progress_and_tell_absence_from_death() {
     if !skipped() {
         for provider in ["net", "sockets", "udp"] {
-            tells_absence_from_death(&format!("through {provider}"), || over(provider, None, 2));
+            let path = format!("through {provider}");
+            progresses_without_calls(&path, |ranks| over(provider, None, ranks));
+            tells_absence_from_death(&path, || over(provider, None, 2));
         }
     }
 }

@@ -91,6 +91,13 @@ mod guest {
 
     #[test]
     #[ignore = "runs in the guest"]
+    fn transfers_end_while_ranks_compute() {
+        progresses_without_calls(VERBS, |ranks| over("verbs", ranks));
+        progresses_without_calls(OFI, |ranks| over("ofi", ranks));
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
     fn ranks_that_share_no_memory_pick_verbs_and_others_load_nothing() {
         works_quietly_by(VERBS, apart(&mut launch(&[], 3)).arg("brief"));
         let outcome = run(launch(&[], 2).arg(traffic()).arg("brief").env("LD_DEBUG", "files"));
@@ -131,7 +138,7 @@ mod guest {
             falls_back("rank 1", apart(&mut launch(&[], 2)).arg("brief").envs(fault));
             fails_with(&["cannot reach", "verbs: "], apart(&mut over("verbs", 2)).envs(fault));
         }
-        // Only the pool can be registered at one end, so pieces are exposed in vain, or not at all.
+        // Only the pool can be registered at one end, so fragments are registered in vain, or not at all.
         let fault = [("FAULT", "ibv_reg_mr"), ("FAULT_AFTER", "1"), ("FAULT_RANK", "1")];
         works_quietly_by(VERBS, apart(&mut launch(&[], 2)).envs(fault));
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::{env, thread};
 
 use mpi_lite::transport::bootstrap::{self, Settings, TransportKind};
-use mpi_lite::transport::tcp::{self, Scope, Tcp};
-use mpi_lite::transport::{Device, Job, Ofi, Router, Verbs, shm};
+use mpi_lite::transport::tcp::{self, Tcp};
+use mpi_lite::transport::{DeviceReport, Job, Router, Scope, ofi, shm, verbs};
 use mpi_lite::{Failure, testing};
 use mpi_lite_launcher::Topology;
 use rustix::process::{Resource, Rlimit, getrlimit};
@@ -84,8 +84,8 @@ pub struct Verdict {
     pub verdict: String,
 }
 
-impl From<Device> for Verdict {
-    fn from(Device { name, used }: Device) -> Self {
+impl From<DeviceReport> for Verdict {
+    fn from(DeviceReport { name, used }: DeviceReport) -> Self {
         let verdict =
             used.as_ref().map_or_else(|why| format!("skipped: {why}"), |how| format!("used: {how}"));
         Self { name, address: None, used: used.is_ok(), verdict }
@@ -160,8 +160,8 @@ impl Host {
             let used = match kind {
                 _ if !settings.allows(kind) => Err("MPI_LITE_TRANSPORT leaves it out".to_owned()),
                 TransportKind::Shm => try_shm(settings),
-                TransportKind::Verbs => self.add_devices(Verbs::devices(job)),
-                TransportKind::Ofi => self.add_devices(Ofi::devices(job)),
+                TransportKind::Verbs => self.add_devices(verbs::devices(job)),
+                TransportKind::Ofi => self.add_devices(ofi::devices(job)),
                 TransportKind::Tcp => try_ports(job).map(|()| match best {
                     Some(best) => format!("where nothing faster works, starting with {}", best.name),
                     None => "within this host only".to_owned(),
@@ -182,13 +182,13 @@ impl Host {
                     format!("{kind} does not work: {}.{remedy}", why.trim_end_matches('.')),
                 );
             }
-            self.transports.push(Device { name: kind.to_string(), used }.into());
+            self.transports.push(DeviceReport { name: kind.to_string(), used }.into());
         }
         Ok(())
     }
 
     /// Lists the devices of one transport, and sums them up.
-    fn add_devices(&mut self, devices: Vec<Device>) -> Result<String, String> {
+    fn add_devices(&mut self, devices: Vec<DeviceReport>) -> Result<String, String> {
         let summary = match (&devices[..], devices.iter().find(|device| device.used.is_ok())) {
             ([], _) => Err("this host has no RDMA device".to_owned()),
             // This entry stands for a library that offered no device.
@@ -257,7 +257,7 @@ fn try_shm(settings: &Settings) -> Result<String, String> {
 
 fn try_ports(job: &Job) -> Result<(), String> {
     match job.settings.ports {
-        Some(_) => Tcp::open(job, Scope::Loopback).map(drop).map_err(|error| error.0),
+        Some(_) => Tcp::open(job, Scope::Loopback).map(drop).map_err(|error| error.to_string()),
         None => Ok(()),
     }
 }

@@ -17,7 +17,7 @@ use std::fs;
 use graph::Crate;
 
 /// The folders of the crates that are checked.
-const CRATES: &[&str] = &["derive", "ffi", "ffi/abi", "mpi-lite"];
+const CRATES: &[&str] = &["derive", "ffi", "ffi/abi", "mpi-lite", "transport"];
 
 #[test]
 fn no_crate_has_an_import_cycle() {

@@ -38,6 +38,7 @@ pub fn build_programs() {
     BUILT.call_once(|| {
         let (mpicc, _turn) = (prefix().join("bin/mpicc"), lock("rdma"));
         C_TESTS.iter().for_each(|(name, _)| build(&mpicc, "c", name, &["-DSHRINK=16"]));
+        build(&mpicc, "c", "overlap", &["-DSHRINK=2"]);
         build(&mpicc, "rdma", "traffic", &[]);
         build(Path::new("cc"), "rdma", "faults", &["-shared", "-fPIC"]);
     });
@@ -109,6 +110,15 @@ pub fn carries_everything(path: &str, launch: impl Fn(usize) -> Command) {
         path,
         launch(2).arg(MPI_LITE).args("bench bw --validate -m 16K:256K -i 1 -x 0".split(' ')),
     );
+}
+
+/// A long transfer ends, first contact included, while one side or both make no call.
+pub fn progresses_without_calls(path: &str, launch: impl Fn(usize) -> Command) {
+    for case in ["sender_computes", "receiver_computes", "both_compute", "burst"] {
+        let flags = run(command("mktemp").arg("-d")).success();
+        works_quietly_by(path, launch(3).arg(built("overlap")).arg(case).arg(flags.trim()));
+        fs::remove_dir_all(flags.trim()).unwrap();
+    }
 }
 
 #[test]

@@ -79,7 +79,7 @@ int main(int argc, char **argv) {
     MPI_Barrier(WORLD);
     long pinned = pinned_kib();
     for (int round = 2; round < 4; round++) ring(LONG, round);
-    /* A connection made meanwhile may pin its queue, but no piece of a message stays. */
+    /* A connection made meanwhile may pin its queue, but no fragment of a message stays. */
     CHECK(pinned_kib() - pinned < 128);
 
     for (int at = 0; at < LEN(signals); at++) {

@@ -54,6 +54,10 @@ pub trait Network: Transport {
     /// arrive whether or not this end has connected to it.
     fn connect(&mut self, peer: Peer, address: &[u8]) -> Connection;
 
+    /// Learns that a frame has come from `peer` by a transport that ranks lower, so `peer` has refused this one.
+    /// It settles a pair whose own refusal was lost.
+    fn passed_over_by(&mut self, _peer: Peer) {}
+
     /// Its way to move long messages with no copy, if its [`Capabilities::zero_copy`] says that it has one.
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
         None

@@ -11,13 +11,13 @@ mod hosts;
 mod interface;
 mod job;
 mod loopback;
-//PORT-RDMA mod ofi;
+pub mod ofi;
 mod peer;
-//PORT-RDMA mod rdma;
+mod rdma;
 mod router;
 pub mod shm;
 pub mod tcp;
-//PORT-RDMA mod verbs;
+pub mod verbs;
 mod wait;
 
 pub use backoff::{Backoff, Idle, Pause};
@@ -29,11 +29,9 @@ pub use hosts::Hosts;
 pub use interface::*;
 pub use job::{Job, Secret};
 pub use mpi_lite_bootstrap as bootstrap;
-//PORT-RDMA pub use ofi::Ofi;
 pub use peer::{Peer, PeerMap};
-//PORT-RDMA pub use rdma::Device;
+pub use rdma::DeviceReport;
 pub use router::Router;
-//PORT-RDMA pub use verbs::Verbs;
 pub use wait::Wait;
 
 /// Another name for [`Router`].
@@ -43,7 +41,8 @@ pub type Links = Router;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing {
-    pub use crate::rdma::packet::{Grant, Head, Record, split};
+    pub use crate::rdma::address::EndpointAddress;
+    pub use crate::rdma::packet::{Head, split};
     pub use crate::router::address::Addresses;
     pub use crate::verbs::adapter::Address;
 }

@@ -1,12 +1,12 @@
-//! What transports read: cards, addresses, greetings, and the records of TCP and of RDMA packets.
+//! What transports read: endpoint addresses, greetings, the records of TCP, and the heads of RDMA packets.
 #![no_main]
 
-use mpi_lite::transport::fuzzing::{Address, Card, Grant, Head, Record, split};
+use mpi_lite::transport::fuzzing::{Address, Addresses, EndpointAddress, Head, split};
 use mpi_lite::transport::tcp;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Some(card) = Card::decode(bytes) {
-        let _ = (card.host(), card.address("tcp"));
+    if let Some(addresses) = Addresses::decode(bytes) {
+        let _ = (addresses.host(), addresses.of("tcp"));
     }
 
     tcp::fuzzing::read_address(bytes);
@@ -17,11 +17,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let (Ok(one), Ok(other)) = (Address::parse(one), Address::parse(other)) {
         assert_eq!(one.compatible(&other).is_ok(), other.compatible(&one).is_ok());
     }
-    if let Some((_, records)) = split::<Head>(bytes) {
-        let mut offset = 0;
-        while let Some((_, payload)) = Record::at(records, offset) {
-            offset = payload.end;
-            split::<Grant>(&records[payload]);
-        }
+    if let Some(address) = EndpointAddress::decode(bytes) {
+        assert_eq!(address.encode(), bytes);
+    }
+    if let Some((_, payload)) = split::<Head>(bytes) {
+        assert_eq!(payload.len(), bytes.len() - size_of::<Head>());
     }
 });

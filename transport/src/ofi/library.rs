@@ -6,8 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use std::{env, mem, ptr};
 
 use super::sys::Library;
-use crate::rdma::{lock_limit_advice, text};
-use crate::{Error, Job, Result};
+use crate::Job;
+use crate::rdma::{Result, failed_call, text};
 
 /// Opens libfabric, once and for good. It takes its settings from the environment alone.
 pub fn load(job: &Job) -> Result<&'static Library> {
@@ -91,10 +91,10 @@ pub fn keeping_signal_handlers<R>(work: impl FnOnce() -> R) -> R {
 impl Library {
     /// Judges a call that returns a negative error number.
     #[inline]
-    pub fn check(&self, step: &str, code: impl TryInto<c_int>) -> Result<()> {
+    pub fn check(&self, step: &'static str, code: impl TryInto<c_int>) -> Result<()> {
         match code.try_into().unwrap_or(0) {
             0.. => Ok(()),
-            code => Err(Error(format!("{step} failed: {}{}", self.explain(-code), lock_limit_advice(-code)))),
+            code => Err(failed_call(step, self.explain(-code), -code)),
         }
     }
 

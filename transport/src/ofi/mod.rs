@@ -1,64 +1,47 @@
 //! EFA, Slingshot, Omni-Path and whatever else libfabric drives. It is opened at run time.
 
-mod endpoint;
+mod device;
+mod domain;
 mod library;
-mod messages;
 mod offer;
 mod sys;
 
 use std::path::Path;
 
-use mpi_lite_bootstrap::TransportKind;
+use mpi_lite_bootstrap::{TransportKind, with_signals_blocked};
 
-use crate::job::with_signals_blocked;
-use crate::rdma::{Channel, Device, delegate_to_channel, open_first, ports, raise_lock_limit, reasons};
-use crate::tcp::Scope;
-use crate::{Error, Job, Result};
-use messages::Messages;
+use crate::rdma::{Choice, DeviceError, DeviceReport, Result, ports, raise_lock_limit};
+use crate::{Job, Scope};
+pub(crate) use device::Ofi;
+use offer::Offer;
 
-/// The transport over a reliable datagram endpoint of libfabric.
-pub struct Ofi(pub(crate) Channel<Messages>);
-
-delegate_to_channel!(Ofi);
-
-impl Ofi {
-    /// Opens the best endpoint that libfabric offers. The error gives the reason for each.
-    ///
-    /// Unless the user named `ofi`, the library is loaded only for hardware that needs it.
-    pub fn open(job: &Job) -> Result<Self> {
-        Self::open_within(job, Scope::Network)
-    }
-
-    /// As [`open`](Self::open). A provider that uses IP sockets keeps to `scope`.
-    pub fn open_within(job: &Job, scope: Scope) -> Result<Self> {
-        match open_endpoint(job, scope == Scope::Loopback)? {
-            (Some(wire), _) => Channel::new(wire, job).map(Self),
-            (None, devices) => Err(reasons(&devices)),
-        }
-    }
-
-    /// Tries libfabric's domains as [`open`](Self::open) does, and tells what came of each.
-    pub fn devices(job: &Job) -> Vec<Device> {
-        let unused = |error: Error| vec![Device { name: "libfabric".to_owned(), used: Err(error.0) }];
-        open_endpoint(job, false).map_or_else(unused, |(_, devices)| devices)
-    }
+/// Tries libfabric's domains as a job on several hosts does, and tells what came of each.
+pub fn devices(job: &Job) -> Vec<DeviceReport> {
+    choose(job, Scope::Network).reports
 }
 
-fn open_endpoint(job: &Job, one_host: bool) -> Result<(Option<Messages>, Vec<Device>)> {
+/// Opens the best endpoint that libfabric offers. A provider that uses IP sockets keeps to `scope`.
+pub(crate) fn choose(job: &Job, scope: Scope) -> Choice<Ofi> {
+    // Any threads of a provider inherit the mask.
+    with_signals_blocked(|| {
+        library::keeping_signal_handlers(|| {
+            let offers =
+                offers(job, scope).unwrap_or_else(|error| vec![("libfabric".to_owned(), Err(error))]);
+            Choice::among(offers, |offer| Ofi::open(offer, job))
+        })
+    })
+}
+
+/// Unless the user named `ofi`, the library is loaded only for hardware that needs it.
+fn offers(job: &Job, scope: Scope) -> Result<Vec<(String, Result<Offer>)>> {
     let ports = ports::list(Path::new(ports::CLASSES));
     let allowed =
         ports.iter().filter(|port| !port.providers().is_empty() && port.is_wanted(&job.settings.interfaces));
     let needed: Vec<&str> = allowed.flat_map(ports::Port::providers).copied().collect();
     let named = job.settings.names(TransportKind::Ofi);
     if !named && needed.is_empty() {
-        return Err(Error("not loaded, since no fabric of this host needs it".to_owned()));
+        return Err(DeviceError::NotLoaded);
     }
     raise_lock_limit();
-    // Any threads of a provider inherit the mask.
-    with_signals_blocked(|| {
-        library::keeping_signal_handlers(|| {
-            let offers = offer::list(library::load(job)?, job, (!named).then_some(&needed), one_host)?;
-            Ok(open_first(offers, |offer| Messages::open(offer, job)))
-        })
-    })
+    offer::list(library::load(job)?, job, (!named).then_some(&needed), scope)
 }

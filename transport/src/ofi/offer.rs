@@ -3,11 +3,12 @@
 use std::ffi::c_int;
 use std::net::IpAddr;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
 use super::sys::*;
-use crate::rdma::text;
+use crate::rdma::{DeviceError, Result, text};
 use crate::tcp::{Kind, interfaces};
-use crate::{Error, Job, Result};
+use crate::{Job, Scope};
 
 /// The version of the interface that is asked for: 1.15, which Slingshot systems still ship.
 const VERSION: u32 = 1 << 16 | 15;
@@ -25,9 +26,8 @@ impl Info {
     fn copy(library: &'static Library, of: Option<&fi_info>) -> Result<Self> {
         // SAFETY: the description is the library's own, or null.
         let copy = unsafe { (library.fi_dupinfo)(of.map_or(ptr::null(), ptr::from_ref)) };
-        NonNull::new(copy)
-            .map(|copy| Self(copy, library))
-            .ok_or_else(|| Error("fi_dupinfo failed".to_owned()))
+        library.check("fi_dupinfo", if copy.is_null() { -libc::ENOMEM } else { 0 })?;
+        Ok(Self(NonNull::new(copy).expect("it has just been checked"), library))
     }
 
     /// The offers that match this description, in the library's order.
@@ -121,7 +121,7 @@ impl Offer {
     }
 }
 
-/// The offers that can do what [`Messages`](super::Messages) needs, in the library's order.
+/// The offers that can do what the device needs, in the library's order.
 fn ask(library: &'static Library) -> Result<Vec<Offer>> {
     let hints = Info::copy(library, None)?;
     // SAFETY: a blank description has all its attributes.
@@ -137,9 +137,9 @@ fn ask(library: &'static Library) -> Result<Vec<Offer>> {
         domain.mr_mode =
             (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT) as c_int;
     }
-    hints.matches().map_err(|error| {
+    hints.matches().map_err(|cause| {
         let chosen = std::env::var("FI_PROVIDER").map(|chosen| format!(" with FI_PROVIDER={chosen}"));
-        Error(format!("no provider has a reliable endpoint{}: {error}", chosen.unwrap_or_default()))
+        DeviceError::NoProvider { setting: chosen.unwrap_or_default(), cause: cause.into() }
     })
 }
 
@@ -148,9 +148,10 @@ pub fn list(
     library: &'static Library,
     job: &Job,
     only: Option<&[&str]>,
-    one_host: bool,
+    scope: Scope,
 ) -> Result<Vec<(String, Result<Offer>)>> {
-    let (mut offers, ranked) = (ask(library)?, interfaces(&job.settings)?);
+    let mut offers = ask(library)?;
+    let ranked = interfaces(&job.settings).map_err(|error| DeviceError::Interfaces(Arc::new(error)))?;
     let place = |offer: &Offer| ranked.iter().position(|interface| Some(interface.ip) == offer.ip);
     offers.sort_by_key(|offer| {
         let software = SOFTWARE.iter().position(|name| *name == offer.core());
@@ -168,19 +169,19 @@ pub fn list(
         let names = [device, interface.map_or(device, |interface| &interface.name)];
         let allowed = names.iter().any(|name| filter.allows(name, offer.ip))
             && !names.iter().any(|name| filter.excludes(name, offer.ip));
-        Err(Error(String::from(match () {
+        Err(match () {
             _ if only.is_some_and(|only| !only.contains(&offer.core()) || offer.is_emulated()) => {
-                "no fabric of this host needs it"
+                DeviceError::NotNeeded
             }
-            _ if !is_local && !allowed => "MPI_LITE_INTERFACES leaves it out",
-            _ if !is_local && one_host && !offer.is_hardware() => "a job on one host keeps to loopback",
+            _ if !is_local && !allowed => DeviceError::Excluded,
+            _ if !is_local && scope == Scope::Loopback && !offer.is_hardware() => DeviceError::NotLoopback,
             // If the hardware fails, the user should hear of it, and not get a slow job.
-            _ if has_hardware && !offer.is_hardware() => "it is no hardware; FI_PROVIDER can choose it",
+            _ if has_hardware && !offer.is_hardware() => DeviceError::NotHardware,
             _ => {
                 has_hardware |= offer.is_hardware();
                 return Ok(offer);
             }
-        })))
+        })
     };
     Ok(offers.into_iter().map(|offer| (offer.name.clone(), judge(offer))).collect())
 }

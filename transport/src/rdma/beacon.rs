@@ -5,16 +5,16 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
-use crate::tcp::{self, Scope};
-use crate::{Error, Job, Result};
+use super::DeviceError;
+use crate::{Job, Scope, Wait, tcp};
 
-/// The pause between two looks for callers. It is well below the time that a caller allows.
-const ANSWER_PAUSE: Duration = Duration::from_millis(50);
+/// How soon accepting is tried again after a failure, such as a lack of descriptors.
+const RETRY: Duration = Duration::from_millis(50);
 /// Callers answered at once, so that a flood of them starves nothing else.
 const ANSWERS_PER_TURN: usize = 64;
 
@@ -27,6 +27,19 @@ pub enum Sign {
     Unreachable,
     /// It was on this host, and is no more.
     Ended,
+}
+
+impl Sign {
+    /// What a user is told. `has_beacon` says whether there was one to call.
+    pub fn meaning(self, has_beacon: bool) -> &'static str {
+        match self {
+            Self::Running => "it runs, but the fabric carries no answer from it",
+            Self::Stopped => "its process exists, and may be stopped",
+            Self::Unreachable if has_beacon => "neither the fabric nor IP reaches it",
+            Self::Unreachable => "it has no beacon port, which would show if it is only stopped",
+            Self::Ended => "its process has ended",
+        }
+    }
 }
 
 /// Where a beacon is. It is small, since greetings carry it.
@@ -56,22 +69,21 @@ fn stream(address: &SockAddr) -> io::Result<Socket> {
 pub struct Beacon {
     pub address: Address,
     listeners: Vec<Socket>,
-    next_answer: Instant,
 }
 
 impl Beacon {
     /// Listens for the ranks of this host, on an abstract socket.
-    pub fn new() -> Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let address = Address { name: crate::job::random()?, ..Address::default() };
         let local = address.local();
-        let listener = stream(&local)
-            .and_then(|socket| socket.bind(&local).and_then(|()| socket.listen(i32::MAX)).map(|()| socket))
-            .map_err(|error| Error(format!("listening on a local socket failed: {error}")))?;
-        Ok(Self { address, listeners: vec![listener], next_answer: Instant::now() })
+        let listener = stream(&local)?;
+        listener.bind(&local)?;
+        listener.listen(i32::MAX)?;
+        Ok(Self { address, listeners: vec![listener] })
     }
 
     /// Listens for other hosts too, on a TCP port.
-    pub fn listen(&mut self, job: &Job) -> Result<()> {
+    pub fn listen(&mut self, job: &Job) -> Result<(), Box<dyn std::error::Error>> {
         let interfaces = tcp::interfaces(&job.settings)?;
         let usable = interfaces.iter().filter(|interface| interface.kind.is_usable());
         for (place, interface) in self.address.ips.iter_mut().zip(usable) {
@@ -81,7 +93,7 @@ impl Beacon {
             };
         }
         if self.address.ips[0] == [0; 16] {
-            return Err(Error("it has no IP address to use".to_owned()));
+            return Err(DeviceError::NoAddress.into());
         }
         // A call to each address of each peer, and a TCP connection besides.
         tcp::make_room_for((self.address.ips.len() as u64 + 1) * u64::from(job.size));
@@ -91,18 +103,24 @@ impl Beacon {
         Ok(())
     }
 
-    /// Shows those who have called that this rank runs. It reads nothing from them.
-    pub fn answer(&mut self) {
-        let now = Instant::now();
-        if now < self.next_answer {
-            return;
-        }
-        self.next_answer = now + ANSWER_PAUSE;
-        for listener in &self.listeners {
-            for (caller, _) in (0..ANSWERS_PER_TURN).map_while(|_| listener.accept().ok()) {
-                let _ = caller.send_with_flags(&self.address.name, libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT);
+    /// Shows those who have called that this rank runs, and reads nothing from them. The wait ends at the next call.
+    pub fn answer(&self) -> Wait {
+        self.listeners.iter().map(|listener| self.answer_at(listener)).fold(Wait::FOREVER, Wait::or)
+    }
+
+    fn answer_at(&self, listener: &Socket) -> Wait {
+        for _ in 0..ANSWERS_PER_TURN {
+            match listener.accept() {
+                Ok((caller, _)) => {
+                    let _ =
+                        caller.send_with_flags(&self.address.name, libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT);
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+                // The listener stays readable, so a sleep on it would spin.
+                Err(_) => return Wait::at_most(RETRY),
             }
         }
+        Wait::until_readable(listener)
     }
 }
 
@@ -193,11 +211,11 @@ mod tests {
 
     #[test]
     fn a_beacon_tells_running_from_stopped_from_ended() {
-        let (mut beacon, mut calls) = (Beacon::new().unwrap(), Calls::default());
+        let (beacon, mut calls) = (Beacon::new().unwrap(), Calls::default());
         let routes = Routes::new(&Address::default(), &beacon.address);
         calls.sign(&routes);
         assert_eq!([calls.sign(&routes), calls.sign(&routes)], [Sign::Stopped; 2]);
-        beacon.answer();
+        let _ = beacon.answer();
         assert_eq!([calls.sign(&routes), calls.sign(&routes)], [Sign::Running, Sign::Stopped]);
         // Shut down, since a child that another test is starting may hold a copy of the descriptor.
         beacon.listeners[0].shutdown(std::net::Shutdown::Both).unwrap();

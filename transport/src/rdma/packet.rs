@@ -1,104 +1,51 @@
-//! What travels: a [`Head`], then records or a greeting. A packet is at most one slot long.
-
-use std::ops::Range;
+//! What travels: a [`Head`], then one frame's payload or a greeting. A packet is at most one slot long.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Piece, Target};
-use crate::Header;
+use crate::{Header, Job, Peer};
 
 pub const HEAD: usize = size_of::<Head>();
-pub const RECORD: usize = size_of::<Record>();
 
 /// Starts every packet.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Head {
-    /// The receiver's key, which follows from the job's secret. A greeting is signed instead.
+    /// The receiver's key. A greeting is signed instead.
     pub key: u64,
     pub from: u32,
-    /// Counts the packets of records, which some fabrics complete out of order.
-    pub sequence: u16,
-    /// How many of the receiver's packets the sender has consumed since it last said.
-    pub credits: u8,
-    pub kind: u8,
+    pub kind: u32,
+    /// Counts a pair's frames, which some providers complete out of order.
+    pub sequence: u32,
+    /// In a greeting: what the receiver needs to join the sender's end.
+    pub invitation: u32,
+    pub header: Header,
 }
 
 impl Head {
-    /// Records follow.
-    pub const RECORDS: u8 = 0;
-    /// Nothing follows.
-    pub const NOTICE: u8 = 1;
-    /// A notice that asks for one in return.
-    pub const PROBE: u8 = 2;
-    /// Greetings: a request, and its two answers.
-    pub const HELLO: u8 = 3;
-    pub const WELCOME: u8 = 4;
-    pub const REFUSAL: u8 = 5;
-}
-
-/// Precedes `len` bytes of payload.
-#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
-#[repr(C)]
-pub struct Record {
-    pub header: Header,
-    pub len: u32,
-    pub kind: u32,
-}
-
-impl Record {
-    /// The user's.
     pub const FRAME: u32 = 0;
-    /// The payload is a [`Grant`].
-    pub const GRANT: u32 = 1;
-    /// Bytes of a bulk transfer. The header has its id and a piece to withdraw, then the offset.
-    pub const COPY: u32 = 2;
-
-    #[inline]
-    pub fn frame(header: Header, len: usize) -> Self {
-        Self { header, len: len as u32, kind: Self::FRAME }
-    }
-
-    /// The record at `offset`, and where its payload is.
-    #[inline]
-    pub fn at(records: &[u8], offset: usize) -> Option<(Self, Range<usize>)> {
-        let (record, rest) = split::<Self>(records.get(offset..)?)?;
-        let (start, len) = (offset + RECORD, record.len as usize);
-        (len <= rest.len()).then_some((record, start..start + len))
-    }
+    /// Says only that the sender is ready and runs.
+    pub const NOTICE: u32 = 1;
+    /// Asks for a notice.
+    pub const PROBE: u32 = 2;
+    /// Greetings: a request, and its two answers.
+    pub const HELLO: u32 = 3;
+    pub const WELCOME: u32 = 4;
+    pub const REFUSAL: u32 = 5;
 }
 
-/// A receiver's request for one stretch of a bulk transfer.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct Grant {
-    pub id: u32,
-    /// [`NO_PIECE`] asks for copies.
-    pub piece: Piece,
-    pub offset: u64,
-    pub len: u64,
-    pub target: Target,
+/// A number that all ranks of the job agree on, and that no one else can guess.
+pub fn secret_number(job: &Job, purpose: &[u8]) -> u64 {
+    bytemuck::pod_read_unaligned(&job.secret.sign(purpose)[..8])
 }
 
-/// Stands where no memory is exposed.
-pub const NO_PIECE: Piece = 0;
+/// What packets for `peer` start with.
+pub fn key_of(job: &Job, peer: Peer) -> u64 {
+    secret_number(job, &[b"rdma packet", &peer.0.to_le_bytes()[..]].concat())
+}
 
 /// The value at the front of `bytes`, and the rest.
 #[inline]
 pub fn split<T: Pod>(bytes: &[u8]) -> Option<(T, &[u8])> {
     let (value, rest) = bytes.split_at_checked(size_of::<T>())?;
     Some((bytemuck::pod_read_unaligned(value), rest))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_record_is_read_only_when_it_is_whole() {
-        let record = Record::frame([1, 2], 3);
-        let bytes = [&[9], bytemuck::bytes_of(&record), b"abc"].concat();
-        assert_eq!(Record::at(&bytes, 1), Some((record, 1 + RECORD..bytes.len())));
-        assert!((0..bytes.len()).all(|len| Record::at(&bytes[..len], 1).is_none()));
-    }
 }

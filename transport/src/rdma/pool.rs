@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 use std::ptr;
-use std::sync::Arc;
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
-use crate::{Error, Result};
+use super::{DeviceError, Result};
 
 /// The least pool: packets that hold a greeting, and enough of them to keep a pair moving.
 const LEAST: Shape = Shape { packet: 2 << 10, receives: 12, sends: 6 };
@@ -52,19 +51,18 @@ pub struct Pool {
 
 // SAFETY: the pool only hands out raw pointers, and the mapping belongs to no thread.
 unsafe impl Send for Pool {}
-// SAFETY: as above.
-unsafe impl Sync for Pool {}
 
 impl Pool {
-    pub fn new(shape: Shape) -> Result<Arc<Self>> {
+    pub fn new(shape: Shape) -> Result<Self> {
         let (len, access) = (shape.bytes(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: a new mapping aliases nothing.
-        let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, access, MapFlags::PRIVATE) }
-            .map_err(|error| Error(format!("mapping {len} bytes failed: {error}")))?;
+        let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, access, MapFlags::PRIVATE) }.map_err(
+            |error| DeviceError::Call { step: "mmap", cause: error.to_string(), advice: String::new() },
+        )?;
         // Before Linux 5.12, a write after `fork` would move a page away from under the device.
         // SAFETY: the advice changes nothing for this process.
         let _ = unsafe { mm::madvise(base, len, Advice::LinuxDontFork) };
-        Ok(Arc::new(Self { shape, memory: ptr::slice_from_raw_parts_mut(base.cast(), len) }))
+        Ok(Self { shape, memory: ptr::slice_from_raw_parts_mut(base.cast(), len) })
     }
 
     pub fn receive_slots(&self) -> Range<Slot> {
@@ -97,19 +95,19 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        // SAFETY: the last owner is going, and wires close their device before they let go of it.
+        // SAFETY: a device closes its queues before it drops its pool.
         let _ = unsafe { mm::munmap(self.memory.cast(), self.memory.len()) };
     }
 }
 
 /// The largest pool, up to `best`, that `register` accepts within the limit on locked memory.
-pub fn with_pool<R>(best: Shape, mut register: impl FnMut(&Pool) -> Result<R>) -> Result<(Arc<Pool>, R)> {
+pub fn with_pool<R>(best: Shape, mut register: impl FnMut(&Pool) -> Result<R>) -> Result<(Pool, R)> {
     let limit = getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX);
     let mut shape = best;
     loop {
-        // Queues and pieces count against the limit too. It may not bind root.
-        let leaves_room = shape.bytes() as u64 <= limit / 2 || geteuid().is_root();
-        if leaves_room || shape.smaller().is_none() {
+        // Queues and fragments count against the limit too. It may not bind root.
+        let leaves_enough = shape.bytes() as u64 <= limit / 2 || geteuid().is_root();
+        if leaves_enough || shape.smaller().is_none() {
             let pool = Pool::new(shape)?;
             match register(&pool) {
                 Ok(registered) => return Ok((pool, registered)),
@@ -127,16 +125,18 @@ pub fn raise_lock_limit() {
     let _ = setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
 }
 
-/// What to add to an error that the limit on locked memory may have caused.
-pub fn lock_limit_advice(code: i32) -> String {
-    match getrlimit(Resource::Memlock).current {
+/// A library call's failure, with advice if the limit on locked memory may be what gave the error number `code`.
+#[cold]
+pub fn failed_call(step: &'static str, cause: String, code: i32) -> DeviceError {
+    let advice = match getrlimit(Resource::Memlock).current {
         Some(limit) if [libc::ENOMEM, libc::EPERM, libc::EAGAIN].contains(&code) => format!(
             " (locked memory is limited to {} KiB; the buffers alone need {} KiB, so raise `ulimit -l`)",
             limit >> 10,
             LEAST.bytes() >> 10
         ),
         _ => String::new(),
-    }
+    };
+    DeviceError::Call { step, cause, advice }
 }
 
 #[cfg(test)]
@@ -147,7 +147,8 @@ mod tests {
     fn a_pool_shrinks_until_it_can_be_registered() {
         let best = Shape { packet: 16 << 10, receives: 256, sends: 64 };
         let within = |limit: usize| {
-            let register = |pool: &Pool| (pool.memory.len() <= limit).then_some(()).ok_or(Error("no".into()));
+            let register =
+                |pool: &Pool| (pool.memory.len() <= limit).then_some(()).ok_or(DeviceError::TooSmall);
             with_pool(best, register).map(|(pool, ())| pool.shape)
         };
         assert_eq!(within(40 << 10).unwrap(), LEAST);

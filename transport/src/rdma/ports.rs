@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use mpi_lite_bootstrap::{InterfaceFilter, Settings, TransportKind};
 
-use crate::{Error, Result};
+use super::{DeviceError, Result};
 
 /// Where the kernel lists devices by class.
 pub const CLASSES: &str = "/sys/class";
@@ -177,7 +177,7 @@ impl Port {
         };
         let last = if self.fabric == Fabric::Roce { u8::MAX } else { 0 };
         let gids: Vec<Gid> = (0..=last).filter_map(entry).collect();
-        let reason = if gids.is_empty() { "it has no address" } else { "MPI_LITE_INTERFACES leaves it out" };
+        let reason = if gids.is_empty() { DeviceError::NoAddress } else { DeviceError::Excluded };
         // A RoCE port goes by its interface's name and address too; InfiniBand by that of IPoIB.
         let allowed = |gid: &Gid| {
             let address = (self.fabric == Fabric::Roce).then(|| gid.address.to_canonical());
@@ -187,7 +187,7 @@ impl Port {
             aliases.iter().any(|name| filter.allows(name, address))
                 && !aliases.iter().any(|name| filter.excludes(name, address))
         };
-        gids.into_iter().filter(allowed).min_by_key(Gid::rank).ok_or_else(|| Error(reason.to_owned()))
+        gids.into_iter().filter(allowed).min_by_key(Gid::rank).ok_or(reason)
     }
 
     /// The index and value of the first partition with full membership, or else of the first.
@@ -198,7 +198,7 @@ impl Port {
         };
         let valid = || (0..=u16::MAX).map_while(key).filter(|(_, key)| key & !FULL_MEMBER != 0);
         let best = valid().find(|(_, key)| key & FULL_MEMBER != 0).or_else(|| valid().next());
-        best.ok_or_else(|| Error("it belongs to no partition".to_owned()))
+        best.ok_or(DeviceError::NoPartition)
     }
 }
 

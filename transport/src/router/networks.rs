@@ -1,6 +1,7 @@
 //! The transports between hosts, and the choice of one for each peer.
 
 use std::mem;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
@@ -9,14 +10,18 @@ use super::address::Addresses;
 use super::coalesce::{Batch, Coalescer, Unbatch};
 use super::fallback::{self, MAX_REASON, UNUSED_PORT};
 use super::select::Opened;
-use crate::{Connection, Error, Header, Job, Location, Network, Payload, Peer, PeerMap, Result, Sink};
+use crate::{
+    Connection, Destination, Error, Header, Job, Location, Network, Payload, Peer, PeerMap, Result, Sink,
+    Token,
+};
 
 /// No transport serves a pair.
 #[derive(Debug, thiserror::Error)]
-#[error("shm: {shm}{refusals}. Let MPI_LITE_TRANSPORT include tcp on both, or unset it.")]
+#[error("shm: {shm}{refusals}.{advice}")]
 struct NoPath {
     shm: &'static str,
     refusals: String,
+    advice: &'static str,
 }
 
 /// How far the choice for one peer has come.
@@ -31,6 +36,10 @@ pub struct Networks {
     pub open: Vec<Box<dyn Network>>,
     pub coalescer: Coalescer,
     routes: PeerMap<Route>,
+    /// The ranks that could share memory with this one.
+    neighbours: Vec<Peer>,
+    /// The first transport is the program's own.
+    has_own: bool,
     /// A fallback to TCP has been reported.
     has_warned: bool,
     bootstrap: Arc<dyn Bootstrap>,
@@ -40,19 +49,35 @@ pub struct Networks {
 impl Networks {
     pub fn none(job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Self {
         let (open, coalescer, routes) = (Vec::new(), Coalescer::default(), PeerMap::new(0));
-        Self { open, coalescer, routes, has_warned: false, bootstrap, job: job.clone() }
+        Self {
+            open,
+            coalescer,
+            routes,
+            neighbours: Vec::new(),
+            has_own: false,
+            has_warned: false,
+            bootstrap,
+            job: job.clone(),
+        }
     }
 
-    /// Tells the job how to reach what is open. Either every rank calls it, or none.
-    pub fn publish(&mut self, Opened { networks, unused_port }: Opened) -> Result<()> {
+    /// Takes what is open, and tells the job how to reach it. A barrier must follow.
+    pub fn publish(
+        &mut self,
+        own: Option<Box<dyn Network>>,
+        mut opened: Opened,
+        neighbours: &[Peer],
+    ) -> Result<Addresses> {
+        let note =
+            opened.unused_port.take().map(|reason| (UNUSED_PORT, reason.bytes().take(MAX_REASON).collect()));
+        (self.has_own, self.neighbours) = (own.is_some(), neighbours.to_vec());
+        self.open = own.into_iter().chain(opened.into_networks()).collect();
+        self.routes = PeerMap::new(self.job.size);
         let entries =
-            networks.iter().map(|network| (network.capabilities(self.job.me).name, network.address()));
-        let note = unused_port.map(|reason| (UNUSED_PORT, reason.bytes().take(MAX_REASON).collect()));
+            self.open.iter().map(|network| (network.capabilities(self.job.me).name, network.address()));
         let addresses = Addresses::new(&self.job.host, entries.chain(note));
         addresses.publish(&*self.bootstrap)?;
-        self.bootstrap.barrier("waiting for every rank to open its network endpoints")?;
-        (self.open, self.routes) = (networks, PeerMap::new(self.job.size));
-        fallback::at_start(&self.job, &*self.bootstrap, &addresses)
+        Ok(addresses)
     }
 
     /// The index of the transport that serves `peer`, if that is settled.
@@ -91,11 +116,18 @@ impl Networks {
                 }
             }
         }
-        let shm = match self.job.settings.allows(TransportKind::Shm) {
-            true => "they share no memory",
-            false => "MPI_LITE_TRANSPORT excludes it",
+        let shm = match (self.job.settings.allows(TransportKind::Shm), self.neighbours.contains(&peer)) {
+            (false, _) => "MPI_LITE_TRANSPORT leaves it out",
+            (true, true) => "`ulimit -f` or `-v` leaves too little for it",
+            (true, false) => "they share no memory",
         };
-        let cause = Arc::new(NoPath { shm, refusals: refusals.concat() });
+        let both_have_tcp = self.job.settings.allows(TransportKind::Tcp) && addresses.of("tcp").is_some();
+        // A program that brings its own transport may well have left TCP out itself.
+        let advice = match both_have_tcp || self.has_own {
+            true => "",
+            false => " Let MPI_LITE_TRANSPORT include tcp on both, or unset it.",
+        };
+        let cause = Arc::new(NoPath { shm, refusals: refusals.concat(), advice });
         Err(Error::Unreachable { here: self.job.location(), there, cause })
     }
 
@@ -117,8 +149,10 @@ impl Networks {
     #[inline]
     pub fn progress(&mut self, hint: Option<Peer>, sink: &mut impl Sink) -> Result<()> {
         let home = hint.and_then(|peer| self.chosen(peer));
-        for (index, network) in self.open.iter_mut().enumerate() {
-            network.progress(hint.filter(|_| home == Some(index)), &mut Unbatch(sink))?;
+        for index in 0..self.open.len() {
+            let (better, rest) = self.open.split_at_mut(index);
+            let mut sink = PassOver { better, sink: Unbatch(&mut *sink) };
+            rest[0].progress(hint.filter(|_| home == Some(index)), &mut sink)?;
         }
         Ok(())
     }
@@ -130,5 +164,27 @@ impl Networks {
     pub fn close(&mut self) {
         (self.routes, self.coalescer) = (PeerMap::new(0), Coalescer::default());
         self.open.clear();
+    }
+}
+
+/// Tells the better transports of each frame that comes by a worse one, on its way to `sink`.
+struct PassOver<'a, S> {
+    better: &'a mut [Box<dyn Network>],
+    sink: S,
+}
+
+impl<S: Sink> Sink for PassOver<'_, S> {
+    fn frame(&mut self, from: Peer, header: Header, payload: &[u8]) -> ControlFlow<()> {
+        self.better.iter_mut().for_each(|network| network.passed_over_by(from));
+        self.sink.frame(from, header, payload)
+    }
+
+    fn direct_receive(&mut self, from: Peer, header: Header, len: usize) -> Option<Destination> {
+        self.better.iter_mut().for_each(|network| network.passed_over_by(from));
+        self.sink.direct_receive(from, header, len)
+    }
+
+    fn completed(&mut self, token: Token) -> ControlFlow<()> {
+        self.sink.completed(token)
     }
 }

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
 use super::networks::Networks;
-use super::{Router, select};
+use super::select::Opened;
+use super::{Router, fallback};
 use crate::loopback::Loopback;
 use crate::shm::{Host, Shm};
-use crate::{Hosts, Job, Network, Result};
+use crate::{Hosts, Job, Network, Result, Scope};
+
+const OPENING: &str = "waiting for every rank to open its network endpoints";
 
 impl Router {
     /// Opens the built-in transports that the job needs. Every rank calls it, once.
@@ -48,15 +51,20 @@ impl Router {
         if one_host && router.shm.is_some() {
             return Ok(router);
         }
-        let mut opened = select::open_networks(job, one_host)?;
-        opened.networks.splice(..0, own);
+        let mut opened = Opened::new(job, if one_host { Scope::Loopback } else { Scope::Network })?;
         if !one_host {
             Hosts::publish(&*bootstrap, &router.neighbours)?;
+            bootstrap.barrier(OPENING)?;
+            opened.open_beacon_ports();
         }
-        router.networks.publish(opened)?;
-        if !one_host {
+        let addresses = router.networks.publish(own, opened, &router.neighbours)?;
+        if one_host {
+            bootstrap.barrier(OPENING)?;
+        } else {
+            // Its barrier also covers the addresses.
             router.hosts = Hosts::gather(&*bootstrap)?;
         }
+        fallback::at_start(job, &*bootstrap, &addresses)?;
         Ok(router)
     }
 }

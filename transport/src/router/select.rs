@@ -1,34 +1,75 @@
 //! Which network transports a rank opens.
 
-//PORT-RDMA use std::sync::Arc;
+use std::sync::Arc;
 
 use mpi_lite_bootstrap::TransportKind;
 
-//PORT-RDMA use crate::rdma::ports;
+use crate::ofi::{self, Ofi};
+use crate::rdma::{Choice, Device, Endpoint, OpenError, ports};
 use crate::tcp::Tcp;
-use crate::{Job, Network, Result, Scope};
+use crate::verbs::{self, Verbs};
+use crate::{Error, Job, Network, Result, Scope};
+
+/// An RDMA transport that the user asked for cannot be opened.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}. MPI_LITE_TRANSPORT names it: unset the variable to use what works.")]
+struct Named(OpenError);
 
 /// What a rank could open.
 pub struct Opened {
-    /// Best first.
-    pub networks: Vec<Box<dyn Network>>,
+    verbs: Option<Endpoint<Verbs>>,
+    ofi: Option<Endpoint<Ofi>>,
+    tcp: Option<Tcp>,
     /// Why an active RDMA port goes unused, if one does and the user has not said so.
     pub unused_port: Option<String>,
 }
 
-/// Opens those that are allowed and work. `one_host` says that no peer is remote.
-///
-/// An RDMA transport that fails is passed over, unless the user named it.
-pub fn open_networks(job: &Job, one_host: bool) -> Result<Opened> {
-    let scope = if one_host { Scope::Loopback } else { Scope::Network };
-    let mut opened = open_rdma(job, scope)?;
-    if job.settings.allows(TransportKind::Tcp) {
-        opened.networks.push(Box::new(Tcp::open(job, scope)?));
+impl Opened {
+    /// Opens those that are allowed and work. An RDMA transport that fails is passed over, unless the user named it.
+    pub fn new(job: &Job, scope: Scope) -> Result<Self> {
+        let mut reasons = Vec::new();
+        let verbs = open_rdma(job, TransportKind::Verbs, || verbs::choose(job), &mut reasons)?;
+        let ofi = open_rdma(job, TransportKind::Ofi, || ofi::choose(job, scope), &mut reasons)?;
+        let all_failed = verbs.is_none() && ofi.is_none() && !reasons.is_empty();
+        let expected = if all_failed { ports::expected(&job.settings) } else { None };
+        let unused = reasons.iter().find(|(kind, _)| Some(*kind) == expected);
+        let tcp = job.settings.allows(TransportKind::Tcp).then(|| Tcp::open(job, scope)).transpose()?;
+        Ok(Self { verbs, ofi, tcp, unused_port: unused.map(|(_, reason)| reason.to_string()) })
     }
-    Ok(opened)
+
+    /// A job works without them, so they take only the ports that all ranks' other listeners have left.
+    pub fn open_beacon_ports(&mut self) {
+        self.verbs.iter_mut().for_each(Endpoint::open_beacon_port);
+        self.ofi.iter_mut().for_each(Endpoint::open_beacon_port);
+    }
+
+    /// Best first.
+    pub fn into_networks(self) -> impl Iterator<Item = Box<dyn Network>> {
+        fn boxed(network: impl Network + 'static) -> Box<dyn Network> {
+            Box::new(network)
+        }
+        [self.verbs.map(boxed), self.ofi.map(boxed), self.tcp.map(boxed)].into_iter().flatten()
+    }
 }
 
-fn open_rdma(job: &Job, scope: Scope) -> Result<Opened> {
-    //PORT-RDMA: restore from links/select.rs on main
-    Ok(Opened { networks: Vec::new(), unused_port: None })
+fn open_rdma<D: Device>(
+    job: &Job,
+    kind: TransportKind,
+    choose: impl FnOnce() -> Choice<D>,
+    reasons: &mut Vec<(TransportKind, OpenError)>,
+) -> Result<Option<Endpoint<D>>> {
+    if !job.settings.allows(kind) {
+        return Ok(None);
+    }
+    match choose().into_endpoint(job) {
+        Ok(endpoint) => Ok(Some(endpoint)),
+        Err(reason) if job.settings.names(kind) => {
+            Err(Error::Open { here: job.location(), transport: D::NAME, cause: Arc::new(Named(reason)) })
+        }
+        Err(reason) => {
+            log::info!("{} passes over {kind}: {reason}", job.me);
+            reasons.push((kind, reason));
+            Ok(None)
+        }
+    }
 }

@@ -2,41 +2,38 @@
 
 use std::ffi::c_int;
 use std::io;
-use std::net::Ipv6Addr;
 use std::ptr::{self, NonNull};
 
 use bytemuck::{Pod, Zeroable};
 
 use super::sys::*;
+use crate::Job;
 use crate::rdma::ports::{FULL_MEMBER, Fabric, Gid, Port};
-use crate::rdma::{lock_limit_advice, raise_lock_limit, text, zeroed};
-use crate::{Error, Job, Result};
+use crate::rdma::{DeviceError, Result, failed_call, raise_lock_limit, text, zeroed};
 
 /// Judges a call that returns an error number, or -1 with `errno`.
-pub fn check(step: &str, code: c_int) -> Result<()> {
+pub fn check(step: &'static str, code: c_int) -> Result<()> {
     if code == 0 { Ok(()) } else { Err(failure(step, code)) }
 }
 
 #[cold]
-fn failure(step: &str, code: c_int) -> Error {
+fn failure(step: &'static str, code: c_int) -> DeviceError {
     let error =
         if code == -1 { io::Error::last_os_error() } else { io::Error::from_raw_os_error(code.abs()) };
-    Error(format!("{step} failed: {error}{}", lock_limit_advice(error.raw_os_error().unwrap_or(0))))
+    failed_call(step, error.to_string(), error.raw_os_error().unwrap_or(0))
 }
 
 /// An object of the library, destroyed when dropped. It must go before what it was made from.
 pub struct Owned<T>(NonNull<T>, unsafe extern "C" fn(*mut T) -> c_int);
 
-// SAFETY: libibverbs may be called from any thread, also on one object at once.
+// SAFETY: libibverbs may be called from any thread.
 unsafe impl<T> Send for Owned<T> {}
-// SAFETY: as above.
-unsafe impl<T> Sync for Owned<T> {}
 
 impl<T> Owned<T> {
     /// # Safety
     /// `object` is null, with `errno` set, or new and for `destroy` to destroy.
     pub unsafe fn new(
-        step: &str,
+        step: &'static str,
         object: *mut T,
         destroy: unsafe extern "C" fn(*mut T) -> c_int,
     ) -> Result<Self> {
@@ -90,22 +87,22 @@ impl Address {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let address = bytemuck::try_pod_read_unaligned::<Self>(bytes).ok();
         let address = address.filter(|address| usize::from(address.kind) < KINDS.len());
-        address.ok_or_else(|| Error("the peer's address is garbled".to_owned()))
+        address.ok_or(DeviceError::GarbledAddress)
     }
 
     /// Gives the same answer with the two swapped.
     pub fn compatible(&self, other: &Self) -> Result<()> {
         let (ours, theirs) = (self.partition, other.partition);
-        let kind = |address: &Self| KINDS[usize::from(address.kind)];
-        Err(Error(if self.kind != other.kind {
-            format!("one end has {}, the other {}", kind(self), kind(other))
+        let kind = |address: &Self| KINDS[usize::from(address.kind)].to_owned();
+        Err(if self.kind != other.kind {
+            DeviceError::OtherKind(kind(self), kind(other))
         } else if self.kind == INFINIBAND && self.gid[..8] != other.gid[..8] {
-            format!("{} and {} are in different subnets", Ipv6Addr::from(self.gid), Ipv6Addr::from(other.gid))
+            DeviceError::OtherSubnet(self.gid.into(), other.gid.into())
         } else if (ours ^ theirs) & !FULL_MEMBER != 0 || (ours | theirs) & FULL_MEMBER == 0 {
-            format!("the partition keys {ours:#06x} and {theirs:#06x} do not match")
+            DeviceError::OtherPartition(ours, theirs)
         } else {
             return Ok(());
-        }))
+        })
     }
 }
 
@@ -215,10 +212,7 @@ fn open_device(library: &Library, name: &str) -> Result<Owned<ibv_context>> {
             Some(device) => {
                 Owned::new("ibv_open_device", (library.ibv_open_device)(device), library.ibv_close_device)
             }
-            None => Err(Error(
-                "ibv_get_device_list lacks it: its driver (ibverbs-providers) or /dev/infiniband is missing"
-                    .into(),
-            )),
+            None => Err(DeviceError::NoDriver),
         };
         (library.ibv_free_device_list)(list);
         context

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::adapter::{Adapter, Address, Owned, check};
 use super::sys::*;
-use crate::rdma::zeroed;
-use crate::{Error, Result};
+use crate::Wait;
+use crate::rdma::{Result, zeroed};
 
 /// Resends before a peer counts as dead. Soft-RoCE takes the highest value, 7, to mean for ever.
 const RETRIES: u8 = 6;
@@ -52,25 +52,26 @@ impl Queues {
             let receives = Owned::new("ibv_create_srq", queue, library.ibv_destroy_srq)?;
             Self { library, calls: (*context).ops, receives, completions, channel }
         };
-        rustix::io::ioctl_fionbio(queues.descriptor(), true)
-            .map_err(|error| Error(format!("making the completion channel non-blocking failed: {error}")))?;
+        let unblocked = rustix::io::ioctl_fionbio(queues.descriptor(), true);
+        check("FIONBIO", unblocked.err().map_or(0, |error| error.raw_os_error()))?;
         Ok(queues)
     }
 
-    pub fn descriptor(&self) -> BorrowedFd<'_> {
+    fn descriptor(&self) -> BorrowedFd<'_> {
         // SAFETY: the channel keeps its descriptor open.
         unsafe { BorrowedFd::borrow_raw((*self.channel.raw()).fd) }
     }
 
     /// Takes the last signal, and asks for the next.
-    pub fn arm(&self) -> bool {
+    pub fn arm(&self) -> Option<Wait> {
         let (mut queue, mut context) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the channel serves this queue alone, and does not block.
         unsafe {
             while (self.library.ibv_get_cq_event)(self.channel.raw(), &mut queue, &mut context) == 0 {
                 (self.library.ibv_ack_cq_events)(queue, 1);
             }
-            (self.calls.req_notify_cq)(self.completions.raw(), 0) == 0
+            let is_armed = (self.calls.req_notify_cq)(self.completions.raw(), 0) == 0;
+            is_armed.then(|| Wait::until_readable(self.descriptor()))
         }
     }
 

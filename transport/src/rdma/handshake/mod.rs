@@ -10,27 +10,27 @@ mod model;
 
 /// What one end tells the other. Any of them may be lost, late or repeated, but a confirmation.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Message {
+pub enum Message<R> {
     Hello,
     Welcome,
     /// The sender is ready. Every packet on the reliable connection says so.
     Confirmation,
     /// The sender has given up, for this reason. A frame over a later transport says so too.
-    Refusal(String),
+    Refusal(R),
 }
 
-/// One end's state. The last two are final.
+/// One end's state. The last two are final. `R` is the reason for a refusal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Handshake {
+pub enum Handshake<R> {
     #[default]
     Idle,
     Asking,
     Promised,
     Ready,
-    Refused(String),
+    Refused(R),
 }
 
-impl Handshake {
+impl<R: Clone> Handshake<R> {
     #[inline]
     pub fn is_ready(&self) -> bool {
         matches!(self, Self::Ready)
@@ -46,15 +46,15 @@ impl Handshake {
     }
 
     /// What this end sends, and repeats, while it has frames for the peer.
-    pub fn ask(&mut self) -> Option<Message> {
-        if *self == Self::Idle {
+    pub fn ask(&mut self) -> Option<Message<R>> {
+        if matches!(self, Self::Idle) {
             *self = Self::Asking;
         }
         self.greeting()
     }
 
     /// Acts on the peer's message, and gives the answer. `is_lower` says that this end has the lower rank.
-    pub fn receive(&mut self, message: Message, is_lower: bool) -> Option<Message> {
+    pub fn receive(&mut self, message: Message<R>, is_lower: bool) -> Option<Message<R>> {
         match (&*self, message) {
             (Self::Ready, _) | (Self::Refused(_), Message::Refusal(_)) => return None,
             (_, Message::Refusal(reason)) => {
@@ -74,14 +74,14 @@ impl Handshake {
     }
 
     /// Refuses the fabric if this end [is free](Self::is_free) to, and gives what to tell the peer.
-    pub fn give_up(&mut self, reason: String) -> Option<Message> {
+    pub fn give_up(&mut self, reason: R) -> Option<Message<R>> {
         if self.is_free() {
             *self = Self::Refused(reason);
         }
         self.greeting()
     }
 
-    fn greeting(&self) -> Option<Message> {
+    fn greeting(&self) -> Option<Message<R>> {
         match self {
             Self::Idle | Self::Ready => None,
             Self::Asking => Some(Message::Hello),

@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use mpi_lite_bootstrap::Verdict;
 
-use super::{Handshake, Message};
 use crate::rdma::beacon::Sign;
 use crate::rdma::watch::{Absence, Patience};
+
+type Handshake = super::Handshake<&'static str>;
+type Message = super::Message<&'static str>;
 
 const STEP: Duration = Duration::from_millis(250);
 /// The ends start within this many steps, and a stop begins at each of them.
@@ -81,15 +83,15 @@ fn run(case: Case) -> [End; 2] {
                 said.extend(end.handshake.ask());
                 let sign = if is_stopped(1 - me) { Sign::Stopped } else { Sign::Running };
                 if end.absence.judge(sign, start + step * STEP, patience) == Verdict::Lost {
-                    said.extend(end.handshake.give_up("no answer".to_owned()));
+                    said.extend(end.handshake.give_up("no answer"));
                 }
             }
             if case.is_hasty && random(12) == 0 {
-                said.extend(end.handshake.give_up("haste".to_owned()));
+                said.extend(end.handshake.give_up("haste"));
             }
             let falls_back = wants && matches!(end.handshake, Handshake::Refused(_));
             if falls_back && !std::mem::replace(&mut end.has_sent_frame, true) {
-                ends[1 - me].inbox.push(Message::Refusal("a frame came by TCP".to_owned()));
+                ends[1 - me].inbox.push(Message::Refusal("a frame came by TCP"));
             }
             let other = &mut ends[1 - me];
             for message in said {

@@ -1,4 +1,4 @@
-//! An open endpoint, and the objects that it needs.
+//! An open domain, and the objects that are made from it.
 
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
@@ -7,8 +7,8 @@ use std::ptr;
 
 use super::offer::Offer;
 use super::sys::*;
-use crate::rdma::zeroed;
-use crate::{Error, Result};
+use crate::Wait;
+use crate::rdma::{DeviceError, Result, zeroed};
 
 /// Providers' addresses are at most 64 bytes today.
 const MAX_ADDRESS: usize = 256;
@@ -16,13 +16,17 @@ const MAX_ADDRESS: usize = 256;
 /// An object of the library, closed when dropped. It must go before what it was made from.
 pub struct Object<T>(pub *mut T);
 
-// SAFETY: the domain allows any thread, one at a time, and a channel's lock sees to that.
+// SAFETY: the domain allows any thread, one at a time, and `&mut` on the device sees to that.
 unsafe impl<T> Send for Object<T> {}
 
 impl<T> Object<T> {
     /// # Safety
     /// `open` stores, on success, a new object that starts with a `fid`.
-    unsafe fn open(library: &Library, step: &str, open: impl FnOnce(*mut *mut T) -> c_int) -> Result<Self> {
+    unsafe fn open(
+        library: &Library,
+        step: &'static str,
+        open: impl FnOnce(*mut *mut T) -> c_int,
+    ) -> Result<Self> {
         let mut object = ptr::null_mut();
         library.check(step, open(&mut object)).map(|()| Self(object))
     }
@@ -110,7 +114,7 @@ impl Domain {
     pub fn endpoint(&self) -> Result<(Object<fid_ep>, Vec<u8>)> {
         let (library, domain, none) = (self.library, self.domain.0, ptr::null_mut());
         let (mut name, mut len) = (vec![0u8; MAX_ADDRESS], MAX_ADDRESS);
-        // SAFETY: the objects are open, and the name has room for `len` bytes.
+        // SAFETY: the objects are open, and the name holds `len` bytes.
         unsafe {
             let open = |new| ((*(*domain).ops).endpoint)(domain, self.offer.info.raw(), new, none);
             // Some providers crash if an endpoint is closed before it is bound, so such a one is left open.
@@ -168,23 +172,18 @@ impl Domain {
         let count =
             unsafe { ((*(*peers).ops).insert)(peers, padded.as_ptr().cast(), 1, &mut handle, 0, none) };
         self.library.check("fi_av_insert", count)?;
-        if count == 1 { Ok(handle) } else { Err(Error("fi_av_insert refused the address".to_owned())) }
+        if count == 1 { Ok(handle) } else { Err(DeviceError::GarbledAddress) }
     }
 
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        // SAFETY: the queue keeps its descriptor open.
-        self.signal.map(|signal| unsafe { BorrowedFd::borrow_raw(signal) })
-    }
-
-    pub fn arm(&mut self) -> bool {
-        // SAFETY: the fabric and the queue are open.
-        let ask = || unsafe { ((*(*self.fabric.0).ops).trywait)(self.fabric.0, &mut self.queue.id(), 1) };
-        match self.signal.map(|_| ask()) {
-            None | Some(0) => true,
-            Some(code) if code == -libc::EAGAIN => false,
-            Some(_) => {
-                self.signal = None;
-                true
+    /// `None` if the provider cannot signal.
+    pub fn arm(&self) -> Option<Wait> {
+        // SAFETY: the fabric and the queue are open, and the queue keeps its descriptor open.
+        unsafe {
+            let descriptor = BorrowedFd::borrow_raw(self.signal?);
+            match -((*(*self.fabric.0).ops).trywait)(self.fabric.0, &mut self.queue.id(), 1) {
+                0 => Some(Wait::until_readable(descriptor)),
+                libc::EAGAIN => Some(Wait::NOT_AT_ALL),
+                _ => None,
             }
         }
     }

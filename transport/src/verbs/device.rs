@@ -1,9 +1,7 @@
-//! The wire: a reliable queue pair for each peer in use, and one for datagrams that sets them up.
+//! The device: a reliable queue pair for each peer in use, and one for datagrams that sets them up.
 
 use std::collections::{HashMap, VecDeque};
 use std::mem::{self, MaybeUninit};
-use std::os::fd::BorrowedFd;
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,9 +12,9 @@ use super::queue_pair::{QueuePair, Queues};
 use super::sys::*;
 use crate::rdma::ports::Port;
 use crate::rdma::*;
-use crate::{Error, Job, Peer, Result};
+use crate::{Job, Peer, PeerMap, Put, RemoteKey, Token, Wait};
 
-/// Under 4 MiB, so that the common limit of 8 MiB of locked memory leaves room for pieces.
+/// Under 4 MiB, so that the common limit of 8 MiB of locked memory leaves some for fragments.
 const POOL: Shape = Shape { packet: (16 << 10) + 64, receives: 192, sends: 56 };
 /// Requests in one peer's send queue.
 const DEPTH: u32 = 64;
@@ -24,7 +22,7 @@ const DEPTH: u32 = 64;
 const INLINE: [u32; 4] = [188, 64, 32, 0];
 /// Completions taken at once.
 const BATCH: usize = 16;
-/// A received datagram follows room for a global routing header.
+/// A received datagram follows space for a global routing header.
 const ROUTING_HEADER: usize = 40;
 
 /// A request's id is one of these, a slot from bit 32, and a peer in the low half.
@@ -35,10 +33,12 @@ const DATAGRAM: u64 = 2 << 62;
 /// What a signalled request holds until it completes.
 enum Held {
     Slot(Slot),
-    Piece(Piece, #[expect(dead_code, reason = "kept for its drop")] Region),
+    Put(Token, #[expect(dead_code, reason = "kept for its drop")] Region),
 }
 
-pub struct Route {
+/// The way to a peer, and the connection to it once that is made.
+struct Route {
+    connection: Option<Connection>,
     handle: Owned<ibv_ah>,
     address: Address,
 }
@@ -54,15 +54,14 @@ struct Connection {
 }
 
 /// The fields are in the order in which they must be destroyed.
-pub struct Connections {
-    connections: Vec<Option<Box<Connection>>>,
+pub struct Verbs {
     greeter: QueuePair,
-    routes: HashMap<Peer, Route>,
-    exposed: HashMap<Piece, Region>,
+    routes: PeerMap<Route>,
+    registered: HashMap<Token, Region>,
     queues: Queues,
     region: Region,
-    pool: Arc<Pool>,
-    adapter: Arc<Adapter>,
+    pool: Pool,
+    adapter: Adapter,
     sizes: Sizes,
     depth: u32,
     inline: u32,
@@ -71,11 +70,21 @@ pub struct Connections {
     silence_limit: Duration,
 }
 
-impl Connections {
+#[inline]
+fn route(routes: &mut PeerMap<Route>, peer: Peer) -> &mut Route {
+    routes.get_mut(peer).expect("a peer is attached before any other use")
+}
+
+#[inline]
+fn connection(routes: &mut PeerMap<Route>, peer: Peer) -> &mut Connection {
+    route(routes, peer).connection.as_mut().expect("a pair has joined before it sends")
+}
+
+impl Verbs {
     pub fn open(port: &Port, job: &Job) -> Result<Self> {
-        let adapter = Arc::new(Adapter::open(port, job)?);
+        let adapter = Adapter::open(port, job)?;
         let limits = &adapter.limits;
-        // Receives, sends and pieces share the completion queue, with a quarter to spare.
+        // Receives, sends and puts share the completion queue, with a quarter to spare.
         let (quarter, requests) = (limits.max_cqe as u32 / 4, limits.max_qp_wr as u32);
         let best = Shape {
             packet: POOL.packet.min(adapter.longest_message),
@@ -83,22 +92,24 @@ impl Connections {
             sends: POOL.sends.min(quarter).min(requests),
         };
         if best.receives < 2 || best.sends < 2 {
-            return Err(Error("it has no shared receive queue".to_owned()));
+            return Err(DeviceError::NoSharedQueue);
         }
         // SAFETY: the pool outlives its region.
         let (pool, region) =
             with_pool(best, |pool| unsafe { adapter.register(pool.memory, IBV_ACCESS_LOCAL_WRITE) })?;
-        let mut sizes = Sizes::with_registration(adapter.longest_message);
-        sizes.pieces = sizes.pieces.min(quarter as usize).min(pool.shape.receives as usize);
         let Shape { receives, sends, .. } = pool.shape;
-        let queues = Queues::new(&adapter, receives, (receives + sends + sizes.pieces as u32) / 3 * 4)?;
+        let sizes = Sizes {
+            longest_put: Sizes::HARDWARE.longest_put.min(adapter.longest_message),
+            fragments: Sizes::HARDWARE.fragments.min(receives as usize),
+            ..Sizes::HARDWARE
+        };
+        let queues = Queues::new(&adapter, receives, (receives + sends + sizes.fragments as u32) / 3 * 4)?;
         // A key with its top bit set is for the kernel alone.
         let key = secret_number(job, b"verbs key") as u32 >> 1;
-        let mut wire = Self {
-            connections: (0..job.size).map(|_| None).collect(),
+        let mut device = Self {
             greeter: QueuePair::for_datagrams(&adapter, &queues, sends, key)?,
-            routes: HashMap::new(),
-            exposed: HashMap::new(),
+            routes: PeerMap::new(job.size),
+            registered: HashMap::new(),
             depth: DEPTH.min(requests),
             inline: 0,
             silence_limit: job.settings.silence_limit(),
@@ -109,13 +120,14 @@ impl Connections {
             sizes,
             key,
         };
-        wire.pool.receive_slots().try_for_each(|slot| wire.receive(slot))?;
-        wire.test_loopback(job.me, job.settings.timeout.max(Duration::from_secs(1)))?;
-        Ok(wire)
+        device.pool.receive_slots().try_for_each(|slot| device.receive(slot))?;
+        device.test_loopback(job.me, job.settings.timeout.max(Duration::from_secs(1)))?;
+        Ok(device)
     }
 
     /// Connects to this very rank, and sends a message. A listed device may still be unable to.
     fn test_loopback(&mut self, me: Peer, timeout: Duration) -> Result<()> {
+        self.attach(me, &self.address())?;
         let mut invitation = Ok(0);
         for inline in INLINE {
             self.inline = inline;
@@ -124,35 +136,31 @@ impl Connections {
                 break;
             }
         }
-        let route = self.resolver()(&self.address())?;
-        self.attach(me, route)?;
         self.join(me, invitation?)?;
         self.send(me, self.pool.send_slots().start, self.pool.shape.packet, Mode::Probe)?;
-        let (mut silence, mut found) = (Silence::new(timeout / 8), Vec::new());
-        while found.len() < 2 {
-            self.poll(&mut found)?;
-            if let Some(Completion::Lost(_, cause)) = found.last() {
-                return Err(Error(format!("a message to itself failed: {cause}")));
-            } else if silence.length(Instant::now()) > timeout {
-                return Err(Error("a message to itself did not arrive".to_owned()));
+        let (mut silence, mut found) = (Silence::new(timeout / 8), VecDeque::new());
+        // One completion for the send, and one for the receive.
+        for _ in 0..2 {
+            while found.is_empty() {
+                if silence.length(Instant::now()) > timeout {
+                    return Err(DeviceError::LoopbackSilent);
+                }
+                thread::sleep(Duration::from_micros(50));
+                self.poll(&mut found)?;
             }
-            thread::sleep(Duration::from_micros(50));
+            match found.pop_front() {
+                Some(Completion::Lost(_, cause)) => return Err(DeviceError::LoopbackFailed(cause.into())),
+                Some(Completion::Received(slot, _)) => self.receive(slot)?,
+                _ => {}
+            }
         }
-        self.connections[me.index()] = None;
-        found.into_iter().try_for_each(|completion| match completion {
-            Completion::Received(slot, _) => self.receive(slot),
-            _ => Ok(()),
-        })
+        route(&mut self.routes, me).connection = None;
+        Ok(())
     }
 
     #[inline]
     fn buffer(&self, slot: Slot, len: usize) -> ibv_sge {
         ibv_sge { addr: self.pool.start(slot) as u64, length: len as u32, lkey: self.region.local_key }
-    }
-
-    #[inline]
-    fn connection(&mut self, peer: Peer) -> &mut Connection {
-        self.connections[peer.index()].as_mut().expect("a pair has joined before it sends")
     }
 
     /// Posts a request, which is signalled if it holds something.
@@ -167,7 +175,7 @@ impl Connections {
         buffer: ibv_sge,
         held: Option<Held>,
     ) -> Result<Posted> {
-        let connection = self.connections[peer.index()].as_mut().expect("a pair has joined before it sends");
+        let connection = connection(&mut self.routes, peer);
         request.wr_id = RELIABLE | u64::from(peer.0);
         request.send_flags |= if held.is_some() { IBV_SEND_SIGNALED } else { 0 };
         // SAFETY: the caller's promise, and `held` is kept until the completion.
@@ -180,36 +188,37 @@ impl Connections {
     }
 
     fn greet(&mut self, peer: Peer, slot: Slot, len: usize) -> Result<Posted> {
-        let Route { handle, address } = &self.routes[&peer];
+        let Route { handle, address, .. } = route(&mut self.routes, peer);
         let wr_id = DATAGRAM | u64::from(slot) << 32 | u64::from(peer.0);
         let mut request = zeroed!(ibv_send_wr { wr_id, opcode: IBV_WR_SEND, send_flags: IBV_SEND_SIGNALED });
         request.wr.ud.ah = handle.raw();
         request.wr.ud.remote_qpn = address.greeter;
         request.wr.ud.remote_qkey = self.key;
-        // SAFETY: the slot is registered, and the wire's until the completion. The queue has room for all slots.
+        // SAFETY: the slot is registered, and the device's until the completion. The queue holds all slots.
         unsafe { self.queues.post_send(&self.greeter, request, self.buffer(slot, len)) }?;
         Ok(Posted::Started)
     }
 
-    fn completed(&mut self, work: &ibv_wc) -> Result<Completion> {
+    fn completed(&mut self, work: &ibv_wc) -> Result<Option<Completion>> {
         let (kind, slot, peer) =
             (work.wr_id & 3 << 62, Slot::from((work.wr_id >> 32) as u16), Peer(work.wr_id as u32));
         if work.status != IBV_WC_SUCCESS {
             // SAFETY: the library has a constant string for every status.
             let cause = unsafe { text((self.adapter.library.ibv_wc_status_str)(work.status)) };
             return match kind {
-                RELIABLE => Ok(Completion::Lost(peer, cause)),
-                DATAGRAM => Ok(Completion::Sent(peer, slot)),
-                _ => Err(Error(format!("a receive ended with: {cause}"))),
+                RELIABLE => {
+                    Ok(Some(Completion::Lost(peer, DeviceError::Request { request: "a send", cause })))
+                }
+                DATAGRAM => Ok(Some(Completion::Sent(peer, slot))),
+                _ => Err(DeviceError::Request { request: "a receive", cause }),
             };
         }
-        Ok(match kind {
+        Ok(Some(match kind {
             RECEIVE if work.opcode == IBV_WC_RECV_RDMA_WITH_IMM => {
                 // SAFETY: both members of the union are plain numbers.
-                let piece = unsafe { work.__bindgen_anon_1.imm_data };
-                self.exposed.remove(&piece);
+                let token = unsafe { work.__bindgen_anon_1.imm_data };
                 self.receive(slot)?;
-                Completion::Moved(piece)
+                return Ok(self.registered.remove(&token).map(|_| Completion::Filled(token)));
             }
             RECEIVE => {
                 let start = if work.qp_num == self.greeter.number { ROUTING_HEADER } else { 0 };
@@ -217,32 +226,32 @@ impl Connections {
             }
             DATAGRAM => Completion::Sent(peer, slot),
             _ => {
-                let connection = self.connection(peer);
+                let connection = connection(&mut self.routes, peer);
                 let (held, count) =
                     connection.signalled.pop_front().expect("only what is signalled completes");
                 connection.queued -= count;
                 match held {
                     Held::Slot(slot) => Completion::Sent(peer, slot),
-                    Held::Piece(piece, _) => Completion::Moved(piece),
+                    Held::Put(token, _) => Completion::PutDone(peer, token),
                 }
             }
-        })
+        }))
     }
 }
 
-impl Wire for Connections {
+// SAFETY: a slot or a region is held until its completion, and the queue pairs are destroyed before either.
+unsafe impl Device for Verbs {
     const NAME: &'static str = "verbs";
-    type Route = Route;
 
-    fn description(&self) -> String {
-        self.adapter.description.clone()
+    fn description(&self) -> &str {
+        &self.adapter.description
     }
 
     fn sizes(&self) -> Sizes {
         self.sizes
     }
 
-    fn pool(&self) -> &Arc<Pool> {
+    fn pool(&self) -> &Pool {
         &self.pool
     }
 
@@ -252,46 +261,36 @@ impl Wire for Connections {
         bytemuck::bytes_of(&address).to_vec()
     }
 
-    fn resolver(&self) -> Resolver<Route> {
-        let adapter = Arc::clone(&self.adapter);
-        Box::new(move |address| {
-            let address = Address::parse(address)?;
-            Ok(Route { handle: adapter.handle_for(&address)?, address })
-        })
-    }
-
     fn compatible(&self, address: &[u8]) -> Result<()> {
         self.adapter.address.compatible(&Address::parse(address)?)
     }
 
-    fn attach(&mut self, peer: Peer, route: Route) -> Result<()> {
-        self.routes.entry(peer).or_insert(route);
+    fn attach(&mut self, peer: Peer, address: &[u8]) -> Result<()> {
+        let address = Address::parse(address)?;
+        let handle = self.adapter.handle_for(&address)?;
+        self.routes.get_or_insert_with(peer, || Route { connection: None, handle, address });
         Ok(())
     }
 
     fn invite(&mut self, peer: Peer) -> Result<u32> {
-        if self.connections[peer.index()].is_none() {
+        if let unmade @ None = &mut route(&mut self.routes, peer).connection {
             let pair = QueuePair::reliable(&self.adapter, &self.queues, self.depth, self.inline)?;
-            let connection =
-                Connection { pair, joined: false, queued: 0, unsignalled: 0, signalled: VecDeque::new() };
-            self.connections[peer.index()] = Some(Box::new(connection));
+            *unmade = Some(Connection {
+                pair,
+                joined: false,
+                queued: 0,
+                unsignalled: 0,
+                signalled: VecDeque::new(),
+            });
         }
-        Ok(self.connection(peer).pair.number)
+        Ok(connection(&mut self.routes, peer).pair.number)
     }
 
     fn join(&mut self, peer: Peer, invitation: u32) -> Result<()> {
-        if let Some(connection) =
-            self.connections[peer.index()].as_mut().filter(|connection| !connection.joined)
-        {
-            let address = &self.routes[&peer].address;
-            connection.pair.connect(
-                &self.adapter,
-                address,
-                invitation,
-                self.silence_limit,
-                self.key & 0xff_ffff,
-            )?;
-            connection.joined = true;
+        let Route { connection, address, .. } = route(&mut self.routes, peer);
+        if let Some(Connection { pair, joined: joined @ false, .. }) = connection {
+            pair.connect(&self.adapter, address, invitation, self.silence_limit, self.key & 0xff_ffff)?;
+            *joined = true;
         }
         Ok(())
     }
@@ -302,7 +301,7 @@ impl Wire for Connections {
             return self.greet(peer, slot, len);
         }
         let (depth, inline) = (self.depth, len <= self.inline as usize);
-        let connection = self.connection(peer);
+        let connection = connection(&mut self.routes, peer);
         if connection.queued == depth {
             return Ok(Posted::Full);
         }
@@ -323,60 +322,55 @@ impl Wire for Connections {
         }
     }
 
-    unsafe fn expose(&mut self, piece: Piece, memory: *mut [u8]) -> Option<Target> {
-        // SAFETY: the caller's promise, which lasts for as long as the region is in `exposed`.
-        let region =
-            unsafe { self.adapter.register(memory, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE) }
-                .ok()?;
-        // The piece comes back as the write's immediate data.
-        let target = [memory.cast::<u8>() as u64, u64::from(piece) << 32 | u64::from(region.remote_key)];
-        self.exposed.insert(piece, region);
-        Some(target)
+    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
+        let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+        // SAFETY: the caller's promise, which lasts for as long as the region is in `registered`.
+        let region = unsafe { self.adapter.register(memory, access) }.ok()?;
+        // The token comes back as the write's immediate data.
+        let key = [memory.cast::<u8>() as u64, u64::from(token) << 32 | u64::from(region.remote_key)];
+        self.registered.insert(token, region);
+        Some(key)
     }
 
-    fn withdraw(&mut self, piece: Piece) {
-        self.exposed.remove(&piece);
+    fn deregister(&mut self, token: Token) {
+        self.registered.remove(&token);
     }
 
-    unsafe fn put(
-        &mut self,
-        peer: Peer,
-        piece: Piece,
-        memory: *mut [u8],
-        to: Target,
-    ) -> Result<Option<Posted>> {
-        if self.connection(peer).queued == self.depth {
-            return Ok(Some(Posted::Full));
+    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put> {
+        if connection(&mut self.routes, to).queued == self.depth {
+            return Ok(Put::Busy);
         }
         // SAFETY: no access flag means that the device only reads, which the caller allows.
-        let Ok(region) = (unsafe { self.adapter.register(memory, 0) }) else { return Ok(None) };
+        let Ok(region) = (unsafe { self.adapter.register(memory.cast_mut(), 0) }) else {
+            return Ok(Put::Declined);
+        };
         let buffer =
             ibv_sge { addr: memory.cast::<u8>() as u64, length: memory.len() as u32, lkey: region.local_key };
         let mut request = zeroed!(ibv_send_wr { opcode: IBV_WR_RDMA_WRITE_WITH_IMM });
-        request.wr.rdma.remote_addr = to[0];
-        request.wr.rdma.rkey = to[1] as u32;
-        request.__bindgen_anon_1.imm_data = (to[1] >> 32) as Piece;
+        request.wr.rdma.remote_addr = key[0];
+        request.wr.rdma.rkey = key[1] as u32;
+        request.__bindgen_anon_1.imm_data = (key[1] >> 32) as Token;
         // SAFETY: the region is held.
-        unsafe { self.post(peer, request, buffer, Some(Held::Piece(piece, region))) }.map(Some)
+        unsafe { self.post(to, request, buffer, Some(Held::Put(token, region))) }.map(|_| Put::Started)
     }
 
     #[inline]
-    fn poll(&mut self, found: &mut Vec<Completion>) -> Result<()> {
+    fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
         for work in self.queues.poll(&mut [MaybeUninit::uninit(); BATCH])? {
-            found.push(self.completed(work)?);
+            found.extend(self.completed(work)?);
         }
         Ok(())
+    }
+
+    fn has_backlog(&self) -> bool {
+        false
     }
 
     fn confirms_delivery(&self) -> bool {
         true
     }
 
-    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.queues.descriptor())
-    }
-
-    fn arm(&mut self) -> bool {
+    fn arm(&mut self) -> Option<Wait> {
         self.queues.arm()
     }
 }

@@ -1,0 +1,367 @@
+//! The device: packets are plain messages, and puts are tagged ones between the users' buffers.
+
+use std::cell::{Cell, UnsafeCell};
+use std::collections::{HashMap, VecDeque};
+use std::ffi::{c_int, c_void};
+use std::mem::{self, MaybeUninit};
+use std::ptr;
+
+use super::domain::{Domain, Object, Region};
+use super::offer::Offer;
+use super::sys::*;
+use crate::rdma::*;
+use crate::{Job, Peer, PeerMap, Put, RemoteKey, Token, Wait};
+
+/// Packets no longer than what providers send without a round trip of their own.
+const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 192, sends: 56 };
+/// A round trip through the kernel costs as much as copying 256 KiB twice, and registering costs nothing.
+const SOFTWARE_SIZES: Sizes =
+    Sizes { eager_limit: 256 << 10, rts_payload: 32 << 10, shortest_put: 1, ..Sizes::HARDWARE };
+/// One packet for every eager message. Only pages in use take memory.
+const SOFTWARE_POOL: Shape = Shape { packet: SOFTWARE_SIZES.eager_limit + 128, receives: 16, sends: 32 };
+/// Completions taken at once.
+const BATCH: usize = 16;
+/// Reads before closing: more than the completions that a quiet endpoint has queued.
+const FINAL_READS: usize = 64;
+const ANY_SOURCE: fi_addr_t = u64::MAX;
+const FULL: isize = -(libc::EAGAIN as isize);
+
+#[derive(Clone, Copy)]
+enum Operation {
+    Receive(Slot),
+    Send(Peer, Slot, Mode),
+    Fill(Token),
+    /// A fill that has been cancelled.
+    Deregistered(Token),
+    Put(Peer, Token),
+}
+
+/// Names a request, and stays where it is until that completes.
+#[repr(C)]
+struct Context {
+    /// The provider's, as `FI_CONTEXT2` asks.
+    scratch: UnsafeCell<[usize; 8]>,
+    operation: Cell<Operation>,
+}
+
+impl Context {
+    fn new(operation: Operation) -> Self {
+        Self { scratch: UnsafeCell::new([0; 8]), operation: Cell::new(operation) }
+    }
+
+    fn raw(&self) -> *mut c_void {
+        ptr::from_ref(self).cast_mut().cast()
+    }
+
+    /// # Safety
+    /// `raw` comes from a completion that has not been finished.
+    #[inline]
+    unsafe fn operation(raw: *mut c_void) -> Option<Operation> {
+        // SAFETY: it is null or names the `Context` of a request, which is kept until that is finished.
+        unsafe { raw.cast::<Self>().as_ref() }.map(|context| context.operation.get())
+    }
+}
+
+/// The fields are in the order in which they must be closed.
+pub struct Ofi {
+    endpoint: Object<fid_ep>,
+    fragments: HashMap<Token, (Box<Context>, Region)>,
+    region: Region,
+    domain: Domain,
+    /// One for each slot.
+    contexts: Box<[Context]>,
+    pool: Pool,
+    unposted: Vec<Slot>,
+    /// Reliable packets that have not completed.
+    unsent: usize,
+    /// The provider's handle for each peer.
+    handles: PeerMap<fi_addr_t>,
+    name: Vec<u8>,
+    sizes: Sizes,
+    /// The bits of a tag above its token. They follow from the job's secret.
+    tag: u64,
+}
+
+/// The sizes and the pool that suit an offer, within its limits.
+fn fit(offer: &Offer, ranks: u32) -> (Sizes, Shape) {
+    let longest = offer.endpoint.max_msg_size;
+    let (mut sizes, mut best) = (Sizes::HARDWARE, HARDWARE_POOL);
+    if !offer.is_hardware() {
+        sizes = SOFTWARE_SIZES;
+        // Receive slots are used in turn, so more than the peers can keep busy would only miss the cache.
+        best = Shape { receives: SOFTWARE_POOL.receives.min(2 * ranks), ..SOFTWARE_POOL };
+    }
+    // Packets and puts each get half of a queue.
+    let (sends, receives) = (offer.sends.size / 2, offer.receives.size / 2);
+    let shape = Shape {
+        packet: best.packet.min(longest),
+        receives: receives.min(best.receives as usize) as u32,
+        sends: sends.min(best.sends as usize) as u32,
+    };
+    let fragments = sizes.fragments.min(sends).min(receives);
+    (Sizes { longest_put: sizes.longest_put.min(longest), fragments, ..sizes }, shape)
+}
+
+impl Ofi {
+    pub fn open(offer: Offer, job: &Job) -> Result<Self> {
+        let (sizes, best) = fit(&offer, job.size);
+        let tags = u64::MAX.checked_shr(offer.endpoint.mem_tag_format.leading_zeros()).unwrap_or(u64::MAX);
+        if best.receives < 2 || best.sends < 2 || best.packet < 2 << 10 || tags < Token::MAX.into() {
+            return Err(DeviceError::TooSmall);
+        }
+        let completions = (best.receives + best.sends) as usize + 4 * sizes.fragments;
+        let mut domain = Domain::open(offer, job.size as usize, completions)?;
+        let (endpoint, name) = domain.endpoint()?;
+        let (pool, region) = match domain.requires(FI_MR_LOCAL) {
+            true => {
+                // SAFETY: the pool outlives its region.
+                with_pool(best, |pool| unsafe { domain.register(&endpoint, pool.memory, FI_SEND | FI_RECV) })?
+            }
+            false => (Pool::new(best)?, Region::NONE),
+        };
+        let mut device = Self {
+            contexts: (0..pool.send_slots().end).map(|slot| Context::new(Operation::Receive(slot))).collect(),
+            fragments: HashMap::new(),
+            unposted: Vec::new(),
+            unsent: 0,
+            handles: PeerMap::new(job.size),
+            tag: secret_number(job, b"ofi tag") << Token::BITS & tags,
+            endpoint,
+            region,
+            domain,
+            pool,
+            name,
+            sizes,
+        };
+        device.pool.receive_slots().try_for_each(|slot| device.receive(slot))?;
+        Ok(device)
+    }
+
+    /// What endpoints must have in common. An address starts with it.
+    fn kind(&self) -> String {
+        let offer = &self.domain.offer;
+        format!("{} with address format {}\n", offer.provider, offer.address_format)
+    }
+
+    #[inline]
+    fn handle(&self, peer: Peer) -> fi_addr_t {
+        *self.handles.get(peer).expect("a peer is attached before any other use")
+    }
+
+    /// Lets go of a request that has ended with `len` bytes.
+    #[inline]
+    fn finish(&mut self, operation: Operation, len: usize) -> Option<Completion> {
+        match operation {
+            Operation::Receive(slot) => Some(Completion::Received(slot, 0..len)),
+            Operation::Send(peer, slot, mode) => {
+                self.unsent -= usize::from(mode == Mode::Reliable);
+                Some(Completion::Sent(peer, slot))
+            }
+            Operation::Fill(token) => self.fragments.remove(&token).map(|_| Completion::Filled(token)),
+            Operation::Deregistered(token) => self.fragments.remove(&token).and(None),
+            Operation::Put(peer, token) => {
+                self.fragments.remove(&token).map(|_| Completion::PutDone(peer, token))
+            }
+        }
+    }
+
+    #[cold]
+    fn take_error(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
+        let (queue, mut entry) = (self.domain.queue.0, zeroed!(fi_cq_err_entry {}));
+        // SAFETY: the queue is open, and the entry has the layout of the version that was asked for.
+        if unsafe { ((*(*queue).ops).readerr)(queue, &mut entry, 0) } != 1 {
+            return Ok(());
+        }
+        let cause = self.domain.library.explain(entry.err.abs());
+        let failed = |request| DeviceError::Request { request, cause };
+        // SAFETY: the context comes from a completion.
+        match unsafe { Context::operation(entry.op_context) } {
+            Some(send @ Operation::Send(peer, ..)) => {
+                found.push_back(Completion::Lost(peer, failed("a send")));
+                found.extend(self.finish(send, 0));
+            }
+            Some(Operation::Put(peer, _)) => found.push_back(Completion::Lost(peer, failed("a send"))),
+            Some(cancelled @ Operation::Deregistered(_)) => found.extend(self.finish(cancelled, 0)),
+            // No rank of the job sends more than a slot holds.
+            Some(Operation::Receive(slot)) if entry.err.abs() == FI_ETRUNC as c_int => self.receive(slot)?,
+            Some(_) => return Err(failed("a receive")),
+            None => return Err(failed("a message")),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Ofi {
+    fn drop(&mut self) {
+        // `ofi_rxm` can crash on completions of its own that are still queued when it closes a
+        // connection. It takes one for each read, and shows none of them.
+        for _ in 0..FINAL_READS {
+            let _ = self.poll(&mut VecDeque::new());
+        }
+        // An endpoint that has regions bound to it cannot be closed.
+        if self.domain.requires(FI_MR_ENDPOINT) {
+            self.fragments.values_mut().for_each(|(_, region)| *region = Region::NONE);
+            self.region = Region::NONE;
+        }
+    }
+}
+
+// SAFETY: a request's memory is reported only at its completion, and the endpoint is closed before the pool.
+unsafe impl Device for Ofi {
+    const NAME: &'static str = "ofi";
+
+    fn description(&self) -> &str {
+        &self.domain.offer.name
+    }
+
+    fn sizes(&self) -> Sizes {
+        self.sizes
+    }
+
+    fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    fn address(&self) -> Vec<u8> {
+        [self.kind().as_bytes(), &self.name].concat()
+    }
+
+    fn compatible(&self, address: &[u8]) -> Result<()> {
+        let (ours, theirs) = (self.kind(), String::from_utf8_lossy(address));
+        let theirs = theirs.lines().next().unwrap_or_default();
+        match ours.trim_end() {
+            ours if ours == theirs => Ok(()),
+            ours => Err(DeviceError::OtherKind(ours.to_owned(), theirs.to_owned())),
+        }
+    }
+
+    fn attach(&mut self, peer: Peer, address: &[u8]) -> Result<()> {
+        let name = address.strip_prefix(self.kind().as_bytes()).ok_or(DeviceError::GarbledAddress)?;
+        let handle = self.domain.insert(name)?;
+        self.handles.get_or_insert_with(peer, || handle);
+        Ok(())
+    }
+
+    /// Not by `fi_inject`: with no completion, nothing would show that the provider still holds the packet.
+    #[inline]
+    fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
+        let (endpoint, start, context) =
+            (self.endpoint.0, self.pool.start(slot).cast(), &self.contexts[slot as usize]);
+        let (to, descriptor) = (self.handle(peer), self.region.descriptor);
+        context.operation.set(Operation::Send(peer, slot, mode));
+        // SAFETY: the slot, which is registered, and its context are the provider's until the completion.
+        match unsafe { ((*(*endpoint).msg).send)(endpoint, start, len, descriptor, to, context.raw()) } {
+            FULL => return Ok(Posted::Full),
+            code => self.domain.library.check("fi_send", code)?,
+        }
+        self.unsent += usize::from(mode == Mode::Reliable);
+        Ok(Posted::Started)
+    }
+
+    #[inline]
+    fn receive(&mut self, slot: Slot) -> Result<()> {
+        let (endpoint, start, len) = (self.endpoint.0, self.pool.start(slot).cast(), self.pool.shape.packet);
+        let (descriptor, context) = (self.region.descriptor, self.contexts[slot as usize].raw());
+        // SAFETY: the slot is registered, and the caller gives it up.
+        match unsafe { ((*(*endpoint).msg).recv)(endpoint, start, len, descriptor, ANY_SOURCE, context) } {
+            FULL => self.unposted.push(slot),
+            code => self.domain.library.check("fi_recv", code)?,
+        }
+        Ok(())
+    }
+
+    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
+        // A cancelled receive with this tag has yet to end, and no put may match it.
+        if self.fragments.contains_key(&token) {
+            return None;
+        }
+        let (endpoint, tag) = (self.endpoint.0, self.tag | u64::from(token));
+        let context = Box::new(Context::new(Operation::Fill(token)));
+        // SAFETY: the caller's promise. The context and the region are kept until the completion.
+        unsafe {
+            let region = self.domain.register(&self.endpoint, memory, FI_RECV).ok()?;
+            let (call, start) = ((*(*endpoint).tagged).recv, memory.cast());
+            let code =
+                call(endpoint, start, memory.len(), region.descriptor, ANY_SOURCE, tag, 0, context.raw());
+            (code == 0).then(|| self.fragments.insert(token, (context, region)))?;
+        }
+        Some([tag, 0])
+    }
+
+    /// The request may end later, but only the put that was declined could have matched its tag.
+    fn deregister(&mut self, token: Token) {
+        if let Some((context, region)) = self.fragments.get_mut(&token) {
+            context.operation.set(Operation::Deregistered(token));
+            // SAFETY: the endpoint is open, and the context is kept until the request has ended.
+            unsafe { ((*(*self.endpoint.0).ops).cancel)(self.endpoint.id(), context.raw()) };
+            *region = Region::NONE;
+        }
+    }
+
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        memory: *const [u8],
+        [tag, _]: RemoteKey,
+        token: Token,
+    ) -> Result<Put> {
+        // SAFETY: the provider only reads, which the caller allows.
+        let region = unsafe { self.domain.register(&self.endpoint, memory.cast_mut(), FI_SEND) };
+        let Some(region) = region.ok().filter(|_| !self.fragments.contains_key(&token)) else {
+            return Ok(Put::Declined);
+        };
+        let (endpoint, start, handle) = (self.endpoint.0, memory.cast(), self.handle(to));
+        let context = Box::new(Context::new(Operation::Put(to, token)));
+        // SAFETY: the caller's promise. The context and the region are kept until the completion.
+        match unsafe {
+            ((*(*endpoint).tagged).send)(
+                endpoint,
+                start,
+                memory.len(),
+                region.descriptor,
+                handle,
+                tag,
+                context.raw(),
+            )
+        } {
+            FULL => return Ok(Put::Busy),
+            code => self.domain.library.check("fi_tsend", code)?,
+        }
+        self.fragments.insert(token, (context, region));
+        Ok(Put::Started)
+    }
+
+    #[inline]
+    fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
+        if !self.unposted.is_empty() {
+            mem::take(&mut self.unposted).into_iter().try_for_each(|slot| self.receive(slot))?;
+        }
+        let (queue, mut entries) = (self.domain.queue.0, [MaybeUninit::<fi_cq_msg_entry>::uninit(); BATCH]);
+        // SAFETY: the queue is open, and its entries have this format.
+        let count = unsafe { ((*(*queue).ops).read)(queue, entries.as_mut_ptr().cast(), BATCH) };
+        match count {
+            FULL => return Ok(()),
+            _ if count == -(FI_EAVAIL as isize) => return self.take_error(found),
+            _ => self.domain.library.check("fi_cq_read", count)?,
+        }
+        for entry in &entries[..count as usize] {
+            // SAFETY: the call has written that many completions.
+            let (operation, len) =
+                unsafe { (Context::operation(entry.assume_init().op_context), entry.assume_init().len) };
+            found.extend(operation.and_then(|operation| self.finish(operation, len)));
+        }
+        Ok(())
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.unsent > 0
+    }
+
+    fn confirms_delivery(&self) -> bool {
+        self.domain.offer.is_hardware()
+    }
+
+    fn arm(&mut self) -> Option<Wait> {
+        self.domain.arm()
+    }
+}

@@ -1,0 +1,127 @@
+//! The little that a fabric has to do.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::{DeviceError, Pool, Result, Slot};
+use crate::{Peer, Put, RemoteKey, Token, Wait};
+
+/// What suits a device, within its limits. Sizes are in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    pub eager_limit: usize,
+    pub rts_payload: usize,
+    /// A shorter fragment costs less to copy than to register.
+    pub shortest_put: usize,
+    pub longest_put: usize,
+    /// The most fragments that its queues hold in each direction.
+    pub fragments: usize,
+}
+
+impl Sizes {
+    /// For a device that pins memory, which takes tens of microseconds a call.
+    pub const HARDWARE: Self = Self {
+        eager_limit: 64 << 10,
+        rts_payload: 64 << 10,
+        shortest_put: 128 << 10,
+        longest_put: 1 << 20,
+        fragments: 256,
+    };
+}
+
+/// How a packet is sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Before the pair has joined. It may be lost.
+    Greeting,
+    /// Reliably, in any order. The device retries for as long as the peer has no receive slot.
+    Reliable,
+    /// Reliably, and with a completion, so that a dead peer shows.
+    Probe,
+}
+
+/// What became of a send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Posted {
+    /// The bytes were taken, and no completion follows.
+    Done,
+    /// A completion follows.
+    Started,
+    /// The device's queue is full.
+    Full,
+}
+
+/// What [`Device::poll`] found.
+#[derive(Debug)]
+pub enum Completion {
+    /// These bytes of a receive slot hold a packet.
+    Received(Slot, Range<usize>),
+    /// A send slot is free again.
+    Sent(Peer, Slot),
+    /// Registered memory has been filled, and is no longer registered.
+    Filled(Token),
+    /// A put has let go of its source.
+    PutDone(Peer, Token),
+    /// Something sent to the peer did not arrive.
+    Lost(Peer, DeviceError),
+}
+
+/// One rank's access to a fabric. It starts with every receive slot posted.
+///
+/// # Safety
+/// It touches a slot or lent memory only until it reports that in a completion, which it does once,
+/// or until it is dropped.
+pub unsafe trait Device: Send {
+    /// The transport's name.
+    const NAME: &'static str;
+
+    fn description(&self) -> &str;
+    fn sizes(&self) -> Sizes;
+    fn pool(&self) -> &Pool;
+    fn address(&self) -> Vec<u8>;
+
+    /// Rules out an address that is plainly on another fabric. Its owner would find the same.
+    fn compatible(&self, address: &[u8]) -> Result<()>;
+
+    /// Finds the route to `peer`, for greetings. This call alone may block: on RoCE, for up to a second.
+    fn attach(&mut self, peer: Peer, address: &[u8]) -> Result<()>;
+
+    /// Makes this end of the pair, once, and gives what the other end needs to [`join`](Self::join) it.
+    fn invite(&mut self, _peer: Peer) -> Result<u32> {
+        Ok(0)
+    }
+
+    /// Completes this end of the pair, once.
+    fn join(&mut self, _peer: Peer, _invitation: u32) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sends the first `len` bytes of a slot that the caller gives up.
+    fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted>;
+
+    /// Posts a receive slot that the caller gives up.
+    fn receive(&mut self, slot: Slot) -> Result<()>;
+
+    /// # Safety
+    /// As for [`RemoteMemory::register`](crate::RemoteMemory::register).
+    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey>;
+
+    /// Takes back registered memory, whose token is then never reported.
+    fn deregister(&mut self, token: Token);
+
+    /// # Safety
+    /// As for [`RemoteMemory::put`](crate::RemoteMemory::put).
+    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put>;
+
+    /// Makes progress, and adds a batch of completions to `found`.
+    fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()>;
+
+    /// Whether reliable packets may need [`poll`](Self::poll) in order to leave.
+    fn has_backlog(&self) -> bool;
+
+    /// Whether a send completes only once the peer's host has it.
+    fn confirms_delivery(&self) -> bool;
+
+    /// Asks for a wake-up at the next completion. `None` if the device cannot signal.
+    fn arm(&mut self) -> Option<Wait>;
+}

@@ -1,0 +1,242 @@
+//! First contact: carries a pair's [`Handshake`] in signed greetings, over the fabric itself.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Endpoint;
+use crate::rdma::address::EndpointAddress;
+use crate::rdma::beacon::Routes;
+use crate::rdma::handshake::{Handshake, Message};
+use crate::rdma::packet::{HEAD, Head, key_of};
+use crate::rdma::{Device, DeviceError, Mode, Result};
+use crate::{Cause, Connection, Network, Peer, RemoteMemory, Wait};
+
+/// Greetings are a quarter of the time waited apart, within these bounds.
+const REPEATS: Range<Duration> = Duration::from_millis(2)..Duration::from_millis(250);
+/// Keeps a refusal within one datagram on any link that carries RoCE.
+const MAX_REASON: usize = 400;
+const PROOF: usize = 32;
+
+/// How this end has learnt that the other refuses the fabric.
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("at {0}, {1}")]
+    Told(Peer, String),
+    #[error("{0} has given it up")]
+    PassedOver(Peer),
+}
+
+/// How far first contact with one peer has come.
+#[derive(Default)]
+pub struct Contact {
+    pub handshake: Handshake<Cause>,
+    pub host: String,
+    pub beacon: Routes,
+    /// The last thing that went wrong, in case time runs out.
+    pub obstacle: Option<Cause>,
+    /// That of the peer's device, once it is known to be compatible.
+    address: Option<Vec<u8>>,
+    is_attached: bool,
+    /// When this end first had frames for the peer, and when its next greeting is due.
+    asked: Option<(Instant, Instant)>,
+}
+
+impl<D: Device> Network for Endpoint<D> {
+    fn address(&self) -> Vec<u8> {
+        let address = EndpointAddress {
+            longest_packet: self.device.pool().shape.packet as u32,
+            longest_put: self.device.sizes().longest_put as u32,
+            beacon: self.beacon.address,
+            host: self.job.host.as_bytes(),
+            device: &self.device.address(),
+        };
+        address.encode()
+    }
+
+    fn connect(&mut self, peer: Peer, address: &[u8]) -> Connection {
+        if let Err(reason) = self.learn(peer, address) {
+            return Connection::Refused(Arc::new(reason));
+        }
+        let contact = &mut self.pair(peer).contact;
+        if !contact.handshake.is_final() && contact.asked.is_none() {
+            contact.asked = Some((Instant::now(), Instant::now()));
+            self.asking.push(peer);
+            self.ask(peer);
+        }
+        match self.pair(peer).contact.handshake.clone() {
+            Handshake::Ready => Connection::Ready(self.device.description().to_owned()),
+            Handshake::Refused(reason) => Connection::Refused(reason),
+            _ => Connection::Pending,
+        }
+    }
+
+    fn passed_over_by(&mut self, peer: Peer) {
+        if !self.pair(peer).contact.handshake.is_final() {
+            self.hear(peer, Message::Refusal(Arc::new(Refusal::PassedOver(peer))));
+        }
+    }
+
+    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        Some(self)
+    }
+}
+
+impl<D: Device> Endpoint<D> {
+    /// Reads a peer's endpoint address, once.
+    fn learn(&mut self, peer: Peer, address: &[u8]) -> Result<()> {
+        let pair = self.pairs.get_or_insert_with(peer, Default::default);
+        if pair.contact.address.is_none() {
+            let theirs = EndpointAddress::decode(address).ok_or(DeviceError::GarbledAddress)?;
+            self.device.compatible(theirs.device)?;
+            let packet = self.device.pool().shape.packet.min(theirs.longest_packet as usize);
+            pair.key = key_of(&self.job, peer);
+            pair.longest_payload = packet.saturating_sub(HEAD);
+            pair.longest_put = self.device.sizes().longest_put.min(theirs.longest_put as usize);
+            pair.contact.host = String::from_utf8_lossy(theirs.host).into_owned();
+            pair.contact.beacon = Routes::new(&self.beacon.address, &theirs.beacon);
+            pair.contact.address = Some(theirs.device.to_vec());
+        }
+        Ok(())
+    }
+
+    /// Looks for the route to `peer` if it has none, and says whether greetings can be sent.
+    fn attach(&mut self, peer: Peer) -> bool {
+        let (began, contact) =
+            (Instant::now(), &mut self.pairs.get_or_insert_with(peer, Default::default).contact);
+        if let Some(address) =
+            contact.address.as_ref().filter(|_| !contact.is_attached && began >= self.next_route)
+        {
+            match self.device.attach(peer, address) {
+                Ok(()) => contact.is_attached = true,
+                Err(error) => {
+                    contact.obstacle = Some(Arc::new(error));
+                    // A search that fails blocks the rank. Other work gets as long, and other peers go first.
+                    self.next_route = Instant::now() + began.elapsed();
+                    self.asking.sort_by_key(|&other| other == peer);
+                }
+            }
+        }
+        contact.is_attached
+    }
+
+    pub(super) fn repeat_greetings(&mut self) {
+        self.asking.clone().into_iter().for_each(|peer| self.ask(peer));
+    }
+
+    pub(super) fn until_next_greeting(&self) -> Wait {
+        let times = self.asking.iter().filter_map(|&peer| self.pairs.get(peer)?.contact.asked);
+        let next = times.map(|(_, due)| due).min();
+        next.map_or(Wait::FOREVER, |due| Wait::at_most(due.saturating_duration_since(Instant::now())))
+    }
+
+    /// Repeats the greeting to `peer` if that is due, and sees whether it is worth waiting for.
+    fn ask(&mut self, peer: Peer) {
+        let (now, contact) = (Instant::now(), &mut self.pair(peer).contact);
+        let Some((since, due)) = contact.asked.as_mut().filter(|(_, due)| now >= *due) else { return };
+        *due = now + ((now - *since) / 4).clamp(REPEATS.start, REPEATS.end);
+        self.attach(peer);
+        self.step(peer, Handshake::ask);
+        if !self.pair(peer).contact.handshake.is_final() {
+            self.watch(peer);
+        }
+    }
+
+    /// Makes this end of the pair. A failure is final, unless fragments are moving: they may hold the locked
+    /// memory that it lacks, so the next hello tries again.
+    fn invite(&mut self, peer: Peer) -> Option<u32> {
+        match self.device.invite(peer) {
+            Ok(invitation) => return Some(invitation),
+            Err(reason) if self.registered + self.putting > 0 => {
+                self.pair(peer).contact.obstacle = Some(Arc::new(reason));
+            }
+            Err(reason) => self.give_up(peer, Arc::new(reason)),
+        }
+        None
+    }
+
+    /// Acts on a greeting, if it is signed with the job's secret.
+    #[cold]
+    pub(super) fn greeted(&mut self, head: Head, packet: &[u8]) {
+        let (signed, proof) = packet.split_at(packet.len().saturating_sub(PROOF));
+        let is_genuine = self.job.secret.verify(&statement(self.job.me, signed), proof);
+        let Some(body) = signed.get(HEAD..).filter(|_| is_genuine) else {
+            return log::debug!("{} dropped a greeting from outside the job", self.job.me);
+        };
+        let peer = Peer(head.from);
+        if head.kind == Head::REFUSAL {
+            let reason = Refusal::Told(peer, String::from_utf8_lossy(body).into_owned());
+            return self.hear(peer, Message::Refusal(Arc::new(reason)));
+        }
+        // Without a route back there is no answer, and the peer will greet again.
+        if self.learn(peer, body).is_err() || !self.attach(peer) {
+            return;
+        }
+        // It joins before it answers, so that nothing can fail here after a promise.
+        if self.pair(peer).contact.handshake.is_free() {
+            if self.invite(peer).is_none() {
+                return;
+            }
+            if let Err(reason) = self.device.join(peer, head.invitation) {
+                return self.give_up(peer, Arc::new(reason));
+            }
+        }
+        self.hear(peer, if head.kind == Head::HELLO { Message::Hello } else { Message::Welcome });
+    }
+
+    #[cold]
+    pub(super) fn hear(&mut self, peer: Peer, message: Message<Cause>) {
+        let is_lower = self.job.me < peer;
+        self.step(peer, |handshake| handshake.receive(message, is_lower));
+    }
+
+    pub(super) fn give_up(&mut self, peer: Peer, reason: Cause) {
+        self.step(peer, |handshake| handshake.give_up(reason));
+    }
+
+    /// Takes one step of the handshake, and sends what that gives.
+    fn step(&mut self, peer: Peer, step: impl FnOnce(&mut Handshake<Cause>) -> Option<Message<Cause>>) {
+        let pair = self.pairs.get_or_insert_with(peer, Default::default);
+        let was_final = pair.contact.handshake.is_final();
+        let message = step(&mut pair.contact.handshake).filter(|_| pair.contact.is_attached);
+        if !was_final && pair.contact.handshake.is_final() {
+            (pair.contact.asked, pair.pulse) = Default::default();
+            self.asking.retain(|&other| other != peer);
+            self.liveness.ready.extend(pair.contact.handshake.is_ready().then_some(peer));
+            self.sleep.should_retry = true;
+        }
+        match message {
+            None => {}
+            Some(Message::Confirmation) => self.send_notice(peer),
+            Some(Message::Refusal(reason)) => {
+                self.greet(
+                    peer,
+                    Head::REFUSAL,
+                    0,
+                    Vec::from_iter(reason.to_string().bytes().take(MAX_REASON)),
+                );
+            }
+            Some(message) => {
+                let kind = if matches!(message, Message::Hello) { Head::HELLO } else { Head::WELCOME };
+                if let Some(invitation) = self.invite(peer) {
+                    self.greet(peer, kind, invitation, self.address());
+                }
+            }
+        }
+    }
+
+    /// Sends a greeting, or drops it.
+    fn greet(&mut self, peer: Peer, kind: u32, invitation: u32, mut body: Vec<u8>) {
+        // One question and one answer: a fabric that queues them must not get every slot.
+        if self.pair(peer).sending < 2 {
+            let head = Head { from: self.job.me.0, kind, invitation, ..Head::default() };
+            body.extend(self.job.secret.sign(&statement(peer, &[bytemuck::bytes_of(&head), &body].concat())));
+            self.post(peer, Mode::Greeting, head, body.len(), |slot| slot.copy_from_slice(&body));
+        }
+    }
+}
+
+/// What a greeting's proof covers. The number is the version of the protocol.
+fn statement(to: Peer, signed: &[u8]) -> Vec<u8> {
+    [b"rdma greeting 4", &to.0.to_le_bytes()[..], signed].concat()
+}

@@ -1,0 +1,168 @@
+//! The transport over a [`Device`]. It has no thread: all happens within the calls of its owner.
+
+mod contact;
+mod liveness;
+mod memory;
+mod receive;
+mod send;
+mod sleep;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+use self::contact::Contact;
+use self::liveness::{Liveness, Pulse};
+use self::sleep::Sleep;
+use super::beacon::Beacon;
+use super::packet::{HEAD, key_of};
+use super::{Completion, Device, DeviceError, Slot};
+use crate::{
+    Capabilities, Cause, Error, Header, Job, Location, Payload, Peer, PeerMap, Result, Sink, Transport, Wait,
+};
+
+/// A longer batch would save few system calls, and keep the receiver idle while it fills.
+const LONGEST_BATCH: usize = 64 << 10;
+
+/// What a rank knows of one peer.
+#[derive(Default)]
+struct Pair {
+    contact: Contact,
+    pulse: Pulse,
+    key: u64,
+    /// The longest payload and put that both ends take.
+    longest_payload: usize,
+    longest_put: usize,
+    /// The send slots and the puts that the device holds for this peer.
+    sending: usize,
+    putting: usize,
+    next_out: u32,
+    next_in: u32,
+    /// Copies of the frames that have overtaken others, by sequence number.
+    overtakers: BTreeMap<u32, (Header, Vec<u8>)>,
+}
+
+/// One rank's frames, puts and sleep over `D`.
+pub struct Endpoint<D> {
+    device: D,
+    job: Job,
+    key: u64,
+    pairs: PeerMap<Pair>,
+    free_slots: Vec<Slot>,
+    /// What the device has reported, and no sink has had yet.
+    completions: VecDeque<Completion>,
+    /// The peers for whose notice there was no buffer space.
+    owed_notices: Vec<Peer>,
+    /// The fragments that the device holds in each direction.
+    registered: usize,
+    putting: usize,
+    /// The peers whose answer to a greeting is due.
+    asking: Vec<Peer>,
+    /// No route is looked for before this time.
+    next_route: Instant,
+    beacon: Beacon,
+    liveness: Liveness,
+    sleep: Sleep,
+    failure: Option<Error>,
+}
+
+impl<D: Device> Endpoint<D> {
+    pub fn new(device: D, job: &Job) -> io::Result<Self> {
+        Ok(Self {
+            key: key_of(job, job.me),
+            pairs: PeerMap::new(job.size),
+            free_slots: device.pool().send_slots().rev().collect(),
+            completions: VecDeque::new(),
+            owed_notices: Vec::new(),
+            registered: 0,
+            putting: 0,
+            asking: Vec::new(),
+            next_route: Instant::now(),
+            beacon: Beacon::new()?,
+            liveness: Liveness::default(),
+            sleep: Sleep::default(),
+            failure: None,
+            job: job.clone(),
+            device,
+        })
+    }
+
+    /// Lets other hosts tell this rank from a dead one while it is stopped. Call it before `address`.
+    pub fn open_beacon_port(&mut self) {
+        if let Err(error) = self.beacon.listen(&self.job) {
+            log::info!("{} has no beacon for other hosts: {error}", self.job.me);
+        }
+    }
+
+    #[inline]
+    fn pair(&mut self, peer: Peer) -> &mut Pair {
+        self.pairs.get_or_insert_with(peer, Pair::default)
+    }
+
+    /// Keeps the first failure for `progress` to report.
+    #[inline]
+    fn check(&mut self, result: Result<(), DeviceError>) {
+        if let Err(error) = result {
+            let (here, cause) = (self.job.location(), Arc::new(error));
+            self.failure.get_or_insert(Error::Broken { here, transport: D::NAME, cause });
+        }
+    }
+
+    /// Notes that something did not reach `peer`. That is the end, unless it was only a greeting.
+    #[cold]
+    fn undelivered(&mut self, peer: Peer, error: DeviceError) {
+        let contact = &mut self.pair(peer).contact;
+        match contact.handshake.is_ready() {
+            true => self.lose(peer, Arc::new(error)),
+            false => contact.obstacle = Some(Arc::new(error)),
+        }
+    }
+
+    fn lose(&mut self, peer: Peer, cause: Cause) {
+        let (here, path) = (self.job.location(), format!("{} on {}", D::NAME, self.device.description()));
+        let there = Location { rank: peer, host: self.pair(peer).contact.host.clone() };
+        self.failure.get_or_insert(Error::Lost { here, there, path, cause });
+    }
+}
+
+// SAFETY: only the device touches lent memory. Its tokens are passed on once, and it is dropped with the endpoint.
+unsafe impl<D: Device> Transport for Endpoint<D> {
+    fn capabilities(&self, peer: Peer) -> Capabilities {
+        let (sizes, own_payload) = (self.device.sizes(), self.device.pool().shape.packet - HEAD);
+        let pair = self.pairs.get(peer).filter(|pair| pair.contact.handshake.is_ready());
+        let (payload, put) =
+            pair.map_or((own_payload, sizes.longest_put), |pair| (pair.longest_payload, pair.longest_put));
+        Capabilities {
+            name: D::NAME,
+            eager_limit: sizes.eager_limit,
+            rts_payload: sizes.rts_payload,
+            coalesce: payload.min(LONGEST_BATCH),
+            zero_copy: Some(sizes.shortest_put.min(put)..=put),
+        }
+    }
+
+    fn try_send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
+        self.send_frame(to, header, payload)
+    }
+
+    fn progress(&mut self, _: Option<Peer>, sink: &mut dyn Sink) -> Result<()> {
+        if self.failure.is_none() {
+            self.deliver(sink);
+            self.send_owed_notices();
+            if self.sleep.clock_has_ticked() {
+                self.repeat_greetings();
+                self.check_peers();
+            }
+        }
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.device.has_backlog()
+    }
+
+    fn arm(&mut self) -> Wait {
+        self.prepare_to_sleep()
+    }
+}

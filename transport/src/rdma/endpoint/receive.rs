@@ -1,0 +1,97 @@
+//! Completions in. A frame goes straight from its receive slot to the sink, and the slot is posted again at once.
+
+use std::ops::ControlFlow::{self, Continue};
+
+use super::Endpoint;
+use crate::rdma::handshake::Message;
+use crate::rdma::packet::{Head, split};
+use crate::rdma::{Completion, Device};
+use crate::{Peer, Sink};
+
+impl<D: Device> Endpoint<D> {
+    /// Takes a batch of completions from the device, unless some are left from the last.
+    #[inline]
+    pub(super) fn poll(&mut self) {
+        if self.completions.is_empty() {
+            let polled = self.device.poll(&mut self.completions);
+            self.check(polled);
+        }
+    }
+
+    #[inline]
+    pub(super) fn deliver(&mut self, sink: &mut dyn Sink) {
+        self.poll();
+        while let Some(completion) = self.completions.pop_front() {
+            self.sleep.idle_since = None;
+            if self.complete(completion, sink).is_break() {
+                break;
+            }
+        }
+    }
+
+    fn complete(&mut self, completion: Completion, sink: &mut dyn Sink) -> ControlFlow<()> {
+        match completion {
+            Completion::Received(slot, range) => {
+                // SAFETY: the device has given the slot back, and gets it again only after its last use.
+                let flow = self.receive(unsafe { self.device.pool().bytes(slot, range) }, sink);
+                let posted = self.device.receive(slot);
+                self.check(posted);
+                flow
+            }
+            Completion::Sent(peer, slot) => {
+                self.free_slots.push(slot);
+                self.pair(peer).sending -= 1;
+                self.sleep.space_returned();
+                Continue(())
+            }
+            Completion::Filled(token) => {
+                self.registered -= 1;
+                sink.completed(token)
+            }
+            Completion::PutDone(peer, token) => {
+                self.putting -= 1;
+                self.pair(peer).putting -= 1;
+                self.sleep.space_returned();
+                sink.completed(token)
+            }
+            Completion::Lost(peer, error) => Continue(self.undelivered(peer, error)),
+        }
+    }
+
+    fn receive(&mut self, packet: &[u8], sink: &mut dyn Sink) -> ControlFlow<()> {
+        let (head, payload) = match split::<Head>(packet).filter(|(head, _)| head.from < self.job.size) {
+            Some((head, _)) if head.kind >= Head::HELLO => return Continue(self.greeted(head, packet)),
+            Some((head, payload)) if head.key == self.key => (head, payload),
+            _ => return Continue(log::debug!("{} dropped a packet from outside the job", self.job.me)),
+        };
+        let peer = Peer(head.from);
+        self.pair(peer).pulse.silence = 0;
+        if !self.pair(peer).contact.handshake.is_ready() {
+            self.hear(peer, Message::Confirmation);
+        }
+        match head.kind {
+            Head::FRAME => self.deliver_in_order(head, payload, sink),
+            Head::PROBE => Continue(self.send_notice(peer)),
+            _ => Continue(()),
+        }
+    }
+
+    /// A provider that has several protocols may complete a short packet before an earlier long one.
+    fn deliver_in_order(&mut self, head: Head, payload: &[u8], sink: &mut dyn Sink) -> ControlFlow<()> {
+        let (peer, pair) = (Peer(head.from), self.pair(Peer(head.from)));
+        if head.sequence != pair.next_in {
+            pair.overtakers.insert(head.sequence, (head.header, payload.to_vec()));
+            return Continue(());
+        }
+        let mut flow = sink.frame(peer, head.header, payload);
+        pair.next_in = pair.next_in.wrapping_add(1);
+        // They all go now, since no later completion would bring them up.
+        while let Some((header, payload)) = pair.overtakers.remove(&pair.next_in) {
+            pair.next_in = pair.next_in.wrapping_add(1);
+            if sink.frame(peer, header, &payload).is_break() {
+                flow = ControlFlow::Break(());
+            }
+        }
+        flow
+    }
+}
