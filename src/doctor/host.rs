@@ -5,7 +5,7 @@ use std::{env, thread};
 
 use mpi_lite::transport::bootstrap::{self, Settings, TransportKind};
 use mpi_lite::transport::tcp::{self, Tcp};
-use mpi_lite::transport::{DeviceReport, Job, Router, Scope, ofi, shm, verbs};
+use mpi_lite::transport::{DeviceReport, Fence, Job, Router, Scope, ofi, shm, verbs};
 use mpi_lite::{Failure, testing};
 use mpi_lite_launcher::Topology;
 use rustix::process::{Resource, Rlimit, getrlimit};
@@ -227,7 +227,7 @@ impl Host {
                 "A quota allows the time of {quota} CPUs. More busy ranks than that will stall in turn."
             ));
         }
-        if !job.fence.is_asymmetric() {
+        if !Fence::register().is_asymmetric() {
             warnings.push("The kernel or a seccomp filter refuses membarrier, which slows small messages within the host.".into());
         }
         // Launchers set such variables and PATH themselves.

@@ -50,7 +50,8 @@ pub(super) fn check(
     let first_here = std::cell::Cell::new(0);
     let open = |job: &_, bootstrap| {
         // An abort is shown once, however many ranks have the same trouble.
-        let links = Router::open(job, bootstrap).unwrap_or_else(|error| launcher.abort(1, &error.0));
+        let links =
+            Router::open(job, bootstrap).unwrap_or_else(|error| launcher.abort(1, &error.to_string()));
         first_here.set(links.neighbours()[0].0);
         Ok(links)
     };
