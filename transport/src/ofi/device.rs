@@ -91,6 +91,10 @@ fn fit(offer: &Offer, ranks: u32) -> (Sizes, Shape) {
         // Receive slots are used in turn, so more than the peers can keep busy would only miss the cache.
         best = Shape { receives: SOFTWARE_POOL.receives.min(2 * ranks), ..SOFTWARE_POOL };
     }
+    if offer.core() == "shm" {
+        // It completes longer sends in order, so one to a stopped peer would hold every later send slot.
+        best = Shape { packet: offer.sends.inject_size, ..HARDWARE_POOL };
+    }
     // Packets and puts each get half of a queue.
     let (sends, receives) = (offer.sends.size / 2, offer.receives.size / 2);
     let shape = Shape {

@@ -13,27 +13,17 @@ use mpi_lite_bootstrap::{TransportKind, with_signals_blocked};
 use crate::rdma::{Choice, DeviceError, DeviceReport, Result, ports, raise_lock_limit};
 use crate::{Job, Scope};
 pub(crate) use device::Ofi;
-use offer::Offer;
 
 /// Tries libfabric's domains as a job on several hosts does, and tells what came of each.
 pub fn devices(job: &Job) -> Vec<DeviceReport> {
-    choose(job, Scope::Network).reports
+    let unused = |error: DeviceError| vec![DeviceReport { name: "libfabric".to_owned(), used: Err(error.to_string()) }];
+    choose(job, Scope::Network).map_or_else(unused, |choice| choice.reports)
 }
 
 /// Opens the best endpoint that libfabric offers. A provider that uses IP sockets keeps to `scope`.
-pub(crate) fn choose(job: &Job, scope: Scope) -> Choice<Ofi> {
-    // Any threads of a provider inherit the mask.
-    with_signals_blocked(|| {
-        library::keeping_signal_handlers(|| {
-            let offers =
-                offers(job, scope).unwrap_or_else(|error| vec![("libfabric".to_owned(), Err(error))]);
-            Choice::among(offers, |offer| Ofi::open(offer, job))
-        })
-    })
-}
-
+///
 /// Unless the user named `ofi`, the library is loaded only for hardware that needs it.
-fn offers(job: &Job, scope: Scope) -> Result<Vec<(String, Result<Offer>)>> {
+pub(crate) fn choose(job: &Job, scope: Scope) -> Result<Choice<Ofi>> {
     let ports = ports::list(Path::new(ports::CLASSES));
     let allowed =
         ports.iter().filter(|port| !port.providers().is_empty() && port.is_wanted(&job.settings.interfaces));
@@ -43,5 +33,11 @@ fn offers(job: &Job, scope: Scope) -> Result<Vec<(String, Result<Offer>)>> {
         return Err(DeviceError::NotLoaded);
     }
     raise_lock_limit();
-    offer::list(library::load(job)?, job, (!named).then_some(&needed), scope)
+    // Any threads of a provider inherit the mask.
+    with_signals_blocked(|| {
+        library::keeping_signal_handlers(|| {
+            let offers = offer::list(library::load(job)?, job, (!named).then_some(&needed), scope)?;
+            Ok(Choice::among(offers, |offer| Ofi::open(offer, job)))
+        })
+    })
 }

@@ -19,6 +19,8 @@ pub struct DeviceReport {
 pub enum OpenError {
     #[error("this host has no RDMA device")]
     NoDevice,
+    #[error(transparent)]
+    NoOffers(#[from] DeviceError),
     #[error("{}", reasons(.0))]
     NoneUsable(Vec<DeviceReport>),
     #[error("{0}: listening on a local socket failed: {1}")]

@@ -1,1 +1,227 @@
+//! A device in memory that takes every liberty which [`Device`] allows. A seed decides when.
 
+use std::collections::{HashMap, VecDeque};
+use std::ptr;
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+
+use super::packet::HEAD;
+use super::{Completion, Device, DeviceError, Mode, Pool, Posted, Result, Shape, Sizes, Slot};
+use crate::{Peer, Put, RemoteKey, Token, Wait};
+
+pub const SHAPE: Shape = Shape { packet: HEAD + 2048, receives: 4, sends: 12 };
+pub const SIZES: Sizes = Sizes { shortest_put: 1, longest_put: 4096, fragments: 16, ..Sizes::HARDWARE };
+/// Requests in the queue to one peer. It is more than a peer's share of the send slots.
+const DEPTH: usize = 10;
+/// A packet up to this size may be sent with no completion.
+const INLINE: usize = HEAD + 64;
+
+/// Memory is read only when its request moves, so that an early reuse shows. Addresses are exposed ones.
+enum Request {
+    Inline(Vec<u8>),
+    Send { slot: Slot, address: usize, len: usize },
+    Put { address: usize, token: Token, theirs: Token },
+}
+
+#[derive(Default)]
+struct Port {
+    /// The receive slots that are posted, with their addresses.
+    posted: VecDeque<(Slot, usize)>,
+    registered: HashMap<Token, (usize, usize)>,
+    completions: Vec<Completion>,
+}
+
+/// How often the devices have taken each liberty.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Liberties {
+    pub full_queues: u32,
+    pub overtakes: u32,
+    pub receiver_not_ready: u32,
+    pub failed_registrations: u32,
+}
+
+/// What the devices of one job share.
+pub struct Fabric {
+    random: Rng,
+    ports: HashMap<Peer, Port>,
+    /// Whether requests are also refused, and registrations fail, for no reason.
+    pub is_moody: bool,
+    pub liberties: Liberties,
+}
+
+impl Fabric {
+    pub fn new(seed: u64, is_moody: bool) -> Arc<Mutex<Self>> {
+        let (random, ports) = (Rng::with_seed(seed), HashMap::new());
+        Arc::new(Mutex::new(Self { random, ports, is_moody, liberties: Liberties::default() }))
+    }
+
+    fn registration_fails(&mut self) -> bool {
+        let fails = self.is_moody && self.random.u8(..4) == 0;
+        self.liberties.failed_registrations += u32::from(fails);
+        fails
+    }
+
+    /// Carries out a request, unless its receiver has no slot posted.
+    fn carry(&mut self, from: Peer, to: Peer, request: &Request) -> bool {
+        let Some(port) = self.ports.get_mut(&to) else { return false };
+        let (source, len, done) = match *request {
+            Request::Inline(ref bytes) => (bytes.as_ptr().expose_provenance(), bytes.len(), None),
+            Request::Send { slot, address, len } => (address, len, Some(Completion::Sent(to, slot))),
+            Request::Put { address, token, theirs } => {
+                (address, port.registered[&theirs].1, Some(Completion::PutDone(to, token)))
+            }
+        };
+        let (target, arrived) = if let Request::Put { theirs, .. } = *request {
+            (port.registered.remove(&theirs).unwrap().0, Completion::Filled(theirs))
+        } else if let Some((slot, address)) = port.posted.pop_front() {
+            (address, Completion::Received(slot, 0..len))
+        } else {
+            self.liberties.receiver_not_ready += 1;
+            return false;
+        };
+        // SAFETY: both stretches are lent to open devices, and hold `len` bytes.
+        unsafe { ptr::copy::<u8>(ptr::with_exposed_provenance(source), ptr::with_exposed_provenance_mut(target), len) };
+        port.completions.push(arrived);
+        self.ports.get_mut(&from).unwrap().completions.extend(done);
+        true
+    }
+}
+
+/// Its requests move only when it is polled. Others can fill its posted slots at any time.
+pub struct Fake {
+    me: Peer,
+    fabric: Arc<Mutex<Fabric>>,
+    requests: Vec<(Peer, Mode, Request)>,
+    pool: Pool,
+}
+
+impl Fake {
+    pub fn open(me: Peer, fabric: &Arc<Mutex<Fabric>>) -> Self {
+        fabric.lock().unwrap().ports.insert(me, Port::default());
+        let mut fake = Self { me, fabric: Arc::clone(fabric), requests: Vec::new(), pool: Pool::new(SHAPE).unwrap() };
+        fake.pool.receive_slots().for_each(|slot| fake.receive(slot).unwrap());
+        fake
+    }
+
+    fn with_port<R>(&self, step: impl FnOnce(&mut Port) -> R) -> R {
+        step(self.fabric.lock().unwrap().ports.get_mut(&self.me).unwrap())
+    }
+
+    fn is_full(&self, peer: Peer) -> bool {
+        let (mut fabric, queued) = (self.fabric.lock().unwrap(), self.requests.iter().filter(|(to, ..)| *to == peer));
+        let is_full = queued.count() == DEPTH || fabric.is_moody && fabric.random.u8(..8) == 0;
+        fabric.liberties.full_queues += u32::from(is_full);
+        is_full
+    }
+}
+
+impl Drop for Fake {
+    fn drop(&mut self) {
+        self.fabric.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).ports.remove(&self.me);
+    }
+}
+
+// SAFETY: memory is forgotten when its completion is queued, and a device that is dropped leaves the fabric.
+unsafe impl Device for Fake {
+    const NAME: &'static str = "fake";
+
+    fn description(&self) -> &str {
+        "fake0"
+    }
+
+    fn sizes(&self) -> Sizes {
+        SIZES
+    }
+
+    fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    fn address(&self) -> Vec<u8> {
+        b"fake".to_vec()
+    }
+
+    fn compatible(&self, address: &[u8]) -> Result<()> {
+        (address == self.address()).then_some(()).ok_or(DeviceError::GarbledAddress)
+    }
+
+    fn attach(&mut self, _: Peer, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
+        if self.is_full(peer) {
+            return Ok(Posted::Full);
+        }
+        if mode == Mode::Reliable && len <= INLINE {
+            // SAFETY: the caller has given the slot up.
+            let bytes = unsafe { self.pool.bytes(slot, 0..len) }.to_vec();
+            self.requests.push((peer, mode, Request::Inline(bytes)));
+            return Ok(Posted::Done);
+        }
+        let address = self.pool.start(slot).expose_provenance();
+        self.requests.push((peer, mode, Request::Send { slot, address, len }));
+        Ok(Posted::Started)
+    }
+
+    fn receive(&mut self, slot: Slot) -> Result<()> {
+        self.with_port(|port| {
+            assert!(port.posted.iter().all(|(other, _)| *other != slot), "slot {slot} is posted twice");
+            Ok(port.posted.push_back((slot, self.pool.start(slot).expose_provenance())))
+        })
+    }
+
+    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
+        if self.fabric.lock().unwrap().registration_fails() {
+            return None;
+        }
+        self.with_port(|port| {
+            assert!(port.registered.len() < SIZES.fragments, "the receive queue overflows");
+            port.registered.insert(token, (memory.expose_provenance(), memory.len()));
+        });
+        Some([token.into(), 0])
+    }
+
+    fn deregister(&mut self, token: Token) {
+        self.with_port(|port| port.registered.remove(&token)).expect("the memory is registered");
+    }
+
+    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put> {
+        if self.is_full(to) {
+            return Ok(Put::Busy);
+        } else if self.fabric.lock().unwrap().registration_fails() {
+            return Ok(Put::Declined);
+        }
+        let put = Request::Put { address: memory.expose_provenance(), token, theirs: key[0] as Token };
+        self.requests.push((to, Mode::Reliable, put));
+        Ok(Put::Started)
+    }
+
+    fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
+        let fabric = &mut *self.fabric.lock().unwrap();
+        for _ in 0..self.requests.len().min(fabric.random.usize(1..8)) {
+            let index = fabric.random.usize(..self.requests.len());
+            let (to, _, ref request) = self.requests[index];
+            if fabric.carry(self.me, to, request) {
+                fabric.liberties.overtakes += u32::from(self.requests[..index].iter().any(|earlier| earlier.0 == to));
+                self.requests.remove(index);
+            }
+        }
+        let completions = &mut fabric.ports.get_mut(&self.me).unwrap().completions;
+        fabric.random.shuffle(completions);
+        Ok(found.extend(completions.drain(..)))
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.requests.iter().any(|(_, mode, _)| *mode == Mode::Reliable)
+    }
+
+    fn confirms_delivery(&self) -> bool {
+        true
+    }
+
+    fn arm(&mut self) -> Option<Wait> {
+        None
+    }
+}

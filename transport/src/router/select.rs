@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mpi_lite_bootstrap::TransportKind;
 
 use crate::ofi::{self, Ofi};
-use crate::rdma::{Choice, Device, Endpoint, OpenError, ports};
+use crate::rdma::{Device, Endpoint, OpenError, ports};
 use crate::tcp::Tcp;
 use crate::verbs::{self, Verbs};
 use crate::{Error, Job, Network, Result, Scope};
@@ -28,8 +28,8 @@ impl Opened {
     /// Opens those that are allowed and work. An RDMA transport that fails is passed over, unless the user named it.
     pub fn new(job: &Job, scope: Scope) -> Result<Self> {
         let mut reasons = Vec::new();
-        let verbs = open_rdma(job, TransportKind::Verbs, || verbs::choose(job), &mut reasons)?;
-        let ofi = open_rdma(job, TransportKind::Ofi, || ofi::choose(job, scope), &mut reasons)?;
+        let verbs = open_rdma(job, TransportKind::Verbs, || verbs::choose(job).into_endpoint(job), &mut reasons)?;
+        let ofi = open_rdma(job, TransportKind::Ofi, || ofi::choose(job, scope)?.into_endpoint(job), &mut reasons)?;
         let all_failed = verbs.is_none() && ofi.is_none() && !reasons.is_empty();
         let expected = if all_failed { ports::expected(&job.settings) } else { None };
         let unused = reasons.iter().find(|(kind, _)| Some(*kind) == expected);
@@ -55,13 +55,13 @@ impl Opened {
 fn open_rdma<D: Device>(
     job: &Job,
     kind: TransportKind,
-    choose: impl FnOnce() -> Choice<D>,
+    open: impl FnOnce() -> Result<Endpoint<D>, OpenError>,
     reasons: &mut Vec<(TransportKind, OpenError)>,
 ) -> Result<Option<Endpoint<D>>> {
     if !job.settings.allows(kind) {
         return Ok(None);
     }
-    match choose().into_endpoint(job) {
+    match open() {
         Ok(endpoint) => Ok(Some(endpoint)),
         Err(reason) if job.settings.names(kind) => {
             Err(Error::Open { here: job.location(), transport: D::NAME, cause: Arc::new(Named(reason)) })
