@@ -16,7 +16,9 @@ pub(crate) use device::Ofi;
 
 /// Tries libfabric's domains as a job on several hosts does, and tells what came of each.
 pub fn devices(job: &Job) -> Vec<DeviceReport> {
-    let unused = |error: DeviceError| vec![DeviceReport { name: "libfabric".to_owned(), used: Err(error.to_string()) }];
+    let unused = |error: DeviceError| {
+        vec![DeviceReport { name: "libfabric".to_owned(), used: Err(error.to_string()) }]
+    };
     choose(job, Scope::Network).map_or_else(unused, |choice| choice.reports)
 }
 

@@ -1,8 +1,8 @@
 //! A device in memory that takes every liberty which [`Device`] allows. A seed decides when.
 
 use std::collections::{HashMap, VecDeque};
-use std::ptr;
 use std::sync::{Arc, Mutex};
+use std::{ptr, slice};
 
 use fastrand::Rng;
 
@@ -30,6 +30,7 @@ struct Port {
     posted: VecDeque<(Slot, usize)>,
     registered: HashMap<Token, (usize, usize)>,
     completions: Vec<Completion>,
+    buffered: VecDeque<Vec<u8>>,
 }
 
 /// How often the devices have taken each liberty.
@@ -47,13 +48,21 @@ pub struct Fabric {
     ports: HashMap<Peer, Port>,
     /// Whether requests are also refused, and registrations fail, for no reason.
     pub is_moody: bool,
+    /// Whether a packet that finds no receive slot is buffered, without limit, instead of being retried.
+    pub buffers: bool,
     pub liberties: Liberties,
 }
 
 impl Fabric {
     pub fn new(seed: u64, is_moody: bool) -> Arc<Mutex<Self>> {
         let (random, ports) = (Rng::with_seed(seed), HashMap::new());
-        Arc::new(Mutex::new(Self { random, ports, is_moody, liberties: Liberties::default() }))
+        Arc::new(Mutex::new(Self {
+            random,
+            ports,
+            is_moody,
+            buffers: false,
+            liberties: Liberties::default(),
+        }))
     }
 
     fn registration_fails(&mut self) -> bool {
@@ -76,12 +85,25 @@ impl Fabric {
             (port.registered.remove(&theirs).unwrap().0, Completion::Filled(theirs))
         } else if let Some((slot, address)) = port.posted.pop_front() {
             (address, Completion::Received(slot, 0..len))
+        } else if self.buffers {
+            // SAFETY: the source is lent to an open device, and holds `len` bytes.
+            port.buffered.push_back(
+                unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(source), len) }.to_vec(),
+            );
+            self.ports.get_mut(&from).unwrap().completions.extend(done);
+            return true;
         } else {
             self.liberties.receiver_not_ready += 1;
             return false;
         };
         // SAFETY: both stretches are lent to open devices, and hold `len` bytes.
-        unsafe { ptr::copy::<u8>(ptr::with_exposed_provenance(source), ptr::with_exposed_provenance_mut(target), len) };
+        unsafe {
+            ptr::copy::<u8>(
+                ptr::with_exposed_provenance(source),
+                ptr::with_exposed_provenance_mut(target),
+                len,
+            )
+        };
         port.completions.push(arrived);
         self.ports.get_mut(&from).unwrap().completions.extend(done);
         true
@@ -99,7 +121,8 @@ pub struct Fake {
 impl Fake {
     pub fn open(me: Peer, fabric: &Arc<Mutex<Fabric>>) -> Self {
         fabric.lock().unwrap().ports.insert(me, Port::default());
-        let mut fake = Self { me, fabric: Arc::clone(fabric), requests: Vec::new(), pool: Pool::new(SHAPE).unwrap() };
+        let mut fake =
+            Self { me, fabric: Arc::clone(fabric), requests: Vec::new(), pool: Pool::new(SHAPE).unwrap() };
         fake.pool.receive_slots().for_each(|slot| fake.receive(slot).unwrap());
         fake
     }
@@ -109,7 +132,8 @@ impl Fake {
     }
 
     fn is_full(&self, peer: Peer) -> bool {
-        let (mut fabric, queued) = (self.fabric.lock().unwrap(), self.requests.iter().filter(|(to, ..)| *to == peer));
+        let (mut fabric, queued) =
+            (self.fabric.lock().unwrap(), self.requests.iter().filter(|(to, ..)| *to == peer));
         let is_full = queued.count() == DEPTH || fabric.is_moody && fabric.random.u8(..8) == 0;
         fabric.liberties.full_queues += u32::from(is_full);
         is_full
@@ -168,7 +192,12 @@ unsafe impl Device for Fake {
     fn receive(&mut self, slot: Slot) -> Result<()> {
         self.with_port(|port| {
             assert!(port.posted.iter().all(|(other, _)| *other != slot), "slot {slot} is posted twice");
-            Ok(port.posted.push_back((slot, self.pool.start(slot).expose_provenance())))
+            let Some(packet) = port.buffered.pop_front() else {
+                return Ok(port.posted.push_back((slot, self.pool.start(slot).expose_provenance())));
+            };
+            // SAFETY: the caller has given the slot up.
+            unsafe { self.pool.bytes(slot, 0..packet.len()) }.copy_from_slice(&packet);
+            Ok(port.completions.push(Completion::Received(slot, 0..packet.len())))
         })
     }
 
@@ -204,7 +233,8 @@ unsafe impl Device for Fake {
             let index = fabric.random.usize(..self.requests.len());
             let (to, _, ref request) = self.requests[index];
             if fabric.carry(self.me, to, request) {
-                fabric.liberties.overtakes += u32::from(self.requests[..index].iter().any(|earlier| earlier.0 == to));
+                fabric.liberties.overtakes +=
+                    u32::from(self.requests[..index].iter().any(|earlier| earlier.0 == to));
                 self.requests.remove(index);
             }
         }

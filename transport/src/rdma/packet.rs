@@ -5,6 +5,10 @@ use bytemuck::{Pod, Zeroable};
 use crate::{Header, Job, Peer};
 
 pub const HEAD: usize = size_of::<Head>();
+/// Frames that a peer may have sent and this rank not yet consumed: enough to cover a round trip.
+///
+/// One CTS can ask for any number of frames, and some providers of libfabric buffer all that find no receive slot.
+pub const WINDOW: u32 = 64;
 
 /// Starts every packet.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -16,14 +20,15 @@ pub struct Head {
     pub kind: u32,
     /// Counts a pair's frames, which some providers complete out of order.
     pub sequence: u32,
-    /// In a greeting: what the receiver needs to join the sender's end.
-    pub invitation: u32,
+    /// How many of the receiver's frames the sender has consumed in all.
+    pub consumed: u32,
+    /// A frame's own. In a greeting, the first word is the invitation to join the sender's end.
     pub header: Header,
 }
 
 impl Head {
     pub const FRAME: u32 = 0;
-    /// Says only that the sender is ready and runs.
+    /// Has no payload. It shows that the sender is ready and runs.
     pub const NOTICE: u32 = 1;
     /// Asks for a notice.
     pub const PROBE: u32 = 2;

@@ -11,8 +11,10 @@ use mpi_lite_bootstrap::{Settings, in_process};
 
 use super::Endpoint;
 use super::fake::{Fabric, Fake, Liberties, SHAPE, SIZES};
+use super::packet::WINDOW;
 use crate::{
-    Connection, Header, Job, Network, Peer, Put, RemoteKey, RemoteMemory, Router, Sink, Token, Transport, conformance,
+    Connection, Header, Job, Network, Peer, Put, RemoteKey, RemoteMemory, Router, Sink, Token, Transport,
+    conformance,
 };
 
 const RANKS: [Peer; 3] = [Peer(0), Peer(1), Peer(2)];
@@ -56,7 +58,8 @@ impl Rank {
 
     fn try_send(&mut self, to: Peer, len: usize) -> bool {
         let number = self.sent[to.index()];
-        let taken = self.endpoint.try_send(to, [number, len as u64], content(number, len)[..].into()).is_some();
+        let taken =
+            self.endpoint.try_send(to, [number, len as u64], content(number, len)[..].into()).is_some();
         self.sent[to.index()] += u64::from(taken);
         taken
     }
@@ -92,7 +95,9 @@ fn connect(ranks: &mut [Rank], from: Peer, to: Peer) -> Connection {
 fn connected(seed: u64) -> (Arc<Mutex<Fabric>>, [Rank; 3]) {
     let fabric = Fabric::new(seed, false);
     let mut ranks = strangers(&fabric);
-    for (from, to) in RANKS.into_iter().flat_map(|from| RANKS.map(|to| (from, to))).filter(|(from, to)| from != to) {
+    for (from, to) in
+        RANKS.into_iter().flat_map(|from| RANKS.map(|to| (from, to))).filter(|(from, to)| from != to)
+    {
         run_until(&mut ranks, |ranks| matches!(connect(ranks, from, to), Connection::Ready(_)));
     }
     (0..20).for_each(|_| ranks.iter_mut().for_each(Rank::progress));
@@ -120,7 +125,8 @@ fn random_traffic(seed: u64) -> Liberties {
     fabric.lock().unwrap().is_moody = true;
     let (mut random, mut puts) = (Rng::with_seed(seed), HashMap::new());
     for token in (0..1200).step_by(2) {
-        let (from, len) = (random.usize(..3), [random.usize(1..64), random.usize(1..=2048)][random.usize(..2)]);
+        let (from, len) =
+            (random.usize(..3), [random.usize(1..64), random.usize(1..=2048)][random.usize(..2)]);
         let to = (from + random.usize(1..3)) % 3;
         match random.u8(..8) {
             0 | 1 => ranks[from].progress(),
@@ -136,10 +142,13 @@ fn random_traffic(seed: u64) -> Liberties {
             _ => drop(ranks[from].try_send(RANKS[to], len)),
         }
     }
-    run_until(&mut ranks, |ranks| all_arrived(ranks) && !ranks.iter().any(|rank| rank.endpoint.has_backlog()));
+    run_until(&mut ranks, |ranks| {
+        all_arrived(ranks) && !ranks.iter().any(|rank| rank.endpoint.has_backlog())
+    });
     (0..20).for_each(|_| ranks.iter_mut().for_each(Rank::progress));
     for (token, (from, to, target, is_started)) in puts {
-        let reported = [ranks[to].inbox.completed.contains(&token), ranks[from].inbox.completed.contains(&(token + 1))];
+        let reported =
+            [ranks[to].inbox.completed.contains(&token), ranks[from].inbox.completed.contains(&(token + 1))];
         assert_eq!(reported, [is_started; 2], "put {token} of seed {seed}");
         let expected = if is_started { content(token.into(), target.len()) } else { vec![0; target.len()] };
         // SAFETY: the token has been reported or deregistered.
@@ -155,8 +164,12 @@ fn random_traffic(seed: u64) -> Liberties {
 #[test]
 fn frames_and_puts_arrive_whatever_the_device_refuses_or_reorders() {
     for seed in 0..40 {
-        let Liberties { full_queues, overtakes, receiver_not_ready, failed_registrations } = random_traffic(seed);
-        assert!(![full_queues, overtakes, receiver_not_ready, failed_registrations].contains(&0), "seed {seed}");
+        let Liberties { full_queues, overtakes, receiver_not_ready, failed_registrations } =
+            random_traffic(seed);
+        assert!(
+            ![full_queues, overtakes, receiver_not_ready, failed_registrations].contains(&0),
+            "seed {seed}"
+        );
     }
 }
 
@@ -175,6 +188,26 @@ fn a_stopped_peer_holds_its_share_of_the_send_slots_and_holds_up_no_other() {
             running[1].inbox.received[0] >= 100
         });
         run_until(&mut ranks, all_arrived);
+    }
+}
+
+#[test]
+fn the_window_bounds_what_a_device_buffers_and_opens_with_no_frame_in_return() {
+    for seed in 0..10 {
+        let (fabric, mut ranks) = connected(seed);
+        fabric.lock().unwrap().buffers = true;
+        for _ in 0..10 * WINDOW {
+            ranks[0].try_send(Peer(1), 1000);
+            ranks[0].progress();
+        }
+        assert_eq!(ranks[0].sent[1], u64::from(WINDOW));
+        // Notices are now refused too, and must be sent later.
+        fabric.lock().unwrap().is_moody = true;
+        run_until(&mut ranks, |ranks| {
+            ranks[0].try_send(Peer(1), 1000);
+            assert!(ranks[0].sent[1] - ranks[1].inbox.received[0] <= WINDOW.into());
+            ranks[1].inbox.received[0] >= (10 * WINDOW).into()
+        });
     }
 }
 
@@ -222,7 +255,11 @@ fn the_conformance_suite_passes() {
                 let settings = Settings { transports: Some(Vec::new()), ..Settings::default() };
                 let job = Job::join(&*bootstrap, settings).unwrap();
                 let endpoint = Box::new(Endpoint::new(Fake::open(job.me, fabric), &job).unwrap());
-                conformance::check(Router::over(endpoint, &job, Arc::clone(&bootstrap)).unwrap(), &*bootstrap, "fake");
+                conformance::check(
+                    Router::over(endpoint, &job, Arc::clone(&bootstrap)).unwrap(),
+                    &*bootstrap,
+                    "fake",
+                );
                 bootstrap.finalize().unwrap();
             });
         }

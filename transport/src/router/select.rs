@@ -28,8 +28,10 @@ impl Opened {
     /// Opens those that are allowed and work. An RDMA transport that fails is passed over, unless the user named it.
     pub fn new(job: &Job, scope: Scope) -> Result<Self> {
         let mut reasons = Vec::new();
-        let verbs = open_rdma(job, TransportKind::Verbs, || verbs::choose(job).into_endpoint(job), &mut reasons)?;
-        let ofi = open_rdma(job, TransportKind::Ofi, || ofi::choose(job, scope)?.into_endpoint(job), &mut reasons)?;
+        let verbs =
+            open_rdma(job, TransportKind::Verbs, || verbs::choose(job).into_endpoint(job), &mut reasons)?;
+        let ofi =
+            open_rdma(job, TransportKind::Ofi, || ofi::choose(job, scope)?.into_endpoint(job), &mut reasons)?;
         let all_failed = verbs.is_none() && ofi.is_none() && !reasons.is_empty();
         let expected = if all_failed { ports::expected(&job.settings) } else { None };
         let unused = reasons.iter().find(|(kind, _)| Some(*kind) == expected);

@@ -177,7 +177,7 @@ impl<D: Device> Endpoint<D> {
             if self.invite(peer).is_none() {
                 return;
             }
-            if let Err(reason) = self.device.join(peer, head.invitation) {
+            if let Err(reason) = self.device.join(peer, head.header[0] as u32) {
                 return self.give_up(peer, Arc::new(reason));
             }
         }
@@ -229,7 +229,7 @@ impl<D: Device> Endpoint<D> {
     fn greet(&mut self, peer: Peer, kind: u32, invitation: u32, mut body: Vec<u8>) {
         // One question and one answer: a fabric that queues them must not get every slot.
         if self.pair(peer).sending < 2 {
-            let head = Head { from: self.job.me.0, kind, invitation, ..Head::default() };
+            let head = Head { from: self.job.me.0, kind, header: [invitation.into(), 0], ..Head::default() };
             body.extend(self.job.secret.sign(&statement(peer, &[bytemuck::bytes_of(&head), &body].concat())));
             self.post(peer, Mode::Greeting, head, body.len(), |slot| slot.copy_from_slice(&body));
         }

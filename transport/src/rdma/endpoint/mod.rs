@@ -37,8 +37,12 @@ struct Pair {
     /// The send slots and the puts that the device holds for this peer.
     sending: usize,
     putting: usize,
-    next_out: u32,
-    next_in: u32,
+    /// Counts of frames, which wrap: those sent, and those of them that the peer is known to have consumed.
+    sent: u32,
+    acknowledged: u32,
+    /// Those consumed, and the count that the peer was last told.
+    consumed: u32,
+    reported: u32,
     /// Copies of the frames that have overtaken others, by sequence number.
     overtakers: BTreeMap<u32, (Header, Vec<u8>)>,
 }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{self, Continue};
 
 use super::Endpoint;
 use crate::rdma::handshake::Message;
-use crate::rdma::packet::{Head, split};
+use crate::rdma::packet::{Head, WINDOW, split};
 use crate::rdma::{Completion, Device};
 use crate::{Peer, Sink};
 
@@ -65,8 +65,14 @@ impl<D: Device> Endpoint<D> {
             _ => return Continue(log::debug!("{} dropped a packet from outside the job", self.job.me)),
         };
         let peer = Peer(head.from);
-        self.pair(peer).pulse.silence = 0;
-        if !self.pair(peer).contact.handshake.is_ready() {
+        let pair = self.pairs.get_or_insert_with(peer, Default::default);
+        pair.pulse.silence = 0;
+        // A packet that was overtaken has an older count.
+        if (1..=WINDOW).contains(&head.consumed.wrapping_sub(pair.acknowledged)) {
+            pair.acknowledged = head.consumed;
+            self.sleep.space_returned();
+        }
+        if !pair.contact.handshake.is_ready() {
             self.hear(peer, Message::Confirmation);
         }
         match head.kind {
@@ -79,18 +85,21 @@ impl<D: Device> Endpoint<D> {
     /// A provider that has several protocols may complete a short packet before an earlier long one.
     fn deliver_in_order(&mut self, head: Head, payload: &[u8], sink: &mut dyn Sink) -> ControlFlow<()> {
         let (peer, pair) = (Peer(head.from), self.pair(Peer(head.from)));
-        if head.sequence != pair.next_in {
+        if head.sequence != pair.consumed {
             pair.overtakers.insert(head.sequence, (head.header, payload.to_vec()));
             return Continue(());
         }
         let mut flow = sink.frame(peer, head.header, payload);
-        pair.next_in = pair.next_in.wrapping_add(1);
+        pair.consumed = pair.consumed.wrapping_add(1);
         // They all go now, since no later completion would bring them up.
-        while let Some((header, payload)) = pair.overtakers.remove(&pair.next_in) {
-            pair.next_in = pair.next_in.wrapping_add(1);
+        while let Some((header, payload)) = pair.overtakers.remove(&pair.consumed) {
+            pair.consumed = pair.consumed.wrapping_add(1);
             if sink.frame(peer, header, &payload).is_break() {
                 flow = ControlFlow::Break(());
             }
+        }
+        if pair.consumed.wrapping_sub(pair.reported) >= WINDOW / 2 {
+            self.send_notice(peer);
         }
         flow
     }

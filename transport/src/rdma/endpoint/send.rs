@@ -1,9 +1,9 @@
-//! Packets out. There are no credits here: a full device or a used-up share of the send slots refuses a frame.
+//! Packets out. A frame is refused if the pair's window, the peer's share of the send slots, or the device is full.
 
 use std::mem;
 
 use super::Endpoint;
-use crate::rdma::packet::{HEAD, Head};
+use crate::rdma::packet::{HEAD, Head, WINDOW};
 use crate::rdma::{Device, Mode, Posted};
 use crate::{Header, Payload, Peer};
 
@@ -13,13 +13,14 @@ impl<D: Device> Endpoint<D> {
         let pair = self.pairs.get(to).filter(|pair| pair.contact.handshake.is_ready())?;
         let len = payload.fit(pair.longest_payload)?;
         // A peer leaves as many slots free as it holds, so that one which is stopped cannot hold them all.
-        if pair.sending >= self.free_slots.len() {
+        if pair.sending >= self.free_slots.len() || pair.sent.wrapping_sub(pair.acknowledged) >= WINDOW {
             self.sleep.wants_space = true;
             return None;
         }
-        let head = Head { kind: Head::FRAME, sequence: pair.next_out, header, ..self.head_for(to) };
+        let head = Head { kind: Head::FRAME, sequence: pair.sent, header, ..self.head_for(to) };
         self.post(to, Mode::Reliable, head, len, |body| payload.copy_to(body))?;
-        self.pair(to).next_out = head.sequence.wrapping_add(1);
+        let pair = self.pair(to);
+        (pair.sent, pair.reported) = (head.sequence.wrapping_add(1), head.consumed);
         Some(len)
     }
 
@@ -30,9 +31,10 @@ impl<D: Device> Endpoint<D> {
             && self.post(to, Mode::Probe, head, 0, |_| ()).is_some()
     }
 
-    /// Tells `to` that this rank is ready and runs, as soon as there is buffer space.
+    /// Tells `to` that this rank is ready and runs, and what it has consumed, as soon as there is buffer space.
     pub(super) fn send_notice(&mut self, to: Peer) {
         let head = Head { kind: Head::NOTICE, ..self.head_for(to) };
+        self.pair(to).reported = head.consumed;
         if self.post(to, Mode::Reliable, head, 0, |_| ()).is_none() && !self.owed_notices.contains(&to) {
             self.owed_notices.push(to);
         }
@@ -45,7 +47,8 @@ impl<D: Device> Endpoint<D> {
 
     #[inline]
     fn head_for(&self, to: Peer) -> Head {
-        Head { key: self.pairs.get(to).map_or(0, |pair| pair.key), from: self.job.me.0, ..Head::default() }
+        let (key, consumed) = self.pairs.get(to).map_or((0, 0), |pair| (pair.key, pair.consumed));
+        Head { key, from: self.job.me.0, consumed, ..Head::default() }
     }
 
     /// Sends `head` and the `len` bytes that `fill` writes. `None` if nothing was sent.

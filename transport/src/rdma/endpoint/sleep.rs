@@ -18,7 +18,7 @@ const NAPS: Range<Duration> = Duration::from_micros(50)..Duration::from_millis(4
 /// What has happened that bears on the next sleep.
 #[derive(Default)]
 pub struct Sleep {
-    /// A frame or a put was refused until a completion gives back buffer space.
+    /// A frame or a put was refused until buffer space or the window comes back.
     pub wants_space: bool,
     /// The device has refused a request. It may give no signal when it has space again.
     pub device_was_full: bool,
