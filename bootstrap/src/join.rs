@@ -62,17 +62,22 @@ impl Launcher {
     }
 
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let number = |name: &str| {
+        let refusal = |variable, message| Error::Environment { variable, message };
+        let number = |name: &'static str| {
             let value = variable(name).unwrap_or_default();
             let number = value.parse().ok().filter(|&number| i32::try_from(number).is_ok());
-            number
-                .ok_or_else(|| Error(format!("the launcher set {name} to {value:?}, which is not a number")))
+            number.ok_or_else(|| {
+                refusal(name, format!("the launcher set {name} to {value:?}, which is not a number"))
+            })
         };
         let [pmi, pmix] = IDENTITY.map(|name| variable(name).map(|value| value != TAKEN));
         if pmi == Some(true) {
             let (rank, size): (u32, u32) = (number("PMI_RANK")?, number("PMI_SIZE")?);
             if rank >= size {
-                return Err(Error(format!("the launcher set PMI_RANK={rank} but PMI_SIZE={size}")));
+                return Err(refusal(
+                    "PMI_RANK",
+                    format!("the launcher set PMI_RANK={rank} but PMI_SIZE={size}"),
+                ));
             }
             return Ok(Self::Pmi { descriptor: number("PMI_FD")? as RawFd, rank, size });
         }
@@ -82,7 +87,7 @@ impl Launcher {
         let child_of_rank = pmi.or(pmix).is_some();
         // In this mode Hydra does not tell the size.
         if !child_of_rank && variable("PMI_PORT").and(variable("PMI_ID")).is_some() {
-            return Err(Error(
+            return Err(refusal("PMI_PORT",
                 "the launcher offers PMI only on a port (PMI_PORT), so each process would run alone as rank 0: \
                  use Hydra without -pmi-port, or `mpi-lite run`. To run alone, unset PMI_PORT"
                     .to_owned(),
@@ -95,10 +100,13 @@ impl Launcher {
                 && !child_of_rank
                 && !is_shell(name)
             {
-                return Err(Error(format!(
-                    "this is one of {size} processes ({name}={size}), but their launcher offers neither PMI \
+                return Err(refusal(
+                    name,
+                    format!(
+                        "this is one of {size} processes ({name}={size}), but their launcher offers neither PMI \
                      nor PMIx, so each would run alone as rank 0: {remedy}. To run alone, unset {name}"
-                )));
+                    ),
+                ));
             }
         }
         Ok(Self::None)
@@ -112,7 +120,7 @@ pub fn join(settings: &Settings) -> Result<Arc<dyn Bootstrap>> {
     let launcher = Launcher::detect()?;
     let launched = launcher != Launcher::None;
     if JOINED.fetch_or(launched, Ordering::SeqCst) {
-        return Err(Error("this process has already joined its job, and can do so only once".to_owned()));
+        return Err(Error::AlreadyJoined);
     }
     let bootstrap: Arc<dyn Bootstrap> = match launcher {
         Launcher::None => threads::singleton(),
@@ -134,12 +142,9 @@ pub fn join(settings: &Settings) -> Result<Arc<dyn Bootstrap>> {
 fn adopt(descriptor: RawFd) -> Result<OwnedFd> {
     // SAFETY: the number is not negative, and if it is not open the calls merely fail.
     let socket = unsafe { BorrowedFd::borrow_raw(descriptor) };
-    rustix::net::getsockname(socket).and_then(|_| fcntl_setfd(socket, FdFlags::CLOEXEC)).map_err(|error| {
-        Error(format!(
-            "PMI_FD={descriptor} is not the launcher's socket: {error}. A wrapper must leave that descriptor \
-             open (in Python, close_fds=False). To run alone, set PMI_FD={TAKEN}"
-        ))
-    })?;
+    rustix::net::getsockname(socket)
+        .and_then(|_| fcntl_setfd(socket, FdFlags::CLOEXEC))
+        .map_err(|error| Error::PmiDescriptor { descriptor, source: error.into() })?;
     // SAFETY: the launcher opened it for this one use, and `join` gets here once.
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
@@ -189,8 +194,10 @@ mod tests {
 
     #[test]
     fn a_launcher_without_pmi_is_refused() {
-        assert!(detect("SLURM_STEP_NUM_TASKS=4").unwrap_err().0.contains("srun --mpi=pmi2"));
-        assert!(detect("PMI_PORT=node1:4000 PMI_ID=1").unwrap_err().0.contains("without -pmi-port"));
-        assert!(detect("OMPI_COMM_WORLD_SIZE=2").unwrap_err().0.contains("mpi-lite run"));
+        assert!(detect("SLURM_STEP_NUM_TASKS=4").unwrap_err().to_string().contains("srun --mpi=pmi2"));
+        assert!(
+            detect("PMI_PORT=node1:4000 PMI_ID=1").unwrap_err().to_string().contains("without -pmi-port")
+        );
+        assert!(detect("OMPI_COMM_WORLD_SIZE=2").unwrap_err().to_string().contains("mpi-lite run"));
     }
 }

@@ -1,5 +1,6 @@
 //! How a process learns its rank and finds its peers: a key-value exchange through the launcher.
 
+mod error;
 mod interfaces;
 mod join;
 mod pmi;
@@ -11,6 +12,7 @@ mod stdio;
 mod threads;
 pub mod wire;
 
+pub use error::{Error, Result};
 pub use interfaces::InterfaceFilter;
 pub use join::{Launcher, OPEN_MPI_GUARD, join};
 #[cfg(fuzzing)]
@@ -27,14 +29,6 @@ pub const LOST_PEER_STATUS: i32 = 70;
 
 /// The most bytes in one published value, one description or one abort message.
 pub const MAX_VALUE: usize = 16 << 10;
-
-/// A failure to join the job or to talk to its launcher. The text names the cause and the remedy.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
-
-/// The result of a bootstrap step.
-pub type Result<T> = std::result::Result<T, Error>;
 
 /// Something that the launcher tells a rank unasked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,17 +82,10 @@ fn check_entry(key: &str, value: &[u8]) -> Result<()> {
         || key.len() > MAX_KEY
         || !key.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'=')
     {
-        return Err(Error(format!("{key:?} is not a key of 1 to {MAX_KEY} letters")));
+        return Err(Error::Key { key: key.to_owned(), limit: MAX_KEY });
     }
     if value.len() > MAX_VALUE {
-        return Err(Error(format!(
-            "cannot publish {} bytes as {key}: the limit is {MAX_VALUE}",
-            value.len()
-        )));
+        return Err(Error::ValueTooLong { key: key.to_owned(), len: value.len(), limit: MAX_VALUE });
     }
     Ok(())
-}
-
-fn unpublished(rank: u32, key: &str) -> Error {
-    Error(format!("rank {rank} has not published {key}"))
 }

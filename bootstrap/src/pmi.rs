@@ -1,6 +1,6 @@
 //! The PMI-1 client, for `mpi-lite run`, Hydra and `srun --mpi=pmi2`.
 
-use std::fmt::Display;
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use rustix::net::{RecvFlags, recv};
 
 use crate::process::{self, Stall};
 use crate::wire::{self, Line};
-use crate::{Bootstrap, Error, MAX_VALUE, Notice, Result, Settings, check_entry, exit_status, unpublished};
+use crate::{Bootstrap, Error, MAX_VALUE, Notice, Result, Settings, check_entry, exit_status};
 
 /// Bytes of a value in one request. Slurm cuts a line at 1024 bytes, whatever limits it reports.
 const PIECE: usize = 320;
@@ -65,7 +65,7 @@ impl Client {
     }
 
     /// A request that must succeed.
-    fn ask(&self, request: &str, expected: &str) -> Result<Line> {
+    fn ask(&self, request: &str, expected: &'static str) -> Result<Line> {
         let reply = self.exchange(request, Some(self.stall), "waiting for the launcher's PMI server")?;
         check(reply, expected)
     }
@@ -103,24 +103,26 @@ impl Client {
                 Err(error) => Err(error),
             };
             match outcome {
-                Ok((0, _)) => return Err(lost("it closed the connection")),
+                Ok((0, _)) => {
+                    return Err(lost(io::Error::new(ErrorKind::UnexpectedEof, "it closed the connection")));
+                }
                 Ok((count, _)) => inbox.received.extend(&bytes[..count]),
                 Err(Errno::INTR | Errno::AGAIN) => {}
-                Err(error) => return Err(lost(error)),
+                Err(error) => return Err(lost(error.into())),
             }
         }
     }
 }
 
-fn lost(cause: impl Display) -> Error {
-    Error(format!("lost the launcher: {cause}"))
+fn lost(source: io::Error) -> Error {
+    Error::Io { what: "lost the launcher", source }
 }
 
-fn check(reply: Line, expected: &str) -> Result<Line> {
+fn check(reply: Line, expected: &'static str) -> Result<Line> {
     if reply.command() == expected && reply.succeeded() {
         return Ok(reply);
     }
-    Err(Error(format!("the launcher's PMI server said `{:.200}` instead of {expected}", reply.text())))
+    Err(Error::Pmi { reply: reply.text().to_owned(), expected })
 }
 
 fn encode(bytes: &[u8]) -> String {
@@ -171,7 +173,7 @@ impl Bootstrap for Client {
                 return Ok(value);
             }
         }
-        Err(unpublished(rank, key))
+        Err(Error::Unpublished { rank, key: key.to_owned() })
     }
 
     fn notice(&self) -> Option<Notice> {

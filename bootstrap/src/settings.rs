@@ -111,11 +111,12 @@ impl Settings {
             let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
             let Some(setting) = name.strip_prefix(PREFIX) else { continue };
             if name.len().max(value.len()) > MAX_LENGTH {
-                return Err(Error(format!("{name:.64} is longer than {MAX_LENGTH} bytes")));
+                return Err(Error::SettingTooLong { name: name.into(), limit: MAX_LENGTH });
             }
             let value = value.trim();
             if !value.is_empty() {
-                settings.set(setting, value).map_err(|cause| Error(format!("{name}={value}: {cause}")))?;
+                let refusal = |reason| Error::Setting { name: name.to_string(), value: value.into(), reason };
+                settings.set(setting, value).map_err(refusal)?;
             }
         }
         Ok(settings)
@@ -238,7 +239,9 @@ mod tests {
             ("MPI_LITE_INTERFACES", &["10.0.0.0/33", "^"]),
         ] {
             for value in values {
-                assert!(parse(name, value).unwrap_err().0.starts_with(&format!("{name}={value}: ")));
+                assert!(
+                    parse(name, value).unwrap_err().to_string().starts_with(&format!("{name}={value}: "))
+                );
             }
         }
     }

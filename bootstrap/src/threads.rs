@@ -5,7 +5,7 @@ use std::panic;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use crate::{Bootstrap, Error, Notice, Result, check_entry, process, unpublished};
+use crate::{Bootstrap, Error, Notice, Result, check_entry, process};
 
 /// What a rank that is a thread unwinds with when it aborts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,7 +105,7 @@ impl Bootstrap for Member {
         }
         while state.barriers == before {
             if let Some(cause) = &state.ended_by {
-                return Err(Error(format!("{step}: the job was ended by {cause}")));
+                return Err(Error::Ended { step: step.to_owned(), cause: cause.clone() });
             }
             state = self.job.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
@@ -115,7 +115,7 @@ impl Bootstrap for Member {
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
         let state = self.state();
         let entry = state.values.get(&(rank, key.to_owned())).filter(|(put_at, _)| *put_at < state.barriers);
-        entry.map(|(_, value)| value.clone()).ok_or_else(|| unpublished(rank, key))
+        entry.map(|(_, value)| value.clone()).ok_or_else(|| Error::Unpublished { rank, key: key.to_owned() })
     }
 
     fn notice(&self) -> Option<Notice> {
@@ -179,7 +179,7 @@ mod tests {
         let mut members = in_process(2);
         let failing = members.pop().unwrap();
         let failing = thread::spawn(move || failing.abort(7, "out of cheese"));
-        assert!(members[0].barrier("starting").unwrap_err().0.contains("rank 1: out of cheese"));
+        assert!(members[0].barrier("starting").unwrap_err().to_string().contains("rank 1: out of cheese"));
         assert_eq!(members[0].notice(), Some(Notice::Ended));
         let aborted = failing.join().unwrap_err().downcast::<Aborted>().unwrap();
         assert_eq!(*aborted, Aborted { rank: 1, status: 7, message: "out of cheese".into(), first: true });

@@ -29,7 +29,7 @@ impl Line {
                 Ok(Some(Self(line)))
             }
             None if received.len() < MAX_LINE => Ok(None),
-            None => Err(Error(format!("a PMI line is longer than {MAX_LINE} bytes"))),
+            None => Err(Error::Protocol(format!("a PMI line is longer than {MAX_LINE} bytes"))),
         }
     }
 

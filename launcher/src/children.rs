@@ -56,9 +56,7 @@ pub fn reserve_descriptors(children: usize) -> Result<()> {
     let needed = children as u64 * DESCRIPTORS_PER_CHILD + SPARE_DESCRIPTORS;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     if let Some(allowed) = maximum.filter(|&allowed| allowed < needed) {
-        return Err(Error(format!(
-            "{children} processes need {needed} open files, but {allowed} are allowed: raise `ulimit -Hn`"
-        )));
+        return Err(Error::OpenFiles { processes: children, needed, allowed });
     }
     // Twice as many, for descriptors that were inherited.
     let wanted = (2 * needed).min(maximum.unwrap_or(u64::MAX));

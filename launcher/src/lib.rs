@@ -7,6 +7,7 @@
 
 mod agent;
 mod children;
+mod error;
 mod executable;
 mod job;
 mod local;
@@ -16,6 +17,7 @@ mod remote;
 mod signals;
 mod supervisor;
 
+pub use error::{Error, Result};
 pub use job::{Job, OutputFiles, Program, Starter, Stdin};
 pub use plan::{
     BindTo, Host, Level, MapBy, RankBy, Topology, dry_run, parse_hostfile, parse_hosts, read_hostfile,
@@ -31,20 +33,6 @@ pub mod fuzzing {
     pub use crate::plan::schedulers::{allocation, parse_lsf_file};
     pub use crate::protocol::{Order, Report};
     pub use crate::remote::lines::{decode, encode};
-}
-
-/// Why a job could not be started. The text names the cause and the remedy.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
-
-/// The result of preparing a job.
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self(format!("cannot start the job: {error}"))
-    }
 }
 
 /// How a job ended.

@@ -76,6 +76,6 @@ impl From<mpi_lite_transport::Error> for Error {
 
 impl From<mpi_lite_bootstrap::Error> for Error {
     fn from(error: mpi_lite_bootstrap::Error) -> Self {
-        Self::new(ErrorClass::Other, error.0)
+        Self::new(ErrorClass::Other, error.to_string())
     }
 }

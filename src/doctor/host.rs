@@ -122,7 +122,7 @@ impl Host {
                 Level::Problem,
                 format!(
                     "{:.300}. No job starts with it; the rest of this report assumes no settings.",
-                    error.0
+                    error.to_string()
                 ),
             );
             Settings::default()

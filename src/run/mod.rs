@@ -307,8 +307,7 @@ impl Options {
             && !hosts.is_empty()
             && hosts.iter().all(|host| host.is_bare && names.insert(host.name.clone()));
         if !list.is_empty() {
-            hosts =
-                launcher::parse_hosts(&list.join(",")).map_err(|error| Error(format!("--host: {error}")))?;
+            hosts = launcher::parse_hosts(&list.join(",")).map_err(|error| error.at("--host"))?;
         }
         job.programs.push(Program {
             command: self.command,

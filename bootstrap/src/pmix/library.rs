@@ -93,12 +93,9 @@ impl Api {
     /// Opens the launcher's own copy, which may be off the loader's path, or else the system's.
     pub fn open() -> Result<Self> {
         let launchers = launchers_library().and_then(|path| Self::load(&path).ok());
-        launchers.map_or_else(|| Self::load(SONAME), Ok).map_err(|error| {
-            Error(format!(
-                "the launcher speaks PMIx, but {SONAME} cannot be used: {error}. Add its directory to \
-                 LD_LIBRARY_PATH, or use `srun --mpi=pmi2` or `mpi-lite run`"
-            ))
-        })
+        launchers
+            .map_or_else(|| Self::load(SONAME), Ok)
+            .map_err(|error| Error::PmixLibrary { library: SONAME, source: error.into() })
     }
 
     fn load(path: &str) -> std::result::Result<Self, libloading::Error> {

@@ -75,9 +75,7 @@ impl Client {
         }
         // SAFETY: every status has a static string.
         let name = unsafe { CStr::from_ptr((self.api.error_string)(status)) }.to_string_lossy();
-        Err(Error(format!(
-            "{step}: PMIx failed with {name}; `srun --mpi=pmi2` and `mpi-lite run` do without PMIx"
-        )))
+        Err(Error::Pmix { step: step.to_owned(), status: name.into() })
     }
 
     fn number(&self, rank: u32, key: &CStr) -> Result<u32> {
@@ -103,7 +101,7 @@ impl Client {
             unsafe { value.as_ref() }.filter(|value| value.kind == kind).map(|value| take(&value.data));
         // SAFETY: as above, and it is not used again.
         unsafe { libc::free(value.cast()) };
-        taken.ok_or_else(|| Error(format!("PMIx gave {key:?} of rank {rank} another type")))
+        taken.ok_or_else(|| Error::Protocol(format!("PMIx gave {key:?} of rank {rank} another type")))
     }
 }
 
@@ -111,7 +109,7 @@ impl Client {
 fn in_background<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Result<Receiver<T>> {
     let (done, result) = mpsc::channel();
     let started = with_signals_blocked(|| thread::Builder::new().spawn(move || drop(done.send(call()))));
-    started.map(|_| result).map_err(|error| Error(format!("cannot start a thread for PMIx: {error}")))
+    started.map(|_| result).map_err(|source| Error::Io { what: "cannot start a thread for PMIx", source })
 }
 
 fn watched<T: Send + 'static>(
@@ -126,7 +124,7 @@ fn watched<T: Send + 'static>(
             Err(_) => stall.report(step),
         }
     }
-    result.recv().map_err(|_| Error(format!("{step}: the call did not return")))
+    result.recv().map_err(|_| Error::Protocol(format!("{step}: the call did not return")))
 }
 
 extern "C" fn note_loss(

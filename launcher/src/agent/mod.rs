@@ -30,7 +30,7 @@ const MOST_TERMINALS: usize = 1024;
 pub fn serve(orders: PipeReader, report: &dyn Fn(Report)) {
     let orphanage = Orphanage::open();
     if let Err(error) = Agent::new(orders, report).and_then(Agent::run) {
-        report(Report::Failed(error.0));
+        report(Report::Failed(error.to_string()));
     }
     drop(orphanage);
     report(Report::Done);
@@ -191,7 +191,7 @@ impl<'a> Agent<'a> {
     /// Leaves none in the buffer, where `poll` would not see it.
     fn take_orders(&mut self) -> Result<()> {
         loop {
-            let order = protocol::receive(&mut self.orders).or(Err(Error("lost the launcher".to_owned())))?;
+            let order = protocol::receive(&mut self.orders).or(Err(Error::LauncherLost))?;
             self.obey(order)?;
             if self.orders.buffer().is_empty() {
                 return Ok(());

@@ -39,7 +39,7 @@ impl Connection {
                     Ok(request) => self.answer(&request, store).into_iter().for_each(&report),
                     Err(error) => {
                         self.socket = None;
-                        return report(Step::Aborted { code: 1, message: error.0 });
+                        return report(Step::Aborted { code: 1, message: error.to_string() });
                     }
                 }
             }

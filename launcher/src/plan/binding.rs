@@ -104,14 +104,14 @@ impl Request {
             let units = &units[domain];
             if times.is_some() && width > units.len() {
                 let cpus = ranges(domains[domain].cpus());
-                return Err(Error(format!(
+                return Err(Error::Placement(format!(
                     "a rank is to get {width} cores, but CPUs {cpus} have only {}",
                     units.len()
                 )));
             }
             if is_exclusive && taken[domain] + width > units.len() {
                 let (cpus, cores) = (ranges(domains[domain].cpus()), units.len());
-                return Err(Error(format!(
+                return Err(Error::Placement(format!(
                     "{ranks} ranks with PE={width} would share cores: CPUs {cpus} have only {cores}. \
                      Start fewer, count hardware threads with :HWTCPUS, or allow it with :OVERSUBSCRIBE"
                 )));
@@ -233,7 +233,7 @@ mod tests {
         let (machine, host) = (machine("0-3"), Host::default());
         assert_eq!(bound(request("slot:PE=2", ""), &host, &machine, 2), "0-1 2-3");
         let error = request("slot:PE=2", "").bind(&host, &machine, 3, &mut Vec::new()).unwrap_err();
-        assert!(error.0.contains("would share cores"), "{error}");
+        assert!(error.to_string().contains("would share cores"), "{error}");
         assert_eq!(bound(request("slot:PE=2:OVERSUBSCRIBE", ""), &host, &machine, 3), "0-1 2-3 0-1");
     }
 

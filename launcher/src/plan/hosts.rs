@@ -35,18 +35,25 @@ pub struct Host {
 /// Reads a hostfile. An error gives the file and the line.
 pub fn read_hostfile(path: &Path) -> Result<Vec<Host>> {
     let hosts = read(path, parse_hostfile)?;
-    if hosts.is_empty() { Err(Error(format!("{} names no host", path.display()))) } else { Ok(hosts) }
+    if hosts.is_empty() {
+        Err(Error::Invalid(format!("{} names no host", path.display())))
+    } else {
+        Ok(hosts)
+    }
 }
 
 pub(super) fn read(path: &Path, parse: fn(&[u8]) -> Result<Vec<Host>>) -> Result<Vec<Host>> {
     let (mut bytes, name) = (Vec::new(), path.display());
     File::open(path)
         .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error(format!("cannot read {name}: {error}")))?;
+        .map_err(|source| Error::Read { path: path.to_owned(), source })?;
     if bytes.len() as u64 > MAX_FILE {
-        return Err(Error(format!("{name} is larger than {} MiB", MAX_FILE >> 20)));
+        return Err(Error::Invalid(format!("{name} is larger than {} MiB", MAX_FILE >> 20)));
     }
-    parse(&bytes).map_err(|error| Error(format!("{name}:{error}")))
+    parse(&bytes).map_err(|error| match error {
+        Error::At { place: line, source } => source.at(format!("{name}:{line}")),
+        other => other.at(name),
+    })
 }
 
 /// Parses a hostfile of up to 64 MiB. An error begins with the number of its line.
@@ -62,9 +69,9 @@ pub(super) fn parse_lines(bytes: &[u8], parse: fn(&str) -> Result<Host>) -> Resu
     let mut hosts = Vec::new();
     for (number, line) in (1_u64..).zip(lines).filter(|(_, line)| !line.is_empty()) {
         if hosts.len() == MAX_RANKS as usize {
-            return Err(Error(format!("{number}: more than {MAX_RANKS} hosts")));
+            return Err(Error::Invalid(format!("more than {MAX_RANKS} hosts")).at(number));
         }
-        hosts.push(parse(line).map_err(|error| Error(format!("{number}: {error}")))?);
+        hosts.push(parse(line).map_err(|error| error.at(number))?);
     }
     Ok(hosts)
 }
@@ -74,7 +81,7 @@ pub fn parse_hosts(list: &str) -> Result<Vec<Host>> {
     let entries =
         list.split(|letter: char| letter == ',' || letter.is_whitespace()).filter(|entry| !entry.is_empty());
     let hosts = entries.map(parse_line).collect::<Result<Vec<_>>>()?;
-    if hosts.is_empty() { Err(Error("the list names no host".to_owned())) } else { Ok(hosts) }
+    if hosts.is_empty() { Err(Error::Invalid("the list names no host".to_owned())) } else { Ok(hosts) }
 }
 
 fn parse_line(line: &str) -> Result<Host> {
@@ -102,7 +109,7 @@ fn parse_line(line: &str) -> Result<Host> {
             // Hydra's choice of interface. Ranks find the best one themselves.
             Some((key, _)) if key == "ifhn" => {}
             _ => {
-                return Err(Error(format!(
+                return Err(Error::Invalid(format!(
                     "unexpected `{word:.80}`: write one host a line, as `node1 slots=4` or `node1:4`"
                 )));
             }
@@ -112,7 +119,7 @@ fn parse_line(line: &str) -> Result<Host> {
     host.slots = slots.or(host.max_slots).unwrap_or(1);
     match host.max_slots {
         Some(most) if most < host.slots => {
-            Err(Error(format!("max_slots={most} is less than its {} slots", host.slots)))
+            Err(Error::Invalid(format!("max_slots={most} is less than its {} slots", host.slots)))
         }
         _ => Ok(host),
     }
@@ -141,12 +148,14 @@ pub(super) fn checked_name(name: &str) -> Result<String> {
         return Ok(name.to_owned());
     }
     let shown: String = name.chars().take(80).collect();
-    Err(Error(format!("{shown:?} is not a name: use letters, digits, dots, hyphens and underscores")))
+    Err(Error::Invalid(format!(
+        "{shown:?} is not a name: use letters, digits, dots, hyphens and underscores"
+    )))
 }
 
 pub(super) fn count(text: &str) -> Result<u32> {
     let count = text.parse().ok().filter(|&count| count <= MAX_RANKS);
-    count.ok_or_else(|| Error(format!("`{text:.80}` is not a count from 0 to {MAX_RANKS}")))
+    count.ok_or_else(|| Error::Invalid(format!("`{text:.80}` is not a count from 0 to {MAX_RANKS}")))
 }
 
 #[cfg(test)]
@@ -200,7 +209,10 @@ mod tests {
             "b slots=3 max_slots=2",
         ] {
             assert!(
-                parse_hostfile(format!("a\r\n\r\n{line}").as_bytes()).unwrap_err().0.starts_with("3: "),
+                parse_hostfile(format!("a\r\n\r\n{line}").as_bytes())
+                    .unwrap_err()
+                    .to_string()
+                    .starts_with("3: "),
                 "{line}"
             );
         }

@@ -51,16 +51,16 @@ struct Facts<'a> {
     request: binding::Request,
     topologies: &'a [Option<Topology>],
     /// This host's, which most jobs never need to read.
-    own: OnceCell<Result<Topology>>,
+    own: OnceCell<Topology>,
     /// The count of ranks depends on hosts that have not described themselves yet.
     is_guess: bool,
 }
 
 impl Facts<'_> {
     fn topology(&self, host: usize) -> Result<&Topology> {
-        match self.topologies.get(host) {
-            Some(Some(topology)) => Ok(topology),
-            _ => self.own.get_or_init(Topology::of_this_host).as_ref().map_err(Error::clone),
+        match self.topologies.get(host).and_then(Option::as_ref).or(self.own.get()) {
+            Some(topology) => Ok(topology),
+            None => Topology::of_this_host().map(|own| self.own.get_or_init(|| own)),
         }
     }
 
@@ -160,7 +160,9 @@ impl Plan {
         let ranks = ranks.map_or_else(|| slots.values().sum(), |ranks| ranks as usize);
         let (start, goal) = (self.order.len(), self.order.len() + ranks);
         if ranks == 0 || goal > MAX_RANKS as usize {
-            return Err(Error(format!("cannot start {ranks} ranks: a job has from 1 to {MAX_RANKS}")));
+            return Err(Error::Placement(format!(
+                "cannot start {ranks} ranks: a job has from 1 to {MAX_RANKS}"
+            )));
         }
         let (mut round, mut first) = (1, self.next_turn(&offers));
         while self.order.len() < goal {
@@ -177,12 +179,12 @@ impl Plan {
                 }
             }
             if is_capped {
-                return Err(Error(format!(
+                return Err(Error::Placement(format!(
                     "{goal} ranks do not fit: the hosts' slots and max_slots allow {before}"
                 )));
             }
             if facts.is_strict() && self.order.len() == before {
-                return Err(Error(format!(
+                return Err(Error::Placement(format!(
                     "{goal} ranks do not fit in {before} slots, and NOOVERSUBSCRIBE forbids more"
                 )));
             }
@@ -211,10 +213,10 @@ impl Plan {
         if let Stdin::Rank(rank) = job.stdin
             && rank as usize >= size
         {
-            return Err(Error(format!("--stdin {rank}: the job's last rank is {}", size - 1)));
+            return Err(Error::Invalid(format!("--stdin {rank}: the job's last rank is {}", size - 1)));
         }
         let cause = job.programs.iter().find_map(|program| program.cannot_join.clone());
-        cause.filter(|_| size > 1).map_or(Ok(()), |cause| Err(Error(cause)))
+        cause.filter(|_| size > 1).map_or(Ok(()), |cause| Err(Error::CannotJoin(cause)))
     }
 
     /// Gives the ranks their CPUs, on each host whose layout is known.
@@ -225,7 +227,7 @@ impl Plan {
             if is_known && !seats.is_empty() && facts.request.may_bind(host) {
                 let bindings =
                     facts.request.bind(host, facts.topology(number)?, seats.len(), &mut self.warnings);
-                let bindings = bindings.map_err(|error| Error(format!("{}: {error}", host.name)))?;
+                let bindings = bindings.map_err(|error| error.at(&host.name))?;
                 seats.iter_mut().zip(bindings).for_each(|(seat, cpus)| seat.cpus = cpus);
             }
         }

@@ -70,7 +70,7 @@ fn positive(text: &str) -> Result<u32> {
     count(text)
         .ok()
         .filter(|&count| count > 0)
-        .ok_or_else(|| Error(format!("`{text}` is not a count above 0")))
+        .ok_or_else(|| Error::Invalid(format!("`{text}` is not a count above 0")))
 }
 
 impl FromStr for MapBy {
@@ -88,10 +88,9 @@ impl FromStr for MapBy {
             "" | "slot" if map.per_part.is_none() => {}
             "node" => map.by_node = map.per_part.is_none(),
             _ => {
-                map.part = Some(
-                    level(unit)
-                        .ok_or_else(|| Error(format!("expected slot, node, {PARTS}, or ppr:N:socket")))?,
-                )
+                map.part = Some(level(unit).ok_or_else(|| {
+                    Error::Invalid(format!("expected slot, node, {PARTS}, or ppr:N:socket"))
+                })?)
             }
         }
         for word in words {
@@ -103,7 +102,7 @@ impl FromStr for MapBy {
                 None if word == "nooversubscribe" => map.oversubscribe = Some(false),
                 None if word == "corecpus" => {}
                 _ => {
-                    return Err(Error(format!(
+                    return Err(Error::Invalid(format!(
                         "`{word}` is not PE=N, HWTCPUS, SPAN, OVERSUBSCRIBE or NOOVERSUBSCRIBE"
                     )));
                 }
@@ -139,7 +138,7 @@ impl FromStr for BindTo {
         match level(part) {
             Some(level) => Ok(Self::Parts(level, times)),
             None if part == "none" => Ok(Self::Nothing),
-            None => Err(Error(format!("expected none, {PARTS}"))),
+            None => Err(Error::Invalid(format!("expected none, {PARTS}"))),
         }
     }
 }

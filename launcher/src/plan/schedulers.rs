@@ -40,8 +40,7 @@ pub fn allocation(variable: Variables<'_>, host_name: &str) -> Result<Option<All
 }
 
 fn parse<T>(variable: Variables<'_>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
-    let parse =
-        |value: String| parse(value.trim()).map_err(|error| Error(format!("{name}={value:.200}: {error}")));
+    let parse = |value: String| parse(value.trim()).map_err(|error| error.at(format!("{name}={value:.200}")));
     variable(name).map(parse).transpose()
 }
 
@@ -68,7 +67,7 @@ fn slurm(variable: Variables<'_>, in_step: bool) -> Result<Option<Allocation>> {
 
 /// Expands `gpu[01-03,7],rack[1-2]n[1-4]`, to at most [`MAX_RANKS`] names.
 fn node_list(list: &str) -> Result<Vec<String>> {
-    let too_many = || Error(format!("more than {MAX_RANKS} hosts"));
+    let too_many = || Error::Invalid(format!("more than {MAX_RANKS} hosts"));
     let (mut names, mut in_brackets) = (Vec::new(), false);
     for pattern in list.split(|letter| {
         in_brackets = letter == '[' || in_brackets && letter != ']';
@@ -77,7 +76,7 @@ fn node_list(list: &str) -> Result<Vec<String>> {
         let (mut stems, mut rest) = (vec![String::new()], pattern);
         while let Some((text, after)) = rest.split_once('[') {
             let (ranges, after) =
-                after.split_once(']').ok_or_else(|| Error("a bracket is not closed".to_owned()))?;
+                after.split_once(']').ok_or_else(|| Error::Invalid("a bracket is not closed".to_owned()))?;
             let mut longer = Vec::new();
             for (stem, range) in
                 stems.iter().flat_map(|stem| ranges.split(',').map(move |range| (stem, range)))
@@ -85,7 +84,8 @@ fn node_list(list: &str) -> Result<Vec<String>> {
                 let (first, last) = range.split_once('-').unwrap_or((range, range));
                 let bounds =
                     first.parse::<u64>().ok().zip(last.parse().ok()).filter(|(low, high)| low <= high);
-                let (low, high) = bounds.ok_or_else(|| Error(format!("`{range:.80}` is not a range")))?;
+                let (low, high) =
+                    bounds.ok_or_else(|| Error::Invalid(format!("`{range:.80}` is not a range")))?;
                 if high - low >= u64::from(MAX_RANKS) - (names.len() + longer.len()) as u64 {
                     return Err(too_many());
                 }
@@ -114,7 +114,7 @@ fn repeated_counts(list: &str) -> Result<Vec<u32>> {
             item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));
         counts.extend(iter::repeat_n(count(value)?, count(times)? as usize));
         if counts.len() > MAX_RANKS as usize {
-            return Err(Error(format!("more than {MAX_RANKS} hosts")));
+            return Err(Error::Invalid(format!("more than {MAX_RANKS} hosts")));
         }
     }
     Ok(counts)

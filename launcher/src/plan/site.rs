@@ -27,7 +27,7 @@ pub struct Site {
 impl Site {
     pub fn find(job: &Job) -> Result<Self> {
         if job.programs.is_empty() || job.programs.iter().any(|program| program.command.is_empty()) {
-            return Err(Error("no program to run".to_owned()));
+            return Err(Error::Invalid("no program to run".to_owned()));
         }
         let here = host_name();
         let granted = allocation(&|name| env::var(name).ok(), &here)?;

@@ -100,7 +100,7 @@ pub(super) fn parse_cpus(list: &str) -> Result<Vec<u32>> {
             (Ok(first), Ok(last)) if first <= last && last < MAX_CPUS => {
                 (first..=last).for_each(|cpu| mask.add(cpu))
             }
-            _ => return Err(Error(format!("`{list:.80}` is not a list of CPUs, such as 6,70"))),
+            _ => return Err(Error::Invalid(format!("`{list:.80}` is not a list of CPUs, such as 6,70"))),
         }
     }
     Ok(mask.cpus())

@@ -40,7 +40,8 @@ pub fn command(
     silence_limit: Duration,
 ) -> Result<Command> {
     let executable = env::current_exe()?.into_os_string().into_string();
-    let executable = executable.map_err(|path| Error(format!("the path {} is not UTF-8", path.display())))?;
+    let executable =
+        executable.map_err(|path| Error::Invalid(format!("the path {} is not UTF-8", path.display())))?;
     let agent = [&executable, AGENT_FLAG, VERSION, &silence_limit.as_millis().to_string()];
     let words = shell_words::split(replacement.unwrap_or(match starter {
         // No prompt could be answered, and a shared connection would end with the job.
@@ -50,7 +51,7 @@ pub fn command(
         Starter::Lsf => "blaunch",
     }));
     let Some((program, options)) = words.as_deref().ok().and_then(<[_]>::split_first) else {
-        return Err(Error(format!("{:?} is not a command", replacement.unwrap_or_default())));
+        return Err(Error::Invalid(format!("{:?} is not a command", replacement.unwrap_or_default())));
     };
     let mut command = Command::new(program);
     command.args(options);

@@ -42,7 +42,7 @@ pub fn start(
     let (output, their_output) = io::pipe()?;
     let (errors, their_errors) = io::pipe()?;
     command.stdin(their_input).stdout(their_output).stderr(their_errors);
-    let mut child = command.spawn().map_err(|error| Error(format!("cannot run {program}: {error}")))?;
+    let mut child = command.spawn().map_err(|source| Error::Spawn { program: program.clone(), source })?;
 
     let (pid, timeout, limit) = (child.id(), settings.timeout, settings.silence_limit());
     let warning = format!(
@@ -108,8 +108,7 @@ pub fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
         [version, millis] if version == VERSION => millis.to_str().and_then(|millis| millis.parse().ok()),
         _ => None,
     };
-    let mismatch = || Error(format!("this is mpi-lite {VERSION}, and the launcher is another version"));
-    let limit = Duration::from_millis(limit.ok_or_else(mismatch)?);
+    let limit = Duration::from_millis(limit.ok_or(Error::Version { agent: VERSION })?);
     let (reports, outbox) = mpsc::channel();
     let _ = reports.send(Report::Hello(Topology::of_this_host()?));
     let (inbox, orders) = io::pipe()?;

@@ -24,7 +24,7 @@ impl Files {
         for rank in 0..ranks {
             for path in [Stream::Out, Stream::Err].map(|stream| files.path(rank, stream)) {
                 let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-                folder.and_then(|()| File::create(&path)).map_err(|error| cannot_write(&path, &error))?;
+                folder.and_then(|()| File::create(&path)).map_err(|error| cannot_write(&path, error))?;
             }
         }
         Ok(files)
@@ -34,7 +34,7 @@ impl Files {
     pub fn append(&self, rank: u32, stream: Stream, bytes: &[u8]) -> Result<()> {
         let path = self.path(rank, stream);
         let file = File::options().append(true).create(true).open(&path);
-        file.and_then(|mut file| file.write_all(bytes)).map_err(|error| cannot_write(&path, &error))
+        file.and_then(|mut file| file.write_all(bytes)).map_err(|error| cannot_write(&path, error))
     }
 
     fn path(&self, rank: u32, stream: Stream) -> PathBuf {
@@ -43,6 +43,6 @@ impl Files {
     }
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error(format!("cannot write {} (--output-filename): {error}", path.display()))
+fn cannot_write(path: &Path, source: io::Error) -> Error {
+    Error::Write { path: path.to_owned(), source }
 }

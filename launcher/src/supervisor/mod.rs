@@ -105,7 +105,7 @@ struct Supervisor<'a> {
 pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
     // A bad setting is said once here, instead of by every rank.
     let variables = BTreeMap::from_iter(env::vars_os().chain(job.environment.iter().cloned()));
-    let settings = Settings::parse(variables).map_err(|error| Error(error.0))?;
+    let settings = Settings::parse(variables).map_err(Error::Setting)?;
     let site = Site::find(job)?;
     let draft = Plan::new(job, &site, &[])?;
     // Where the count depends on each host's layout, any host may turn out to be needed.
@@ -159,8 +159,7 @@ impl Supervisor<'_> {
         let command = remote::command(&self.site.hosts[host], self.site.starter, replacement, limit)?;
         let link =
             remote::start(command, &self.site.hosts[host].name, &self.settings, reporter(host, &self.events));
-        self.links[host] =
-            Some(link.map_err(|error| Error(format!("{}: {error}", self.site.hosts[host].name)))?);
+        self.links[host] = Some(link.map_err(|error| error.at(&self.site.hosts[host].name))?);
         Ok(())
     }
 
@@ -272,7 +271,7 @@ impl Supervisor<'_> {
                     && let Err(error) =
                         Plan::new(self.job, &self.site, &self.topologies).and_then(|plan| self.start(plan))
                 {
-                    self.fail(1, error.0);
+                    self.fail(1, error.to_string());
                 }
             }
             Report::Rank(rank, Step::Described(state)) => {

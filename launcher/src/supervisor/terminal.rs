@@ -50,7 +50,7 @@ pub fn printer(tagged: bool, events: Sender<Event>) -> io::Result<Sender<Text>> 
             let event = match text {
                 Text::Output { host, rank, stream, bytes } => {
                     let saved = files.iter().try_for_each(|files| files.append(rank, stream, &bytes));
-                    let (count, mut failure) = (bytes.len(), saved.err().map(|error| (1, error.0)));
+                    let (count, mut failure) = (bytes.len(), saved.err().map(|error| (1, error.to_string())));
                     if files.as_ref().is_none_or(|files| files.copies) {
                         let before = mem::replace(
                             &mut unfinished[stream as usize],

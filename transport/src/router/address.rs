@@ -1,6 +1,6 @@
 //! What a rank publishes so that other hosts can reach it.
 
-use mpi_lite_bootstrap::Bootstrap;
+use mpi_lite_bootstrap::{Bootstrap, Error};
 
 use crate::{Peer, Result};
 
@@ -36,7 +36,7 @@ impl Addresses {
     }
 
     pub fn fetch(bootstrap: &dyn Bootstrap, peer: Peer) -> Result<Self> {
-        let garbled = || mpi_lite_bootstrap::Error(format!("the launcher garbled the address of {peer}"));
+        let garbled = || Error::Other(format!("the launcher garbled the address of {peer}").into());
         Ok(Self::decode(&bootstrap.get(peer.0, KEY)?).ok_or_else(garbled)?)
     }
 
