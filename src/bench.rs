@@ -13,7 +13,7 @@ use mpi_lite::transport::bootstrap::{Launcher, TransportKind, host_name};
 use mpi_lite_bench::{BENCHMARKS, Benchmark, Format, Plan, Sizes};
 use mpi_lite_launcher::Job;
 
-use crate::Status;
+use crate::output::Status;
 
 /// `--tail` keeps the time of every iteration.
 const MOST_ITERATIONS: i64 = 100_000_000;

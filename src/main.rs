@@ -3,25 +3,19 @@
 mod bench;
 mod doctor;
 mod manual;
+mod output;
 mod run;
 
 use std::env;
-use std::error::Error;
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anstream::{AutoStream, ColorChoice};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use mpi_lite::transport::bootstrap::say;
 use mpi_lite_launcher::{AGENT_FLAG, serve_as_agent};
 
-/// The version and, if it was built in a checkout, the commit.
-const VERSION: &str = env!("STAMPED_VERSION");
-
-/// The status to exit with, or what to tell the user.
-type Status = Result<ExitCode, Box<dyn Error>>;
+use output::{Status, VERSION};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -87,18 +81,8 @@ fn dispatch(words: &[OsString]) -> Status {
         _ => match Arguments::from_arg_matches(&grammar().get_matches_from(words))?.command {
             Command::Bench(options) => bench::main(options),
             Command::Doctor(options) => doctor::main(options),
-            Command::Completions { shell } => manual::completions(shell),
-            Command::Manual { subcommand } => manual::page(subcommand.as_deref()),
+            Command::Completions { shell } => manual::completions(grammar(), shell),
+            Command::Manual { subcommand } => manual::page(grammar(), subcommand.as_deref()),
         },
-    }
-}
-
-/// Writes to standard output, with colours only where they are wanted. The reader may have left.
-fn print(text: &str) -> io::Result<()> {
-    // A rank writes to a pseudo-terminal even if the job's output goes to a file.
-    let choice = if env::var_os("MPI_LITE_RANK").is_some() { ColorChoice::Never } else { ColorChoice::Auto };
-    match AutoStream::new(io::stdout(), choice).write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
     }
 }

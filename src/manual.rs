@@ -2,10 +2,11 @@
 
 use std::process::ExitCode;
 
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::{Status, grammar, print};
+use crate::output::{Status, print};
 
 pub const COMPLETION_EXAMPLES: &str = "\
 Examples:
@@ -14,16 +15,16 @@ Examples:
 
 `make install` puts the scripts for bash, zsh and fish under PREFIX/share.";
 
-pub fn completions(shell: Shell) -> Status {
+pub fn completions(mut grammar: Command, shell: Shell) -> Status {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut grammar(), "mpi-lite", &mut script);
+    clap_complete::generate(shell, &mut grammar, "mpi-lite", &mut script);
     // For bash, the generator spells the hyphen in two ways, and then no subcommand's options match.
     print(&String::from_utf8(script)?.replace("mpi__subcmd__lite", "mpi__lite"))?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn page(subcommand: Option<&str>) -> Status {
-    let mut whole = grammar().disable_help_subcommand(true);
+pub fn page(grammar: Command, subcommand: Option<&str>) -> Status {
+    let mut whole = grammar.disable_help_subcommand(true);
     whole.build();
     let command = match subcommand {
         Some(name) => whole.find_subcommand(name).ok_or(format!("there is no subcommand {name}"))?,

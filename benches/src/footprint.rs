@@ -1,9 +1,8 @@
 //! What a rank costs: the time to start it, and its memory.
 
-use std::fs;
-
 use mpi_lite::{Comm, Op};
 
+use crate::kernel::kernel_bytes;
 use crate::trial::Trial;
 use crate::{Result, collective};
 
@@ -23,11 +22,4 @@ pub fn memory(trial: Trial) -> Result<Vec<f64>> {
 fn spread(comm: &Comm, value: f64) -> Result<Vec<f64>> {
     let mean = comm.allreduce(value, Op::SUM)? / comm.size() as f64;
     Ok(vec![mean, comm.allreduce(value, Op::MIN)?, comm.allreduce(value, Op::MAX)?])
-}
-
-/// The amount on a line such as `Pss: 120 kB`.
-pub fn kernel_bytes(file: &str, label: &str) -> Result<usize> {
-    let text = fs::read_to_string(file).map_err(|error| format!("cannot read {file}: {error}"))?;
-    let amount = |line: &str| line.strip_prefix(label)?.strip_suffix("kB")?.trim().parse::<usize>().ok();
-    Ok(text.lines().find_map(amount).ok_or_else(|| format!("{file} has no line {label}"))? << 10)
 }

@@ -6,6 +6,7 @@
 mod catalogue;
 mod collective;
 mod footprint;
+mod kernel;
 mod pairs;
 mod plan;
 mod plot;
@@ -80,7 +81,8 @@ fn measure_series(world: &Comm, plan: &Plan, joining: Duration, report: &mut Opt
     }
 
     for (index, size) in sizes.into_iter().enumerate() {
-        let trial = Trial { comm: &comm, plan, size, joining, buffers: &mut buffers };
+        let (rounds, &Plan { validate, tail, .. }) = (plan.rounds(size), plan);
+        let trial = Trial { comm: &comm, size, rounds, validate, tail, joining, buffers: &mut buffers };
         let figures = (benchmark.measure)(trial)?;
         let transports = (index == 0).then(|| transports_used(&comm)).transpose()?;
         if let Some(report) = report {

@@ -68,7 +68,7 @@ struct Window {
 
 impl Window {
     fn of(trial: &Trial) -> Self {
-        let blocks = if trial.plan.validate { WINDOW } else { 1 };
+        let blocks = if trial.validate { WINDOW } else { 1 };
         Self { size: trial.size, blocks, other: partner(trial.comm).0 }
     }
 

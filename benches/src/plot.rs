@@ -7,7 +7,6 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
 use crate::Result;
-use crate::report::Report;
 
 const PIXELS: (u32, u32) = (860, 520);
 const FONT: &str = "sans-serif";
@@ -16,16 +15,22 @@ const COLOURS: [RGBColor; 4] =
     [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115), RGBColor(204, 121, 167)];
 const GRID: RGBColor = RGBColor(225, 225, 225);
 
-pub fn draw(report: &Report) -> Result<String> {
-    let benchmark = report.plan.benchmark;
+/// The figures of one transport, each with its message size.
+pub struct Line<'a> {
+    pub label: &'a str,
+    pub figures: Vec<(usize, f64)>,
+}
+
+/// `quantity` labels the vertical axis.
+pub fn draw(title: &str, quantity: &str, lines: &[Line]) -> Result<String> {
     // The size 0 has no place on a logarithmic axis, and neither has its bandwidth.
-    let points = |rows: &[Vec<f64>]| -> Vec<(f64, f64)> {
-        let all = report.sizes.iter().zip(rows).map(|(&size, row)| (size as f64, row[benchmark.plotted]));
+    let points = |line: &Line| -> Vec<(f64, f64)> {
+        let all = line.figures.iter().map(|&(size, figure)| (size as f64, figure));
         all.filter(|&(size, figure)| size > 0.0 && figure > 0.0)
             .map(|(size, figure)| (size.log2(), figure))
             .collect()
     };
-    let all: Vec<_> = report.series.iter().flat_map(|series| points(&series.rows)).collect();
+    let all: Vec<_> = lines.iter().flat_map(points).collect();
     let span = |value: fn(&(f64, f64)) -> f64| {
         all.iter()
             .map(value)
@@ -44,7 +49,7 @@ pub fn draw(report: &Report) -> Result<String> {
         let area = SVGBackend::with_string(&mut svg, PIXELS).into_drawing_area();
         area.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(&area)
-            .caption(format!("mpi-lite {}, {} ranks", benchmark.name, report.ranks), (FONT, 24))
+            .caption(title, (FONT, 24))
             .margin(18)
             .x_label_area_size(50)
             .y_label_area_size(80)
@@ -59,15 +64,15 @@ pub fn draw(report: &Report) -> Result<String> {
             .label_style((FONT, 16))
             .axis_desc_style((FONT, 18))
             .x_desc("Message size")
-            .y_desc(report.columns[benchmark.plotted].0)
+            .y_desc(quantity)
             .y_label_formatter(&|&figure| short(figure))
             .draw()?;
-        for (series, &colour) in report.series.iter().zip(COLOURS.iter().cycle()) {
-            let line = colour.filled().stroke_width(2);
+        for (line, &colour) in lines.iter().zip(COLOURS.iter().cycle()) {
+            let style = colour.filled().stroke_width(2);
             chart
-                .draw_series(LineSeries::new(points(&series.rows), line).point_size(3))?
-                .label(&series.transport)
-                .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], line));
+                .draw_series(LineSeries::new(points(line), style).point_size(3))?
+                .label(line.label)
+                .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
         }
         // The corner that the lines leave free.
         let falls = all.first().zip(all.last()).is_some_and(|(first, last)| first.1 > last.1);

@@ -63,7 +63,7 @@ impl<'a> Report<'a> {
     pub fn finish(mut self) -> Result<()> {
         self.progress = None;
         if let Some(path) = &self.plan.plot {
-            fs::write(path, plot::draw(&self)?).map_err(cannot_write(path))?;
+            fs::write(path, self.svg()?).map_err(cannot_write(path))?;
         }
         print(&match self.plan.format {
             Format::Table => self.rest_of_table(),
@@ -126,6 +126,19 @@ impl<'a> Report<'a> {
             self.sizes.iter().zip(rows).map(move |(&size, figures)| record(series, size, figures))
         };
         self.series.iter().flat_map(of_series).collect()
+    }
+
+    fn svg(&self) -> Result<String> {
+        let benchmark = self.plan.benchmark;
+        let lines = self.series.iter().map(|series| {
+            let figures = series.rows.iter().map(|row| row[benchmark.plotted]);
+            plot::Line {
+                label: &series.transport,
+                figures: self.sizes.iter().copied().zip(figures).collect(),
+            }
+        });
+        let title = format!("mpi-lite {}, {} ranks", benchmark.name, self.ranks);
+        plot::draw(&title, self.columns[benchmark.plotted].0, &Vec::from_iter(lines))
     }
 
     fn csv(&self) -> String {

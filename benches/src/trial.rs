@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use mpi_lite::{Comm, Op};
 
-use crate::footprint::kernel_bytes;
-use crate::{Plan, Result};
+use crate::Result;
+use crate::kernel::kernel_bytes;
 
 /// Buffers begin on a page, as OSU's do.
 const PAGE: usize = 4096;
@@ -88,8 +88,13 @@ impl Timing {
 /// The measurement of one size.
 pub struct Trial<'a> {
     pub comm: &'a Comm<'a>,
-    pub plan: &'a Plan,
     pub size: usize,
+    /// The untimed and the timed iterations.
+    pub rounds: [u32; 2],
+    /// Whether every byte that arrives is checked.
+    pub validate: bool,
+    /// Whether percentiles are wanted.
+    pub tail: bool,
     /// How long this rank took to join the job.
     pub joining: Duration,
     pub buffers: &'a mut Buffers,
@@ -102,12 +107,12 @@ impl Trial<'_> {
         part: Part,
         mut round: impl FnMut(&mut [u8], &mut [u8]) -> mpi_lite::Result<()>,
     ) -> Result<Timing> {
-        let &mut Self { comm, plan, size, .. } = self;
-        let [warmup, timed] = plan.rounds(size).map(|rounds| rounds as usize);
+        let &mut Self { comm, size, validate, tail, .. } = self;
+        let [warmup, timed] = self.rounds.map(|rounds| rounds as usize);
         let [send, receive] = self.buffers.take(part.blocks.map(|blocks| blocks * size));
-        let (apart, mut total, mut samples) = (part.apart || plan.validate, Duration::ZERO, Vec::new());
+        let (apart, mut total, mut samples) = (part.apart || validate, Duration::ZERO, Vec::new());
         comm.barrier()?;
-        if !apart && !plan.tail {
+        if !apart && !tail {
             // Reading the clock in every round would show in the figures.
             (0..warmup).try_for_each(|_| round(send, receive))?;
             let start = Instant::now();
@@ -115,7 +120,7 @@ impl Trial<'_> {
             total = start.elapsed();
         } else {
             for number in 0..warmup + timed {
-                if plan.validate {
+                if validate {
                     prepare([send, receive], size, &part, comm.rank(), number);
                 }
                 if apart {
@@ -126,9 +131,9 @@ impl Trial<'_> {
                 let time = start.elapsed();
                 if number >= warmup {
                     total += time;
-                    samples.extend(plan.tail.then_some(time));
+                    samples.extend(tail.then_some(time));
                 }
-                if plan.validate {
+                if validate {
                     verify(receive, size, &part, number)?;
                 }
             }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 
-use crate::settings::items;
+use crate::list::items;
 
 /// A list of names, globs, addresses and CIDR ranges. The default allows everything.
 ///

@@ -3,6 +3,7 @@
 mod error;
 mod interfaces;
 mod join;
+mod list;
 mod pmi;
 mod pmix;
 mod process;

@@ -7,6 +7,7 @@ use std::{env, fmt};
 
 use log::LevelFilter;
 
+use crate::list::items;
 use crate::stdio::say;
 use crate::{Error, InterfaceFilter, Result};
 
@@ -168,11 +169,6 @@ impl Settings {
     pub fn names(&self, kind: TransportKind) -> bool {
         self.transports.as_ref().is_some_and(|chosen| chosen.contains(&kind))
     }
-}
-
-/// The items of a list with commas or spaces between them.
-pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(|letter: char| letter == ',' || letter.is_whitespace()).filter(|item| !item.is_empty())
 }
 
 fn transports(list: &str) -> std::result::Result<Vec<TransportKind>, String> {

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::supervisor::environment;
 use crate::{BindTo, Host, MapBy, RankBy};
 
 /// A job to start.
@@ -167,12 +166,6 @@ impl Job {
             programs: vec![Program { command, ranks: Some(ranks), ..Program::default() }],
             ..Self::default()
         }
-    }
-
-    /// The file that the ranks of program `number` would run on this host.
-    pub fn file_of(&self, number: usize) -> Option<PathBuf> {
-        let executable = environment::executables(self, None, false).ok()?.into_iter().nth(number)?;
-        executable.find().map(|found| executable.resolve(&found.file))
     }
 }
 

@@ -11,8 +11,9 @@ use mpi_lite_launcher::Topology;
 use rustix::process::{Resource, Rlimit, getrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Level, on_path};
-use crate::VERSION;
+use super::finding::{Finding, Level};
+use super::locate::on_path;
+use crate::output::VERSION;
 
 /// Each setting, and what holds without it.
 const SETTINGS: [(&str, &str); 5] = [

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use mpi_lite::transport::Router;
 use mpi_lite::transport::bootstrap::{self, Bootstrap, MAX_VALUE, Settings};
 use mpi_lite::{Any, Comm, Failure, Tag};
-use serde::{Deserialize, Serialize};
 
+use super::checkup::{Checkup, Path};
+use super::finding::Level;
 use super::host::Host;
-use super::{Checkup, Level};
 
 /// A measurement ends after this long or this many samples, so a slow path costs no more than a fast one.
 const SAMPLING: Duration = Duration::from_millis(100);
@@ -26,18 +26,6 @@ const ODDLY_SLOW: f64 = 4.0;
 const ANSWER: Tag = 0;
 const SWALLOW: Tag = 1;
 const STOP: Tag = 2;
-
-/// A tested path between two hosts, or between two ranks of one.
-#[derive(Serialize, Deserialize)]
-pub struct Path {
-    pub from: String,
-    pub to: String,
-    pub within_host: bool,
-    pub transport: String,
-    /// One way, for 8 bytes.
-    pub latency_us: f64,
-    pub bandwidth_mb_per_s: f64,
-}
 
 /// Every rank calls it; rank 0 gets the result. `show_hosts` is called there before any path is used.
 pub(super) fn check(

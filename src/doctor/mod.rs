@@ -1,22 +1,25 @@
 //! `mpi-lite doctor`: what a job would use and why, and what to do about anything that is wrong.
 
+mod checkup;
 mod elf;
+mod finding;
 mod host;
 mod job;
+mod locate;
 mod program;
 mod text;
 
 use std::env;
-use std::ffi::OsStr;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use mpi_lite::transport::bootstrap::Launcher;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{Status, VERSION, print};
+use crate::output::{Status, print};
+use checkup::Checkup;
+use finding::{Finding, Level};
 pub use program::why_it_cannot_join;
 
 const EXAMPLES: &str = "\
@@ -36,58 +39,6 @@ pub struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Level {
-    /// Jobs fail until it is put right.
-    Problem,
-    /// Jobs may be slow, or not do what was meant.
-    Warning,
-}
-
-/// Something that is wrong, and what to do about it.
-#[derive(Serialize, Deserialize)]
-struct Finding {
-    level: Level,
-    message: String,
-    /// Where it holds; empty if it is not about a host.
-    hosts: Vec<String>,
-}
-
-impl Level {
-    fn finding(self, message: impl Into<String>) -> Finding {
-        Finding { level: self, message: message.into(), hosts: Vec::new() }
-    }
-}
-
-/// The state of one host, or of a job's hosts.
-#[derive(Serialize)]
-struct Checkup {
-    version: &'static str,
-    build: &'static str,
-    launcher: String,
-    hosts: Vec<host::Host>,
-    paths: Vec<job::Path>,
-    findings: Vec<Finding>,
-}
-
-impl Checkup {
-    /// Takes over the hosts' findings, and tells each once.
-    fn new(launcher: String, mut hosts: Vec<host::Host>) -> Self {
-        let mut findings = Vec::<Finding>::new();
-        for host in &mut hosts {
-            for finding in host.findings.drain(..) {
-                match findings.iter_mut().find(|known| known.message == finding.message) {
-                    Some(known) => known.hosts.push(host.name.clone()),
-                    None => findings.push(Finding { hosts: vec![host.name.clone()], ..finding }),
-                }
-            }
-        }
-        let build = concat!(env!("STAMPED_PROFILE"), ", ", env!("STAMPED_TARGET"));
-        Self { version: VERSION, build, launcher, hosts, paths: Vec::new(), findings }
-    }
 }
 
 pub fn main(options: Options) -> Status {
@@ -133,17 +84,4 @@ fn describe(launcher: &Launcher) -> String {
         Launcher::Pmix { .. } => "PMIx, as from srun --mpi=pmix or prterun",
     }
     .to_owned()
-}
-
-/// What a shell would run for `name`.
-fn on_path(name: impl AsRef<OsStr>) -> Option<PathBuf> {
-    let runs =
-        |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name.as_ref())).find(runs)
-}
-
-/// A file of the tree that `make install` put this command in.
-fn installed(file: &str) -> Option<PathBuf> {
-    let command = env::current_exe().ok()?;
-    command.parent().and_then(Path::parent).map(|tree| tree.join(file)).filter(|file| file.exists())
 }

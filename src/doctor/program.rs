@@ -8,7 +8,8 @@ use mpi_lite::Failure;
 use serde::Serialize;
 
 use super::elf::{self, Binary};
-use super::{Finding, Level, installed, on_path};
+use super::finding::{Finding, Level};
+use super::locate::{installed, on_path};
 
 const STANDARD_LIBRARY: &str = "libmpi_abi.so.1";
 /// Text that only mpi-lite's code has.

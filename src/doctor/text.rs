@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::builder::styling::{AnsiColor, Style};
 use mpi_lite_launcher::ranges;
 
+use super::checkup::{Checkup, Path};
+use super::finding::{Finding, Level};
 use super::host::{Host, Limit, Verdict};
-use super::job::Path;
 use super::program::{Flavour, Program};
-use super::{Checkup, Finding, Level};
 
 const BOLD: Style = Style::new().bold();
 /// Past this many paths, only the slowest are shown.

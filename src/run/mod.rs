@@ -18,7 +18,8 @@ use mpi_lite_launcher::{
     self as launcher, BindTo, Error, Job, Level, MapBy, OutputFiles, Program, RankBy, Stdin,
 };
 
-use crate::{Status, VERSION, doctor, print};
+use crate::doctor;
+use crate::output::{Status, VERSION, print};
 
 /// The status with which clap refuses a command line.
 const USAGE_STATUS: u8 = 2;

@@ -17,7 +17,8 @@ use std::fs;
 use graph::Crate;
 
 /// The folders of the crates that are checked.
-const CRATES: &[&str] = &["derive", "ffi", "ffi/abi", "mpi-lite", "transport"];
+const CRATES: &[&str] =
+    &[".", "benches", "bootstrap", "derive", "ffi", "ffi/abi", "launcher", "mpi-lite", "transport"];
 
 #[test]
 fn no_crate_has_an_import_cycle() {

@@ -12,8 +12,8 @@ use rustix::io::{Errno, FdFlags, fcntl_setfd};
 
 use crate::children::Lifeline;
 use crate::executable::{Executable, Found};
-use crate::plan::CpuMask;
 use crate::protocol::{Assignment, Step};
+use crate::topology::CpuMask;
 
 /// A running rank and the agent's ends of its connections.
 pub struct Started {

@@ -150,9 +150,9 @@ impl Request {
 mod tests {
     use std::{env, fs, process, thread};
 
-    use super::super::topology::parse_cpus;
     use super::super::{Plan, Site};
     use super::*;
+    use crate::topology::parse_cpus;
     use crate::{Job, parse_hosts};
 
     /// Two sockets of 32 cores, each with two NUMA nodes. CPU `n + 64` is the second thread of CPU `n`.

@@ -1,11 +1,8 @@
 //! Which rank runs where: from the user's hosts or the scheduler's, to a host and CPUs for each rank.
 
 mod binding;
-mod hosts;
-mod policy;
 pub mod schedulers;
 mod site;
-mod topology;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -13,16 +10,11 @@ use std::{env, mem};
 
 use mpi_lite_bootstrap::say;
 
-pub use hosts::{Host, parse_hostfile, parse_hosts, read_hostfile};
-pub use policy::{BindTo, MapBy, RankBy};
 pub use site::Site;
-pub use topology::{CpuMask, Level, Topology};
 
+use crate::hosts::MAX_RANKS;
 use crate::protocol::Seat;
-use crate::{Error, Job, Program, Result, Stdin, ranges};
-
-/// The most ranks in a job, and so the most hosts and slots.
-const MAX_RANKS: u32 = 1 << 20;
+use crate::{Error, Host, Job, Level, Program, RankBy, Result, Stdin, Topology, ranges};
 
 pub struct Plan {
     /// The ranks of each host.

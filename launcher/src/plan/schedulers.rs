@@ -2,9 +2,8 @@
 
 use std::iter;
 
-use super::MAX_RANKS;
-use super::hosts::{self, checked_name, count};
-use super::topology::parse_cpus;
+use crate::hosts::{self, MAX_RANKS, checked_name, count};
+use crate::topology::parse_cpus;
 use crate::{Error, Host, Result, Starter};
 
 /// Slurm numbers its batch and interactive steps from here.

@@ -5,8 +5,12 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{AGENT_FLAG, VERSION};
 use crate::{Error, Host, Result, Starter};
+
+/// The first argument with which the launcher starts its own executable on another host.
+/// That process must pass the others to [`serve_as_agent`](crate::serve_as_agent).
+pub const AGENT_FLAG: &str = "--agent";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// One task that holds all of the job's CPUs on its host, beside any other step.
 const STEP: [&str; 8] = [

@@ -12,7 +12,8 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-pub use command::command;
+use command::VERSION;
+pub use command::{AGENT_FLAG, command};
 use heartbeat::Patience;
 use lines::{receive, transmit};
 use mpi_lite_bootstrap::Settings;
@@ -21,10 +22,6 @@ use crate::children::Lifeline;
 use crate::protocol::{self, Link, Order, Report};
 use crate::{Error, Result, Topology, agent};
 
-/// The first argument with which the launcher starts its own executable on another host.
-/// That process must pass the others to [`serve_as_agent`].
-pub const AGENT_FLAG: &str = "--agent";
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How much of what `ssh` or the far side said is kept, to explain a failure.
 const MAX_COMPLAINT: usize = 4096;
 

@@ -1,6 +1,5 @@
 //! The launcher's main loop: one thread that hears of everything, and decides.
 
-pub mod environment;
 mod files;
 mod ranks;
 mod terminal;
@@ -18,8 +17,9 @@ use signal_hook::low_level::{raise, signal_name};
 use crate::children::{Orphanage, reserve_descriptors};
 use crate::plan::{Plan, Site};
 use crate::protocol::{Assignment, Link, Order, Report, Step};
-use crate::{Error, Job, Outcome, Result, Stdin, Topology, local, remote};
+use crate::{Error, Job, Result, Stdin, Topology, environment, local, remote};
 use files::Files;
+pub use ranks::Outcome;
 use ranks::{Blame, Ranks};
 use terminal::Text;
 

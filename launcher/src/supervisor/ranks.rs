@@ -5,7 +5,16 @@ use std::mem;
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, attribute, exit_status};
 
 use crate::protocol::Step;
-use crate::{Outcome, ranges};
+use crate::ranges;
+
+/// How a job ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    /// The status to exit with: that of the first failure, or 128 plus a signal.
+    pub status: u8,
+    /// The first failure, such as `rank 1 on node2: exited with status 3`. The caller prints it.
+    pub cause: Option<String>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {

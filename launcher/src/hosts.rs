@@ -5,9 +5,10 @@ use std::io::Read;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
-use super::MAX_RANKS;
 use crate::{Error, Result};
 
+/// The most ranks in a job, and so the most hosts and slots.
+pub(crate) const MAX_RANKS: u32 = 1 << 20;
 /// The most bytes in a hostfile: a line for each of the most ranks.
 const MAX_FILE: u64 = 64 << 20;
 /// The limit of DNS.
@@ -42,7 +43,7 @@ pub fn read_hostfile(path: &Path) -> Result<Vec<Host>> {
     }
 }
 
-pub(super) fn read(path: &Path, parse: fn(&[u8]) -> Result<Vec<Host>>) -> Result<Vec<Host>> {
+pub(crate) fn read(path: &Path, parse: fn(&[u8]) -> Result<Vec<Host>>) -> Result<Vec<Host>> {
     let (mut bytes, name) = (Vec::new(), path.display());
     File::open(path)
         .and_then(|file| file.take(MAX_FILE + 1).read_to_end(&mut bytes))
@@ -62,7 +63,7 @@ pub fn parse_hostfile(bytes: &[u8]) -> Result<Vec<Host>> {
 }
 
 /// Applies `parse` to each line that is more than a comment.
-pub(super) fn parse_lines(bytes: &[u8], parse: fn(&str) -> Result<Host>) -> Result<Vec<Host>> {
+pub(crate) fn parse_lines(bytes: &[u8], parse: fn(&str) -> Result<Host>) -> Result<Vec<Host>> {
     // This follows a byte order mark, if there is one.
     let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
     let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default().trim());
@@ -141,7 +142,7 @@ fn is_ipv6(name: &str) -> bool {
 }
 
 /// A name that no command could take for an option, and no shell for syntax.
-pub(super) fn checked_name(name: &str) -> Result<String> {
+pub(crate) fn checked_name(name: &str) -> Result<String> {
     let punctuation = if is_ipv6(name) { "-_.:%" } else { "-_." };
     let plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || punctuation.contains(letter));
     if plain && (1..=MAX_NAME).contains(&name.len()) && !name.starts_with('-') {
@@ -153,7 +154,7 @@ pub(super) fn checked_name(name: &str) -> Result<String> {
     )))
 }
 
-pub(super) fn count(text: &str) -> Result<u32> {
+pub(crate) fn count(text: &str) -> Result<u32> {
     let count = text.parse().ok().filter(|&count| count <= MAX_RANKS);
     count.ok_or_else(|| Error::Invalid(format!("`{text:.80}` is not a count from 0 to {MAX_RANKS}")))
 }

@@ -1,7 +1,8 @@
 //! What follows a job to each host: its variables and its working directory.
 
 use std::ffi::OsString;
-use std::{env, io, path};
+use std::path::{self, PathBuf};
+use std::{env, io};
 
 use crate::executable::Executable;
 use crate::{Job, Program, Result, Starter};
@@ -55,4 +56,12 @@ pub fn executables(job: &Job, starter: Option<Starter>, other_user: bool) -> Res
         })
     };
     job.programs.iter().map(executable).collect()
+}
+
+impl Job {
+    /// The file that the ranks of program `number` would run on this host.
+    pub fn file_of(&self, number: usize) -> Option<PathBuf> {
+        let executable = executables(self, None, false).ok()?.into_iter().nth(number)?;
+        executable.find().map(|found| executable.resolve(&found.file))
+    }
 }

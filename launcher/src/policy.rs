@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::hosts::count;
+use crate::hosts::count;
 use crate::{Error, Level, Result};
 
 const PARTS: &str = "hwthread, core, l3cache, numa or socket";

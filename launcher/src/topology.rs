@@ -40,7 +40,7 @@ impl Topology {
     }
 
     /// Reads what `sysfs` tells about `allowed`. Where it is silent, each CPU is a core of one package.
-    pub(super) fn read(sysfs: &Path, allowed: &[u32]) -> Self {
+    pub(crate) fn read(sysfs: &Path, allowed: &[u32]) -> Self {
         let describe = |&cpu: &u32| {
             let directory = sysfs.join(format!("cpu{cpu}"));
             // A part is named by its lowest CPU, since `core_id` repeats within some packages.
@@ -59,7 +59,7 @@ impl Topology {
     }
 
     /// A host of which nothing is known but that it has `cpus`.
-    pub(super) fn flat(mut cpus: Vec<u32>) -> Self {
+    pub(crate) fn flat(mut cpus: Vec<u32>) -> Self {
         cpus.sort_unstable();
         cpus.dedup();
         Self { cpus: cpus.into_iter().map(|cpu| [cpu, cpu, 0, 0, 0]).collect() }
@@ -84,7 +84,7 @@ impl Topology {
     }
 
     /// The parts at `level` that hold any of `cpus`, as one.
-    pub(super) fn around(&self, cpus: &[u32], level: Level) -> Self {
+    pub(crate) fn around(&self, cpus: &[u32], level: Level) -> Self {
         let parts: Vec<_> =
             self.cpus.iter().filter(|cpu| cpus.contains(&cpu[0])).map(|cpu| cpu[level as usize]).collect();
         Self { cpus: self.cpus.iter().filter(|cpu| parts.contains(&cpu[level as usize])).copied().collect() }
@@ -92,7 +92,7 @@ impl Topology {
 }
 
 /// Parses `6,70` or `0-3`, with numbers below 8192.
-pub(super) fn parse_cpus(list: &str) -> Result<Vec<u32>> {
+pub(crate) fn parse_cpus(list: &str) -> Result<Vec<u32>> {
     let mut mask = CpuMask::of(&[]);
     for range in list.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));

@@ -1,0 +1,19 @@
+//! Where commands and installed files are.
+
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// What a shell would run for `name`.
+pub fn on_path(name: impl AsRef<OsStr>) -> Option<PathBuf> {
+    let runs =
+        |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name.as_ref())).find(runs)
+}
+
+/// A file of the tree that `make install` put this command in.
+pub fn installed(file: &str) -> Option<PathBuf> {
+    let command = env::current_exe().ok()?;
+    command.parent().and_then(Path::parent).map(|tree| tree.join(file)).filter(|file| file.exists())
+}
