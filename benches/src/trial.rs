@@ -14,7 +14,7 @@ const PAGE: usize = 4096;
 pub struct Buffers([Vec<u8>; 2]);
 
 impl Buffers {
-    /// Room for so many `blocks` of `size` bytes, unless that would exhaust the host.
+    /// Space for so many `blocks` of `size` bytes, unless that would exhaust the host.
     pub fn new(comm: &Comm, blocks: [usize; 2], size: usize) -> Result<Self> {
         let neighbours = comm.split_by_host()?.size();
         let needed = (blocks[0] + blocks[1]) as u128 * size as u128 * neighbours as u128;

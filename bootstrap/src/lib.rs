@@ -77,7 +77,7 @@ pub trait Bootstrap: Send + Sync {
 
 /// Refuses what some launcher could not store, so that all of them behave alike.
 fn check_entry(key: &str, value: &[u8]) -> Result<()> {
-    // PMI-1 keys end at 64 bytes, and the rank and a piece number are added.
+    // PMI-1 keys end at 64 bytes, and the rank and a fragment number are added.
     const MAX_KEY: usize = 40;
     if key.is_empty()
         || key.len() > MAX_KEY

@@ -14,8 +14,8 @@ use crate::wire::{self, Line};
 use crate::{Bootstrap, Error, MAX_VALUE, Notice, Result, Settings, check_entry, exit_status};
 
 /// Bytes of a value in one request. Slurm cuts a line at 1024 bytes, whatever limits it reports.
-const PIECE: usize = 320;
-/// The first letter of a piece says whether another follows.
+const FRAGMENT: usize = 320;
+/// The first letter of a fragment says whether another follows.
 const MORE: char = 'm';
 const LAST: char = 'z';
 const WAYS_ROUND: &str =
@@ -43,17 +43,17 @@ struct Inbox {
 }
 
 impl Client {
-    /// Greets the server at the other end of `socket`.
+    /// Does the handshake with the server at the other end of `socket`.
     pub fn connect(socket: OwnedFd, rank: u32, size: u32, settings: &Settings) -> Result<Self> {
         let stall = Stall::new(rank, settings, WAYS_ROUND);
         let inbox = Mutex::default();
         let mut client =
             Self { socket, inbox, rank, size, app_number: 0, store: "job".into(), native: false, stall };
-        let greeting = client.ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
-        client.native = greeting.field("server") == Some("mpi-lite");
-        // Our greeting holds everything, which saves two round trips.
+        let handshake = client.ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
+        client.native = handshake.field("server") == Some("mpi-lite");
+        // Our server's first reply holds everything, which saves two round trips.
         let program = if client.native {
-            greeting
+            handshake
         } else {
             let store = client.ask("cmd=get_my_kvsname", "my_kvsname")?;
             client.store = store.field("kvsname").unwrap_or_default().to_owned();
@@ -144,11 +144,11 @@ impl Bootstrap for Client {
 
     fn put(&self, key: &str, value: &[u8]) -> Result<()> {
         check_entry(key, value)?;
-        let last = value.len().saturating_sub(1) / PIECE;
+        let last = value.len().saturating_sub(1) / FRAGMENT;
         for index in 0..=last {
-            let piece = encode(&value[index * PIECE..value.len().min((index + 1) * PIECE)]);
+            let fragment = encode(&value[index * FRAGMENT..value.len().min((index + 1) * FRAGMENT)]);
             let (store, rank, mark) = (&self.store, self.rank, if index == last { LAST } else { MORE });
-            let request = format!("cmd=put kvsname={store} key={key}-{rank}-{index} value={mark}{piece}");
+            let request = format!("cmd=put kvsname={store} key={key}-{rank}-{index} value={mark}{fragment}");
             self.ask(&request, "put_result")?;
         }
         Ok(())
@@ -163,13 +163,13 @@ impl Bootstrap for Client {
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
         check_entry(key, &[])?;
         let mut value = Vec::new();
-        for index in 0..MAX_VALUE.div_ceil(PIECE) {
+        for index in 0..MAX_VALUE.div_ceil(FRAGMENT) {
             let request = format!("cmd=get kvsname={} key={key}-{rank}-{index}", self.store);
             let reply = self.exchange(&request, Some(self.stall), "fetching a peer's address")?;
-            let piece = reply.field("value").filter(|_| reply.succeeded()).unwrap_or_default();
-            let Some(Ok(bytes)) = piece.strip_prefix([MORE, LAST]).map(hex::decode) else { break };
+            let fragment = reply.field("value").filter(|_| reply.succeeded()).unwrap_or_default();
+            let Some(Ok(bytes)) = fragment.strip_prefix([MORE, LAST]).map(hex::decode) else { break };
             value.extend(bytes);
-            if piece.starts_with(LAST) {
+            if fragment.starts_with(LAST) {
                 return Ok(value);
             }
         }

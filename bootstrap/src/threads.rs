@@ -164,10 +164,10 @@ mod tests {
             for member in in_process(3) {
                 scope.spawn(move || {
                     let next = (member.rank() + 1) % 3;
-                    member.put("card", &[member.rank() as u8]).unwrap();
-                    assert!(member.get(next, "card").is_err());
-                    member.barrier("exchanging cards").unwrap();
-                    assert_eq!(member.get(next, "card").unwrap(), [next as u8]);
+                    member.put("address", &[member.rank() as u8]).unwrap();
+                    assert!(member.get(next, "address").is_err());
+                    member.barrier("exchanging addresses").unwrap();
+                    assert_eq!(member.get(next, "address").unwrap(), [next as u8]);
                     member.finalize().unwrap();
                 });
             }

@@ -38,6 +38,6 @@ pub use topology::{Level, Topology};
 pub mod fuzzing {
     pub use crate::agent::pmi::{Connection, Store};
     pub use crate::plan::schedulers::{allocation, parse_lsf_file};
-    pub use crate::protocol::{Order, Report};
+    pub use crate::protocol::{Command, Report};
     pub use crate::remote::lines::{decode, encode};
 }

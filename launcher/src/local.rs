@@ -10,23 +10,23 @@ use std::{process, thread};
 use rustix::process::{Pid, WaitOptions, setpgid, waitpid};
 
 use crate::agent;
-use crate::protocol::{self, Link, Report};
+use crate::protocol::{self, AgentHandle, Report};
 
 /// Starts the agent, and gives its reports to `report`.
 ///
 /// # Safety
 ///
 /// The process must have no other thread.
-pub unsafe fn start(report: impl Fn(Report) + Send + 'static) -> io::Result<Link> {
-    let ((their_orders, orders), (reports, their_reports)) = (io::pipe()?, io::pipe()?);
+pub unsafe fn start(report: impl Fn(Report) + Send + 'static) -> io::Result<AgentHandle> {
+    let ((their_commands, commands), (reports, their_reports)) = (io::pipe()?, io::pipe()?);
     // SAFETY: with no other thread, the copy has no lock held and no change half made.
     let agent = match unsafe { libc::fork() } {
         -1 => return Err(io::Error::last_os_error()),
         0 => {
-            drop((orders, reports));
+            drop((commands, reports));
             // With a name of its own, it is also spared when the launcher is killed by name.
             let _ = (setpgid(None, None), rustix::thread::set_name(c"mpi-agent"));
-            agent::serve(their_orders, &|report| drop(protocol::send(&their_reports, &report)));
+            agent::serve(their_commands, &|report| drop(protocol::send(&their_reports, &report)));
             process::exit(0)
         }
         pid => Pid::from_raw(pid),
@@ -46,6 +46,6 @@ pub unsafe fn start(report: impl Fn(Report) + Send + 'static) -> io::Result<Link
     // On a thread, so that an agent which has stopped reading cannot block the launcher.
     let (queue, outbox) = mpsc::channel();
     thread::Builder::new()
-        .spawn(move || outbox.iter().try_for_each(|order| protocol::send(&orders, &order)))?;
-    Ok(Link { send: Box::new(move |order| drop(queue.send(order))), _lifeline: None })
+        .spawn(move || outbox.iter().try_for_each(|command| protocol::send(&commands, &command)))?;
+    Ok(AgentHandle { send: Box::new(move |command| drop(queue.send(command))), _lifeline: None })
 }

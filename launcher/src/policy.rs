@@ -22,7 +22,7 @@ pub struct MapBy {
     pub threads_as_cores: bool,
     /// Whether the parts of all hosts take turns, instead of one host filling up first.
     pub span: bool,
-    /// Whether there may be more ranks than room. `None` allows it, unless ranks would share the cores of `PE`.
+    /// Whether there may be more ranks than slots. `None` allows it, unless ranks would share the cores of `PE`.
     pub oversubscribe: Option<bool>,
 }
 

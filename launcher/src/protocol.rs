@@ -10,15 +10,15 @@ use crate::executable::Executable;
 use crate::{Stdin, Topology};
 
 /// The launcher's end of an agent. Dropping it ends the agent and its ranks.
-pub struct Link {
-    pub send: Box<dyn Fn(Order)>,
+pub struct AgentHandle {
+    pub send: Box<dyn Fn(Command)>,
     /// Ends the command that started a remote agent.
     pub _lifeline: Option<Lifeline>,
 }
 
 /// From the launcher to an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum Command {
     Start(Assignment),
     /// Every rank is in the barrier; this is what they published.
     Release(Vec<(String, String)>),
@@ -29,7 +29,7 @@ pub enum Order {
     Describe,
     /// Passes a signal on.
     Signal(i32),
-    /// Passes on a signal that ends the job. The ranks' children may then run until [`Order::Kill`].
+    /// Passes on a signal that ends the job. The ranks' children may then run until [`Command::Kill`].
     End(i32),
     Kill,
 }
@@ -39,16 +39,16 @@ pub enum Order {
 pub struct Assignment {
     pub job_size: u32,
     pub programs: Vec<Executable>,
-    pub ranks: Vec<Seat>,
+    pub ranks: Vec<Placement>,
     pub stdin: Stdin,
-    /// Whether the rank that reads gets the launcher's own descriptor, instead of [`Order::Input`].
+    /// Whether the rank that reads gets the launcher's own descriptor, instead of [`Command::Input`].
     pub inherits_stdin: bool,
     pub uses_terminals: bool,
 }
 
 /// One rank on a host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct Placement {
     pub rank: u32,
     pub program: usize,
     /// The kernel's numbers. Empty leaves the rank unbound.
@@ -68,7 +68,7 @@ pub enum Report {
     Hello(Topology),
     Rank(u32, Step),
     Output(u32, Stream, #[serde(with = "serde_bytes")] Vec<u8>),
-    /// A rank has taken all of so many pieces of input.
+    /// A rank has taken all of so many fragments of input.
     InputTaken(u64),
     Warning(String),
     /// The agent cannot go on.

@@ -38,10 +38,10 @@ pub(super) fn check(
     let first_here = std::cell::Cell::new(0);
     let open = |job: &_, bootstrap| {
         // An abort is shown once, however many ranks have the same trouble.
-        let links =
+        let router =
             Router::open(job, bootstrap).unwrap_or_else(|error| launcher.abort(1, &error.to_string()));
-        first_here.set(links.neighbours()[0].0);
-        Ok(links)
+        first_here.set(router.neighbours()[0].0);
+        Ok(router)
     };
     Ok(mpi_lite::run_with(Arc::clone(&launcher), settings, open, |world| {
         let hosts = gather_hosts(&*launcher, first_here.get(), host)?;
@@ -65,7 +65,7 @@ fn gather_hosts(
     mut host: Host,
 ) -> Result<Option<Vec<Host>>, Failure> {
     let cpus = std::mem::take(&mut host.cpus);
-    launcher.put("seat", &serde_json::to_vec(&(first_here, cpus))?)?;
+    launcher.put("placement", &serde_json::to_vec(&(first_here, cpus))?)?;
     if launcher.rank() == first_here {
         // A host can have hundreds of addresses. The last are the least likely to be used.
         while serde_json::to_vec(&host)?.len() > MAX_VALUE {
@@ -81,7 +81,7 @@ fn gather_hosts(
     }
     let mut hosts = BTreeMap::<u32, Host>::new();
     for rank in 0..launcher.size() {
-        let (first, cpus): (u32, Vec<u32>) = serde_json::from_slice(&launcher.get(rank, "seat")?)?;
+        let (first, cpus): (u32, Vec<u32>) = serde_json::from_slice(&launcher.get(rank, "placement")?)?;
         if first == rank {
             hosts.insert(rank, serde_json::from_slice(&launcher.get(rank, "survey")?)?);
         }

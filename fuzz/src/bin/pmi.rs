@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use mpi_lite::transport::bootstrap::{Bootstrap, PmiClient, Settings};
-use mpi_lite_launcher::fuzzing::{Connection, Order, Report, Store, decode, encode};
+use mpi_lite_launcher::fuzzing::{Connection, Command, Report, Store, decode, encode};
 
 /// A socket from which `bytes` can be read, and the other end, which takes the answers.
 fn socket_with(bytes: &[u8]) -> (UnixStream, UnixStream) {
@@ -23,12 +23,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let (socket, _launcher) = socket_with(bytes);
     if let Ok(client) = PmiClient::connect(socket.into(), 0, 2, &Settings::default()) {
-        let _ = (client.get(1, "card"), client.put("card", b"x"), client.barrier("step"));
+        let _ = (client.get(1, "address"), client.put("address", b"x"), client.barrier("step"));
         let _ = (client.notice(), client.finalize());
     }
 
     // Also as a well-formed line, since few mutations of base64 reach what is inside.
     for line in [bytes, &encode(bytes)] {
-        let _ = (decode::<Order>(line), decode::<Report>(line));
+        let _ = (decode::<Command>(line), decode::<Report>(line));
     }
 });

@@ -15,7 +15,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait};
 
 use crate::children::{Lifeline, Orphanage, reserve_descriptors};
-use crate::protocol::{self, Assignment, Order, Report, Step, Stream};
+use crate::protocol::{self, Assignment, Command, Report, Step, Stream};
 use crate::{Error, Result, signals};
 use streams::{Feed, Lines};
 
@@ -26,10 +26,10 @@ const LINGER: Duration = Duration::from_millis(500);
 /// Linux has 4096 pseudo-terminals by default, and logins need some too.
 const MOST_TERMINALS: usize = 1024;
 
-/// Makes this process an agent until its ranks are gone, or `orders` ends. Nothing that they started survives.
-pub fn serve(orders: PipeReader, report: &dyn Fn(Report)) {
+/// Makes this process an agent until its ranks are gone, or `commands` ends. Nothing that they started survives.
+pub fn serve(commands: PipeReader, report: &dyn Fn(Report)) {
     let orphanage = Orphanage::open();
-    if let Err(error) = Agent::new(orders, report).and_then(Agent::run) {
+    if let Err(error) = Agent::new(commands, report).and_then(Agent::run) {
         report(Report::Failed(error.to_string()));
     }
     drop(orphanage);
@@ -37,13 +37,13 @@ pub fn serve(orders: PipeReader, report: &dyn Fn(Report)) {
 }
 
 struct Agent<'a> {
-    orders: BufReader<PipeReader>,
+    commands: BufReader<PipeReader>,
     /// Gets a byte for each SIGCHLD.
     exits: UnixStream,
     report: &'a dyn Fn(Report),
     ranks: Vec<Rank>,
     store: pmi::Store,
-    input_pieces: u64,
+    input_fragments: u64,
     output_in_flight: usize,
     phase: Phase,
 }
@@ -76,7 +76,7 @@ impl Rank {
 
 #[derive(Clone, Copy)]
 enum Source {
-    Orders,
+    Commands,
     Exits,
     Input(usize),
     Pmi(usize),
@@ -84,7 +84,7 @@ enum Source {
 }
 
 impl<'a> Agent<'a> {
-    fn new(orders: PipeReader, report: &'a dyn Fn(Report)) -> Result<Self> {
+    fn new(commands: PipeReader, report: &'a dyn Fn(Report)) -> Result<Self> {
         // A scheduler signals the agent along with the ranks and the launcher, which then decides.
         for signal in signals::for_the_job() {
             signal_hook::flag::register(signal, Default::default())?;
@@ -93,12 +93,12 @@ impl<'a> Agent<'a> {
         signal_hook::low_level::pipe::register(libc::SIGCHLD, on_exit)?;
         signals::mask(libc::SIG_UNBLOCK, libc::SIGCHLD);
         Ok(Self {
-            orders: BufReader::new(orders),
+            commands: BufReader::new(commands),
             exits,
             report,
             ranks: Vec::new(),
             store: pmi::Store::new(),
-            input_pieces: 0,
+            input_fragments: 0,
             output_in_flight: 0,
             phase: Phase::Idle,
         })
@@ -116,11 +116,11 @@ impl<'a> Agent<'a> {
             let (listening, asked_at) = (self.is_listening(), Instant::now());
             for source in self.wait()? {
                 match source {
-                    Source::Orders => self.take_orders()?,
+                    Source::Commands => self.take_commands()?,
                     Source::Exits => self.reap()?,
                     Source::Input(index) => {
                         if self.ranks[index].input.write() {
-                            (self.report)(Report::InputTaken(self.input_pieces));
+                            (self.report)(Report::InputTaken(self.input_fragments));
                         }
                     }
                     Source::Pmi(index) => self.serve_pmi(index),
@@ -163,7 +163,7 @@ impl<'a> Agent<'a> {
     /// Sleeps until something is ready or due.
     fn wait(&self) -> io::Result<Vec<Source>> {
         let mut watched = vec![
-            (Source::Orders, self.orders.get_ref().as_fd(), PollFlags::IN),
+            (Source::Commands, self.commands.get_ref().as_fd(), PollFlags::IN),
             (Source::Exits, self.exits.as_fd(), PollFlags::IN),
         ];
         let mut deadline = if let Phase::Lingering(end) = self.phase { Some(end) } else { None };
@@ -189,11 +189,11 @@ impl<'a> Agent<'a> {
     }
 
     /// Leaves none in the buffer, where `poll` would not see it.
-    fn take_orders(&mut self) -> Result<()> {
+    fn take_commands(&mut self) -> Result<()> {
         loop {
-            let order = protocol::receive(&mut self.orders).or(Err(Error::LauncherLost))?;
-            self.obey(order)?;
-            if self.orders.buffer().is_empty() {
+            let command = protocol::receive(&mut self.commands).or(Err(Error::LauncherLost))?;
+            self.obey(command)?;
+            if self.commands.buffer().is_empty() {
                 return Ok(());
             }
         }
@@ -211,28 +211,30 @@ impl<'a> Agent<'a> {
         Ok(())
     }
 
-    fn obey(&mut self, order: Order) -> Result<()> {
-        match order {
-            Order::Start(assignment) => self.start(&assignment)?,
-            Order::Release(published) => {
+    fn obey(&mut self, command: Command) -> Result<()> {
+        match command {
+            Command::Start(assignment) => self.start(&assignment)?,
+            Command::Release(published) => {
                 self.store.extend(published);
                 self.ranks.iter().for_each(|rank| rank.pmi.release_barrier());
             }
-            Order::Input(bytes) => {
-                let piece = Rc::from(bytes);
-                self.input_pieces += 1;
-                self.ranks.iter_mut().for_each(|rank| rank.input.push(&piece));
+            Command::Input(bytes) => {
+                let fragment = Rc::from(bytes);
+                self.input_fragments += 1;
+                self.ranks.iter_mut().for_each(|rank| rank.input.push(&fragment));
             }
-            Order::OutputTaken(count) => self.output_in_flight = self.output_in_flight.saturating_sub(count),
-            Order::Describe => self.ranks.iter().for_each(|rank| rank.pmi.ask_for_state()),
-            Order::Signal(signal) => self.signal(signal),
-            Order::End(signal) => {
+            Command::OutputTaken(count) => {
+                self.output_in_flight = self.output_in_flight.saturating_sub(count)
+            }
+            Command::Describe => self.ranks.iter().for_each(|rank| rank.pmi.ask_for_state()),
+            Command::Signal(signal) => self.signal(signal),
+            Command::End(signal) => {
                 self.signal(signal);
                 // A stopped rank would never get it.
                 self.signal(libc::SIGCONT);
                 self.phase = Phase::Ending;
             }
-            Order::Kill => self.kill(),
+            Command::Kill => self.kill(),
         }
         Ok(())
     }
@@ -241,23 +243,23 @@ impl<'a> Agent<'a> {
         self.phase = Phase::Running;
         reserve_descriptors(assignment.ranks.len())?;
         let mut uses_terminals = assignment.uses_terminals;
-        for (local_rank, seat) in assignment.ranks.iter().enumerate() {
-            let (ours, theirs) = uses_terminals.then(|| self.open_terminal(seat.rank)).flatten().unzip();
+        for (local_rank, placement) in assignment.ranks.iter().enumerate() {
+            let (ours, theirs) = uses_terminals.then(|| self.open_terminal(placement.rank)).flatten().unzip();
             uses_terminals = ours.is_some();
             let spawn::Started { mut child, pmi, lifeline } =
                 match spawn::start(assignment, local_rank, theirs) {
                     Ok(started) => started,
                     Err(failure) => {
-                        (self.report)(Report::Rank(seat.rank, failure));
+                        (self.report)(Report::Rank(placement.rank, failure));
                         break;
                     }
                 };
             let stdout = ours.or(child.stdout.take().map(Into::into));
             self.ranks.push(Rank {
-                number: seat.rank,
+                number: placement.rank,
                 pid: Pid::from_child(&child),
                 running: true,
-                pmi: pmi::Connection::new(pmi, seat.program, assignment.job_size),
+                pmi: pmi::Connection::new(pmi, placement.program, assignment.job_size),
                 input: Feed::new(child.stdin.map(Into::into))?,
                 output: [Lines::new(stdout)?, Lines::new(child.stderr.map(Into::into))?],
                 lifeline: Some(lifeline),

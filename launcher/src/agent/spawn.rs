@@ -53,12 +53,12 @@ fn start_as(
     local_rank: usize,
     terminal: Option<OwnedFd>,
 ) -> io::Result<Started> {
-    let seat = &assignment.ranks[local_rank];
-    let Executable { command: words, environment, directory, .. } = &assignment.programs[seat.program];
+    let placement = &assignment.ranks[local_rank];
+    let Executable { command: words, environment, directory, .. } = &assignment.programs[placement.program];
     let (pmi, theirs) = UnixStream::pair()?;
     pmi.set_nonblocking(true)?;
     let descriptor = theirs.as_raw_fd();
-    let (rank, size) = (seat.rank.to_string(), assignment.job_size.to_string());
+    let (rank, size) = (placement.rank.to_string(), assignment.job_size.to_string());
 
     let mut command = Command::new(&program.file);
     command.arg0(&program.name).args(&words[1..]);
@@ -71,14 +71,14 @@ fn start_as(
         command.current_dir(directory).env("PWD", directory);
     }
     command.stdout(terminal.map_or_else(Stdio::piped, Stdio::from)).stderr(Stdio::piped());
-    command.stdin(match assignment.stdin.includes(seat.rank) {
+    command.stdin(match assignment.stdin.includes(placement.rank) {
         true if assignment.inherits_stdin => Stdio::inherit(),
         true => Stdio::piped(),
         false => Stdio::null(),
     });
 
     let lifeline = Lifeline::tie(&mut command, libc::SIGKILL)?;
-    let mask = (!seat.cpus.is_empty()).then(|| CpuMask::of(&seat.cpus));
+    let mask = (!placement.cpus.is_empty()).then(|| CpuMask::of(&placement.cpus));
     let prepare = move || {
         // SAFETY: `theirs` stays open until the child has been started.
         fcntl_setfd(unsafe { BorrowedFd::borrow_raw(descriptor) }, FdFlags::empty())?;

@@ -12,11 +12,11 @@ use rustix::io::{Errno, ioctl_fionbio, read, write};
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
-/// A prompt must show before its user wonders, yet a line written in pieces should stay whole.
+/// A prompt must show before its user wonders, yet a line written in fragments should stay whole.
 const QUIET: Duration = Duration::from_millis(200);
 /// A line that keeps growing, such as a row of dots, is held back no longer than this.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// Output without newlines is passed on in pieces of this size.
+/// Output without newlines is passed on in fragments of this size.
 const LONGEST_LINE: usize = 1 << 20;
 /// What one stream may deliver before the others have their turn: the capacity of a pipe.
 const TURN: usize = 64 << 10;
@@ -118,9 +118,9 @@ impl Lines {
 /// A rank's standard input, when it is forwarded.
 pub struct Feed {
     pipe: Option<OwnedFd>,
-    /// Shared with the other ranks that read. An empty piece is the end.
+    /// Shared with the other ranks that read. An empty fragment is the end.
     pending: VecDeque<Rc<[u8]>>,
-    /// How much of the first piece has been written.
+    /// How much of the first fragment has been written.
     written: usize,
 }
 
@@ -131,9 +131,9 @@ impl Feed {
     }
 
     /// Takes the next bytes, or none for the end.
-    pub fn push(&mut self, piece: &Rc<[u8]>) {
+    pub fn push(&mut self, fragment: &Rc<[u8]>) {
         if self.pipe.is_some() {
-            self.pending.push_back(Rc::clone(piece));
+            self.pending.push_back(Rc::clone(fragment));
             self.close_at_end();
         }
     }
@@ -145,9 +145,9 @@ impl Feed {
 
     /// Writes what fits, and tells whether more is wanted.
     pub fn write(&mut self) -> bool {
-        let Some((pipe, piece)) = self.pipe.as_ref().zip(self.pending.front()) else { return false };
-        match write(pipe, &piece[self.written..]) {
-            Ok(count) if self.written + count < piece.len() => self.written += count,
+        let Some((pipe, fragment)) = self.pipe.as_ref().zip(self.pending.front()) else { return false };
+        match write(pipe, &fragment[self.written..]) {
+            Ok(count) if self.written + count < fragment.len() => self.written += count,
             Ok(_) => {
                 self.written = 0;
                 self.pending.pop_front();
@@ -160,7 +160,7 @@ impl Feed {
     }
 
     fn close_at_end(&mut self) {
-        if self.pending.front().is_some_and(|piece| piece.is_empty()) {
+        if self.pending.front().is_some_and(|fragment| fragment.is_empty()) {
             self.pipe = None;
         }
     }

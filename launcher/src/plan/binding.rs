@@ -259,9 +259,9 @@ mod tests {
             let site = Site::remote(&job.programs[0].hosts);
             let plan = Plan::new(&job, &site, &[machine.clone(), machine.clone()]).unwrap();
             let places = plan.order.iter().enumerate().map(|(rank, &(host, place))| {
-                let seat = &plan.seats[host][place];
-                assert_eq!(seat.rank as usize, rank);
-                format!("{}{}", site.hosts[host].name, seat.cpus[0])
+                let placement = &plan.placements[host][place];
+                assert_eq!(placement.rank as usize, rank);
+                format!("{}{}", site.hosts[host].name, placement.cpus[0])
             });
             assert_eq!(places.collect::<Vec<_>>().join(" "), expected, "{map_by} {rank_by}");
         }

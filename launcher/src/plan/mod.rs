@@ -13,12 +13,12 @@ use mpi_lite_bootstrap::say;
 pub use site::Site;
 
 use crate::hosts::MAX_RANKS;
-use crate::protocol::Seat;
+use crate::protocol::Placement;
 use crate::{Error, Host, Job, Level, Program, RankBy, Result, Stdin, Topology, ranges};
 
 pub struct Plan {
     /// The ranks of each host.
-    pub seats: Vec<Vec<Seat>>,
+    pub placements: Vec<Vec<Placement>>,
     /// For each rank, its host and its place there.
     pub order: Vec<(usize, usize)>,
     pub warnings: Vec<String>,
@@ -131,7 +131,7 @@ impl Plan {
             && (0..site.hosts.len()).any(|host| !site.is_local(host));
         let facts = Facts { job, site, request, topologies, own: OnceCell::new(), is_guess };
         let mut plan =
-            Self { seats: vec![Vec::new(); site.hosts.len()], order: Vec::new(), warnings: Vec::new() };
+            Self { placements: vec![Vec::new(); site.hosts.len()], order: Vec::new(), warnings: Vec::new() };
         (0..job.programs.len()).try_for_each(|program| plan.deal(&facts, program))?;
         if !is_guess {
             plan.check_size(job)?;
@@ -161,13 +161,13 @@ impl Plan {
             let (before, mut is_capped) = (self.order.len(), true);
             for &Offer { host, slots, later, turn } in offers[first..].iter().chain(&offers[..first]) {
                 let most = site.hosts[host].max_slots.map_or(usize::MAX, |most| most as usize);
-                let seats = &mut self.seats[host];
-                is_capped &= slots == 0 || seats.len() >= most;
-                let free = (round * slots - later).min(most).saturating_sub(seats.len());
-                let rest_of_turn = turn.map_or(free, |turn| turn - seats.len() % turn);
+                let placements = &mut self.placements[host];
+                is_capped &= slots == 0 || placements.len() >= most;
+                let free = (round * slots - later).min(most).saturating_sub(placements.len());
+                let rest_of_turn = turn.map_or(free, |turn| turn - placements.len() % turn);
                 for _ in 0..free.min(rest_of_turn).min(goal - self.order.len()) {
-                    seats.push(Seat { rank: self.order.len() as u32, program, cpus: Vec::new() });
-                    self.order.push((host, seats.len() - 1));
+                    placements.push(Placement { rank: self.order.len() as u32, program, cpus: Vec::new() });
+                    self.order.push((host, placements.len() - 1));
                 }
             }
             if is_capped {
@@ -213,14 +213,14 @@ impl Plan {
 
     /// Gives the ranks their CPUs, on each host whose layout is known.
     fn bind(&mut self, facts: &Facts) -> Result<()> {
-        for (number, (host, seats)) in facts.site.hosts.iter().zip(&mut self.seats).enumerate() {
+        for (number, (host, placements)) in facts.site.hosts.iter().zip(&mut self.placements).enumerate() {
             let is_known =
                 facts.site.is_local(number) || facts.topologies.get(number).is_some_and(Option::is_some);
-            if is_known && !seats.is_empty() && facts.request.may_bind(host) {
+            if is_known && !placements.is_empty() && facts.request.may_bind(host) {
                 let bindings =
-                    facts.request.bind(host, facts.topology(number)?, seats.len(), &mut self.warnings);
+                    facts.request.bind(host, facts.topology(number)?, placements.len(), &mut self.warnings);
                 let bindings = bindings.map_err(|error| error.at(&host.name))?;
-                seats.iter_mut().zip(bindings).for_each(|(seat, cpus)| seat.cpus = cpus);
+                placements.iter_mut().zip(bindings).for_each(|(placement, cpus)| placement.cpus = cpus);
             }
         }
         Ok(())
@@ -229,8 +229,8 @@ impl Plan {
     /// Keeps the places, and numbers each program's ranks anew.
     fn renumber(&mut self, facts: &Facts, rank_by: RankBy) -> Result<()> {
         let count = |host| facts.request.turns().map_or(Ok(1), |level| facts.parts(host, level));
-        let parts = (0..self.seats.len()).map(count).collect::<Result<Vec<_>>>()?;
-        let mut dealt = mem::replace(&mut self.seats, vec![Vec::new(); parts.len()]);
+        let parts = (0..self.placements.len()).map(count).collect::<Result<Vec<_>>>()?;
+        let mut dealt = mem::replace(&mut self.placements, vec![Vec::new(); parts.len()]);
         self.order.sort_by_key(|&(host, place)| {
             let (part, before) = facts.request.part_of(place, parts[host] as usize);
             let order = match rank_by {
@@ -242,9 +242,9 @@ impl Plan {
             (dealt[host][place].program, order)
         });
         for (rank, (host, place)) in (0..).zip(&mut self.order) {
-            let Seat { program, cpus, .. } = &mut dealt[*host][*place];
-            *place = self.seats[*host].len();
-            self.seats[*host].push(Seat { rank, program: *program, cpus: mem::take(cpus) });
+            let Placement { program, cpus, .. } = &mut dealt[*host][*place];
+            *place = self.placements[*host].len();
+            self.placements[*host].push(Placement { rank, program: *program, cpus: mem::take(cpus) });
         }
         Ok(())
     }
@@ -252,7 +252,7 @@ impl Plan {
     /// For each rank, its program and a line such as `rank 3 on node2, CPUs 6,70`.
     pub fn rows(&self, site: &Site) -> impl Iterator<Item = (usize, String)> {
         self.order.iter().map(|&(host, place)| {
-            let Seat { rank, program, cpus } = &self.seats[host][place];
+            let Placement { rank, program, cpus } = &self.placements[host][place];
             let cpus = if cpus.is_empty() {
                 "not bound".to_owned()
             } else {

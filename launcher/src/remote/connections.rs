@@ -1,4 +1,4 @@
-//! Whether the kernel at the other end of a silent link still acknowledges what is sent to it.
+//! Whether the kernel at the other end of a silent connection still acknowledges what is sent to it.
 //!
 //! A stopped process sends no heartbeat, and neither does a dead host. The TCP connection beneath
 //! `ssh` or `srun` tells them apart, and `/proc/net/tcp` shows it to any user.

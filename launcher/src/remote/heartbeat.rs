@@ -1,4 +1,4 @@
-//! When the other end of a link between the launcher and an agent counts as lost.
+//! When the other end of a connection between the launcher and an agent counts as lost.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::BorrowedFd;

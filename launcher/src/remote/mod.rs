@@ -7,10 +7,9 @@ pub mod lines;
 
 use std::ffi::OsString;
 use std::io::{self, PipeReader, Read};
-use std::process::Command;
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 use std::time::Duration;
+use std::{process, thread};
 
 use command::VERSION;
 pub use command::{AGENT_FLAG, command};
@@ -19,42 +18,42 @@ use lines::{receive, transmit};
 use mpi_lite_bootstrap::Settings;
 
 use crate::children::Lifeline;
-use crate::protocol::{self, Link, Order, Report};
+use crate::protocol::{self, AgentHandle, Command, Report};
 use crate::{Error, Result, Topology, agent};
 
 /// How much of what `ssh` or the far side said is kept, to explain a failure.
 const MAX_COMPLAINT: usize = 4096;
 
-/// Runs `command`, and gives the reports of the agent on `host` to `report`.
+/// Runs `starter`, and gives the reports of the agent on `host` to `report`.
 pub fn start(
-    mut command: Command,
+    mut starter: process::Command,
     host: &str,
     settings: &Settings,
     report: impl Fn(Report) + Send + 'static,
-) -> Result<Link> {
-    let program = command.get_program().display().to_string();
+) -> Result<AgentHandle> {
+    let program = starter.get_program().display().to_string();
     // Not SIGKILL, which would keep `srun` from ending its step.
-    let lifeline = Lifeline::tie(&mut command, libc::SIGTERM)?;
+    let lifeline = Lifeline::tie(&mut starter, libc::SIGTERM)?;
     let (their_input, input) = io::pipe()?;
     let (output, their_output) = io::pipe()?;
     let (errors, their_errors) = io::pipe()?;
-    command.stdin(their_input).stdout(their_output).stderr(their_errors);
-    let mut child = command.spawn().map_err(|source| Error::Spawn { program: program.clone(), source })?;
+    starter.stdin(their_input).stdout(their_output).stderr(their_errors);
+    let mut child = starter.spawn().map_err(|source| Error::Spawn { program: program.clone(), source })?;
 
     let (pid, timeout, limit) = (child.id(), settings.timeout, settings.silence_limit());
     let warning = format!(
         "{host} has been silent for 30 s. The job waits while it is merely stopped, and through an outage of up \
          to {limit:?} (MPI_LITE_TIMEOUT)"
     );
-    let (orders, outbox) = mpsc::channel();
+    let (commands, outbox) = mpsc::channel();
     thread::Builder::new().spawn(move || transmit(&outbox, input, limit))?;
     let complaints = collect_complaints(errors)?;
     thread::Builder::new().spawn(move || {
-        let (mut greeted, mut done) = (false, false);
+        let (mut answered, mut done) = (false, false);
         // Until the agent has answered, a host that acknowledges may still be stuck in its login.
         let at_first = Patience { limit: timeout, host_answers: Box::new(|| false), warning: None };
         let end = receive(output, at_first, |message, patience| {
-            if !std::mem::replace(&mut greeted, true) {
+            if !std::mem::replace(&mut answered, true) {
                 let host_answers = Box::new(move || connections::starter_is_answered(pid));
                 *patience = Some(Patience { limit, host_answers, warning: Some(warning.clone()) });
             }
@@ -64,7 +63,7 @@ pub fn start(
             }
         });
         if !done {
-            let what = if greeted { "lost the host" } else { "cannot start an agent" };
+            let what = if answered { "lost the host" } else { "cannot start an agent" };
             let why = end.map_or_else(|error| error.to_string(), |()| format!("{program} ended"));
             report(Report::Failed(format!("{what}: {why}{}", last_words(&complaints))));
         }
@@ -72,7 +71,7 @@ pub fn start(
         report(Report::Done);
         let _ = child.wait();
     })?;
-    Ok(Link { send: Box::new(move |order| drop(orders.send(order))), _lifeline: Some(lifeline) })
+    Ok(AgentHandle { send: Box::new(move |command| drop(commands.send(command))), _lifeline: Some(lifeline) })
 }
 
 /// Starts the thread that reads a command's standard error.
@@ -80,11 +79,11 @@ fn collect_complaints(mut errors: PipeReader) -> io::Result<Receiver<Vec<u8>>> {
     let (complained, complaints) = mpsc::channel();
     thread::Builder::new().spawn(move || {
         // Later text is dropped, but still read so that the writer never blocks.
-        let (mut piece, mut room) = ([0; MAX_COMPLAINT], 16 * MAX_COMPLAINT);
-        while let Ok(count @ 1..) = errors.read(&mut piece) {
-            room = room.saturating_sub(count);
-            if room > 0 {
-                let _ = complained.send(piece[..count].to_vec());
+        let (mut fragment, mut space) = ([0; MAX_COMPLAINT], 16 * MAX_COMPLAINT);
+        while let Ok(count @ 1..) = errors.read(&mut fragment) {
+            space = space.saturating_sub(count);
+            if space > 0 {
+                let _ = complained.send(fragment[..count].to_vec());
             }
         }
     })?;
@@ -108,7 +107,7 @@ pub fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
     let limit = Duration::from_millis(limit.ok_or(Error::Version { agent: VERSION })?);
     let (reports, outbox) = mpsc::channel();
     let _ = reports.send(Report::Hello(Topology::of_this_host()?));
-    let (inbox, orders) = io::pipe()?;
+    let (inbox, commands) = io::pipe()?;
 
     let (finished, finish) = mpsc::channel();
     let launcher_lost = finished.clone();
@@ -119,14 +118,14 @@ pub fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
     thread::Builder::new().spawn(move || {
         let usual =
             || Patience { limit, host_answers: Box::new(connections::launcher_is_answered), warning: None };
-        let _ = receive(io::stdin(), usual(), |order, patience| {
+        let _ = receive(io::stdin(), usual(), |command, patience| {
             // The launcher announces Ctrl-Z, which serves where its connection cannot be found.
-            if let Order::Signal(signal @ (libc::SIGTSTP | libc::SIGCONT)) = order {
+            if let Command::Signal(signal @ (libc::SIGTSTP | libc::SIGCONT)) = command {
                 *patience = (signal == libc::SIGCONT).then(usual);
             }
-            let _ = protocol::send(&orders, &order);
+            let _ = protocol::send(&commands, &command);
         });
-        drop(orders);
+        drop(commands);
         launcher_lost.send(())
     })?;
     agent::serve(inbox, &move |report| drop(reports.send(report)));

@@ -16,7 +16,7 @@ use signal_hook::low_level::{raise, signal_name};
 
 use crate::children::{Orphanage, reserve_descriptors};
 use crate::plan::{Plan, Site};
-use crate::protocol::{Assignment, Link, Order, Report, Step};
+use crate::protocol::{AgentHandle, Assignment, Command, Report, Step};
 use crate::{Error, Job, Result, Stdin, Topology, environment, local, remote};
 use files::Files;
 pub use ranks::Outcome;
@@ -35,9 +35,9 @@ const ANSWERING: Duration = Duration::from_secs(1);
 const GIVING_UP: Duration = Duration::from_secs(5);
 /// An interrupt sooner after the first is the same one, sent to both the launcher and its group.
 const ECHO: Duration = Duration::from_millis(200);
-/// Other threads write the orders for remote agents, and need this long before the launcher stops them.
+/// Other threads write the commands for remote agents, and need this long before the launcher stops them.
 const PASSING_ON: Duration = Duration::from_millis(200);
-/// How often the clock is read while an alarm is set. A pause of the launcher counts for at most twice this.
+/// How often the clock is read while a timer is set. A pause of the launcher counts for at most twice this.
 const CLOCK_TICK: Duration = Duration::from_millis(250);
 /// The status of `timeout(1)`.
 const TIMED_OUT: u8 = 124;
@@ -54,7 +54,7 @@ enum Event {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Alarm {
+enum Timer {
     Stalled,
     TimeUp,
     ShowStates,
@@ -68,8 +68,8 @@ enum Alarm {
 struct Input {
     /// The hosts of the ranks that read.
     hosts: Vec<usize>,
-    pieces_taken: u64,
-    /// Asks for the next piece.
+    fragments_taken: u64,
+    /// Asks for the next fragment.
     more: Sender<()>,
 }
 
@@ -81,15 +81,15 @@ struct Supervisor<'a> {
     events: Sender<Event>,
     printer: Sender<Text>,
     /// By host; `None` for one that is unused or finished.
-    links: Vec<Option<Link>>,
+    agents: Vec<Option<AgentHandle>>,
     topologies: Vec<Option<Topology>>,
     agents_awaited: usize,
     ranks: Ranks,
     input: Option<Input>,
     states: Vec<Option<Vec<u8>>>,
-    /// The time of the alarms, which stands still while the launcher is stopped.
+    /// The time of the timers, which stands still while the launcher is stopped.
     clock: Silence,
-    alarms: BTreeMap<Alarm, Duration>,
+    timers: BTreeMap<Timer, Duration>,
     failed_at: Option<Duration>,
     ended_at: Option<Instant>,
     /// The user wants the job gone, even at the cost of output.
@@ -109,17 +109,19 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
     let site = Site::find(job)?;
     let draft = Plan::new(job, &site, &[])?;
     // Where the count depends on each host's layout, any host may turn out to be needed.
-    let used = |&host: &usize| !draft.seats[host].is_empty() || job.map_by.counts_parts();
+    let used = |&host: &usize| !draft.placements[host].is_empty() || job.map_by.counts_parts();
     let (local, remote): (Vec<_>, Vec<_>) =
         (0..site.hosts.len()).filter(used).partition(|&host| site.is_local(host));
-    reserve_descriptors(remote.len() + local.iter().map(|&host| draft.seats[host].len()).sum::<usize>())?;
+    reserve_descriptors(
+        remote.len() + local.iter().map(|&host| draft.placements[host].len()).sum::<usize>(),
+    )?;
 
     let _orphanage = Orphanage::open();
     let (events, inbox) = mpsc::channel();
-    let mut links: Vec<_> = site.hosts.iter().map(|_| None).collect();
+    let mut agents: Vec<_> = site.hosts.iter().map(|_| None).collect();
     if let [host] = local[..] {
         // SAFETY: the caller has no other thread, and those that looked up the hosts have ended.
-        links[host] = Some(unsafe { local::start(reporter(host, &events)) }?);
+        agents[host] = Some(unsafe { local::start(reporter(host, &events)) }?);
     }
     terminal::catch_signals(events.clone())?;
     let mut supervisor = Supervisor {
@@ -128,7 +130,7 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
         render,
         printer: terminal::printer(job.tag_output, events.clone())?,
         events,
-        links,
+        agents,
         topologies: vec![None; site.hosts.len()],
         site,
         agents_awaited: remote.len(),
@@ -136,7 +138,7 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
         input: None,
         states: Vec::new(),
         clock: Silence::new(2 * CLOCK_TICK),
-        alarms: job.timeout.iter().map(|&limit| (Alarm::TimeUp, limit)).collect(),
+        timers: job.timeout.iter().map(|&limit| (Timer::TimeUp, limit)).collect(),
         failed_at: None,
         ended_at: None,
         interrupted: false,
@@ -157,9 +159,9 @@ impl Supervisor<'_> {
     fn connect(&mut self, host: usize) -> Result<()> {
         let (replacement, limit) = (self.job.starter_command.as_deref(), self.settings.silence_limit());
         let command = remote::command(&self.site.hosts[host], self.site.starter, replacement, limit)?;
-        let link =
+        let agent =
             remote::start(command, &self.site.hosts[host].name, &self.settings, reporter(host, &self.events));
-        self.links[host] = Some(link.map_err(|error| error.at(&self.site.hosts[host].name))?);
+        self.agents[host] = Some(agent.map_err(|error| error.at(&self.site.hosts[host].name))?);
         Ok(())
     }
 
@@ -173,34 +175,42 @@ impl Supervisor<'_> {
             let _ = self.printer.send(Text::Files(Files::create(wanted, job_size)?));
         }
         plan.order.iter().for_each(|&(host, _)| self.ranks.add(&self.site.hosts[host].name));
-        let reads = |&host: &usize| plan.seats[host].iter().any(|seat| stdin.includes(seat.rank));
-        let hosts: Vec<_> = (0..plan.seats.len()).filter(reads).collect();
+        let reads =
+            |&host: &usize| plan.placements[host].iter().any(|placement| stdin.includes(placement.rank));
+        let hosts: Vec<_> = (0..plan.placements.len()).filter(reads).collect();
         // A rank has a process group of its own, so it may not read the terminal.
         let inherits_stdin = stdin != Stdin::All
             && hosts.iter().all(|&host| self.site.is_local(host))
             && !io::stdin().is_terminal();
-        for (host, ranks) in plan.seats.into_iter().enumerate() {
+        for (host, ranks) in plan.placements.into_iter().enumerate() {
             let starter = (!self.site.is_local(host)).then_some(self.site.starter);
             let programs = environment::executables(self.job, starter, self.site.hosts[host].user.is_some())?;
             self.send(
                 host,
-                Order::Start(Assignment { job_size, programs, ranks, stdin, inherits_stdin, uses_terminals }),
+                Command::Start(Assignment {
+                    job_size,
+                    programs,
+                    ranks,
+                    stdin,
+                    inherits_stdin,
+                    uses_terminals,
+                }),
             );
         }
         if !inherits_stdin && !hosts.is_empty() {
             let more = terminal::reader(self.events.clone())?;
-            self.input = Some(Input { hosts, pieces_taken: 0, more });
+            self.input = Some(Input { hosts, fragments_taken: 0, more });
         }
         Ok(())
     }
 
     fn supervise(mut self, inbox: &Receiver<Event>) -> Outcome {
-        while self.links.iter().any(Option::is_some) {
+        while self.agents.iter().any(Option::is_some) {
             self.step(inbox);
         }
-        self.alarms.clear();
+        self.timers.clear();
         if self.interrupted {
-            self.set(Alarm::GiveUp, GIVING_UP);
+            self.set(Timer::GiveUp, GIVING_UP);
         }
         let _ = self.printer.send(Text::End { failed: self.ranks.outcome().cause.is_some() });
         loop {
@@ -214,24 +224,24 @@ impl Supervisor<'_> {
         }
         // After `2>&1`, printing the cause would wait for the very reader that was given up on.
         let Outcome { status, cause } = self.ranks.outcome();
-        Outcome { status, cause: cause.filter(|_| terminal::has_room_for_errors()) }
+        Outcome { status, cause: cause.filter(|_| terminal::has_space_for_errors()) }
     }
 
     fn step(&mut self, inbox: &Receiver<Event>) {
         match self.next(inbox) {
             Ok(event) => self.handle(event),
-            Err(alarm) => self.ring(alarm),
+            Err(timer) => self.expire(timer),
         }
         if let Some(blame) = self.ranks.reason_to_end().filter(|_| self.ended_at.is_none()) {
             let delay = if blame == Blame::Cause { LAST_WORDS } else { FINDING_THE_CAUSE };
             let now = self.clock.length(Instant::now());
-            self.alarms.insert(Alarm::End, *self.failed_at.get_or_insert(now) + delay);
+            self.timers.insert(Timer::End, *self.failed_at.get_or_insert(now) + delay);
         }
     }
 
-    /// The next event, or the next alarm if that is due first.
-    fn next(&mut self, inbox: &Receiver<Event>) -> std::result::Result<Event, Alarm> {
-        let Some((&alarm, &due)) = self.alarms.iter().min_by_key(|(_, due)| **due) else {
+    /// The next event, or the next timer if that is due first.
+    fn next(&mut self, inbox: &Receiver<Event>) -> std::result::Result<Event, Timer> {
+        let Some((&timer, &due)) = self.timers.iter().min_by_key(|(_, due)| **due) else {
             return Ok(inbox.recv().expect("the supervisor holds a sender"));
         };
         while let Some(left) = due.checked_sub(self.clock.length(Instant::now())) {
@@ -239,22 +249,22 @@ impl Supervisor<'_> {
                 return Ok(event);
             }
         }
-        self.alarms.remove(&alarm);
-        Err(alarm)
+        self.timers.remove(&timer);
+        Err(timer)
     }
 
     fn handle(&mut self, event: Event) {
         match event {
             Event::Host(host, report) => self.hear(host, report),
             Event::Printed { host, count, failure } => {
-                self.send(host, Order::OutputTaken(count));
+                self.send(host, Command::OutputTaken(count));
                 if let Some((status, cause)) = failure {
                     self.fail(status, cause);
                 }
             }
             Event::Input(bytes) => {
                 let hosts = self.input.iter().flat_map(|input| &input.hosts);
-                hosts.for_each(|&host| self.send(host, Order::Input(bytes.clone())))
+                hosts.for_each(|&host| self.send(host, Command::Input(bytes.clone())))
             }
             Event::Signal(signal) => self.signal(signal),
             Event::AllPrinted => {}
@@ -280,18 +290,18 @@ impl Supervisor<'_> {
             Report::Rank(rank, step) => {
                 let were_waiting = self.ranks.are_waiting();
                 if let Some(published) = self.ranks.note(rank, step) {
-                    self.alarms.remove(&Alarm::Stalled);
-                    self.broadcast(&Order::Release(published));
+                    self.timers.remove(&Timer::Stalled);
+                    self.broadcast(&Command::Release(published));
                 } else if self.ranks.are_waiting() && !were_waiting {
-                    self.set(Alarm::Stalled, self.settings.patience());
+                    self.set(Timer::Stalled, self.settings.patience());
                 }
             }
             Report::Output(rank, stream, bytes) => {
                 drop(self.printer.send(Text::Output { host, rank, stream, bytes }))
             }
-            Report::InputTaken(pieces) => {
-                if let Some(input) = self.input.as_mut().filter(|input| input.pieces_taken < pieces) {
-                    input.pieces_taken = pieces;
+            Report::InputTaken(fragments) => {
+                if let Some(input) = self.input.as_mut().filter(|input| input.fragments_taken < fragments) {
+                    input.fragments_taken = fragments;
                     let _ = input.more.send(());
                 }
             }
@@ -299,21 +309,21 @@ impl Supervisor<'_> {
             Report::Failed(cause) => {
                 self.fail(LOST_PEER_STATUS as u8, format!("{}: {cause}", self.site.hosts[host].name))
             }
-            Report::Done => self.links[host] = None,
+            Report::Done => self.agents[host] = None,
         }
     }
 
     fn signal(&mut self, signal: i32) {
         match (signal, self.ended_at) {
             (SIGQUIT, _) => self.ask_for_states(),
-            (SIGUSR1 | SIGUSR2, _) => self.broadcast(&Order::Signal(signal)),
+            (SIGUSR1 | SIGUSR2, _) => self.broadcast(&Command::Signal(signal)),
             (SIGTSTP, _) => {
-                self.broadcast(&Order::Signal(SIGTSTP));
+                self.broadcast(&Command::Signal(SIGTSTP));
                 thread::sleep(PASSING_ON);
                 let _ = raise(SIGSTOP);
-                self.broadcast(&Order::Signal(SIGCONT));
+                self.broadcast(&Command::Signal(SIGCONT));
             }
-            (SIGINT, Some(ended_at)) if ended_at.elapsed() > ECHO => self.ring(Alarm::Kill),
+            (SIGINT, Some(ended_at)) if ended_at.elapsed() > ECHO => self.expire(Timer::Kill),
             (_, Some(_)) => {}
             (_, None) => {
                 let name = signal_name(signal).unwrap_or("a signal");
@@ -322,39 +332,39 @@ impl Supervisor<'_> {
         }
     }
 
-    fn ring(&mut self, alarm: Alarm) {
-        match alarm {
-            Alarm::Stalled => {
+    fn expire(&mut self, timer: Timer) {
+        match timer {
+            Timer::Stalled => {
                 self.ranks.describe_barrier().into_iter().for_each(|barrier| self.note(barrier))
             }
-            Alarm::TimeUp => {
+            Timer::TimeUp => {
                 self.ask_for_states();
-                self.set(Alarm::TimeUpShown, ANSWERING);
+                self.set(Timer::TimeUpShown, ANSWERING);
             }
-            Alarm::ShowStates => {
+            Timer::ShowStates => {
                 let notes = self.ranks.describe_barrier().into_iter().chain(self.ranks.describe_exits());
                 let table = (self.render)(&self.states);
                 let lines: Vec<_> = table.lines().map(str::to_owned).chain(notes).collect();
                 self.note(format!("what the ranks are doing:\n{}", lines.join("\n")));
             }
-            Alarm::TimeUpShown => {
+            Timer::TimeUpShown => {
                 let limit = self.job.timeout.unwrap_or_default();
                 self.interrupt(SIGTERM, TIMED_OUT, format!("the job ran past its --timeout of {limit:?}"));
             }
-            Alarm::End => self.end(SIGTERM, CLEANING_UP),
-            Alarm::Kill => {
-                self.broadcast(&Order::Kill);
-                self.set(Alarm::GiveUp, GIVING_UP);
+            Timer::End => self.end(SIGTERM, CLEANING_UP),
+            Timer::Kill => {
+                self.broadcast(&Command::Kill);
+                self.set(Timer::GiveUp, GIVING_UP);
             }
-            Alarm::GiveUp => self.links.fill_with(|| None),
+            Timer::GiveUp => self.agents.fill_with(|| None),
         }
     }
 
     fn ask_for_states(&mut self) {
-        if !self.alarms.contains_key(&Alarm::ShowStates) {
+        if !self.timers.contains_key(&Timer::ShowStates) {
             self.states = vec![None; self.ranks.len()];
-            self.broadcast(&Order::Describe);
-            self.set(Alarm::ShowStates, ANSWERING);
+            self.broadcast(&Command::Describe);
+            self.set(Timer::ShowStates, ANSWERING);
         }
     }
 
@@ -367,12 +377,12 @@ impl Supervisor<'_> {
     fn end(&mut self, signal: i32, grace: Duration) {
         self.ranks.settle();
         self.ended_at = Some(Instant::now());
-        self.alarms.clear();
-        self.broadcast(&Order::End(signal));
+        self.timers.clear();
+        self.broadcast(&Command::End(signal));
         // Before the start, a host that is still connecting is not waited for.
         match self.ranks.len() {
-            0 => self.set(Alarm::GiveUp, CLEANING_UP),
-            _ => self.set(Alarm::Kill, grace),
+            0 => self.set(Timer::GiveUp, CLEANING_UP),
+            _ => self.set(Timer::Kill, grace),
         }
     }
 
@@ -380,21 +390,21 @@ impl Supervisor<'_> {
         self.ranks.fail(Blame::Cause, status, cause);
     }
 
-    fn set(&mut self, alarm: Alarm, delay: Duration) {
-        self.alarms.insert(alarm, self.clock.length(Instant::now()) + delay);
+    fn set(&mut self, timer: Timer, delay: Duration) {
+        self.timers.insert(timer, self.clock.length(Instant::now()) + delay);
     }
 
     fn note(&self, note: String) {
         let _ = self.printer.send(Text::Note(note));
     }
 
-    fn send(&self, host: usize, order: Order) {
-        if let Some(link) = &self.links[host] {
-            (link.send)(order);
+    fn send(&self, host: usize, command: Command) {
+        if let Some(agent) = &self.agents[host] {
+            (agent.send)(command);
         }
     }
 
-    fn broadcast(&self, order: &Order) {
-        self.links.iter().flatten().for_each(|link| (link.send)(order.clone()));
+    fn broadcast(&self, command: &Command) {
+        self.agents.iter().flatten().for_each(|agent| (agent.send)(command.clone()));
     }
 }

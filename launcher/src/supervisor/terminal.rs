@@ -16,7 +16,7 @@ use crate::protocol::Stream;
 use crate::signals;
 
 /// What a pipe holds.
-const INPUT_PIECE: usize = 64 << 10;
+const INPUT_FRAGMENT: usize = 64 << 10;
 /// How often a launcher in the background looks whether it has the terminal back.
 const BACKGROUND_PAUSE: Duration = Duration::from_millis(200);
 
@@ -119,7 +119,7 @@ fn write_all(stream: Stream, mut bytes: &[u8]) -> Result<(), Errno> {
 }
 
 /// Whether a line can go to standard error without waiting.
-pub fn has_room_for_errors() -> bool {
+pub fn has_space_for_errors() -> bool {
     poll(&mut [PollFd::new(&io::stderr(), PollFlags::OUT)], Some(&Timespec::default())) != Ok(0)
 }
 
@@ -137,23 +137,24 @@ fn blocking(
     }
 }
 
-/// Starts the thread that reads standard input: one piece at once, and one for each `()` that it is sent.
+/// Starts the thread that reads standard input: one fragment at once, and one for each `()` that it is sent.
 pub fn reader(events: Sender<Event>) -> io::Result<Sender<()>> {
     let (sender, wanted) = mpsc::channel();
     thread::Builder::new().spawn(move || {
         // Reading the terminal from the background now fails, instead of stopping the launcher.
         signals::mask(libc::SIG_BLOCK, libc::SIGTTIN);
-        let (stdin, mut piece) = (io::stdin(), vec![0; INPUT_PIECE]);
+        let (stdin, mut fragment) = (io::stdin(), vec![0; INPUT_FRAGMENT]);
         loop {
-            let count =
-                match blocking(stdin.as_fd(), PollFlags::IN, || rustix::io::read(&stdin, &mut piece[..])) {
-                    Err(Errno::IO) if stdin.is_terminal() => {
-                        thread::sleep(BACKGROUND_PAUSE);
-                        continue;
-                    }
-                    read => read.unwrap_or(0),
-                };
-            if events.send(Event::Input(piece[..count].to_vec())).is_err()
+            let count = match blocking(stdin.as_fd(), PollFlags::IN, || {
+                rustix::io::read(&stdin, &mut fragment[..])
+            }) {
+                Err(Errno::IO) if stdin.is_terminal() => {
+                    thread::sleep(BACKGROUND_PAUSE);
+                    continue;
+                }
+                read => read.unwrap_or(0),
+            };
+            if events.send(Event::Input(fragment[..count].to_vec())).is_err()
                 || count == 0
                 || wanted.recv().is_err()
             {
