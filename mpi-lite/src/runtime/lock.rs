@@ -7,12 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::sync::{
-    AtomicBool, AtomicPtr, AtomicUsize, Fence, Mutex, MutexGuard, light_fence, thread_id, yield_now,
+    AtomicBool, AtomicPtr, AtomicUsize, Fence, Mutex, MutexGuard, TURNS_FOR_BIAS, light_fence, thread_id,
+    yield_now,
 };
-
-/// A thread that takes the mutex this many times in a row gets the bias. That spreads the few
-/// microseconds of taking it away again over enough calls.
-const TURNS_FOR_BIAS: u32 = if cfg!(loom) { 2 } else { 256 };
 
 /// Neither is the id of a thread.
 const INSIDE: usize = 0;

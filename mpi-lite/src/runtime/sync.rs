@@ -6,6 +6,10 @@ pub use std::thread::yield_now;
 pub use mpi_lite_transport::Fence;
 pub use parking_lot::{Mutex, MutexGuard};
 
+/// A thread that takes the mutex this many times in a row gets the bias. That spreads the few
+/// microseconds of taking it away again over enough calls.
+pub const TURNS_FOR_BIAS: u32 = 256;
+
 /// The frequent side's half of an asymmetric [`Fence`].
 #[inline(always)]
 pub fn light_fence() {

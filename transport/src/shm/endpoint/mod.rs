@@ -54,7 +54,7 @@ pub struct Shm {
 
 impl Shm {
     /// `roster` has the host's ranks in order, each with the name of its wake-up socket.
-    pub(super) fn new(
+    pub(crate) fn new(
         me: Peer,
         host: &str,
         roster: &[(Peer, u64)],

@@ -1,0 +1,99 @@
+//! A host's memory on the heap, in parts so small that a few frames fill them.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::doorbell::{Doorbell, Presence};
+use super::ping_pong::PingPongBuffers;
+use super::ring::{Control, Ring, Slot};
+use super::sync::AtomicU64;
+
+pub const BOUNCE_BYTES: usize = 512;
+
+#[derive(Clone, Copy)]
+pub struct Sizes {
+    pub slots: usize,
+    pub ping_pong_bytes: usize,
+    pub pool_bytes: usize,
+}
+
+/// Memory for payloads.
+struct Bytes(NonNull<[u8]>);
+
+impl Bytes {
+    fn new(len: usize) -> Self {
+        Self(Box::leak(vec![0; len].into_boxed_slice()).into())
+    }
+}
+
+impl Drop for Bytes {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and the ranks that used it are gone.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+/// What one rank uses to send to another.
+struct Direction {
+    control: Control,
+    slots: Vec<Slot>,
+    bounce: Bytes,
+    ping_pong: Bytes,
+}
+
+struct Member {
+    presence: Presence,
+    rung: [AtomicU64; 1],
+    pool: Bytes,
+    /// By receiver.
+    to: Vec<Direction>,
+}
+
+// SAFETY: the memory belongs to no thread.
+unsafe impl Send for Member {}
+// SAFETY: loom checks that the ranks' accesses do not race.
+unsafe impl Sync for Member {}
+
+#[derive(Clone)]
+pub struct Segment(Arc<[Member]>);
+
+impl Segment {
+    pub fn new(ranks: usize, sizes: Sizes) -> Self {
+        let direction = |_| Direction {
+            control: Control::default(),
+            slots: (0..sizes.slots).map(|_| Slot::default()).collect(),
+            bounce: Bytes::new(BOUNCE_BYTES),
+            ping_pong: Bytes::new(sizes.ping_pong_bytes),
+        };
+        let member = |rank| Member {
+            presence: Presence::default(),
+            rung: Default::default(),
+            // Only the first rank sends long payloads.
+            pool: Bytes::new(if rank == 0 { sizes.pool_bytes } else { 0 }),
+            to: (0..ranks).map(direction).collect(),
+        };
+        Self((0..ranks).map(member).collect())
+    }
+
+    pub fn pool(&self, member: usize) -> NonNull<u8> {
+        self.0[member].pool.0.cast()
+    }
+
+    pub fn ping_pong(&self, me: usize, peer: usize) -> PingPongBuffers {
+        let (lower, upper) = (me.min(peer), me.max(peer));
+        let halves = [self.0[lower].to[upper].ping_pong.0, self.0[upper].to[lower].ping_pong.0];
+        PingPongBuffers::new(halves.map(NonNull::cast), halves[0].len(), me == lower)
+    }
+
+    pub unsafe fn doorbell(&self, member: usize) -> Doorbell {
+        let Member { presence, rung, .. } = &self.0[member];
+        // SAFETY: both start zeroed, and the caller keeps the segment.
+        unsafe { Doorbell::new(presence.into(), rung[..].into()) }
+    }
+
+    pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
+        let Direction { control, slots, bounce, .. } = &self.0[from].to[to];
+        // SAFETY: the parts start zeroed, their lengths are powers of two, and the caller keeps the segment.
+        unsafe { Ring::new(control.into(), slots[..].into(), bounce.0) }
+    }
+}
