@@ -3,8 +3,8 @@
 //! Most ranks only wait for one that is stuck itself. Following who waits for whom leads to a knot:
 //! a cycle, or a rank that waits for a finished one or for no one in particular. Only knots are explained.
 
+use super::ranks::{group, ranges};
 use super::state::{Action, Entry, State};
-use super::{group, ranges};
 use crate::collective_kind::Collective;
 use crate::engine::OutOfMemory;
 

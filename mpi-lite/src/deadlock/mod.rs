@@ -5,6 +5,7 @@
 mod cause;
 mod describe;
 mod detector;
+mod ranks;
 mod state;
 mod table;
 
@@ -50,32 +51,4 @@ fn with_causes(headline: &str, states: &[Option<State>], causes: impl IntoIterat
 
 fn parse(states: &[Option<Vec<u8>>]) -> Vec<Option<State>> {
     states.iter().map(|state| State::parse(state.as_ref()?)).collect()
-}
-
-/// Ascending ranks as `0-3,7` or `0,2,...,62`. A list that stays long is cut short.
-fn ranges(ranks: &[usize]) -> String {
-    const MOST_RUNS: usize = 5;
-    let runs: Vec<_> = ranks.chunk_by(|left, right| left + 1 == *right).collect();
-    let run = |run: &&[usize]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    let listed = runs.iter().take(MOST_RUNS).map(run).collect::<Vec<_>>().join(",");
-    match ranks {
-        _ if runs.len() <= MOST_RUNS => listed,
-        [first, second, .., last] if ranks.windows(2).all(|pair| pair[1] - pair[0] == second - first) => {
-            format!("{first},{second},...,{last}")
-        }
-        _ => format!("{listed},... ({} in all)", ranks.len()),
-    }
-}
-
-/// The ranks that share each key, in order of their lowest.
-fn group<K: Eq + std::hash::Hash>(keys: impl Iterator<Item = (usize, K)>) -> Vec<(K, Vec<usize>)> {
-    let mut groups = foldhash::HashMap::<K, Vec<usize>>::default();
-    keys.for_each(|(rank, key)| groups.entry(key).or_default().push(rank));
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.iter_mut().for_each(|(_, ranks)| ranks.sort_unstable());
-    groups.sort_unstable_by_key(|(_, ranks)| ranks[0]);
-    groups
 }

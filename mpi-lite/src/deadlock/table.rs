@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use super::ranks::{group, ranges};
 use super::state::{Action, Entry, State};
-use super::{group, ranges};
 
 /// About two screens. Further ranks are shown by their call alone.
 const MOST_ROWS: usize = 16;

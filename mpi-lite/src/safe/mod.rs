@@ -5,6 +5,7 @@ mod collective;
 mod comm;
 mod grid;
 mod job;
+mod ledger;
 #[cfg(feature = "serde")]
 mod object;
 mod op;

@@ -5,8 +5,8 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 
 use super::address::sealed::Tag as _;
+use super::ledger::Entry;
 use super::plain::{item_size, lend, lend_mut};
-use super::scope::Entry;
 use super::{Comm, Destination, Plain, Source, Status, Tag, TagPattern};
 use crate::Result;
 use crate::raw::{self, Outcome, Patience, RequestId, Runtime, SendMode};
