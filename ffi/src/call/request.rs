@@ -1,7 +1,9 @@
 //! Starting, cancelling and freeing requests, and the calls of generalized requests.
 
+use raw::Cleanup;
+
 use crate::entry::calls;
-use crate::object::generalized::{Cancel, Free, Generalized, Query};
+use crate::object::generalized::{Callbacks, Cancel, Free, Query};
 use crate::object::request::RequestObject;
 use crate::prelude::*;
 use crate::process::runtime;
@@ -18,9 +20,9 @@ calls!(
     fn Cancel(request: Out<Request>) {
         let handle = request.get()?;
         match handle.parts()? {
-            (_, Some(RequestObject::Generalized(generalized))) => {
+            (_, Some(RequestObject::Generalized { request, callbacks })) => {
                 let _even_if_the_callback_frees_it = handle.get()?.share();
-                return generalized.cancel();
+                return callbacks.cancel(request.is_complete());
             }
             (Some(id), _) => runtime().lock().cancel(id),
             (None, _) => {}
@@ -34,8 +36,10 @@ calls!(
         operation.into_iter().for_each(|id| runtime().release(id));
         request.set(abi::REQUEST_NULL)?;
         match object {
-            Some(RequestObject::Generalized(request)) if request.abandon() => handle.free_generalized(),
-            Some(RequestObject::Persistent(_)) => handle.unregister().map(drop),
+            Some(RequestObject::Generalized { request, .. }) if request.abandon() == Cleanup::Now => {
+                handle.free_generalized()
+            }
+            Some(RequestObject::Persistent { .. }) => handle.unregister().map(drop),
             _ => Ok(()),
         }
     }
@@ -47,18 +51,21 @@ calls!(
         state: usize,
         request: Out<Request>,
     ) {
-        let request = request.checked()?;
-        request.set(Request::register(RequestObject::Generalized(Generalized::start(
-            query, free, cancel, state,
-        ))))
+        let (handle, callbacks) = (request.checked()?, Callbacks { query, free, cancel, state });
+        let request = raw::Generalized::start(runtime());
+        handle.set(Request::register(RequestObject::Generalized { request, callbacks }))
     }
 
     fn Grequest_complete(request: Request) {
         // Shared, since the thread that waits frees the request as soon as it is complete.
         let object = request.get()?.share();
-        let RequestObject::Generalized(generalized) = &*object else {
+        let RequestObject::Generalized { request: generalized, .. } = &*object else {
             return Err(failure!(ERR_REQUEST, "{request} is not a generalized request"));
         };
-        if generalized.complete(request)? { request.free_generalized() } else { Ok(()) }
+        match generalized.complete(runtime()) {
+            Some(Cleanup::Now) => request.free_generalized(),
+            Some(Cleanup::Later) => Ok(()),
+            None => Err(failure!(ERR_REQUEST, "the request with {request} is already complete")),
+        }
     }
 );

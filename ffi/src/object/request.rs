@@ -3,13 +3,10 @@
 //! An ordinary request needs no object: its handle is the engine's id, with the communicator for errors in
 //! the high half. Persistent and generalized requests are in a table, like other handles.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
 use raw::RequestId;
 
 use super::comm::CommObject;
-use super::generalized::Generalized;
+use super::generalized::Callbacks;
 use crate::handle::{handle_kind, invalid};
 use crate::prelude::*;
 use crate::process::runtime;
@@ -19,27 +16,13 @@ use crate::unwind::clean_up_on_exception;
 const ORDINARY: u32 = 1 << 30;
 
 pub enum RequestObject {
-    Persistent(Persistent),
-    Generalized(Generalized),
+    Persistent { request: raw::Persistent<Failure>, abridged_comm: u32 },
+    Generalized { request: raw::Generalized, callbacks: Callbacks },
 }
 
 handle_kind!(Request: RequestObject, REQUEST_NULL, "request", ERR_REQUEST);
 
 impl Object for RequestObject {}
-
-type Start = dyn Fn(&CommObject, raw::Buffer) -> Result<RequestId> + Send + Sync;
-
-pub struct Persistent {
-    start: Box<Start>,
-    buffer: raw::Buffer,
-    comm: Arc<CommObject>,
-    abridged_comm: u32,
-    /// The number of the operation that it has started, or zero.
-    active: AtomicU32,
-}
-
-// SAFETY: only the buffer is not `Sync`, and through a shared reference it is just cloned.
-unsafe impl Sync for Persistent {}
 
 /// What becomes of a request that is found complete.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,8 +46,8 @@ impl Request {
         start: impl Fn(&CommObject, raw::Buffer) -> Result<RequestId> + Send + Sync + 'static,
     ) -> Result<Self> {
         let (abridged_comm, comm) = (comm.abridged(), comm.get()?.share());
-        let persistent = Persistent { start: Box::new(start), buffer, comm, abridged_comm, active: 0.into() };
-        Ok(Self::register(RequestObject::Persistent(persistent)))
+        let request = raw::Persistent::new(buffer, move |buffer| start(&comm, buffer));
+        Ok(Self::register(RequestObject::Persistent { request, abridged_comm }))
     }
 
     /// The id in an ordinary request's handle. The engine may not know it.
@@ -80,8 +63,8 @@ impl Request {
             return Ok(self.ordinary());
         }
         Ok(match self.peek()? {
-            RequestObject::Persistent(request) => RequestId::from_number(request.active.load(Relaxed)),
-            RequestObject::Generalized(request) => Some(request.id),
+            RequestObject::Persistent { request, .. } => request.operation(),
+            RequestObject::Generalized { request, .. } => Some(request.operation()),
         })
     }
 
@@ -101,35 +84,35 @@ impl Request {
             status.into_iter().for_each(|status| *status = Status::EMPTY);
             return Ok(());
         };
-        let outcome = match then {
-            Then::Complete => runtime().lock().take(id),
-            Then::Keep => runtime().lock().outcome(id),
+        // Shared, since a callback may free the handle.
+        let object = if handle.ordinary().is_some() { None } else { Some(handle.get()?.share()) };
+        let outcome = match (then, object.as_deref()) {
+            (Then::Keep, _) => runtime().lock().outcome(id),
+            (_, Some(RequestObject::Persistent { request, .. })) => request.take(&mut runtime().lock()),
+            _ => runtime().lock().take(id),
         };
         let outcome = outcome.ok_or_else(|| invalid(handle))?;
-        let mut comm = (handle.0 >> 32) as u32;
-        if handle.ordinary().is_some() {
-            *self = if then == Then::Complete { abi::REQUEST_NULL } else { handle };
-        } else {
-            // Shared, since a callback may free the handle.
-            match &*handle.get()?.share() {
-                RequestObject::Generalized(request) if then == Then::Keep => return request.query(status),
-                RequestObject::Generalized(request) => {
-                    let queried = clean_up_on_exception(
-                        || request.query(status),
-                        || {
-                            *self = abi::REQUEST_NULL;
-                            drop(handle.free_generalized());
-                        },
-                    );
-                    *self = abi::REQUEST_NULL;
-                    return handle.free_generalized().and(queried);
-                }
-                RequestObject::Persistent(request) => {
-                    comm = request.abridged_comm;
-                    request.active.store(if then == Then::Complete { 0 } else { id.number() }, Relaxed);
-                }
+        let comm = match object.as_deref() {
+            None => {
+                *self = if then == Then::Complete { abi::REQUEST_NULL } else { handle };
+                (handle.0 >> 32) as u32
             }
-        }
+            Some(RequestObject::Persistent { abridged_comm, .. }) => *abridged_comm,
+            Some(RequestObject::Generalized { callbacks, .. }) if then == Then::Keep => {
+                return callbacks.query(status);
+            }
+            Some(RequestObject::Generalized { callbacks, .. }) => {
+                let queried = clean_up_on_exception(
+                    || callbacks.query(status),
+                    || {
+                        *self = abi::REQUEST_NULL;
+                        drop(handle.free_generalized());
+                    },
+                );
+                *self = abi::REQUEST_NULL;
+                return handle.free_generalized().and(queried);
+            }
+        };
         status.into_iter().for_each(|status| status.fill(outcome.status));
         outcome.error.map_or(Ok(()), |error| Err(Failure::from(error).on(Comm::from_abridged(comm))))
     }
@@ -137,23 +120,21 @@ impl Request {
     /// Frees the handle of a generalized request, and then runs its free callback.
     pub fn free_generalized(self) -> Result {
         match &*self.unregister()? {
-            RequestObject::Generalized(request) => request.free(),
-            RequestObject::Persistent(_) => Ok(()),
+            RequestObject::Generalized { callbacks, .. } => callbacks.free(),
+            RequestObject::Persistent { .. } => Ok(()),
         }
     }
 
     pub fn start(self) -> Result {
         let object = if self.ordinary().is_some() { None } else { Some(self.peek()?) };
-        let Some(RequestObject::Persistent(request)) = object else {
+        let Some(RequestObject::Persistent { request, abridged_comm }) = object else {
             return Err(failure!(ERR_REQUEST, "{self} is not a persistent request"));
         };
-        let started = match request.active.load(Relaxed) {
-            0 => (request.start)(&request.comm, request.buffer.clone()),
-            _ => Err(failure!(ERR_REQUEST, "the persistent request with {self} is already active")),
-        };
-        let id = started.map_err(|failure| failure.on(Comm::from_abridged(request.abridged_comm)))?;
-        request.active.store(id.number(), Relaxed);
-        Ok(())
+        let started = request.start().and_then(|is_started| {
+            ensure!(is_started, ERR_REQUEST, "the persistent request with {self} is already active");
+            Ok(())
+        });
+        started.map_err(|failure| failure.on(Comm::from_abridged(*abridged_comm)))
     }
 
     /// The operation and the object of a request that must not be null.

@@ -9,19 +9,23 @@ mod construct;
 mod datatype;
 mod exchange;
 mod finalize;
+mod generalized;
 mod group;
 mod op;
 mod p2p;
+mod persistent;
 
 pub use buffered::SendBuffer;
 pub use cartesian::{Axis, Cartesian, balance_dimensions};
 pub use communicator::Communicator;
 pub use completion::Patience;
 pub use datatype::{DarrayAxis, Datatype, Distribution, Order, Primitive, Recipe, SubarrayAxis};
+pub use generalized::{Cleanup, Generalized};
 pub use group::{Group, Likeness};
 pub(crate) use op::UserFunction;
 pub use op::{Op, Operator, Reduction};
 pub use p2p::{Claimed, SendMode};
+pub use persistent::Persistent;
 
 pub use crate::buffer::{Access, Buffer, Plain};
 pub use crate::collective_kind::Collective;

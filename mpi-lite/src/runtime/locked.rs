@@ -128,12 +128,12 @@ impl Locked<'_> {
     }
 
     /// Starts an operation that ends with [`finish_generalized`](Self::finish_generalized).
-    pub fn start_generalized(&mut self) -> RequestId {
+    pub(crate) fn start_generalized(&mut self) -> RequestId {
         self.engine().start_owned(Stage::Generalized, Context::SELF)
     }
 
     /// Completes a generalized request. Any other is left as it is.
-    pub fn finish_generalized(&mut self, id: RequestId) {
+    pub(crate) fn finish_generalized(&mut self, id: RequestId) {
         if self.engine().requests().stage(id) == Stage::Generalized {
             self.engine().requests().finish(id, Status::EMPTY.into());
         }
