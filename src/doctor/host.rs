@@ -20,7 +20,7 @@ const SETTINGS: [(&str, &str); 5] = [
     ("MPI_LITE_TRANSPORT", "the best that works"),
     ("MPI_LITE_INTERFACES", "all"),
     ("MPI_LITE_PORTS", "any"),
-    ("MPI_LITE_TIMEOUT", "30"),
+    ("MPI_LITE_TIMEOUT", "30 s for a first answer, 5 min for a host that has answered"),
     ("MPI_LITE_LOG", "off"),
 ];
 /// How the settings of other MPIs begin.
