@@ -11,15 +11,16 @@ use mpi_lite_launcher::Topology;
 use rustix::process::{Resource, Rlimit, getrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Level, on_path};
-use crate::VERSION;
+use super::finding::{Finding, Level};
+use super::locate::on_path;
+use crate::output::VERSION;
 
 /// Each setting, and what holds without it.
 const SETTINGS: [(&str, &str); 5] = [
     ("MPI_LITE_TRANSPORT", "the best that works"),
     ("MPI_LITE_INTERFACES", "all"),
     ("MPI_LITE_PORTS", "any"),
-    ("MPI_LITE_TIMEOUT", "30"),
+    ("MPI_LITE_TIMEOUT", "30 s for a first answer, 5 min for a host that has answered"),
     ("MPI_LITE_LOG", "off"),
 ];
 /// How the settings of other MPIs begin.
@@ -122,7 +123,7 @@ impl Host {
                 Level::Problem,
                 format!(
                     "{:.300}. No job starts with it; the rest of this report assumes no settings.",
-                    error.0
+                    error.to_string()
                 ),
             );
             Settings::default()
