@@ -74,7 +74,7 @@ macro_rules! anytime_calls {
             match $crate::entry::fast_path(concat!("MPI_", $name), comm, #[inline(always)] move || $fast_path) {
                 Some(code) => code,
                 None => {
-                    std::hint::cold_path();
+                    mpi_lite::transport::cold_path();
                     request_path($($parameter),*)
                 }
             }

@@ -153,7 +153,7 @@ impl Buffer {
     #[inline]
     pub(crate) fn release(&mut self) {
         if self.access.is_some() {
-            std::hint::cold_path();
+            mpi_lite_transport::cold_path();
             *self = Self::EMPTY;
         }
     }

@@ -28,7 +28,7 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
             0 => {}
             17..=32 => both_ends::<16>(from, to, len),
             _ => {
-                std::hint::cold_path();
+                crate::cold_path();
                 if len < LONG { ptr::copy_nonoverlapping(from, to, len) } else { copy_long(from, to, len) }
             }
         }

@@ -185,10 +185,10 @@ pub unsafe trait RemoteMemory {
     /// Takes back memory that its peer has declined to fill.
     fn deregister(&mut self, token: Token);
 
-    /// Fills the memory that `to` has registered as `key`.
+    /// Fills the memory that `to` has registered as `key`. A key comes in a frame, so it may be wrong:
+    /// the transport or its device refuses a put to memory that is not registered.
     ///
     /// # Safety
-    /// `key` has not been used, and is for memory of this length. `memory` is readable, and is unchanged until `token` is reported or
-    /// the transport is dropped.
+    /// `memory` is readable, and is unchanged until `token` is reported or the transport is dropped.
     unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Put;
 }

@@ -37,6 +37,12 @@ pub use wait::Wait;
 /// Another name for [`Router`].
 pub type Links = Router;
 
+/// Marks a branch as rare. It stands for `std::hint::cold_path`, which needs Rust 1.95.
+#[doc(hidden)]
+#[cold]
+#[inline]
+pub fn cold_path() {}
+
 /// Private parsers, for the fuzz targets.
 #[cfg(fuzzing)]
 #[doc(hidden)]

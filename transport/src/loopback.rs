@@ -1,10 +1,10 @@
 //! Frames from a rank to itself, so that the protocols above need no special case.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::{mem, ptr};
 
 use crate::{
-    Capabilities, Header, Payload, Peer, Put, RemoteKey, RemoteMemory, Result, Sink, Token, Transport, Wait,
+    Capabilities, Destination, Header, Payload, Peer, Put, RemoteKey, RemoteMemory, Result, Sink, Token, Transport, Wait,
 };
 
 const MAX_FRAME: usize = 64 << 10;
@@ -21,11 +21,12 @@ pub struct Loopback {
     me: Peer,
     queue: VecDeque<Queued>,
     spare: Vec<u8>,
+    registered: BTreeMap<u64, Destination>,
 }
 
 impl Loopback {
     pub fn new(me: Peer) -> Self {
-        Self { me, queue: VecDeque::new(), spare: Vec::new() }
+        Self { me, queue: VecDeque::new(), spare: Vec::new(), registered: BTreeMap::new() }
     }
 }
 
@@ -73,23 +74,23 @@ unsafe impl Transport for Loopback {
 // SAFETY: as above.
 unsafe impl RemoteMemory for Loopback {
     unsafe fn register(&mut self, _: Peer, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
-        Some([memory.expose_provenance() as u64, token.into()])
+        // SAFETY: the caller's promise.
+        self.registered.insert(token.into(), unsafe { Destination::new(memory, token) });
+        Some([token.into(), 0])
     }
 
-    fn deregister(&mut self, _: Token) {}
+    fn deregister(&mut self, token: Token) {
+        self.registered.remove(&token.into());
+    }
 
-    unsafe fn put(
-        &mut self,
-        _: Peer,
-        memory: *const [u8],
-        [address, theirs]: RemoteKey,
-        token: Token,
-    ) -> Put {
+    unsafe fn put(&mut self, _: Peer, memory: *const [u8], [key, _]: RemoteKey, token: Token) -> Put {
+        if self.registered.get(&key).is_none_or(|into| into.memory().len() != memory.len()) {
+            return Put::Declined;
+        }
+        let into = self.registered.remove(&key).expect("it was just found");
         // SAFETY: both stretches are lent to this transport, and have the same length.
-        unsafe {
-            ptr::copy(memory.cast::<u8>(), ptr::with_exposed_provenance_mut(address as usize), memory.len())
-        };
-        self.queue.extend([token, theirs as Token].map(Queued::Completed));
+        unsafe { ptr::copy(memory.cast::<u8>(), into.memory().cast(), memory.len()) };
+        self.queue.extend([token, into.token()].map(Queued::Completed));
         Put::Started
     }
 }

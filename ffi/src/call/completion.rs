@@ -19,7 +19,7 @@ fn wait_for_ordinary(call: &'static str, requests: &mut [Request], statuses: &mu
             Some(RequestId::SENT) => &raw::Status::EMPTY,
             Some(id) => {
                 if !engine.is_done(id) && engine.is_active(id) {
-                    std::hint::cold_path();
+                    mpi_lite::transport::cold_path();
                     engine.wait(call, id);
                 }
                 let Some(status) = engine.take_success(id) else { return at };

@@ -4,9 +4,9 @@
 //! of its job or none of it, and the request path then takes over. They are inlined into the entry points, so that a message stays
 //! in registers. To that end, here and in the transport, `cold_path` marks every branch that makes a call, however common.
 
-use std::hint::cold_path;
 use std::task::Waker;
 
+use mpi_lite_transport::cold_path;
 use mpi_lite_transport::Peer;
 use mpi_lite_transport::shm::Take;
 
@@ -86,7 +86,7 @@ impl<F: Fabric> Engine<F> {
                 return taken.map(|len| Status::of(pattern, len));
             }
         }
-        if self.has_posted() || !self.is_quiet() {
+        if self.has_posted() || !self.is_quiet() || self.clients.garbled.is_some() {
             return None;
         }
         let mut status = None;

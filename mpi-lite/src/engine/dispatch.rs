@@ -57,7 +57,10 @@ impl Clients {
 impl Sink for Clients {
     #[inline(always)]
     fn frame(&mut self, from: Peer, header: Header, payload: &[u8]) -> ControlFlow<()> {
-        let wants_more = if Kind::Eager.marks(header) {
+        let wants_more = if self.garbled.is_some() {
+            // A later message must not complete the receive that the lost one was for.
+            Some(false)
+        } else if Kind::Eager.marks(header) {
             self.common.traffic.consumed += 1;
             match self.matcher.on_eager(&mut self.common, from, Envelope::from_header(header), payload) {
                 // The caller may be content now. Looking for a frame that is not there would pull its line away from
@@ -70,7 +73,7 @@ impl Sink for Clients {
                 None => None,
             }
         } else {
-            std::hint::cold_path();
+            mpi_lite_transport::cold_path();
             self.on_frame(from, header, payload)
         };
         match wants_more {
@@ -84,7 +87,7 @@ impl Sink for Clients {
     }
 
     fn direct_receive(&mut self, from: Peer, header: Header, len: usize) -> Option<Destination> {
-        match Kind::of(header)? {
+        match Kind::of(header).filter(|_| self.garbled.is_none())? {
             Kind::Eager => {
                 self.matcher.direct_eager(&mut self.common, from, Envelope::from_header(header), len)
             }

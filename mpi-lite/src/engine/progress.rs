@@ -1,9 +1,9 @@
 //! The engine itself, and one turn of its progress: drain the outboxes, then dispatch what has arrived.
 
 use std::collections::VecDeque;
-use std::hint::cold_path;
 use std::mem;
 
+use mpi_lite_transport::cold_path;
 use mpi_lite_transport::Peer;
 
 use super::common::{Common, Traffic};

@@ -9,7 +9,7 @@ use mpi_lite_transport::{self as transport, Fence, Hosts, Job, Peer, Router};
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::lock::BiasedLock;
-use super::state::{Runtime, State, TICK};
+use super::state::{Runtime, Standstill, State, TICK};
 use super::threads::Threads;
 use crate::deadlock::Detector;
 use crate::engine::{self, Context, Engine};
@@ -65,7 +65,7 @@ impl Runtime {
             detector: Detector::new(job.me, job.size),
             threads,
             next_tick: Instant::now() + TICK,
-            stall: (Default::default(), Instant::now()),
+            standstill: Standstill { traffic: Default::default(), since: Instant::now(), next_wake_up: Instant::now() },
         };
         let runtime = Arc::new_cyclic(|this| Self {
             state: BiasedLock::new(state, fence),

@@ -1,11 +1,11 @@
 //! The rank's lock, and what a thread arranges before it lets go of it.
 
-use std::hint::cold_path;
 use std::sync::atomic::Ordering;
 use std::task::Wake;
 use std::time::Duration;
 use std::{mem, thread};
 
+use mpi_lite_transport::cold_path;
 use mpi_lite_transport::{self as transport, Router};
 
 use super::lock::Guard;
@@ -58,7 +58,8 @@ impl Runtime {
         result
     }
 
-    /// Whether the rank has finalized or aborted. No transfer touches memory after that.
+    /// Whether the rank has finalized or aborted. No transport touches memory after that, though
+    /// another thread may still be in the middle of a task's step.
     pub fn is_over(&self) -> bool {
         self.over.load(Ordering::Acquire)
     }

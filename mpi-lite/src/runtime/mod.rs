@@ -9,6 +9,7 @@ mod state;
 mod stuck;
 mod sync;
 mod task;
+mod task_table;
 mod threads;
 mod transfer;
 mod wait;

@@ -9,8 +9,10 @@ use std::sync::{Arc, Weak};
 use std::task::Wake;
 use std::time::{Duration, Instant};
 
+use mpi_lite_transport::Wait;
+
 use super::locked::Locked;
-use super::state::{Runtime, State};
+use super::state::{Runtime, Standstill, State, TICK};
 use super::watchdog::Bed;
 
 /// The longest that a transfer or a held frame waits for a program that computes.
@@ -44,7 +46,8 @@ impl Locked<'_> {
             is_urgent = true;
         }
         if is_urgent || has_networks {
-            self.state.watchdog.expire_within(if is_urgent { SOON } else { EVENTUALLY });
+            let turns = self.state.waiters.turns;
+            self.state.watchdog.expire_within(if is_urgent { SOON } else { EVENTUALLY }, turns);
         }
     }
 
@@ -66,7 +69,7 @@ impl Locked<'_> {
     #[inline(always)]
     pub(super) fn relieve_progress_thread(&mut self) {
         if self.state.watchdog.is_on_duty() {
-            std::hint::cold_path();
+            mpi_lite_transport::cold_path();
             self.state.watchdog.end_duty();
             self.engine().fabric.disarm();
         }
@@ -78,11 +81,11 @@ impl Locked<'_> {
             return;
         }
         let (now, traffic) = (Instant::now(), self.engine().traffic());
-        if self.state.stall.0 != traffic {
-            self.state.stall = (traffic, now + STALL);
+        if self.state.standstill.traffic != traffic {
+            self.state.standstill = Standstill { traffic, since: now, next_wake_up: now + STALL };
         }
-        if at_once || now >= self.state.stall.1 {
-            self.state.stall.1 = now + SOON;
+        if at_once || now >= self.state.standstill.next_wake_up {
+            self.state.standstill.next_wake_up = now + SOON;
             for peer in self.engine().partners() {
                 self.engine().fabric.shm_to(peer).into_iter().for_each(|shm| shm.wake_progress_thread(peer));
             }
@@ -174,6 +177,9 @@ impl Locked<'_> {
         let is_nap = wait.timeout().is_some_and(|timeout| !timeout.is_zero());
         let is_idle = !self.has_open_work() && !self.engine().has_posted();
         let wait = if is_nap && is_idle { wait.postponed_to(EVENTUALLY) } else { wait };
+        // A local peer that was inside a call has ignored the wake-up, so it is repeated, ever more slowly.
+        let again = self.state.standstill.since.elapsed().clamp(SOON, TICK);
+        let wait = if self.engine().has_transfers() { wait.or(Wait::at_most(again)) } else { wait };
         let traffic = self.engine().traffic();
         self.state.watchdog.begin_duty(wait, traffic);
         self.is_arranged = true;

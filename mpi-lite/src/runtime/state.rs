@@ -10,7 +10,7 @@ use mpi_lite_bootstrap::Bootstrap;
 use mpi_lite_transport::{Backoff, Hosts, Idle, Job, Peer, Router};
 
 use super::lock::BiasedLock;
-use super::task::Tasks;
+use super::task_table::Tasks;
 use super::threads::Threads;
 use super::waiters::Waiters;
 use super::watchdog::Watchdog;
@@ -32,8 +32,7 @@ pub(super) struct State {
     pub detector: Detector,
     pub threads: Threads,
     pub next_tick: Instant,
-    /// The counts when a transfer was last seen to stand still, and when to wake its peer's progress thread.
-    pub stall: (Traffic, Instant),
+    pub standstill: Standstill,
 }
 
 /// One rank of a job. Any thread may use it.
@@ -56,4 +55,13 @@ pub struct Runtime {
     /// The detector has found that no transfer can move any further.
     pub(super) drained: AtomicBool,
     pub(super) over: AtomicBool,
+}
+
+/// When transfers were last seen to stand still.
+pub(super) struct Standstill {
+    /// The counts then.
+    pub traffic: Traffic,
+    pub since: Instant,
+    /// When to wake the progress threads of their peers.
+    pub next_wake_up: Instant,
 }

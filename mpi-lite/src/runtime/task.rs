@@ -1,87 +1,16 @@
 //! Operations of several steps, such as non-blocking collectives. Any thread that makes progress advances them.
 
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-use std::task::{self, Poll, Wake, Waker};
-
-use crossbeam_queue::SegQueue;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{self, Poll, Waker};
 
 use super::locked::Locked;
 use super::state::Runtime;
+use super::task_table::{Handle, Task};
 use crate::engine::{Context, Outcome, RequestId, Stage};
-
-/// A task's waker, and where the task stands.
-struct Handle {
-    id: RequestId,
-    is_woken: AtomicBool,
-    /// The number of the request at which the task last stopped.
-    awaited: AtomicU32,
-    ready: Arc<SegQueue<RequestId>>,
-}
-
-impl Wake for Handle {
-    fn wake(self: Arc<Self>) {
-        self.is_woken.store(true, SeqCst);
-        self.ready.push(self.id);
-    }
-}
-
-struct Task {
-    future: Pin<Box<dyn Future<Output = Outcome>>>,
-    handle: Arc<Handle>,
-    /// It calls a function of the program's.
-    has_callback: bool,
-}
-
-// SAFETY: promised by the caller of `spawn`.
-unsafe impl Send for Task {}
-
-#[derive(Default)]
-pub(super) struct Tasks {
-    /// By their own request. A task that is running is not here.
-    suspended: BTreeMap<RequestId, Task>,
-    running: usize,
-    ready: Arc<SegQueue<RequestId>>,
-    /// Ready tasks that the progress thread has left for the program's next call.
-    deferred: Vec<RequestId>,
-}
-
-impl Tasks {
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.suspended.is_empty()
-    }
-
-    pub fn has_ready(&self) -> bool {
-        !self.is_empty() && (!self.ready.is_empty() || !self.deferred.is_empty())
-    }
-
-    /// Whether every task waits for a request.
-    pub fn are_blocked(&self) -> bool {
-        self.running == 0 && !self.has_ready()
-    }
-
-    /// The request at which the task with the request `id` stands.
-    pub fn awaited(&self, id: RequestId) -> Option<RequestId> {
-        RequestId::from_number(self.suspended.get(&id)?.handle.awaited.load(SeqCst))
-    }
-
-    fn next_ready(&mut self, with_callbacks: bool) -> Option<Task> {
-        loop {
-            let id = self.deferred.pop_if(|_| with_callbacks).or_else(|| self.ready.pop())?;
-            match self.suspended.get(&id) {
-                Some(task) if task.has_callback && !with_callbacks => self.deferred.push(id),
-                Some(_) => return self.suspended.remove(&id),
-                // It is running, and will be found woken when it stops.
-                None => {}
-            }
-        }
-    }
-}
 
 /// A task's way to wait for requests.
 pub struct Waiter {

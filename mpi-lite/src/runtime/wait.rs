@@ -1,5 +1,6 @@
 //! Waiting and testing: poll, spin, yield, and at last sleep.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
@@ -258,11 +259,19 @@ impl Locked<'_> {
         self.offer_credit(Stall::Tick);
         let traffic = self.engine().traffic();
         self.state.detector.tick(traffic);
-        match self.runtime.bootstrap.notice() {
-            Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.describe()),
-            Some(Notice::Ended) => self
+        // A bootstrap may be the program's, and its panic must not unwind past a posted receive.
+        let notice = panic::catch_unwind(AssertUnwindSafe(|| {
+            let notice = self.runtime.bootstrap.notice();
+            if matches!(notice, Some(Notice::Describe)) {
+                self.runtime.bootstrap.describe(&self.describe());
+            }
+            notice
+        }));
+        match notice {
+            Ok(Some(Notice::Ended)) => self
                 .abort(LOST_PEER_STATUS, "lost its job: the launcher has gone, or another rank has failed"),
-            None => {}
+            Ok(_) => {}
+            Err(_) => self.abort(LOST_PEER_STATUS, "lost its job: its bootstrap has panicked"),
         }
         true
     }

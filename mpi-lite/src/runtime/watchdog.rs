@@ -61,6 +61,8 @@ pub(super) struct Watchdog {
     pub is_wakeable: bool,
     /// When the timer expires, and for how long it was set.
     timer: Option<(Instant, Duration)>,
+    /// The program's turns of progress when it last set the timer.
+    turns: u64,
     /// While the thread sleeps on the armed transports: what it waits for, and the counts when it began.
     duty: Option<(Wait, Traffic)>,
 }
@@ -75,11 +77,12 @@ impl Watchdog {
     }
 
     /// Wakes the thread within `period`. The timer is put off before it is due, so while the program keeps
-    /// calling the thread never wakes, and the timer is set about twice in each period.
-    pub fn expire_within(&mut self, period: Duration) {
-        let now = Instant::now();
-        if self.timer.is_none_or(|(due, set_for)| due < now + set_for / 2 || due > now + period) {
+    /// making `turns` of progress the thread never wakes, and the timer is set about twice in each period.
+    pub fn expire_within(&mut self, period: Duration, turns: u64) {
+        let (now, has_polled) = (Instant::now(), turns != self.turns);
+        if self.timer.is_none_or(|(due, set_for)| has_polled && due < now + set_for / 2 || due > now + period) {
             self.set(Some(period));
+            self.turns = turns;
         }
     }
 

@@ -3,7 +3,9 @@
 mod collectives;
 mod failures;
 mod messages;
+mod misbehaving;
 mod plugged_in;
+mod progress;
 mod requests;
 
 /// A message of this many bytes waits for its receiver.

@@ -7,12 +7,12 @@ mod networks;
 mod open;
 mod select;
 
-use std::hint::cold_path;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use networks::Networks;
 
+use crate::cold_path;
 use crate::loopback::Loopback;
 use crate::shm::{Placement, Shm};
 use crate::{

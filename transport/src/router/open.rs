@@ -40,9 +40,9 @@ impl Router {
         if job.size == 1 {
             return Ok(router);
         }
-        if let Some(host) = Host::discover(job, &*bootstrap)? {
+        if let Some((host, placement)) = Host::discover(job, &*bootstrap)? {
             router.neighbours = host.ranks();
-            router.placement = Some(host.placement(job)?);
+            router.placement = Some(placement);
             if router.neighbours.len() > 1 && job.settings.allows(TransportKind::Shm) {
                 router.shm = Shm::open(job, host)?;
             }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
 use super::attach::Attachment;
-use super::segment::{Mapping, Member, Plan, Segment, size_limit};
+use super::segment::{Member, Plan, Segment, size_limit};
 use super::wake_up::WakeUpSocket;
 use super::{Placement, Shm};
 use crate::{Error, Fence, Job, Peer, Result};
 
 /// The ranks that found each other on this host, before any memory is mapped.
-pub struct Host {
+pub(crate) struct Host {
     attachment: Attachment,
     sockets: [WakeUpSocket; 2],
     roster: Vec<(Peer, Member)>,
@@ -20,8 +20,8 @@ pub struct Host {
 
 impl Host {
     /// Every rank calls it, whether or not it will use shared memory. `None` if this rank could
-    /// not attach, and so counts as a host of its own.
-    pub fn discover(job: &Job, bootstrap: &dyn Bootstrap) -> Result<Option<Self>> {
+    /// not attach, and so counts as a host of its own. The placement is useful with any transport.
+    pub fn discover(job: &Job, bootstrap: &dyn Bootstrap) -> Result<Option<(Self, Placement)>> {
         let enrolled = Attachment::new(job).and_then(|attachment| {
             let socket = WakeUpSocket::new()?;
             let member = Member {
@@ -30,8 +30,8 @@ impl Host {
                 asymmetric_fence: job.fence.is_asymmetric().into(),
                 cpu: 0,
             };
-            member.enrol(&attachment.memory, job.me)?;
-            Ok((attachment, [WakeUpSocket::named(WakeUpSocket::progress_name(socket.name))?, socket]))
+            let mapped = member.enrol(&attachment.memory, job.me, job.size)?;
+            Ok((attachment, mapped, [WakeUpSocket::named(WakeUpSocket::progress_name(socket.name))?, socket]))
         });
         let enrolled = enrolled.map_err(|error| failure(job, error));
         if let Err(error) = &enrolled {
@@ -41,15 +41,11 @@ impl Host {
             log::info!("{error}");
         }
         bootstrap.barrier("waiting for the ranks of each host to share memory")?;
-        let Ok((attachment, sockets)) = enrolled else { return Ok(None) };
+        let Ok((attachment, mapped, sockets)) = enrolled else { return Ok(None) };
         let roster = Member::roster(&attachment.memory, job.size).map_err(|error| failure(job, error))?;
-        Ok(Some(Self { attachment, sockets, roster }))
-    }
-
-    /// The record of which CPU each rank here runs on. It is useful with any transport.
-    pub fn placement(&self, job: &Job) -> Result<Placement> {
-        let roster = Mapping::new(&self.attachment.memory, job.size as usize * size_of::<Member>());
-        Ok(Placement::new(roster.map_err(|error| failure(job, error))?, self.ranks(), job.me))
+        let host = Self { attachment, sockets, roster };
+        let placement = Placement::new(mapped, host.ranks(), job.me);
+        Ok(Some((host, placement)))
     }
 
     /// The ranks here, this one included, in order.
@@ -63,7 +59,7 @@ fn failure(job: &Job, cause: io::Error) -> Error {
 }
 
 impl Shm {
-    /// Maps the host's memory. It touches no page, and waits for no one. If the mapping would exceed a
+    /// Maps the host's memory. It waits for no one. If the mapping would exceed a
     /// resource limit of any rank of the host, all of them get `None`.
     pub(crate) fn open(job: &Job, host: Host) -> Result<Option<Self>> {
         let plan = Plan::new(job.size, host.roster.len());
@@ -81,7 +77,8 @@ impl Shm {
             }
             return Ok(None);
         }
-        let segment = Segment::map(&host.attachment.memory, plan).map_err(|error| failure(job, error))?;
+        let me = host.roster.partition_point(|(peer, _)| *peer < job.me);
+        let segment = Segment::map(&host.attachment.memory, plan, me).map_err(|error| failure(job, error))?;
         let all_asymmetric = host.roster.iter().all(|(_, member)| member.asymmetric_fence != 0);
         let fence = if all_asymmetric { job.fence } else { Fence::SYMMETRIC };
         let names: Vec<_> = host.roster.iter().map(|(peer, member)| (*peer, member.socket_name)).collect();

@@ -50,7 +50,7 @@ impl Placement {
     }
 
     fn entry(&self, peer: Peer) -> &AtomicU32 {
-        let entry = self.roster.at(peer.index() * size_of::<Member>() + std::mem::offset_of!(Member, cpu));
+        let entry = self.roster.at(Member::offset(peer) + std::mem::offset_of!(Member, cpu));
         // SAFETY: the field is mapped and aligned, and is only ever changed atomically.
         unsafe { entry.as_ref() }
     }

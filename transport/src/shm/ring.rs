@@ -4,12 +4,12 @@
 //! longer payload lies in the ring's bounce buffer, in a ping-pong buffer, or in the sender's pool.
 
 use std::cell::UnsafeCell;
-use std::hint::cold_path;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
 use super::sync::{AtomicBool, AtomicU64, Handed};
+use crate::cold_path;
 use crate::{GRAIN, Header};
 
 /// The payload that fits in a slot beside the header and the stamp.

@@ -1,4 +1,4 @@
-//! The layout of a host's shared memory: a roster, then a doorbell, a pool and rings for each rank.
+//! The layout of a host's shared memory: a head, a roster, then a doorbell, a pool and rings for each rank.
 //!
 //! The file is sparse, so only the pages of pairs that talk ever exist.
 
@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
@@ -29,6 +30,13 @@ const PAGE: usize = 4096;
 /// Pools start on multiples of the largest page size in use, as `madvise` requires.
 const LARGE_PAGE: usize = 64 << 10;
 
+/// The head of the memory holds the two numbers that its layout follows from.
+const JOB_SIZE: usize = 0;
+const MEMBERS: usize = 4;
+const HEAD: usize = 8;
+/// Follows a member's `Presence`. It is set by the one rank that uses the member's rings.
+const CLAIM: usize = size_of::<Apart<u8>>() - 4;
+
 /// A rank's entry in the roster, at the index of its rank. All zeros if the rank is on another host.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -44,20 +52,35 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn enrol(self, memory: &OwnedFd, me: Peer) -> io::Result<()> {
-        let offset = me.index() * size_of::<Self>();
-        if self.size_limit < (offset + size_of::<Self>()) as u64 {
+    /// Where a rank's entry starts.
+    pub fn offset(rank: Peer) -> usize {
+        HEAD + rank.index() * size_of::<Self>()
+    }
+
+    /// Writes the entry of `me`, and maps the head and the roster.
+    pub fn enrol(self, memory: &OwnedFd, me: Peer, job_size: u32) -> io::Result<Mapping> {
+        let len = Self::offset(Peer(job_size));
+        if self.size_limit < len as u64 {
             return Err(io::Error::other("`ulimit -f` allows no file"));
         }
-        File::from(memory.try_clone()?).write_all_at(bytemuck::bytes_of(&self), offset as u64)
+        match rustix::fs::ftruncate(memory, len as u64) {
+            // The seal refuses it once another rank has made the file longer.
+            Ok(()) | Err(rustix::io::Errno::PERM) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let roster = Mapping::new(memory, len)?;
+        if me.0 >= job_size || !roster.agree(JOB_SIZE, job_size) {
+            return Err(io::Error::other("its ranks differ on the size of the job"));
+        }
+        File::from(memory.try_clone()?).write_all_at(bytemuck::bytes_of(&self), Self::offset(me) as u64)?;
+        Ok(roster)
     }
 
     /// The ranks that have enrolled, in order of rank.
     pub fn roster(memory: &OwnedFd, job_size: u32) -> io::Result<Vec<(Peer, Self)>> {
         let mut all = vec![Self::zeroed(); job_size as usize];
-        // A short read leaves zeros for the ranks after the last one here.
         rustix::io::retry_on_intr(|| {
-            rustix::io::pread(memory, bytemuck::cast_slice_mut::<_, u8>(&mut all), 0)
+            rustix::io::pread(memory, bytemuck::cast_slice_mut::<_, u8>(&mut all), HEAD as u64)
         })?;
         Ok((0..).map(Peer).zip(all).filter(|(_, member)| member.socket_name != 0).collect())
     }
@@ -94,6 +117,13 @@ impl Mapping {
         // SAFETY: within the mapping, by the assertion.
         unsafe { self.base.add(offset).cast() }
     }
+
+    /// Sets the word at `offset` if no rank has yet, and says whether it now holds `value`.
+    fn agree(&self, offset: usize, value: u32) -> bool {
+        // SAFETY: the words of the head are aligned, and are only ever used as atomics.
+        let word: &AtomicU32 = unsafe { self.at(offset).as_ref() };
+        word.compare_exchange(0, value, Relaxed, Relaxed).err().is_none_or(|found| found == value)
+    }
 }
 
 impl Drop for Mapping {
@@ -116,7 +146,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(job_size: u32, members: usize) -> Self {
-        let roster_len = (job_size as usize * size_of::<Member>()).next_multiple_of(LARGE_PAGE);
+        let roster_len = Member::offset(Peer(job_size)).next_multiple_of(LARGE_PAGE);
         let doorbell_len = (size_of::<Apart<u8>>() + members.div_ceil(64) * 8).next_multiple_of(LARGE_PAGE);
         let ring_share = (RINGS_PER_RANK / members.next_power_of_two()).clamp(RING_SHARE.0, RING_SHARE.1);
         let ring_len = (size_of::<Control>() + ring_share / 4 * 3).next_multiple_of(PAGE) + ring_share;
@@ -136,9 +166,19 @@ pub struct Segment {
 }
 
 impl Segment {
-    pub fn map(memory: &OwnedFd, plan: Plan) -> io::Result<Self> {
+    /// Maps it for member `me`. A ring has one owner at each end, whatever a bootstrap says about ranks.
+    pub fn map(memory: &OwnedFd, plan: Plan, me: usize) -> io::Result<Self> {
         rustix::fs::ftruncate(memory, plan.total() as u64)?;
-        Ok(Self { mapping: Mapping::new(memory, plan.total())?, plan })
+        let segment = Self { mapping: Mapping::new(memory, plan.total())?, plan };
+        if !segment.mapping.agree(MEMBERS, plan.members as u32) {
+            return Err(io::Error::other("its ranks differ on how many of them there are"));
+        }
+        // SAFETY: the word is aligned, and nothing else has its bytes.
+        let claim: &AtomicU32 = unsafe { segment.at(me, CLAIM).as_ref() };
+        if claim.swap(1, Relaxed) != 0 {
+            return Err(io::Error::other("two processes claim the same rank"));
+        }
+        Ok(segment)
     }
 
     fn at<T>(&self, member: usize, offset: usize) -> NonNull<T> {

@@ -40,7 +40,7 @@ impl Matcher {
     /// Doubles what each sender that is out of credit may have here beyond its allowance, if that is due.
     ///
     /// `share` gives the memory that unexpected messages may take, from the bytes that they take now.
-    /// If it was asked, the result says whether memory has run out.
+    /// The result says whether memory has run out, unless there is no news of that.
     pub fn extend_credit(
         &mut self,
         common: &mut Common,
@@ -48,6 +48,7 @@ impl Matcher {
         share: impl Fn(usize) -> usize,
     ) -> Option<Option<OutOfMemory>> {
         let (mut next, mut memory, mut is_full) = (Peer(0), None, false);
+        let mut is_early = false;
         while let Some((peer, id)) = self.first_starved(next) {
             next = Peer(peer.0 + 1);
             let (allowance, weight) = (common.peers.allowance, cost(common.requests[id].len));
@@ -62,6 +63,7 @@ impl Matcher {
             let held = state.held;
             let excess = FIRST_EXCESS.max(2 * (held + weight).saturating_sub(allowance));
             if excess > FIRST_EXCESS + usize::from(state.stalled).pow(2) * EXCESS_PER_SQUARE_TICK {
+                is_early = true;
                 continue;
             }
             let (free, _) = memory.get_or_insert_with(|| {
@@ -81,6 +83,9 @@ impl Matcher {
             let credit = (held + step).saturating_sub(state.held.max(allowance + state.lent));
             state.lent += credit;
             common.peers.give_credit(peer, credit);
+        }
+        if is_early && !is_full {
+            return Some(None);
         }
         let (_, share) = memory?;
         let largest = common.peers.states.iter().map(|(sender, state)| (state.held, sender)).max();

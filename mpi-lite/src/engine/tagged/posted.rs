@@ -1,7 +1,7 @@
 //! The receives that wait for a message.
 
-use std::hint::cold_path;
 
+use mpi_lite_transport::cold_path;
 use super::lists::Lists;
 use crate::engine::envelope::{Envelope, SHAPES};
 use crate::engine::request::RequestId;

@@ -3,10 +3,10 @@
 //! An unexpected eager message is kept in the queue itself. Only an RTS needs a request.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hint::cold_path;
 use std::mem;
 use std::task::Waker;
 
+use mpi_lite_transport::cold_path;
 use mpi_lite_transport::{Destination, Header, Peer};
 use smallvec::SmallVec;
 

@@ -66,7 +66,7 @@ impl<M: Default> Unexpected<M> {
         if self.is_empty() {
             return None;
         }
-        std::hint::cold_path();
+        mpi_lite_transport::cold_path();
         self.find_any(pattern)
     }
 

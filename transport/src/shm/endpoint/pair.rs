@@ -1,9 +1,9 @@
 //! What a rank keeps for each peer on its host.
 
-use std::hint::cold_path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, slice};
 
+use crate::cold_path;
 use crate::shm::distance::Distance;
 use crate::shm::doorbell::Doorbell;
 use crate::shm::fragmenter::Fragmenter;

@@ -1,10 +1,10 @@
 //! Sending: finding buffer space for a payload, filling it, and publishing the frame.
 
-use std::hint::cold_path;
 use std::slice;
 
 use super::Shm;
 use super::pair::{Pair, pair};
+use crate::cold_path;
 use crate::shm::ping_pong::PingPongBuffers;
 use crate::shm::pool;
 use crate::shm::ring::{INLINE, Place};
