@@ -142,7 +142,7 @@ impl<T> BiasedLock<T> {
             self.has_several_users.store(true, Relaxed);
         }
         turns.streak.1 += 1;
-        let earns_bias = turns.streak.1 % TURNS_FOR_BIAS == 0 && self.fence.is_asymmetric();
+        let earns_bias = turns.streak.1.is_multiple_of(TURNS_FOR_BIAS) && self.fence.is_asymmetric();
         turns.streak.1 %= TURNS_FOR_BIAS;
         Turn { bias: &self.bias, next: if earns_bias { turns.flag_of(me) } else { nobody }, turns }
     }
