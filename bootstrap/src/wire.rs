@@ -1,6 +1,6 @@
 //! The PMI-1 wire format, for both ends: lines of `name=value` fields with spaces between them.
 //!
-//! `mpi-lite run` adds `server=mpi-lite` to its greeting, and only then are these used: the fields
+//! `mpi-lite run` adds `server=mpi-lite` to its reply in the handshake, and only then are these used: the fields
 //! `step` of `barrier_in` and `message` of `abort`, its unasked `cmd=describe`, and the answer
 //! `cmd=state value=...`. All three fields are in hexadecimal.
 
@@ -29,7 +29,7 @@ impl Line {
                 Ok(Some(Self(line)))
             }
             None if received.len() < MAX_LINE => Ok(None),
-            None => Err(Error(format!("a PMI line is longer than {MAX_LINE} bytes"))),
+            None => Err(Error::Protocol(format!("a PMI line is longer than {MAX_LINE} bytes"))),
         }
     }
 

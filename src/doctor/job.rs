@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use mpi_lite::transport::Router;
 use mpi_lite::transport::bootstrap::{self, Bootstrap, MAX_VALUE, Settings};
 use mpi_lite::{Any, Comm, Failure, Tag};
-use serde::{Deserialize, Serialize};
 
+use super::checkup::{Checkup, Path};
+use super::finding::Level;
 use super::host::Host;
-use super::{Checkup, Level};
 
 /// A measurement ends after this long or this many samples, so a slow path costs no more than a fast one.
 const SAMPLING: Duration = Duration::from_millis(100);
@@ -27,18 +27,6 @@ const ANSWER: Tag = 0;
 const SWALLOW: Tag = 1;
 const STOP: Tag = 2;
 
-/// A tested path between two hosts, or between two ranks of one.
-#[derive(Serialize, Deserialize)]
-pub struct Path {
-    pub from: String,
-    pub to: String,
-    pub within_host: bool,
-    pub transport: String,
-    /// One way, for 8 bytes.
-    pub latency_us: f64,
-    pub bandwidth_mb_per_s: f64,
-}
-
 /// Every rank calls it; rank 0 gets the result. `show_hosts` is called there before any path is used.
 pub(super) fn check(
     launcher_name: String,
@@ -50,9 +38,10 @@ pub(super) fn check(
     let first_here = std::cell::Cell::new(0);
     let open = |job: &_, bootstrap| {
         // An abort is shown once, however many ranks have the same trouble.
-        let links = Router::open(job, bootstrap).unwrap_or_else(|error| launcher.abort(1, &error.0));
-        first_here.set(links.neighbours()[0].0);
-        Ok(links)
+        let router =
+            Router::open(job, bootstrap).unwrap_or_else(|error| launcher.abort(1, &error.to_string()));
+        first_here.set(router.neighbours()[0].0);
+        Ok(router)
     };
     Ok(mpi_lite::run_with(Arc::clone(&launcher), settings, open, |world| {
         let hosts = gather_hosts(&*launcher, first_here.get(), host)?;
@@ -76,7 +65,7 @@ fn gather_hosts(
     mut host: Host,
 ) -> Result<Option<Vec<Host>>, Failure> {
     let cpus = std::mem::take(&mut host.cpus);
-    launcher.put("seat", &serde_json::to_vec(&(first_here, cpus))?)?;
+    launcher.put("placement", &serde_json::to_vec(&(first_here, cpus))?)?;
     if launcher.rank() == first_here {
         // A host can have hundreds of addresses. The last are the least likely to be used.
         while serde_json::to_vec(&host)?.len() > MAX_VALUE {
@@ -92,7 +81,7 @@ fn gather_hosts(
     }
     let mut hosts = BTreeMap::<u32, Host>::new();
     for rank in 0..launcher.size() {
-        let (first, cpus): (u32, Vec<u32>) = serde_json::from_slice(&launcher.get(rank, "seat")?)?;
+        let (first, cpus): (u32, Vec<u32>) = serde_json::from_slice(&launcher.get(rank, "placement")?)?;
         if first == rank {
             hosts.insert(rank, serde_json::from_slice(&launcher.get(rank, "survey")?)?);
         }
