@@ -229,6 +229,8 @@ fn a_rank_does_not_sleep_on_buffer_space_that_has_returned() {
     run_until(&mut ranks, |ranks| !stays_awake(&mut ranks[0]));
     while ranks[0].try_send(Peer(1), 1000) {}
     run_until(&mut ranks, |ranks| all_arrived(ranks) && !ranks[0].endpoint.has_backlog());
+    // No completion is left that would keep it awake anyway.
+    (0..20).for_each(|_| ranks[0].progress());
     assert!(stays_awake(&mut ranks[0]));
     run_until(&mut ranks, |ranks| !stays_awake(&mut ranks[0]));
 }
