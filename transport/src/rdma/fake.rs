@@ -192,13 +192,15 @@ unsafe impl Device for Fake {
     fn receive(&mut self, slot: Slot) -> Result<()> {
         self.with_port(|port| {
             assert!(port.posted.iter().all(|(other, _)| *other != slot), "slot {slot} is posted twice");
-            let Some(packet) = port.buffered.pop_front() else {
-                return Ok(port.posted.push_back((slot, self.pool.start(slot).expose_provenance())));
-            };
-            // SAFETY: the caller has given the slot up.
-            unsafe { self.pool.bytes(slot, 0..packet.len()) }.copy_from_slice(&packet);
-            Ok(port.completions.push(Completion::Received(slot, 0..packet.len())))
-        })
+            if let Some(packet) = port.buffered.pop_front() {
+                // SAFETY: the caller has given the slot up.
+                unsafe { self.pool.bytes(slot, 0..packet.len()) }.copy_from_slice(&packet);
+                port.completions.push(Completion::Received(slot, 0..packet.len()));
+            } else {
+                port.posted.push_back((slot, self.pool.start(slot).expose_provenance()));
+            }
+        });
+        Ok(())
     }
 
     unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
@@ -240,7 +242,8 @@ unsafe impl Device for Fake {
         }
         let completions = &mut fabric.ports.get_mut(&self.me).unwrap().completions;
         fabric.random.shuffle(completions);
-        Ok(found.extend(completions.drain(..)))
+        found.extend(completions.drain(..));
+        Ok(())
     }
 
     fn has_backlog(&self) -> bool {

@@ -36,34 +36,38 @@ impl<D: Device> Endpoint<D> {
                 let flow = self.receive(unsafe { self.device.pool().bytes(slot, range) }, sink);
                 let posted = self.device.receive(slot);
                 self.check(posted);
-                flow
-            }
-            Completion::Sent(peer, slot) => {
-                self.free_slots.push(slot);
-                self.pair(peer).sending -= 1;
-                self.sleep.space_returned();
-                Continue(())
+                return flow;
             }
             Completion::Filled(token) => {
                 self.registered -= 1;
-                sink.completed(token)
+                return sink.completed(token);
             }
             Completion::PutDone(peer, token) => {
                 self.putting -= 1;
                 self.pair(peer).putting -= 1;
                 self.sleep.space_returned();
-                sink.completed(token)
+                return sink.completed(token);
             }
-            Completion::Lost(peer, error) => Continue(self.undelivered(peer, error)),
+            Completion::Sent(peer, slot) => {
+                self.free_slots.push(slot);
+                self.pair(peer).sending -= 1;
+                self.sleep.space_returned();
+            }
+            Completion::Lost(peer, error) => self.undelivered(peer, error),
         }
+        Continue(())
     }
 
     fn receive(&mut self, packet: &[u8], sink: &mut dyn Sink) -> ControlFlow<()> {
-        let (head, payload) = match split::<Head>(packet).filter(|(head, _)| head.from < self.job.size) {
-            Some((head, _)) if head.kind >= Head::HELLO => return Continue(self.greeted(head, packet)),
-            Some((head, payload)) if head.key == self.key => (head, payload),
-            _ => return Continue(log::debug!("{} dropped a packet from outside the job", self.job.me)),
-        };
+        match split::<Head>(packet).filter(|(head, _)| head.from < self.job.size) {
+            Some((head, _)) if head.kind >= Head::HELLO => self.greeted(head, packet),
+            Some((head, payload)) if head.key == self.key => return self.accept(head, payload, sink),
+            _ => log::debug!("{} dropped a packet from outside the job", self.job.me),
+        }
+        Continue(())
+    }
+
+    fn accept(&mut self, head: Head, payload: &[u8], sink: &mut dyn Sink) -> ControlFlow<()> {
         let peer = Peer(head.from);
         let pair = self.pairs.get_or_insert_with(peer, Default::default);
         pair.pulse.silence = 0;
@@ -75,11 +79,10 @@ impl<D: Device> Endpoint<D> {
         if !pair.contact.handshake.is_ready() {
             self.hear(peer, Message::Confirmation);
         }
-        match head.kind {
-            Head::FRAME => self.deliver_in_order(head, payload, sink),
-            Head::PROBE => Continue(self.send_notice(peer)),
-            _ => Continue(()),
+        if head.kind == Head::PROBE {
+            self.send_notice(peer);
         }
+        if head.kind == Head::FRAME { self.deliver_in_order(head, payload, sink) } else { Continue(()) }
     }
 
     /// A provider that has several protocols may complete a short packet before an earlier long one.
