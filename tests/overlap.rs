@@ -13,12 +13,15 @@ fn finishes_over(transport: &str, case: &str) {
     let folder = Path::new(SCRATCH).join(format!("overlap-{case}-{transport}"));
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir(&folder).unwrap();
-    let outcome = run(job(5, transport, PROGRAM.get_or_init(|| build_c("tests/c/overlap.c"))).arg(case).arg(&folder));
+    let outcome =
+        run(job(5, transport, PROGRAM.get_or_init(|| build_c("tests/c/overlap.c"))).arg(case).arg(&folder));
     assert_eq!(outcome.success(), "ok\n", "{case} over {transport}");
 }
 
 fn finish(cases: &[&str]) {
-    cases.iter().for_each(|case| ["shm", "tcp"].into_iter().for_each(|transport| finishes_over(transport, case)));
+    cases
+        .iter()
+        .for_each(|case| ["shm", "tcp"].into_iter().for_each(|transport| finishes_over(transport, case)));
 }
 
 #[test]

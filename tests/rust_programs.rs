@@ -135,8 +135,7 @@ fn misuse_does_not_compile() {
 
 fn has_the_marked_errors(file: &str) {
     let flags = ["--crate-type=lib", "--emit=metadata", "--error-format=short", "-Awarnings"];
-    let errors =
-        run(compile("rustc", file).args(flags).args(["--out-dir", SCRATCH])).stderr;
+    let errors = run(compile("rustc", file).args(flags).args(["--out-dir", SCRATCH])).stderr;
     let source = fs::read_to_string(Path::new(ROOT).join(file)).unwrap();
     for (number, line) in (1..).zip(source.lines()) {
         let place = format!("{file}:{number}:");

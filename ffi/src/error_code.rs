@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use crate::abi;
 use crate::failure::{Result, ensure, failure};
-use crate::lock::lock;
+use crate::sync::lock;
 
 /// The attribute `MPI_LASTUSEDCODE`.
 pub static LAST_USED: AtomicI32 = AtomicI32::new(abi::ERR_LASTCODE);

@@ -10,5 +10,5 @@ pub use crate::argument::{Array, ArrayOut, Memory, Out, Text, TextOut, length};
 pub use crate::failure::{Failure, Result};
 pub(crate) use crate::failure::{ensure, failure};
 pub use crate::handle::{Handle, Object};
-pub use crate::lock::lock;
 pub use crate::status::Status;
+pub use crate::sync::lock;

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex};
 
-use crate::lock::lock;
+use crate::sync::{AtomicPtr, AtomicUsize, lock};
 
 /// The ABI keeps each kind's predefined handles within this distance of its null handle.
 pub const PREDEFINED: usize = 256;

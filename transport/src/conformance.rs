@@ -128,7 +128,7 @@ impl Rank<'_> {
         let number = self.sent[to.index()];
         let bytes = content(number, want);
         let pack = |frame: &mut [u8]| frame.copy_from_slice(&bytes[..frame.len()]);
-        let payload = if number % 3 == 0 { Payload::packed(want, &pack) } else { bytes[..].into() };
+        let payload = if number.is_multiple_of(3) { Payload::packed(want, &pack) } else { bytes[..].into() };
         let header = |mark| [number, if last { LAST } else { mark }];
         let whole = (number % 5 < 3).then(|| self.router.try_send(to, header(want as u64), payload, more));
         assert!(whole.flatten().is_none_or(|len| len == want), "a payload was cut that may not be");

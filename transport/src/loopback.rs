@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::{mem, ptr};
 
 use crate::{
-    Capabilities, Destination, Header, Payload, Peer, Put, RemoteKey, RemoteMemory, Result, Sink, Token, Transport, Wait,
+    Capabilities, Destination, Header, Payload, Peer, Put, RemoteKey, RemoteMemory, Result, Sink, Token,
+    Transport, Wait,
 };
 
 const MAX_FRAME: usize = 64 << 10;

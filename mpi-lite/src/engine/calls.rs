@@ -6,8 +6,8 @@
 
 use std::task::Waker;
 
-use mpi_lite_transport::cold_path;
 use mpi_lite_transport::Peer;
+use mpi_lite_transport::cold_path;
 use mpi_lite_transport::shm::Take;
 
 use super::dispatch::Clients;

@@ -115,7 +115,11 @@ impl Peers {
     #[inline(always)]
     pub fn get(&mut self, peer: Peer) -> &mut PeerState {
         let allowance = &self.allowance;
-        self.states.get_or_insert_with(peer, || PeerState { credit: *allowance, until_return: (*allowance / 4) as isize, ..PeerState::default() })
+        self.states.get_or_insert_with(peer, || PeerState {
+            credit: *allowance,
+            until_return: (*allowance / 4) as isize,
+            ..PeerState::default()
+        })
     }
 
     /// The outbox for `peer`, which the next transmission will visit.

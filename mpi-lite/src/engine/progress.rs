@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use mpi_lite_transport::cold_path;
 use mpi_lite_transport::Peer;
+use mpi_lite_transport::cold_path;
 
 use super::common::{Common, Traffic};
 use super::dispatch::Clients;

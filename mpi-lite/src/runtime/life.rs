@@ -53,8 +53,7 @@ impl Runtime {
         let wake_up = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| {
             Error::new(ErrorClass::Other, format!("{} cannot make an eventfd: {error}", job.me))
         })?;
-        let (neighbours, hosts) =
-            (router.neighbours().to_vec(), router.hosts().clone());
+        let (neighbours, hosts) = (router.neighbours().to_vec(), router.hosts().clone());
         let state = State {
             engine: Engine::new(router, job.size, engine::allowance(job.size)),
             backoff: Default::default(),
@@ -65,7 +64,11 @@ impl Runtime {
             detector: Detector::new(job.me, job.size),
             threads,
             next_tick: Instant::now() + TICK,
-            standstill: Standstill { traffic: Default::default(), since: Instant::now(), next_wake_up: Instant::now() },
+            standstill: Standstill {
+                traffic: Default::default(),
+                since: Instant::now(),
+                next_wake_up: Instant::now(),
+            },
         };
         let runtime = Arc::new_cyclic(|this| Self {
             state: BiasedLock::new(state, fence),

@@ -1,8 +1,7 @@
 //! Transfers between peers: by the fast path if it is open, and otherwise by a request.
 
-
-use mpi_lite_transport::cold_path;
 use mpi_lite_transport::Peer;
+use mpi_lite_transport::cold_path;
 
 use super::locked::Locked;
 use super::state::Runtime;

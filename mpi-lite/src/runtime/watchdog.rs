@@ -80,7 +80,8 @@ impl Watchdog {
     /// making `turns` of progress the thread never wakes, and the timer is set about twice in each period.
     pub fn expire_within(&mut self, period: Duration, turns: u64) {
         let (now, has_polled) = (Instant::now(), turns != self.turns);
-        if self.timer.is_none_or(|(due, set_for)| has_polled && due < now + set_for / 2 || due > now + period) {
+        if self.timer.is_none_or(|(due, set_for)| has_polled && due < now + set_for / 2 || due > now + period)
+        {
             self.set(Some(period));
             self.turns = turns;
         }

@@ -60,7 +60,8 @@ fn a_panic_in_a_transport_ends_the_job_and_unwinds_past_no_posted_receive() {
     let error = try_run_with(2, &settings, open, |world| {
         let other = 1 - world.rank();
         let incoming = world.start_receive(vec![0u8; 8], other, 0)?;
-        let send_twice = std::panic::AssertUnwindSafe(|| [(); 2].map(|()| world.start_send(vec![1u8], other, 0)));
+        let send_twice =
+            std::panic::AssertUnwindSafe(|| [(); 2].map(|()| world.start_send(vec![1u8], other, 0)));
         assert!(std::panic::catch_unwind(send_twice).is_ok(), "the panic reached the program");
         Ok(incoming.wait().map(drop)?)
     });

@@ -126,7 +126,10 @@ impl Router {
 
     #[inline(never)]
     fn flush_networks(&mut self) {
-        self.in_networks(|networks| Ok(networks.flush()));
+        self.in_networks(|networks| {
+            networks.flush();
+            Ok(())
+        });
     }
 
     /// Counts a poll that looks at shared memory alone, unless it is time for a fair turn.
@@ -143,7 +146,10 @@ impl Router {
     #[inline(always)]
     pub fn progress(&mut self, hint: Option<Peer>, sink: &mut impl Sink) -> Result<()> {
         match hint.and_then(|peer| self.poll_shm_only(peer)) {
-            Some(shm) => Ok(shm.poll(hint, sink)),
+            Some(shm) => {
+                shm.poll(hint, sink);
+                Ok(())
+            }
             None => self.progress_all(hint, sink),
         }
     }
@@ -200,7 +206,10 @@ impl Router {
     /// [`Transport::disarm`].
     pub fn disarm(&mut self) {
         self.shm.iter_mut().for_each(Shm::disarm);
-        self.in_networks(|networks| Ok(networks.open.iter_mut().for_each(|network| network.disarm())));
+        self.in_networks(|networks| {
+            networks.open.iter_mut().for_each(|network| network.disarm());
+            Ok(())
+        });
     }
 
     /// Drops every transport, which ends all use of lent memory. From here on, progress fails with `reason`.

@@ -12,7 +12,7 @@ use super::{Placement, Shm};
 use crate::{Error, Fence, Job, Peer, Result};
 
 /// The ranks that found each other on this host, before any memory is mapped.
-pub(crate) struct Host {
+pub struct Host {
     attachment: Attachment,
     sockets: [WakeUpSocket; 2],
     roster: Vec<(Peer, Member)>,

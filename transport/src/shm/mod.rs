@@ -15,5 +15,5 @@ mod sync;
 mod wake_up;
 
 pub use endpoint::{Shm, Take};
-pub(crate) use host::Host;
+pub use host::Host;
 pub use placement::{Occasion, Placement};

@@ -14,7 +14,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use host::{in_parallel, model};
 // The transport's files import these from the root of their crate.
 use mpi_lite_transport::{
-    Capabilities, Error, GRAIN, Header, Location, Payload, Peer, Result, Sink, Transport, Wait, copy_bytes,
+    Capabilities, Error, GRAIN, Header, Location, Payload, Peer, Result, Sink, Transport, Wait, cold_path,
+    copy_bytes,
 };
 use shm::pool::{CHUNK, POOL_BYTES};
 use shm::segment::{BOUNCE_BYTES, Sizes};

@@ -1,10 +1,9 @@
 //! The receives that wait for a message.
 
-
-use mpi_lite_transport::cold_path;
 use super::lists::Lists;
 use crate::engine::envelope::{Envelope, SHAPES};
 use crate::engine::request::RequestId;
+use mpi_lite_transport::cold_path;
 
 /// Room for this many receives at a time stays in the first-level cache.
 const LEAST_ROOM: usize = 128;

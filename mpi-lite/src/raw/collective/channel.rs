@@ -44,7 +44,7 @@ impl<G: AsRef<[Peer]>> Channel<G> {
             tag,
             error: Cell::new(None),
             allows_spare_room: Cell::new(false),
-has_locked: Cell::new(false),
+            has_locked: Cell::new(false),
         }
     }
 

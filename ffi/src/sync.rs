@@ -1,5 +1,6 @@
-//! Locking a mutex.
+//! Locking a mutex, and the atomics that the loom test replaces.
 
+pub use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A panic ends the job, so poison is ignored.
