@@ -153,7 +153,7 @@ impl Buffer {
     #[inline]
     pub(crate) fn release(&mut self) {
         if self.access.is_some() {
-            std::hint::cold_path();
+            mpi_lite_transport::cold_path();
             *self = Self::EMPTY;
         }
     }
@@ -219,9 +219,9 @@ impl Buffer {
         // Small enough to stay in the first-level cache between the two copies.
         let mut stage = [0; 128 * GRAIN];
         for offset in (0..len).step_by(stage.len()) {
-            let piece = &mut stage[..(len - offset).min(128 * GRAIN)];
-            source.read(offset, piece);
-            self.write(offset, piece);
+            let fragment = &mut stage[..(len - offset).min(128 * GRAIN)];
+            source.read(offset, fragment);
+            self.write(offset, fragment);
         }
     }
 }

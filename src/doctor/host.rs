@@ -4,22 +4,23 @@ use std::collections::BTreeMap;
 use std::{env, thread};
 
 use mpi_lite::transport::bootstrap::{self, Settings, TransportKind};
-use mpi_lite::transport::tcp::{self, Scope, Tcp};
-use mpi_lite::transport::{Device, Job, Ofi, Router, Verbs, shm};
+use mpi_lite::transport::tcp::{self, Tcp};
+use mpi_lite::transport::{DeviceReport, Fence, Job, Router, Scope, ofi, shm, verbs};
 use mpi_lite::{Failure, testing};
 use mpi_lite_launcher::Topology;
 use rustix::process::{Resource, Rlimit, getrlimit};
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Level, on_path};
-use crate::VERSION;
+use super::finding::{Finding, Level};
+use super::locate::on_path;
+use crate::output::VERSION;
 
 /// Each setting, and what holds without it.
 const SETTINGS: [(&str, &str); 5] = [
     ("MPI_LITE_TRANSPORT", "the best that works"),
     ("MPI_LITE_INTERFACES", "all"),
     ("MPI_LITE_PORTS", "any"),
-    ("MPI_LITE_TIMEOUT", "30"),
+    ("MPI_LITE_TIMEOUT", "30 s for a first answer, 5 min for a host that has answered"),
     ("MPI_LITE_LOG", "off"),
 ];
 /// How the settings of other MPIs begin.
@@ -84,8 +85,8 @@ pub struct Verdict {
     pub verdict: String,
 }
 
-impl From<Device> for Verdict {
-    fn from(Device { name, used }: Device) -> Self {
+impl From<DeviceReport> for Verdict {
+    fn from(DeviceReport { name, used }: DeviceReport) -> Self {
         let verdict =
             used.as_ref().map_or_else(|why| format!("skipped: {why}"), |how| format!("used: {how}"));
         Self { name, address: None, used: used.is_ok(), verdict }
@@ -122,7 +123,7 @@ impl Host {
                 Level::Problem,
                 format!(
                     "{:.300}. No job starts with it; the rest of this report assumes no settings.",
-                    error.0
+                    error.to_string()
                 ),
             );
             Settings::default()
@@ -160,8 +161,8 @@ impl Host {
             let used = match kind {
                 _ if !settings.allows(kind) => Err("MPI_LITE_TRANSPORT leaves it out".to_owned()),
                 TransportKind::Shm => try_shm(settings),
-                TransportKind::Verbs => self.add_devices(Verbs::devices(job)),
-                TransportKind::Ofi => self.add_devices(Ofi::devices(job)),
+                TransportKind::Verbs => self.add_devices(verbs::devices(job)),
+                TransportKind::Ofi => self.add_devices(ofi::devices(job)),
                 TransportKind::Tcp => try_ports(job).map(|()| match best {
                     Some(best) => format!("where nothing faster works, starting with {}", best.name),
                     None => "within this host only".to_owned(),
@@ -182,13 +183,13 @@ impl Host {
                     format!("{kind} does not work: {}.{remedy}", why.trim_end_matches('.')),
                 );
             }
-            self.transports.push(Device { name: kind.to_string(), used }.into());
+            self.transports.push(DeviceReport { name: kind.to_string(), used }.into());
         }
         Ok(())
     }
 
     /// Lists the devices of one transport, and sums them up.
-    fn add_devices(&mut self, devices: Vec<Device>) -> Result<String, String> {
+    fn add_devices(&mut self, devices: Vec<DeviceReport>) -> Result<String, String> {
         let summary = match (&devices[..], devices.iter().find(|device| device.used.is_ok())) {
             ([], _) => Err("this host has no RDMA device".to_owned()),
             // This entry stands for a library that offered no device.
@@ -227,7 +228,7 @@ impl Host {
                 "A quota allows the time of {quota} CPUs. More busy ranks than that will stall in turn."
             ));
         }
-        if !job.fence.is_asymmetric() {
+        if !Fence::register().is_asymmetric() {
             warnings.push("The kernel or a seccomp filter refuses membarrier, which slows small messages within the host.".into());
         }
         // Launchers set such variables and PATH themselves.
@@ -244,7 +245,7 @@ fn try_shm(settings: &Settings) -> Result<String, String> {
     // First alone: of two that fail, one may only see the other leave.
     let launcher = &*bootstrap::in_process(1)[0];
     let sent = Job::join(launcher, settings.clone())
-        .and_then(|job| shm::Host::meet(&job, launcher))
+        .and_then(|job| shm::Host::discover(&job, launcher))
         .map_err(Into::into)
         .and_then(|_| testing::try_run_with(2, &settings, Router::open, |world| Ok(world.barrier()?)));
     sent.map(|_| "within this host".to_owned()).map_err(|error| {
@@ -257,7 +258,7 @@ fn try_shm(settings: &Settings) -> Result<String, String> {
 
 fn try_ports(job: &Job) -> Result<(), String> {
     match job.settings.ports {
-        Some(_) => Tcp::open(job, Scope::Loopback).map(drop).map_err(|error| error.0),
+        Some(_) => Tcp::open(job, Scope::Loopback).map(drop).map_err(|error| error.to_string()),
         None => Ok(()),
     }
 }

@@ -18,7 +18,8 @@ use mpi_lite_launcher::{
     self as launcher, BindTo, Error, Job, Level, MapBy, OutputFiles, Program, RankBy, Stdin,
 };
 
-use crate::{Status, VERSION, doctor, print};
+use crate::doctor;
+use crate::output::{Status, VERSION, print};
 
 /// The status with which clap refuses a command line.
 const USAGE_STATUS: u8 = 2;
@@ -307,8 +308,7 @@ impl Options {
             && !hosts.is_empty()
             && hosts.iter().all(|host| host.is_bare && names.insert(host.name.clone()));
         if !list.is_empty() {
-            hosts =
-                launcher::parse_hosts(&list.join(",")).map_err(|error| Error(format!("--host: {error}")))?;
+            hosts = launcher::parse_hosts(&list.join(",")).map_err(|error| error.at("--host"))?;
         }
         job.programs.push(Program {
             command: self.command,

@@ -5,8 +5,12 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{AGENT_FLAG, VERSION};
 use crate::{Error, Host, Result, Starter};
+
+/// The first argument with which the launcher starts its own executable on another host.
+/// That process must pass the others to [`serve_as_agent`](crate::serve_as_agent).
+pub const AGENT_FLAG: &str = "--agent";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// One task that holds all of the job's CPUs on its host, beside any other step.
 const STEP: [&str; 8] = [
@@ -40,7 +44,8 @@ pub fn command(
     silence_limit: Duration,
 ) -> Result<Command> {
     let executable = env::current_exe()?.into_os_string().into_string();
-    let executable = executable.map_err(|path| Error(format!("the path {} is not UTF-8", path.display())))?;
+    let executable =
+        executable.map_err(|path| Error::Invalid(format!("the path {} is not UTF-8", path.display())))?;
     let agent = [&executable, AGENT_FLAG, VERSION, &silence_limit.as_millis().to_string()];
     let words = shell_words::split(replacement.unwrap_or(match starter {
         // No prompt could be answered, and a shared connection would end with the job.
@@ -50,7 +55,7 @@ pub fn command(
         Starter::Lsf => "blaunch",
     }));
     let Some((program, options)) = words.as_deref().ok().and_then(<[_]>::split_first) else {
-        return Err(Error(format!("{:?} is not a command", replacement.unwrap_or_default())));
+        return Err(Error::Invalid(format!("{:?} is not a command", replacement.unwrap_or_default())));
     };
     let mut command = Command::new(program);
     command.args(options);

@@ -7,12 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::sync::{
-    AtomicBool, AtomicPtr, AtomicUsize, Fence, Mutex, MutexGuard, light_fence, thread_id, yield_now,
+    AtomicBool, AtomicPtr, AtomicUsize, Fence, Mutex, MutexGuard, TURNS_FOR_BIAS, light_fence, thread_id,
+    yield_now,
 };
-
-/// A thread that takes the mutex this many times in a row gets the bias. That spreads the few
-/// microseconds of taking it away again over enough calls.
-const TURNS_FOR_BIAS: u32 = if cfg!(loom) { 2 } else { 256 };
 
 /// Neither is the id of a thread.
 const INSIDE: usize = 0;
@@ -145,7 +142,7 @@ impl<T> BiasedLock<T> {
             self.has_several_users.store(true, Relaxed);
         }
         turns.streak.1 += 1;
-        let earns_bias = turns.streak.1 % TURNS_FOR_BIAS == 0 && self.fence.is_asymmetric();
+        let earns_bias = turns.streak.1.is_multiple_of(TURNS_FOR_BIAS) && self.fence.is_asymmetric();
         turns.streak.1 %= TURNS_FOR_BIAS;
         Turn { bias: &self.bias, next: if earns_bias { turns.flag_of(me) } else { nobody }, turns }
     }

@@ -1,5 +1,6 @@
 //! Waiting and testing: poll, spin, yield, and at last sleep.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
@@ -108,7 +109,7 @@ impl Locked<'_> {
             // Anyone may have ended a sleep.
             let moved = self.advance(call.peer.filter(|_| pause != Pause::Sleep));
             if moved && pause == Pause::Sleep {
-                self.take_seat(Occasion::Woken);
+                self.update_placement(Occasion::Woken);
             }
             long.iter().for_each(|long| long.sleeper.is_woken.store(false, Relaxed));
             if let Some(result) = condition(self.engine(), long.as_ref().map(|long| &long.waker)) {
@@ -177,8 +178,8 @@ impl Locked<'_> {
         self.state.testing = Idle::default();
     }
 
-    fn take_seat(&mut self, occasion: Occasion) {
-        self.engine().fabric.seats().into_iter().for_each(|seats| seats.take(occasion));
+    fn update_placement(&mut self, occasion: Occasion) {
+        self.engine().fabric.placement().into_iter().for_each(|placement| placement.update(occasion));
     }
 
     fn set_yielding(&mut self, yielding: bool) {
@@ -187,7 +188,7 @@ impl Locked<'_> {
 
     fn give_way(&mut self) {
         if let Some(shared) = self.state.backoff.fresh_sample() {
-            self.take_seat(if shared { Occasion::Sharing } else { Occasion::Alone });
+            self.update_placement(if shared { Occasion::Sharing } else { Occasion::Alone });
         }
         self.wake_slow_peers(false);
         self.state.watchdog.stop_if_due();
@@ -233,7 +234,7 @@ impl Locked<'_> {
     }
 
     fn watch_transports(&mut self, me: &Arc<Sleeper>) {
-        self.engine().fabric.seats().into_iter().for_each(|seats| seats.leave());
+        self.engine().fabric.placement().into_iter().for_each(|placement| placement.clear());
         self.state.watchdog.stop_if_due();
         let wake_up = &self.runtime.wake_up;
         let wait = self.engine().fabric.arm().or(Wait::until_readable(wake_up)).or(Wait::at_most(TICK));
@@ -258,11 +259,19 @@ impl Locked<'_> {
         self.offer_credit(Stall::Tick);
         let traffic = self.engine().traffic();
         self.state.detector.tick(traffic);
-        match self.runtime.bootstrap.notice() {
-            Some(Notice::Describe) => self.runtime.bootstrap.describe(&self.describe()),
-            Some(Notice::Ended) => self
+        // A bootstrap may be the program's, and its panic must not unwind past a posted receive.
+        let notice = panic::catch_unwind(AssertUnwindSafe(|| {
+            let notice = self.runtime.bootstrap.notice();
+            if matches!(notice, Some(Notice::Describe)) {
+                self.runtime.bootstrap.describe(&self.describe());
+            }
+            notice
+        }));
+        match notice {
+            Ok(Some(Notice::Ended)) => self
                 .abort(LOST_PEER_STATUS, "lost its job: the launcher has gone, or another rank has failed"),
-            None => {}
+            Ok(_) => {}
+            Err(_) => self.abort(LOST_PEER_STATUS, "lost its job: its bootstrap has panicked"),
         }
         true
     }

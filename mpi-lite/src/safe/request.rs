@@ -5,8 +5,8 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 
 use super::address::sealed::Tag as _;
+use super::ledger::Entry;
 use super::plain::{item_size, lend, lend_mut};
-use super::scope::Entry;
 use super::{Comm, Destination, Plain, Source, Status, Tag, TagPattern};
 use crate::Result;
 use crate::raw::{self, Outcome, Patience, RequestId, Runtime, SendMode};
@@ -33,7 +33,7 @@ use crate::raw::{self, Outcome, Patience, RequestId, Runtime, SendMode};
 pub struct Request<'a, T> {
     runtime: &'a Arc<Runtime>,
     id: RequestId,
-    /// Initialised. The wrapper keeps moves of the request from claiming the buffer that is lent out.
+    /// Initialised. The wrapper keeps moves of the request from asserting unique access to the lent buffer.
     held: MaybeUninit<T>,
     /// For a receive: puts the status in `held`.
     record: Option<Record<T>>,

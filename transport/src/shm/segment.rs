@@ -1,4 +1,4 @@
-//! The layout of a host's shared memory: a roster, then a doorbell, a pool and rings for each rank.
+//! The layout of a host's shared memory: a head, a roster, then a doorbell, a pool and rings for each rank.
 //!
 //! The file is sparse, so only the pages of pairs that talk ever exist.
 
@@ -7,65 +7,88 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 use rustix::mm::{Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::doorbell::Doorbell;
+use super::ping_pong::PingPongBuffers;
 use super::pool::POOL_BYTES;
 use super::ring::{Apart, Control, Ring, Slot};
-use super::shuttles::Shuttles;
 use crate::Peer;
 
-/// What the rings into one rank may take together. More ranks get smaller rings.
+/// The bytes that all rings into one rank may take together. More ranks get smaller rings.
 const RINGS_PER_RANK: usize = 2 << 20;
-/// A ring's share, of which a quarter is slots and half is spill area: 32 to 1,024 frames.
-/// As much again is shuttles.
+/// A ring's share, of which a quarter is slots and half is bounce buffer: 32 to 1,024 frames.
+/// The ping-pong buffers take a second share.
 const RING_SHARE: (usize, usize) = (8 << 10, 256 << 10);
 /// Parts start on multiples of this, so that a pair touches no page of another.
 const PAGE: usize = 4096;
 
-/// Pools start on multiples of the largest page size in use, so that the kernel takes advice about them.
+/// Pools start on multiples of the largest page size in use, as `madvise` requires.
 const LARGE_PAGE: usize = 64 << 10;
 
-/// A rank's entry in the roster, at the index of its rank. All zeros if it is elsewhere.
+/// The head of the memory holds the two numbers that its layout follows from.
+const JOB_SIZE: usize = 0;
+const MEMBERS: usize = 4;
+const HEAD: usize = 8;
+/// Follows a member's `Presence`. It is set by the one rank that uses the member's rings.
+const CLAIM: usize = size_of::<Apart<u8>>() - 4;
+
+/// A rank's entry in the roster, at the index of its rank. All zeros if the rank is on another host.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Member {
-    /// The name of its alarm.
-    pub alarm: u64,
-    /// How long a segment its limits let it map.
-    pub room: u64,
-    /// Non-zero if the kernel fences for it.
+    /// The name of its wake-up socket.
+    pub socket_name: u64,
+    /// The longest segment that its resource limits let it map.
+    pub size_limit: u64,
+    /// Non-zero if it has registered for `membarrier`.
     pub asymmetric_fence: u32,
-    /// See [`Seats`](super::Seats).
-    pub seat: u32,
+    /// See [`Placement`](super::Placement).
+    pub cpu: u32,
 }
 
 impl Member {
-    pub fn enrol(self, memory: &OwnedFd, me: Peer) -> io::Result<()> {
-        let offset = me.index() * size_of::<Self>();
-        if self.room < (offset + size_of::<Self>()) as u64 {
-            return Err(io::Error::other("`ulimit -f` allows no file"));
-        }
-        File::from(memory.try_clone()?).write_all_at(bytemuck::bytes_of(&self), offset as u64)
+    /// Where a rank's entry starts.
+    pub fn offset(rank: Peer) -> usize {
+        HEAD + rank.index() * size_of::<Self>()
     }
 
-    /// Those who have enrolled, in order of rank.
+    /// Writes the entry of `me`, and maps the head and the roster.
+    pub fn enrol(self, memory: &OwnedFd, me: Peer, job_size: u32) -> io::Result<Mapping> {
+        let len = Self::offset(Peer(job_size));
+        if self.size_limit < len as u64 {
+            return Err(io::Error::other("`ulimit -f` allows no file"));
+        }
+        match rustix::fs::ftruncate(memory, len as u64) {
+            // The seal refuses it once another rank has made the file longer.
+            Ok(()) | Err(rustix::io::Errno::PERM) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let roster = Mapping::new(memory, len)?;
+        if me.0 >= job_size || !roster.agree(JOB_SIZE, job_size) {
+            return Err(io::Error::other("its ranks differ on the size of the job"));
+        }
+        File::from(memory.try_clone()?).write_all_at(bytemuck::bytes_of(&self), Self::offset(me) as u64)?;
+        Ok(roster)
+    }
+
+    /// The ranks that have enrolled, in order of rank.
     pub fn roster(memory: &OwnedFd, job_size: u32) -> io::Result<Vec<(Peer, Self)>> {
         let mut all = vec![Self::zeroed(); job_size as usize];
-        // A short read leaves zeros for the ranks after the last one here.
         rustix::io::retry_on_intr(|| {
-            rustix::io::pread(memory, bytemuck::cast_slice_mut::<_, u8>(&mut all), 0)
+            rustix::io::pread(memory, bytemuck::cast_slice_mut::<_, u8>(&mut all), HEAD as u64)
         })?;
-        Ok((0..).map(Peer).zip(all).filter(|(_, member)| member.alarm != 0).collect())
+        Ok((0..).map(Peer).zip(all).filter(|(_, member)| member.socket_name != 0).collect())
     }
 }
 
 /// The longest segment that leaves the program half of its address space. Growing a file past its
 /// limit would end the process with a signal.
-pub fn room() -> u64 {
+pub fn size_limit() -> u64 {
     let limit = |resource| getrlimit(resource).current.unwrap_or(u64::MAX);
     limit(Resource::Fsize).min(limit(Resource::As) / 2)
 }
@@ -94,6 +117,13 @@ impl Mapping {
         // SAFETY: within the mapping, by the assertion.
         unsafe { self.base.add(offset).cast() }
     }
+
+    /// Sets the word at `offset` if no rank has yet, and says whether it now holds `value`.
+    fn agree(&self, offset: usize, value: u32) -> bool {
+        // SAFETY: the words of the head are aligned, and are only ever used as atomics.
+        let word: &AtomicU32 = unsafe { self.at(offset).as_ref() };
+        word.compare_exchange(0, value, Relaxed, Relaxed).err().is_none_or(|found| found == value)
+    }
 }
 
 impl Drop for Mapping {
@@ -116,7 +146,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(job_size: u32, members: usize) -> Self {
-        let roster_len = (job_size as usize * size_of::<Member>()).next_multiple_of(LARGE_PAGE);
+        let roster_len = Member::offset(Peer(job_size)).next_multiple_of(LARGE_PAGE);
         let doorbell_len = (size_of::<Apart<u8>>() + members.div_ceil(64) * 8).next_multiple_of(LARGE_PAGE);
         let ring_share = (RINGS_PER_RANK / members.next_power_of_two()).clamp(RING_SHARE.0, RING_SHARE.1);
         let ring_len = (size_of::<Control>() + ring_share / 4 * 3).next_multiple_of(PAGE) + ring_share;
@@ -129,16 +159,26 @@ impl Plan {
     }
 }
 
-/// All of the memory. Ranks are numbered here by their place in the roster.
+/// All of the memory. Ranks are numbered here by their index in the roster.
 pub struct Segment {
     mapping: Mapping,
     plan: Plan,
 }
 
 impl Segment {
-    pub fn map(memory: &OwnedFd, plan: Plan) -> io::Result<Self> {
+    /// Maps it for member `me`. A ring has one owner at each end, whatever a bootstrap says about ranks.
+    pub fn map(memory: &OwnedFd, plan: Plan, me: usize) -> io::Result<Self> {
         rustix::fs::ftruncate(memory, plan.total() as u64)?;
-        Ok(Self { mapping: Mapping::new(memory, plan.total())?, plan })
+        let segment = Self { mapping: Mapping::new(memory, plan.total())?, plan };
+        if !segment.mapping.agree(MEMBERS, plan.members as u32) {
+            return Err(io::Error::other("its ranks differ on how many of them there are"));
+        }
+        // SAFETY: the word is aligned, and nothing else has its bytes.
+        let claim: &AtomicU32 = unsafe { segment.at(me, CLAIM).as_ref() };
+        if claim.swap(1, Relaxed) != 0 {
+            return Err(io::Error::other("two processes claim the same rank"));
+        }
+        Ok(segment)
     }
 
     fn at<T>(&self, member: usize, offset: usize) -> NonNull<T> {
@@ -150,12 +190,12 @@ impl Segment {
         self.at(member, self.plan.doorbell_len)
     }
 
-    pub fn shuttles(&self, me: usize, peer: usize) -> Shuttles {
+    pub fn ping_pong(&self, me: usize, peer: usize) -> PingPongBuffers {
         let Plan { doorbell_len, ring_len, ring_share, .. } = self.plan;
         let half =
             |from: usize, to| self.at(to, doorbell_len + POOL_BYTES + (from + 1) * ring_len - ring_share);
         let (lower, upper) = (me.min(peer), me.max(peer));
-        Shuttles::new([half(lower, upper), half(upper, lower)], ring_share, me == lower)
+        PingPongBuffers::new([half(lower, upper), half(upper, lower)], ring_share, me == lower)
     }
 
     /// # Safety
@@ -174,9 +214,9 @@ impl Segment {
     pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
         let control = self.plan.doorbell_len + POOL_BYTES + from * self.plan.ring_len;
         let (slots, slots_len) = (control + size_of::<Control>(), self.plan.ring_share / 4);
-        let spill = NonNull::slice_from_raw_parts(self.at(to, slots + slots_len), self.plan.ring_share / 2);
+        let bounce = NonNull::slice_from_raw_parts(self.at(to, slots + slots_len), self.plan.ring_share / 2);
         let slots = NonNull::slice_from_raw_parts(self.at(to, slots), slots_len / size_of::<Slot>());
         // SAFETY: the file starts zeroed, the share is a power of two, and nothing else has these bytes.
-        unsafe { Ring::new(self.at(to, control), slots, spill) }
+        unsafe { Ring::new(self.at(to, control), slots, bounce) }
     }
 }

@@ -47,7 +47,7 @@ impl<G: Borrow<Group>> Channel<G> {
             tag,
             error: Cell::new(None),
             allows_spare_room: Cell::new(false),
-has_locked: Cell::new(false),
+            has_locked: Cell::new(false),
         }
     }
 

@@ -106,7 +106,8 @@ pub(super) async fn scan<P: Port>(cluster: &Cluster<'_, P>, input: Items<'_>, ou
     let (mut mine, mut before, mut led) = (own.clone(), Partials::none(size), Vec::new());
     for team in &mut teams {
         // No rank comes after the last member's range if that ends the communicator.
-        let last = team.members.pop_if(|member| member.range.end == size);
+        let ends_all = team.members.last().is_some_and(|member| member.range.end == size);
+        let last = ends_all.then(|| team.members.pop()).flatten();
         if team.leader == me {
             let all = receive_all(port, team, &mine, input, areas).await;
             mine = merged(size, all.iter().map(|part| part.copy(areas)));

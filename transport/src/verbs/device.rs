@@ -1,0 +1,376 @@
+//! The device: a reliable queue pair for each peer in use, and one for datagrams that sets them up.
+
+use std::collections::{HashMap, VecDeque};
+use std::mem::{self, MaybeUninit};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use mpi_lite_bootstrap::Silence;
+
+use super::adapter::{Adapter, Address, Owned, Region};
+use super::queue_pair::{QueuePair, Queues};
+use super::sys::*;
+use crate::rdma::ports::Port;
+use crate::rdma::*;
+use crate::{Job, Peer, PeerMap, Put, RemoteKey, Token, Wait};
+
+/// Under 4 MiB, so that the common limit of 8 MiB of locked memory leaves some for fragments.
+const POOL: Shape = Shape { packet: (16 << 10) + 64, receives: 192, sends: 56 };
+/// Requests in one peer's send queue.
+const DEPTH: u32 = 64;
+/// Sizes to try for data inside a request. Devices reveal their limit only by refusing.
+const INLINE: [u32; 4] = [188, 64, 32, 0];
+/// Completions taken at once.
+const BATCH: usize = 16;
+/// A received datagram follows space for a global routing header.
+const ROUTING_HEADER: usize = 40;
+
+/// A request's id is one of these, a slot from bit 32, and a peer in the low half.
+const RECEIVE: u64 = 0;
+const RELIABLE: u64 = 1 << 62;
+const DATAGRAM: u64 = 2 << 62;
+
+/// What a signalled request holds until it completes.
+enum Held {
+    Slot(Slot),
+    Put(Token, #[expect(dead_code, reason = "kept for its drop")] Region),
+}
+
+/// The way to a peer, and the connection to it once that is made.
+struct Route {
+    connection: Option<Connection>,
+    handle: Owned<ibv_ah>,
+    address: Address,
+}
+
+struct Connection {
+    pair: QueuePair,
+    joined: bool,
+    /// Requests in the send queue, and how many of them follow the last signalled one.
+    queued: u32,
+    unsignalled: u32,
+    /// In order of completion, each with the number of requests that it retires.
+    signalled: VecDeque<(Held, u32)>,
+}
+
+/// The fields are in the order in which they must be destroyed.
+pub struct Verbs {
+    greeter: QueuePair,
+    routes: PeerMap<Route>,
+    registered: HashMap<Token, Region>,
+    queues: Queues,
+    region: Region,
+    pool: Pool,
+    adapter: Adapter,
+    sizes: Sizes,
+    depth: u32,
+    inline: u32,
+    /// Follows from the job's secret: the key of datagrams, and the first packet number of connections.
+    key: u32,
+    silence_limit: Duration,
+}
+
+#[inline]
+fn route(routes: &mut PeerMap<Route>, peer: Peer) -> &mut Route {
+    routes.get_mut(peer).expect("a peer is attached before any other use")
+}
+
+#[inline]
+fn connection(routes: &mut PeerMap<Route>, peer: Peer) -> &mut Connection {
+    route(routes, peer).connection.as_mut().expect("a pair has joined before it sends")
+}
+
+impl Verbs {
+    pub fn open(port: &Port, job: &Job) -> Result<Self> {
+        let adapter = Adapter::open(port, job)?;
+        let limits = &adapter.limits;
+        // Receives, sends and puts share the completion queue, with a quarter to spare.
+        let (quarter, requests) = (limits.max_cqe as u32 / 4, limits.max_qp_wr as u32);
+        let best = Shape {
+            packet: POOL.packet.min(adapter.longest_message),
+            receives: POOL.receives.min(quarter).min(limits.max_srq_wr as u32),
+            sends: POOL.sends.min(quarter).min(requests),
+        };
+        if best.receives < 2 || best.sends < 2 {
+            return Err(DeviceError::NoSharedQueue);
+        }
+        // SAFETY: the pool outlives its region.
+        let (pool, region) =
+            with_pool(best, |pool| unsafe { adapter.register(pool.memory, IBV_ACCESS_LOCAL_WRITE) })?;
+        let Shape { receives, sends, .. } = pool.shape;
+        let sizes = Sizes {
+            longest_put: Sizes::HARDWARE.longest_put.min(adapter.longest_message),
+            fragments: Sizes::HARDWARE.fragments.min(receives as usize),
+            ..Sizes::HARDWARE
+        };
+        let queues = Queues::new(&adapter, receives, (receives + sends + sizes.fragments as u32) / 3 * 4)?;
+        // A key with its top bit set is for the kernel alone.
+        let key = secret_number(job, b"verbs key") as u32 >> 1;
+        let mut device = Self {
+            greeter: QueuePair::for_datagrams(&adapter, &queues, sends, key)?,
+            routes: PeerMap::new(job.size),
+            registered: HashMap::new(),
+            depth: DEPTH.min(requests),
+            inline: 0,
+            silence_limit: job.settings.silence_limit(),
+            queues,
+            region,
+            pool,
+            adapter,
+            sizes,
+            key,
+        };
+        device.pool.receive_slots().try_for_each(|slot| device.receive(slot))?;
+        device.test_loopback(job.me, job.settings.timeout.max(Duration::from_secs(1)))?;
+        Ok(device)
+    }
+
+    /// Connects to this very rank, and sends a message. A listed device may still be unable to.
+    fn test_loopback(&mut self, me: Peer, timeout: Duration) -> Result<()> {
+        self.attach(me, &self.address())?;
+        let mut invitation = Ok(0);
+        for inline in INLINE {
+            self.inline = inline;
+            invitation = self.invite(me);
+            if invitation.is_ok() {
+                break;
+            }
+        }
+        self.join(me, invitation?)?;
+        self.send(me, self.pool.send_slots().start, self.pool.shape.packet, Mode::Probe)?;
+        let (mut silence, mut found) = (Silence::new(timeout / 8), VecDeque::new());
+        // One completion for the send, and one for the receive.
+        for _ in 0..2 {
+            while found.is_empty() {
+                if silence.length(Instant::now()) > timeout {
+                    return Err(DeviceError::LoopbackSilent);
+                }
+                thread::sleep(Duration::from_micros(50));
+                self.poll(&mut found)?;
+            }
+            match found.pop_front() {
+                Some(Completion::Lost(_, cause)) => return Err(DeviceError::LoopbackFailed(cause.into())),
+                Some(Completion::Received(slot, _)) => self.receive(slot)?,
+                _ => {}
+            }
+        }
+        route(&mut self.routes, me).connection = None;
+        Ok(())
+    }
+
+    #[inline]
+    fn buffer(&self, slot: Slot, len: usize) -> ibv_sge {
+        ibv_sge { addr: self.pool.start(slot) as u64, length: len as u32, lkey: self.region.local_key }
+    }
+
+    /// Posts a request, which is signalled if it holds something.
+    ///
+    /// # Safety
+    /// The buffer is inline, or is what `held` keeps registered.
+    #[inline]
+    unsafe fn post(
+        &mut self,
+        peer: Peer,
+        mut request: ibv_send_wr,
+        buffer: ibv_sge,
+        held: Option<Held>,
+    ) -> Result<Posted> {
+        let connection = connection(&mut self.routes, peer);
+        request.wr_id = RELIABLE | u64::from(peer.0);
+        request.send_flags |= if held.is_some() { IBV_SEND_SIGNALED } else { 0 };
+        // SAFETY: the caller's promise, and `held` is kept until the completion.
+        unsafe { self.queues.post_send(&connection.pair, request, buffer) }?;
+        connection.queued += 1;
+        connection.unsignalled += 1;
+        let Some(held) = held else { return Ok(Posted::Done) };
+        connection.signalled.push_back((held, mem::take(&mut connection.unsignalled)));
+        Ok(Posted::Started)
+    }
+
+    fn greet(&mut self, peer: Peer, slot: Slot, len: usize) -> Result<Posted> {
+        let Route { handle, address, .. } = route(&mut self.routes, peer);
+        let wr_id = DATAGRAM | u64::from(slot) << 32 | u64::from(peer.0);
+        let mut request = zeroed!(ibv_send_wr { wr_id, opcode: IBV_WR_SEND, send_flags: IBV_SEND_SIGNALED });
+        request.wr.ud.ah = handle.raw();
+        request.wr.ud.remote_qpn = address.greeter;
+        request.wr.ud.remote_qkey = self.key;
+        // SAFETY: the slot is registered, and the device's until the completion. The queue holds all slots.
+        unsafe { self.queues.post_send(&self.greeter, request, self.buffer(slot, len)) }?;
+        Ok(Posted::Started)
+    }
+
+    fn completed(&mut self, work: &ibv_wc) -> Result<Option<Completion>> {
+        let (kind, slot, peer) =
+            (work.wr_id & 3 << 62, Slot::from((work.wr_id >> 32) as u16), Peer(work.wr_id as u32));
+        if work.status != IBV_WC_SUCCESS {
+            // SAFETY: the library has a constant string for every status.
+            let cause = unsafe { text((self.adapter.library.ibv_wc_status_str)(work.status)) };
+            return match kind {
+                RELIABLE => {
+                    Ok(Some(Completion::Lost(peer, DeviceError::Request { request: "a send", cause })))
+                }
+                DATAGRAM => Ok(Some(Completion::Sent(peer, slot))),
+                _ => Err(DeviceError::Request { request: "a receive", cause }),
+            };
+        }
+        Ok(Some(match kind {
+            RECEIVE if work.opcode == IBV_WC_RECV_RDMA_WITH_IMM => {
+                // SAFETY: both members of the union are plain numbers.
+                let token = unsafe { work.__bindgen_anon_1.imm_data };
+                self.receive(slot)?;
+                return Ok(self.registered.remove(&token).map(|_| Completion::Filled(token)));
+            }
+            RECEIVE => {
+                let start = if work.qp_num == self.greeter.number { ROUTING_HEADER } else { 0 };
+                Completion::Received(slot, start..start.max(work.byte_len as usize))
+            }
+            DATAGRAM => Completion::Sent(peer, slot),
+            _ => {
+                let connection = connection(&mut self.routes, peer);
+                let (held, count) =
+                    connection.signalled.pop_front().expect("only what is signalled completes");
+                connection.queued -= count;
+                match held {
+                    Held::Slot(slot) => Completion::Sent(peer, slot),
+                    Held::Put(token, _) => Completion::PutDone(peer, token),
+                }
+            }
+        }))
+    }
+}
+
+// SAFETY: a slot or a region is held until its completion, and the queue pairs are destroyed before either.
+unsafe impl Device for Verbs {
+    const NAME: &'static str = "verbs";
+
+    fn description(&self) -> &str {
+        &self.adapter.description
+    }
+
+    fn sizes(&self) -> Sizes {
+        self.sizes
+    }
+
+    fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    fn address(&self) -> Vec<u8> {
+        let mut address = self.adapter.address;
+        address.greeter = self.greeter.number;
+        bytemuck::bytes_of(&address).to_vec()
+    }
+
+    fn compatible(&self, address: &[u8]) -> Result<()> {
+        self.adapter.address.compatible(&Address::parse(address)?)
+    }
+
+    fn attach(&mut self, peer: Peer, address: &[u8]) -> Result<()> {
+        let address = Address::parse(address)?;
+        let handle = self.adapter.handle_for(&address)?;
+        self.routes.get_or_insert_with(peer, || Route { connection: None, handle, address });
+        Ok(())
+    }
+
+    fn invite(&mut self, peer: Peer) -> Result<u32> {
+        if let unmade @ None = &mut route(&mut self.routes, peer).connection {
+            let pair = QueuePair::reliable(&self.adapter, &self.queues, self.depth, self.inline)?;
+            *unmade = Some(Connection {
+                pair,
+                joined: false,
+                queued: 0,
+                unsignalled: 0,
+                signalled: VecDeque::new(),
+            });
+        }
+        Ok(connection(&mut self.routes, peer).pair.number)
+    }
+
+    fn join(&mut self, peer: Peer, invitation: u32) -> Result<()> {
+        let Route { connection, address, .. } = route(&mut self.routes, peer);
+        if let Some(Connection { pair, joined: joined @ false, .. }) = connection {
+            pair.connect(&self.adapter, address, invitation, self.silence_limit, self.key & 0xff_ffff)?;
+            *joined = true;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
+        if mode == Mode::Greeting {
+            return self.greet(peer, slot, len);
+        }
+        let (depth, inline) = (self.depth, len <= self.inline as usize);
+        let connection = connection(&mut self.routes, peer);
+        if connection.queued == depth {
+            return Ok(Posted::Full);
+        }
+        // The queue drains only at a signalled request, so there is one in every quarter of it.
+        let signalled = !inline || mode == Mode::Probe || connection.unsignalled >= depth / 4;
+        let send_flags = if inline { IBV_SEND_INLINE } else { 0 };
+        let request = zeroed!(ibv_send_wr { opcode: IBV_WR_SEND, send_flags });
+        // SAFETY: the pool is registered, and the slot is held unless it is inline.
+        unsafe { self.post(peer, request, self.buffer(slot, len), signalled.then_some(Held::Slot(slot))) }
+    }
+
+    #[inline]
+    fn receive(&mut self, slot: Slot) -> Result<()> {
+        // SAFETY: the pool is registered, and the caller gives the slot up.
+        unsafe {
+            self.queues
+                .post_receive(RECEIVE | u64::from(slot) << 32, self.buffer(slot, self.pool.shape.packet))
+        }
+    }
+
+    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
+        let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+        // SAFETY: the caller's promise, which lasts for as long as the region is in `registered`.
+        let region = unsafe { self.adapter.register(memory, access) }.ok()?;
+        // The token comes back as the write's immediate data.
+        let key = [memory.cast::<u8>() as u64, u64::from(token) << 32 | u64::from(region.remote_key)];
+        self.registered.insert(token, region);
+        Some(key)
+    }
+
+    fn deregister(&mut self, token: Token) {
+        self.registered.remove(&token);
+    }
+
+    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put> {
+        if connection(&mut self.routes, to).queued == self.depth {
+            return Ok(Put::Busy);
+        }
+        // SAFETY: no access flag means that the device only reads, which the caller allows.
+        let Ok(region) = (unsafe { self.adapter.register(memory.cast_mut(), 0) }) else {
+            return Ok(Put::Declined);
+        };
+        let buffer =
+            ibv_sge { addr: memory.cast::<u8>() as u64, length: memory.len() as u32, lkey: region.local_key };
+        let mut request = zeroed!(ibv_send_wr { opcode: IBV_WR_RDMA_WRITE_WITH_IMM });
+        request.wr.rdma.remote_addr = key[0];
+        request.wr.rdma.rkey = key[1] as u32;
+        request.__bindgen_anon_1.imm_data = (key[1] >> 32) as Token;
+        // SAFETY: the region is held.
+        unsafe { self.post(to, request, buffer, Some(Held::Put(token, region))) }.map(|_| Put::Started)
+    }
+
+    #[inline]
+    fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
+        for work in self.queues.poll(&mut [MaybeUninit::uninit(); BATCH])? {
+            found.extend(self.completed(work)?);
+        }
+        Ok(())
+    }
+
+    fn has_backlog(&self) -> bool {
+        false
+    }
+
+    fn confirms_delivery(&self) -> bool {
+        true
+    }
+
+    fn arm(&mut self) -> Option<Wait> {
+        self.queues.arm()
+    }
+}
