@@ -26,19 +26,20 @@ fn a_receiver_that_was_in_a_call_when_the_send_began_is_woken_again() {
     run(2, |world| {
         for _ in 0..20 {
             world.barrier()?;
-            let request = if world.rank() == 0 {
+            if world.rank() == 0 {
                 thread::sleep(Duration::from_micros(200));
                 world.send(&[1u8], 1, 1)?;
-                world.start_send(vec![1u8; LONG], 1, 0)?
+                let request = world.start_send(vec![1u8; LONG], 1, 0)?;
+                meeting.wait();
+                request.wait()?;
             } else {
                 world.receive_value::<u8>(0, 1)?;
                 let request = world.start_receive(vec![0u8; LONG], 0, 0)?;
                 // Printing a request makes no progress.
                 until(|| format!("{request:?}").contains("Done"), || ());
-                request
-            };
-            meeting.wait();
-            request.wait()?;
+                meeting.wait();
+                request.wait()?;
+            }
         }
         Ok(())
     });
@@ -61,7 +62,7 @@ fn short_sends_do_not_hold_up_a_long_one() {
                 world.receive(&mut vec![0u8; LONG], 0, 0)?;
                 has_arrived.store(true, SeqCst);
             }
-            _ => while world.receive_value::<u8>(0, 0)? != 0 {},
+            _ => while world.receive_value::<u8>(0, 0)?.0 != 0 {},
         }
         Ok(())
     })
