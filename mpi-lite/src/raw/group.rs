@@ -94,8 +94,10 @@ impl Group {
     pub(super) fn placement(&self, hosts: &Hosts, may_renumber: bool) -> Option<&Placement> {
         let host_of = |rank| hosts.host_of(self.peer(rank));
         let by_host = self.derived.by_host.get_or_init(|| Placement::by_host(self.size, host_of));
-        let in_rank_order = || self.derived.in_rank_order.get_or_init(|| Placement::in_rank_order(self.size, host_of));
-        (by_host.hosts() > 1).then(|| if may_renumber || by_host.keeps_order() { by_host } else { in_rank_order() })
+        let in_rank_order =
+            || self.derived.in_rank_order.get_or_init(|| Placement::in_rank_order(self.size, host_of));
+        (by_host.hosts() > 1)
+            .then(|| if may_renumber || by_host.keeps_order() { by_host } else { in_rank_order() })
     }
 
     /// Whether `peer` is a member.
@@ -202,7 +204,8 @@ impl FromIterator<Peer> for Group {
             }
             group.size += 1;
             if group.peer(group.size - 1) != peer {
-                let list: Arc<[Peer]> = group.members().take(group.size - 1).chain([peer]).chain(peers).collect();
+                let list: Arc<[Peer]> =
+                    group.members().take(group.size - 1).chain([peer]).chain(peers).collect();
                 return Self { size: list.len(), list: Some(list), ..Self::default() };
             }
         }
@@ -236,7 +239,10 @@ mod tests {
             let group = group(peers);
             assert_eq!((group.list.is_some(), group.size()), (peers == [2, 4, 7], peers.len()));
             assert!(group.peers().iter().map(|peer| &peer.0).eq(peers));
-            assert!((0..12).all(|peer| group.rank_of(Peer(peer)) == peers.iter().position(|&other| other == peer)));
+            assert!(
+                (0..12)
+                    .all(|peer| group.rank_of(Peer(peer)) == peers.iter().position(|&other| other == peer))
+            );
         }
     }
 

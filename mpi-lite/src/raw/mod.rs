@@ -13,8 +13,8 @@ mod generalized;
 mod group;
 mod op;
 mod p2p;
-pub(crate) mod placement;
 mod persistent;
+pub(crate) mod placement;
 
 pub use buffered::SendBuffer;
 pub use cartesian::{Axis, Cartesian, balance_dimensions};

@@ -21,7 +21,11 @@ impl Placement {
     /// Keeps the ranks in order: each run of consecutive ranks on one host counts as a host of its own.
     pub fn in_rank_order(size: usize, host_of: impl Fn(usize) -> u32) -> Self {
         let starts = (0..size).filter(|&rank| rank == 0 || host_of(rank) != host_of(rank - 1));
-        Self { starts: starts.chain([size]).map(|rank| rank as u32).collect(), ranks: Vec::new(), positions: Vec::new() }
+        Self {
+            starts: starts.chain([size]).map(|rank| rank as u32).collect(),
+            ranks: Vec::new(),
+            positions: Vec::new(),
+        }
     }
 
     /// Puts each host's ranks together, and the hosts in the order of their lowest ranks.

@@ -5,7 +5,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::thread;
 
-use mpi_lite::transport::bootstrap::{Bootstrap, Notice, Result, Settings, TransportKind, in_process};
+use mpi_lite::transport::bootstrap::{Bootstrap, Notice, Result, Settings, in_process};
+use mpi_lite::transport::shm::Host;
 use mpi_lite::transport::{Job, Router};
 
 use crate::LONG;
@@ -29,29 +30,37 @@ fn a_forged_key_is_not_an_address() {
     assert!(std::hint::black_box(&bystander).iter().all(|&byte| byte == 0));
 }
 
-/// Opens shared memory on three threads, each with the rank and job size that `claim` gives. Returns the errors.
-fn open_as(claim: fn(u32) -> (u32, u32)) -> Vec<String> {
-    let open = move |bootstrap: Arc<dyn Bootstrap>| {
-        let settings = Settings { transports: Some(vec![TransportKind::Shm]), ..Settings::default() };
-        let mut job = Job::join(&*bootstrap, settings).unwrap();
+/// Runs `open` on three threads, each with the rank and the job size that `claim` gives it.
+fn open_as<R: Send>(
+    claim: fn(u32) -> (u32, u32),
+    open: impl Fn(&Job, Arc<dyn Bootstrap>) -> R + Sync,
+) -> Vec<R> {
+    let rank = |bootstrap: Arc<dyn Bootstrap>| {
+        let mut job = Job::join(&*bootstrap, Settings::default()).unwrap();
         (job.me.0, job.size) = claim(job.me.0);
         bootstrap.finalize().unwrap();
-        Router::open(&job, bootstrap).err().map(|error| error.to_string())
+        open(&job, bootstrap)
     };
-    let ranks: Vec<_> = in_process(3).into_iter().map(|rank| thread::spawn(move || open(rank))).collect();
-    ranks.into_iter().filter_map(|rank| rank.join().unwrap()).collect()
+    thread::scope(|scope| {
+        let ranks: Vec<_> = in_process(3).into_iter().map(|own| scope.spawn(|| rank(own))).collect();
+        ranks.into_iter().map(|rank| rank.join().unwrap()).collect()
+    })
 }
 
 #[test]
 fn two_routers_cannot_have_one_rank() {
-    let errors = open_as(|rank| (rank % 2, 2));
+    let open = |job: &Job, bootstrap| Router::open(job, bootstrap).err().map(|error| error.to_string());
+    let errors = Vec::from_iter(open_as(|rank| (rank % 2, 2), open).into_iter().flatten());
     assert!(errors.iter().any(|error| error.contains("claim the same rank")), "{errors:?}");
 }
 
 #[test]
-fn routers_of_one_host_cannot_differ_on_the_size_of_the_job() {
-    let errors = open_as(|rank| if rank == 2 { (9999, 10000) } else { (rank, 3) });
-    assert!(errors.iter().any(|error| error.contains("differ on the size")), "{errors:?}");
+fn ranks_that_differ_on_the_size_of_the_job_share_no_memory() {
+    let has_host = open_as(
+        |rank| if rank == 2 { (9999, 10000) } else { (rank, 3) },
+        |job, bootstrap| Host::discover(job, &*bootstrap).unwrap().is_some(),
+    );
+    assert!(has_host == [true, true, false] || has_host == [false, false, true], "{has_host:?}");
 }
 
 /// It panics when it is asked for news.

@@ -6,9 +6,9 @@ use super::blocks::cuts_of;
 use super::broadcast::within_host;
 use super::cluster::Cluster;
 use super::gather::gather_parts;
-use super::relay::receive_onto;
 use super::pattern::{ahead, arc, behind, doublings, transfer_all};
 use super::port::Port;
+use super::relay::receive_onto;
 use super::scratch::Scratch;
 use super::{Blocks, ring, tuning};
 use crate::buffer::Buffer;
@@ -43,8 +43,10 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, all: &Blocks) {
     let (port, placement, local) = (cluster.everyone(), cluster.placement, &cluster.local);
     let (size, mut scratch) = (port.size(), Scratch::new());
     let block = |position| all.block(placement.rank(position));
-    let cuts = matches!(all, Blocks::Uneven(_)).then(|| cuts_of((0..size).map(|position| block(position).len())));
-    let cut = |position: usize| cuts.as_ref().map_or_else(|| position * block(0).len(), |cuts| cuts[position]);
+    let cuts =
+        matches!(all, Blocks::Uneven(_)).then(|| cuts_of((0..size).map(|position| block(position).len())));
+    let cut =
+        |position: usize| cuts.as_ref().map_or_else(|| position * block(0).len(), |cuts| cuts[position]);
     if cut(size) >= (placement.hosts() * tuning::RING_HOST_BLOCK).max(size * tuning::SHORT_BLOCK) {
         return ring::share_parts(cluster, block).await;
     }
@@ -58,7 +60,8 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, all: &Blocks) {
     if in_order.is_none() {
         part(cluster.me..cluster.me + 1).copy_from(&block(cluster.me));
     }
-    gather_parts(&cluster.neighbours(), 0, |ranks| part(local.start + ranks.start..local.start + ranks.end)).await;
+    gather_parts(&cluster.neighbours(), 0, |ranks| part(local.start + ranks.start..local.start + ranks.end))
+        .await;
     if cluster.me == local.start {
         let leaders = cluster.across(|host| placement.on(host).start);
         share_parts(&leaders, None, |hosts| [part(placement.span(hosts))]).await;

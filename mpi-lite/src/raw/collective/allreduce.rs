@@ -49,7 +49,12 @@ pub(super) async fn among_all(port: &impl Port, input: Items<'_>, output: Items<
         }
         let cut = even_cut(input.count(), size);
         let result = |positions: Range<usize>| output.part(cut(positions.start)..cut(positions.end));
-        ring::reduce_parts(cluster, |position| input.part(cut(position)..cut(position + 1)), result(cluster.me..cluster.me + 1)).await;
+        ring::reduce_parts(
+            cluster,
+            |position| input.part(cut(position)..cut(position + 1)),
+            result(cluster.me..cluster.me + 1),
+        )
+        .await;
         match placement {
             Some(_) => ring::share_parts(cluster, |position| result(position..position + 1).buffer()).await,
             None => share_parts(port, None, |ranks| [result(ranks).buffer()]).await,
@@ -85,7 +90,12 @@ impl Operand for Items<'_> {
 /// One round for tiny data among 2 to [`FLAT_RANKS`](tuning::FLAT_RANKS) ranks: each sends to all others, and all
 /// combine the operands as a balanced tree. There is a `slot` for each rank's.
 #[inline(always)]
-pub(super) async fn within_team<O: Operand, P: Port>(port: &P, slot: impl Fn(usize) -> O, mine: O, output: O) {
+pub(super) async fn within_team<O: Operand, P: Port>(
+    port: &P,
+    slot: impl Fn(usize) -> O,
+    mine: O,
+    output: O,
+) {
     let (place, team) = (port.rank(), port.size());
     let mut sends = smallvec::SmallVec::<[P::Pending; tuning::FLAT_RANKS]>::new();
     for step in 1..team {

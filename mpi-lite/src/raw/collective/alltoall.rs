@@ -1,9 +1,9 @@
 //! All to all.
 
 use super::cluster::Cluster;
-use super::relay::{Bundle, is_relayed};
 use super::pattern::{ahead, behind, doublings, transfer_all};
 use super::port::Port;
+use super::relay::{Bundle, is_relayed};
 use super::scratch::Scratch;
 use super::{Blocks, tuning};
 
@@ -12,7 +12,9 @@ use super::{Blocks, tuning};
 #[inline]
 pub async fn alltoall(port: &impl Port, data: Option<Blocks>, into: Blocks) {
     let is_long = matches!(into, Blocks::Even { len, .. } if !is_relayed(len));
-    if let Some(placement) = port.placement(true).filter(|placement| placement.hosts() < port.size() && !is_long) {
+    if let Some(placement) =
+        port.placement(true).filter(|placement| placement.hosts() < port.size() && !is_long)
+    {
         return Box::pin(across_hosts(port, &Cluster::new(port, placement), data.as_ref(), &into)).await;
     }
     match (&data, &into) {
@@ -36,10 +38,15 @@ async fn across_hosts<P: Port>(port: &P, cluster: &Cluster<'_, P>, data: Option<
     for to in (0..port.size()).filter(|&to| !is_local(to)) {
         bundle.pack(cluster.me, placement.position(to), &sent.block(to));
     }
-    let following = cluster.relay_to_all(bundle).await.unpack(&cluster.everyone(), |from| into.block(placement.rank(from)));
+    let following = cluster
+        .relay_to_all(bundle)
+        .await
+        .unpack(&cluster.everyone(), |from| into.block(placement.rank(from)));
     let comes = |from| is_local(from) || following.binary_search(&placement.position(from)).is_ok();
     match data {
-        Some(data) => direct(port, data, into, |to| is_local(to) || !is_relayed(data.block(to).len()), comes).await,
+        Some(data) => {
+            direct(port, data, into, |to| is_local(to) || !is_relayed(data.block(to).len()), comes).await
+        }
         None => in_place(port, into, comes).await,
     }
 }
@@ -47,7 +54,13 @@ async fn across_hosts<P: Port>(port: &P, cluster: &Cluster<'_, P>, data: Option<
 /// A message for each rank that it `goes` to or `comes` from. None waits for the one before it, so ranks that share a core need not
 /// take turns.
 #[inline]
-async fn direct(port: &impl Port, data: &Blocks, into: &Blocks, goes: impl Fn(usize) -> bool, comes: impl Fn(usize) -> bool) {
+async fn direct(
+    port: &impl Port,
+    data: &Blocks,
+    into: &Blocks,
+    goes: impl Fn(usize) -> bool,
+    comes: impl Fn(usize) -> bool,
+) {
     let (rank, size) = (port.rank(), port.size());
     if !matches!(into, Blocks::Even { .. }) {
         port.allow_spare_room();
@@ -57,8 +70,12 @@ async fn direct(port: &impl Port, data: &Blocks, into: &Blocks, goes: impl Fn(us
         let block = blocks.block(other);
         (matches!(blocks, Blocks::Even { .. }) || !block.is_empty()).then_some((other, block))
     };
-    let sends = (1..size).map(|distance| Some(ahead(rank, distance, size)).filter(|&to| goes(to)).and_then(|to| transfer(data, to)));
-    let receives = (1..size).map(|distance| Some(behind(rank, distance, size)).filter(|&from| comes(from)).and_then(|from| transfer(into, from)));
+    let sends = (1..size).map(|distance| {
+        Some(ahead(rank, distance, size)).filter(|&to| goes(to)).and_then(|to| transfer(data, to))
+    });
+    let receives = (1..size).map(|distance| {
+        Some(behind(rank, distance, size)).filter(|&from| comes(from)).and_then(|from| transfer(into, from))
+    });
     transfer_all(port, sends, receives).await;
     port.copy(&data.block(rank), &into.block(rank));
 }
@@ -68,7 +85,9 @@ async fn in_place(port: &impl Port, blocks: &Blocks, is_partner: impl Fn(usize) 
     let (rank, size) = (port.rank(), port.size());
     let mut scratch = Scratch::new();
     // In each step, the two ranks whose sum is the step meet.
-    for other in (0..size).map(|step| behind(step, rank, size)).filter(|&other| other != rank && is_partner(other)) {
+    for other in
+        (0..size).map(|step| behind(step, rank, size)).filter(|&other| other != rank && is_partner(other))
+    {
         let block = blocks.block(other);
         for start in (0..block.len()).step_by(tuning::SEGMENT) {
             let segment = block.slice(start..block.len().min(start + tuning::SEGMENT));

@@ -180,11 +180,7 @@ impl Communicator {
         group: &'a Group,
         rank: usize,
     ) -> BlockingPort<'a> {
-        BlockingPort {
-            runtime: self.runtime(),
-            kind,
-            channel: Channel::next(self, kind, group, rank),
-        }
+        BlockingPort { runtime: self.runtime(), kind, channel: Channel::next(self, kind, group, rank) }
     }
 
     /// A blocking call that only `group`, in which this rank is `rank`, takes part in.

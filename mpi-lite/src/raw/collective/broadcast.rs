@@ -13,7 +13,9 @@ use crate::buffer::Buffer;
 #[inline]
 pub async fn broadcast(port: &impl Port, data: Buffer, root: usize) {
     match port.placement(true) {
-        Some(placement) => Box::pin(across_hosts(&Cluster::new(port, placement), data, placement.position(root))).await,
+        Some(placement) => {
+            Box::pin(across_hosts(&Cluster::new(port, placement), data, placement.position(root))).await
+        }
         None => within_host(port, data, root).await,
     }
 }
@@ -23,7 +25,8 @@ async fn across_hosts<P: Port>(cluster: &Cluster<'_, P>, data: Buffer, root: usi
         return tree::pass_down(&cluster.everyone(), &cluster.teams(root, data.len()), &data).await;
     }
     let (port, placement, hosts) = (cluster.everyone(), cluster.placement, cluster.placement.hosts());
-    let (root_host, (children, segment)) = (placement.host(root), tuning::broadcast_pipeline(data.len(), hosts));
+    let (root_host, (children, segment)) =
+        (placement.host(root), tuning::broadcast_pipeline(data.len(), hosts));
     // The hosts form a heap that begins at the root's.
     let leader = |place| if place == 0 { root } else { placement.on(ahead(root_host, place, hosts)).start };
     let place = behind(cluster.host, root_host, hosts);
@@ -32,9 +35,12 @@ async fn across_hosts<P: Port>(cluster: &Cluster<'_, P>, data: Buffer, root: usi
     for start in (0..data.len()).step_by(tuning::SEGMENT) {
         let (batch, mut sends) = (slice(start, tuning::SEGMENT), Vec::new());
         if cluster.me == leader(place) {
-            let segments = Vec::from_iter((start..start + batch.len()).step_by(segment).map(|start| slice(start, segment)));
+            let segments = Vec::from_iter(
+                (start..start + batch.len()).step_by(segment).map(|start| slice(start, segment)),
+            );
             let parent = place.checked_sub(1).map(|before| leader(before / children));
-            let receives = segments.iter().map(|into| parent.map(|parent| port.start_receive(parent, into.clone())));
+            let receives =
+                segments.iter().map(|into| parent.map(|parent| port.start_receive(parent, into.clone())));
             for (receive, data) in Vec::from_iter(receives).into_iter().zip(&segments) {
                 if let Some(receive) = receive {
                     port.wait(receive).await;

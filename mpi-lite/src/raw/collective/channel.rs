@@ -101,7 +101,11 @@ impl<G: Borrow<Group>> Channel<G> {
 
     #[inline(always)]
     pub fn placement(&self, runtime: &Runtime, may_renumber: bool) -> Option<&Placement> {
-        if runtime.is_on_one_host() { None } else { self.peers.borrow().placement(runtime.hosts(), may_renumber) }
+        if runtime.is_on_one_host() {
+            None
+        } else {
+            self.peers.borrow().placement(runtime.hosts(), may_renumber)
+        }
     }
 
     pub fn deliver(&self, from: usize, data: &Buffer, into: &Buffer) {
@@ -110,7 +114,9 @@ impl<G: Borrow<Group>> Channel<G> {
         if len > room {
             let message = match peer == self.me {
                 true => format!("this rank sends itself {len} bytes, but has room for {room}"),
-                false => format!("the data from {peer} of the job has {len} bytes, but the buffer holds only {room}"),
+                false => format!(
+                    "the data from {peer} of the job has {len} bytes, but the buffer holds only {room}"
+                ),
             };
             self.note(Some(Error::new(ErrorClass::Truncate, message)));
         } else if len < room {

@@ -85,7 +85,12 @@ impl<'a, P: Port> Cluster<'a, P> {
     }
 
     /// The given positions, of which this rank is number `rank`.
-    fn among(&self, rank: usize, size: usize, position: impl Fn(usize) -> usize) -> impl Port<Pending = P::Pending> {
+    fn among(
+        &self,
+        rank: usize,
+        size: usize,
+        position: impl Fn(usize) -> usize,
+    ) -> impl Port<Pending = P::Pending> {
         Subset { port: self.port, rank, size, member: move |index| self.placement.rank(position(index)) }
     }
 
@@ -131,7 +136,9 @@ impl<'a, P: Port> Cluster<'a, P> {
         buffer: &impl Fn(usize, usize) -> Option<Buffer>,
     ) -> (impl Iterator<Item = Option<(usize, Buffer)>>, impl Iterator<Item = Option<(usize, Buffer)>>) {
         let (first, size, me) = (self.local.start, self.local.len(), self.me);
-        let steps = move || (0..lanes).step_by(size).flat_map(move |base| (1..size).map(move |distance| (base, distance)));
+        let steps = move || {
+            (0..lanes).step_by(size).flat_map(move |base| (1..size).map(move |distance| (base, distance)))
+        };
         let part = move |lane: usize, position| (lane < lanes).then(|| buffer(lane, position)).flatten();
         let theirs = steps().map(move |(base, distance)| {
             let owner = owner_at(me - first, distance, size);

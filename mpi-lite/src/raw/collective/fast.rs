@@ -55,11 +55,6 @@ impl Communicator {
         // SAFETY: each rank has `FEW` bytes of `slots`, which outlives the call.
         let slot = |rank: usize| Numbers(unsafe { Plain::new(slots.add(rank).cast(), len) }, kernel);
         let port = self.collective(Collective::Allreduce);
-        Some(port.run(within_team(
-            &port,
-                        slot,
-            Numbers(input, kernel),
-            Numbers(output, kernel),
-        )))
+        Some(port.run(within_team(&port, slot, Numbers(input, kernel), Numbers(output, kernel))))
     }
 }

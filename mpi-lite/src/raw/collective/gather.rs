@@ -4,9 +4,9 @@ use std::iter;
 use std::ops::Range;
 
 use super::cluster::Cluster;
-use super::relay::{Bundle, is_relayed};
 use super::pattern::{Tree, ahead, transfer_all};
 use super::port::Port;
+use super::relay::{Bundle, is_relayed};
 use super::scratch::Scratch;
 use super::{Blocks, Rooted};
 use crate::buffer::Buffer;
@@ -14,7 +14,9 @@ use crate::buffer::Buffer;
 /// Collects each rank's block at the root.
 pub async fn gather(port: &impl Port, role: Rooted, root: usize) {
     let (rank, size) = (port.rank(), port.size());
-    if let Some(placement) = port.placement(true).filter(|placement| placement.hosts() < size && role.is_bundled()) {
+    if let Some(placement) =
+        port.placement(true).filter(|placement| placement.hosts() < size && role.is_bundled())
+    {
         return Box::pin(across_hosts(&Cluster::new(port, placement), role, placement.position(root))).await;
     }
     let relayed = role.relayed_len(size);
@@ -55,7 +57,8 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usiz
         Rooted::Root { all, own } => {
             let block = |position| all.block(cluster.placement.rank(position));
             own.inspect(|own| port.copy(own, &block(root)));
-            let following = bundle.hop(port, None, cluster.leaders(cluster.host), |_| root).await.unpack(port, block);
+            let following =
+                bundle.hop(port, None, cluster.leaders(cluster.host), |_| root).await.unpack(port, block);
             let direct = local.clone().filter(|&from| from != root).chain(following);
             transfer_all(port, iter::empty(), direct.map(|from| Some((from, block(from))))).await;
         }
@@ -63,7 +66,11 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usiz
         Rooted::Even(own) | Rooted::Uneven(own) => {
             bundle.pack(cluster.me, root, &own);
             if cluster.me == local.start {
-                bundle.hop(port, None, local.clone(), |_| cluster.me).await.hop(port, [root], None, |_| root).await;
+                bundle
+                    .hop(port, None, local.clone(), |_| cluster.me)
+                    .await
+                    .hop(port, [root], None, |_| root)
+                    .await;
             } else {
                 bundle.hop(port, [local.start], None, |_| local.start).await;
             }

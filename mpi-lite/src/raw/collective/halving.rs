@@ -13,7 +13,12 @@ use super::tuning;
 
 /// Combines long data, for the position `root` or else for every rank. Each host cuts the data into lanes. The
 /// owner of a lane gets it from the host's ranks, and combines it with the owners on the other hosts.
-pub(super) async fn in_lanes(cluster: &Cluster<'_, impl Port>, input: Items<'_>, output: Items<'_>, root: Option<usize>) {
+pub(super) async fn in_lanes(
+    cluster: &Cluster<'_, impl Port>,
+    input: Items<'_>,
+    output: Items<'_>,
+    root: Option<usize>,
+) {
     let (placement, local, size) = (cluster.placement, &cluster.local, cluster.everyone().size());
     let hosts = (0..placement.hosts()).map(|host| placement.on(host).len());
     let lanes = tuning::lanes(input.bytes(), hosts.clone().min().unwrap_or(1), hosts.max().unwrap_or(1));
@@ -23,7 +28,8 @@ pub(super) async fn in_lanes(cluster: &Cluster<'_, impl Port>, input: Items<'_>,
     let slots_for = |lane| input.part(items(lane)).several_like(local.len(), areas.alloc(Scratch::new()));
     let slots = Vec::from_iter(cluster.own_lanes(lanes).map(slots_for));
     let slot = |lane: usize, position: usize| slots[lane / local.len()](position - local.start);
-    let from_each = |lane, position| if position == cluster.me { input.part(items(lane)) } else { slot(lane, position) };
+    let from_each =
+        |lane, position| if position == cluster.me { input.part(items(lane)) } else { slot(lane, position) };
     cluster.collect(lanes, |lane, position| Some(from_each(lane, position).buffer())).await;
 
     let is_wanted = |position| root.is_none_or(|root| root == position);
@@ -39,8 +45,12 @@ pub(super) async fn in_lanes(cluster: &Cluster<'_, impl Port>, input: Items<'_>,
         butterfly.run(&owners, |hosts| placement.span(hosts), mine, out, areas).await;
         results.push(out);
     }
-    let to_each = |lane: usize, position| if position == cluster.me { output.part(items(lane)) } else { results[lane / local.len()] };
-    cluster.spread(lanes, |lane, position| is_wanted(position).then(|| to_each(lane, position).buffer())).await;
+    let to_each = |lane: usize, position| {
+        if position == cluster.me { output.part(items(lane)) } else { results[lane / local.len()] }
+    };
+    cluster
+        .spread(lanes, |lane, position| is_wanted(position).then(|| to_each(lane, position).buffer()))
+        .await;
 }
 
 /// Gives every rank of one host all ranks' input, combined, in about log P steps of whole arrays.
@@ -73,7 +83,8 @@ impl Butterfly {
     ) {
         let (rank, seats) = (port.rank(), 1 << port.size().ilog2());
         let pairs = port.size() - seats;
-        let (rank_at, seat_of) = (|seat: usize| seat + seat.min(pairs), |rank: usize| rank - pairs.min(rank.div_ceil(2)));
+        let (rank_at, seat_of) =
+            (|seat: usize| seat + seat.min(pairs), |rank: usize| rank - pairs.min(rank.div_ceil(2)));
         let is_wanted = |rank| self.root.is_none_or(|root| root == rank);
         let is_paired = rank < 2 * pairs;
         if is_paired && rank % 2 == 1 {
@@ -100,7 +111,8 @@ impl Butterfly {
             let theirs = positions(rank_at(first)..rank_at(first + width));
             let theirs = Partials::blank(theirs, self.size, output.part(held.clone()), areas);
             swap(port, rank_at(seat ^ width), &mine.part(given), &theirs).await;
-            let [mut lower, upper] = if is_lower { [mine.part(kept), theirs] } else { [theirs, mine.part(kept)] };
+            let [mut lower, upper] =
+                if is_lower { [mine.part(kept), theirs] } else { [theirs, mine.part(kept)] };
             lower.append(upper);
             mine = lower;
         }
@@ -108,7 +120,8 @@ impl Butterfly {
 
         for (width, other) in doublings(seats).rev().zip(handed.into_iter().rev()).filter(|_| self.halves) {
             // A seat is on the way to the root while their numbers agree in all bits that have had their step.
-            let is_on_the_way = |seat: usize, width| self.root.is_none_or(|root| seat ^ seat_of(root) < width);
+            let is_on_the_way =
+                |seat: usize, width| self.root.is_none_or(|root| seat ^ seat_of(root) < width);
             let transfer = |to, items: &Range<usize>| {
                 is_on_the_way(to, width).then(|| (rank_at(seat ^ width), output.part(items.clone()).buffer()))
             };

@@ -15,25 +15,25 @@ mod blocks;
 mod broadcast;
 mod channel;
 mod cluster;
-mod halving;
-mod partials;
-mod relay;
-mod ring;
-mod team;
-mod tree;
 mod fast;
 mod gather;
+mod halving;
 mod nonblocking;
 mod operands;
 mod operation;
+mod partials;
 mod pattern;
 mod port;
 mod reduce;
 mod reduce_scatter;
+mod relay;
+mod ring;
 mod scan;
 mod scatter;
 mod scratch;
 mod sparse;
+mod team;
+mod tree;
 mod tuning;
 
 #[cfg(test)]
@@ -48,7 +48,8 @@ pub use operands::Operands;
 pub use operation::*;
 pub(crate) use port::Port;
 #[cfg(test)]
-pub(crate) use {allgather::allgather, 
+pub(crate) use {
+    allgather::allgather,
     alltoall::alltoall,
     barrier::barrier,
     gather::gather,

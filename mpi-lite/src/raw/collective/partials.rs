@@ -50,7 +50,10 @@ impl<'a> Partials<'a> {
     /// Space for the partials of `range`, each `like` that array.
     pub fn blank(range: Range<usize>, size: usize, like: Items<'a>, areas: &'a Areas) -> Self {
         let slot = like.several_like(subtrees(range.clone(), size).count(), areas.alloc(Scratch::new()));
-        Self { size, list: subtrees(range, size).enumerate().map(|(index, subtree)| (subtree, slot(index))).collect() }
+        Self {
+            size,
+            list: subtrees(range, size).enumerate().map(|(index, subtree)| (subtree, slot(index))).collect(),
+        }
     }
 
     /// Of one position, whose input is in `items`. That may be overwritten.
@@ -73,8 +76,11 @@ impl<'a> Partials<'a> {
     /// Adds the partials of the positions that follow. Their arrays are overwritten, and these are only read.
     pub fn append(&mut self, next: Self) {
         for (mut subtree, items) in next.list {
-            let is_sibling = |left: Subtree, right: Subtree| left.width == right.width && left.first & left.width == 0;
-            while let Some(&(left, left_items)) = self.list.last().filter(|(left, _)| is_sibling(*left, subtree)) {
+            let is_sibling =
+                |left: Subtree, right: Subtree| left.width == right.width && left.first & left.width == 0;
+            while let Some(&(left, left_items)) =
+                self.list.last().filter(|(left, _)| is_sibling(*left, subtree))
+            {
                 items.combine(left_items, items);
                 self.list.pop();
                 // At the end, a subtree with no right sibling stands for its parent.
@@ -87,7 +93,10 @@ impl<'a> Partials<'a> {
 
     /// The same for a range of each array's items.
     pub fn part(&self, items: Range<usize>) -> Self {
-        Self { size: self.size, list: self.list.iter().map(|&(subtree, all)| (subtree, all.part(items.clone()))).collect() }
+        Self {
+            size: self.size,
+            list: self.list.iter().map(|&(subtree, all)| (subtree, all.part(items.clone()))).collect(),
+        }
     }
 
     /// Sets `out` to all of them, combined from the right. There is at least one.

@@ -23,7 +23,13 @@ pub async fn reduce(port: &impl Port, operands: &Operands, root: usize) {
     }
 }
 
-async fn in_general(port: &impl Port, placement: Option<&Placement>, input: Items<'_>, output: Items<'_>, root: usize) {
+async fn in_general(
+    port: &impl Port,
+    placement: Option<&Placement>,
+    input: Items<'_>,
+    output: Items<'_>,
+    root: usize,
+) {
     let (size, one_host, mut scratch) = (port.size(), Placement::one_host(port.size()), Scratch::new());
     let cluster = &Cluster::new(port, placement.unwrap_or(&one_host));
     let (everyone, me, top) = (cluster.everyone(), cluster.me, cluster.placement.position(root));
@@ -42,7 +48,12 @@ async fn in_general(port: &impl Port, placement: Option<&Placement>, input: Item
         } else if me == top {
             ring::reduce_parts(cluster, |position| input.part(items(position)), output.part(items(me))).await;
             let others = (0..size).filter(|&from| from != me);
-            transfer_all(&everyone, iter::empty(), others.map(|from| Some((from, output.part(items(from)).buffer())))).await;
+            transfer_all(
+                &everyone,
+                iter::empty(),
+                others.map(|from| Some((from, output.part(items(from)).buffer()))),
+            )
+            .await;
         } else {
             let result = input.part(items(me)).like(&mut scratch);
             ring::reduce_parts(cluster, |position| input.part(items(position)), result).await;

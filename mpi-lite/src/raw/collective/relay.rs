@@ -54,7 +54,8 @@ impl Bundle {
         std::iter::from_fn(move || {
             let record: Record = bytemuck::pod_read_unaligned(rest.get(..size_of::<Record>())?);
             let len = if record.len == FOLLOWS { 0 } else { record.len as usize };
-            Some((record, rest.split_off(..size_of::<Record>() + len)?)).filter(|_| (record.from.max(record.to) as usize) < size)
+            Some((record, rest.split_off(..size_of::<Record>() + len)?))
+                .filter(|_| (record.from.max(record.to) as usize) < size)
         })
     }
 
@@ -93,7 +94,9 @@ impl Bundle {
         // Each rank begins with another, so that not all send to the same one first.
         let turns = bundles.range(me..).chain(bundles.range(..me));
         // SAFETY: the bundles are left alone until their sends are complete.
-        let start = |(&to, bundle): (&usize, &Vec<u8>)| port.start_send(to, unsafe { Buffer::new(bundle.as_ptr(), bundle.len()) });
+        let start = |(&to, bundle): (&usize, &Vec<u8>)| {
+            port.start_send(to, unsafe { Buffer::new(bundle.as_ptr(), bundle.len()) })
+        };
         let sends = Vec::from_iter(turns.map(start));
         for from in from.into_iter().filter(|&from| from != me) {
             receive_onto(port, from, &mut arrived).await;
@@ -116,7 +119,9 @@ pub(super) async fn receive_onto(port: &impl Port, from: usize, bytes: &mut Vec<
 impl<P: Port> Cluster<'_, P> {
     /// The first position of each host other than `except`.
     pub fn leaders(&self, except: usize) -> impl Iterator<Item = usize> {
-        (0..self.placement.hosts()).filter(move |&host| host != except).map(|host| self.placement.on(host).start)
+        (0..self.placement.hosts())
+            .filter(move |&host| host != except)
+            .map(|host| self.placement.on(host).start)
     }
 
     /// Takes records for other hosts to their receivers. Each rank of a host deals with some of the other hosts.
@@ -129,9 +134,12 @@ impl<P: Port> Cluster<'_, P> {
         let served = if others().next().is_some() { self.local.clone() } else { 0..0 };
         let host_of = |record: Record| placement.host(record.to as usize);
 
-        let bundle = bundle.hop(port, handlers.clone(), served.clone(), |record| handler(self.host, host_of(record))).await;
+        let bundle = bundle
+            .hop(port, handlers.clone(), served.clone(), |record| handler(self.host, host_of(record)))
+            .await;
         let partners = || others().map(|other| handler(other, self.host));
-        let bundle = bundle.hop(port, partners(), partners(), |record| handler(host_of(record), self.host)).await;
+        let bundle =
+            bundle.hop(port, partners(), partners(), |record| handler(host_of(record), self.host)).await;
         bundle.hop(port, served, handlers, |record| record.to as usize).await
     }
 }

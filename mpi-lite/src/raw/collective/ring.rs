@@ -21,14 +21,20 @@ pub(super) async fn share_parts(cluster: &Cluster<'_, impl Port>, part: impl Fn(
     let filled = |position| Some(part(position)).filter(|part| !part.is_empty());
     let mut sends = Vec::new();
     for step in 0..hosts {
-        let [here, coming] = [step, step + 1].map(|distance| placement.on(behind(cluster.host, distance, hosts)));
+        let [here, coming] =
+            [step, step + 1].map(|distance| placement.on(behind(cluster.host, distance, hosts)));
         let mut receives = Vec::new();
         if step + 1 < hosts {
             for lane in cluster.own_lanes(coming.len()) {
-                receives.extend(filled(coming.start + lane).map(|into| port.start_receive(placement.owner(previous, lane), into)));
+                receives.extend(
+                    filled(coming.start + lane)
+                        .map(|into| port.start_receive(placement.owner(previous, lane), into)),
+                );
             }
             for lane in cluster.own_lanes(here.len()) {
-                sends.push(filled(here.start + lane).map(|data| port.start_send(placement.owner(next, lane), data)));
+                sends.push(
+                    filled(here.start + lane).map(|data| port.start_send(placement.owner(next, lane), data)),
+                );
             }
         }
         cluster.spread(here.len(), |lane, _| filled(here.start + lane)).await;
@@ -43,7 +49,11 @@ pub(super) async fn share_parts(cluster: &Cluster<'_, impl Port>, part: impl Fn(
 ///
 /// The operands of a part are folded from the left, round the ring, so that its own position comes last.
 /// That order is the same on any number of hosts.
-pub(super) async fn reduce_parts<'a>(cluster: &Cluster<'_, impl Port>, part: impl Fn(usize) -> Items<'a>, out: Items<'a>) {
+pub(super) async fn reduce_parts<'a>(
+    cluster: &Cluster<'_, impl Port>,
+    part: impl Fn(usize) -> Items<'a>,
+    out: Items<'a>,
+) {
     let (port, placement, local) = (cluster.everyone(), cluster.placement, &cluster.local);
     let hosts = placement.hosts();
     if hosts == 1 {
@@ -69,7 +79,8 @@ pub(super) async fn reduce_parts<'a>(cluster: &Cluster<'_, impl Port>, part: imp
             let sum = like.like(&mut sums[step % 2]);
             // The last rank of a host leaves its part to the next host to begin.
             let is_begun = step > 1 || step == 1 && lane + 1 < home.len();
-            let receive = (is_begun && is_used(&lane)).then(|| port.start_receive(placement.owner(previous, lane), sum.buffer()));
+            let receive = (is_begun && is_used(&lane))
+                .then(|| port.start_receive(placement.owner(previous, lane), sum.buffer()));
             lanes.push((lane, like.several_like(local.len(), operands), sum, receive));
         }
         let from_each = |lane: usize, position: usize| match position == cluster.me {
@@ -77,7 +88,9 @@ pub(super) async fn reduce_parts<'a>(cluster: &Cluster<'_, impl Port>, part: imp
             false => lanes[lane / local.len()].1(position - local.start).buffer(),
         };
         let is_added = |lane, position| is_used(&lane) && adding(lane).contains(&position);
-        cluster.collect(home.len(), |lane, position| is_added(lane, position).then(|| from_each(lane, position))).await;
+        cluster
+            .collect(home.len(), |lane, position| is_added(lane, position).then(|| from_each(lane, position)))
+            .await;
 
         let mut started = Vec::new();
         for (lane, slot, sum, receive) in lanes.into_iter().filter(|(lane, ..)| is_used(lane)) {
@@ -86,7 +99,11 @@ pub(super) async fn reduce_parts<'a>(cluster: &Cluster<'_, impl Port>, part: imp
                 port.wait(receive).await;
             }
             for position in adding(lane) {
-                let operand = if position == cluster.me { part(home.start + lane) } else { slot(position - local.start) };
+                let operand = if position == cluster.me {
+                    part(home.start + lane)
+                } else {
+                    slot(position - local.start)
+                };
                 add(sum, operand, slot(position - local.start), std::mem::replace(&mut is_begun, true));
             }
             if step == hosts {
@@ -126,7 +143,13 @@ async fn within_host<'a>(port: &impl Port, part: impl Fn(usize) -> Items<'a>, ou
     for distance in 1..size {
         let (to, from) = (behind(rank, distance, size), ahead(rank, distance, size));
         let merge = (distance > 1).then(|| Merge::on_arrival(sum, sum, Side::Right, &mut landing));
-        port.exchange(to, part(to).buffer(), from, merge.as_ref().map_or_else(|| sum.buffer(), Merge::buffer)).await;
+        port.exchange(
+            to,
+            part(to).buffer(),
+            from,
+            merge.as_ref().map_or_else(|| sum.buffer(), Merge::buffer),
+        )
+        .await;
         merge.into_iter().for_each(Merge::finish);
     }
     out.combine(sum, own);

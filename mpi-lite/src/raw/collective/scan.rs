@@ -11,7 +11,9 @@ use crate::raw::placement::Placement;
 /// Gives each rank the input of the ranks up to and including itself, combined.
 pub async fn scan(port: &impl Port, operands: &Operands) {
     let [input, output] = operands.items();
-    let Some(segment) = segment(input, port.size()) else { return along_the_tree(port, input, output, true).await };
+    let Some(segment) = segment(input, port.size()) else {
+        return along_the_tree(port, input, output, true).await;
+    };
     for range in input.pieces(segment) {
         along_the_chain(port, input.part(range.clone()), output.part(range)).await;
     }
@@ -20,7 +22,9 @@ pub async fn scan(port: &impl Port, operands: &Operands) {
 /// Gives each rank the input of the ranks below it, combined. The output of rank 0 is not touched.
 pub async fn exclusive_scan(port: &impl Port, operands: &Operands) {
     let (rank, [input, output], mut scratch) = (port.rank(), operands.items(), Scratch::new());
-    let Some(segment) = segment(input, port.size()) else { return along_the_tree(port, input, output, false).await };
+    let Some(segment) = segment(input, port.size()) else {
+        return along_the_tree(port, input, output, false).await;
+    };
     for range in input.pieces(segment) {
         let (input, output) = (input.part(range.clone()), output.part(range));
         let inclusive = input.like(&mut scratch);
@@ -42,7 +46,8 @@ fn segment(input: Items, size: usize) -> Option<usize> {
 
 async fn along_the_tree(port: &impl Port, input: Items<'_>, output: Items<'_>, is_inclusive: bool) {
     let one_host = Placement::one_host(port.size());
-    tree::scan(&Cluster::new(port, port.placement(false).unwrap_or(&one_host)), input, output, is_inclusive).await;
+    tree::scan(&Cluster::new(port, port.placement(false).unwrap_or(&one_host)), input, output, is_inclusive)
+        .await;
 }
 
 async fn along_the_chain(port: &impl Port, input: Items<'_>, output: Items<'_>) {

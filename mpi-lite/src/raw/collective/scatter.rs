@@ -4,9 +4,9 @@ use std::iter;
 use std::ops::Range;
 
 use super::cluster::Cluster;
-use super::relay::{Bundle, Record, is_relayed};
 use super::pattern::{Tree, ahead, transfer_all};
 use super::port::Port;
+use super::relay::{Bundle, Record, is_relayed};
 use super::scratch::Scratch;
 use super::{Blocks, Rooted};
 use crate::buffer::Buffer;
@@ -14,7 +14,9 @@ use crate::buffer::Buffer;
 /// Gives each rank its block of the root's.
 pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
     let (rank, size) = (port.rank(), port.size());
-    if let Some(placement) = port.placement(true).filter(|placement| placement.hosts() < size && role.is_bundled()) {
+    if let Some(placement) =
+        port.placement(true).filter(|placement| placement.hosts() < size && role.is_bundled())
+    {
         return Box::pin(across_hosts(&Cluster::new(port, placement), role, placement.position(root))).await;
     }
     let relayed = role.relayed_len(size);
@@ -55,10 +57,13 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usiz
     match role {
         Rooted::Root { all, own } => {
             let block = |position| all.block(placement.rank(position));
-            (0..port.size()).filter(|to| !local.contains(to)).for_each(|to| bundle.pack(root, to, &block(to)));
+            (0..port.size())
+                .filter(|to| !local.contains(to))
+                .for_each(|to| bundle.pack(root, to, &block(to)));
             let leader = |record: Record| placement.on(placement.host(record.to as usize)).start;
             bundle.hop(port, cluster.leaders(cluster.host), None, leader).await;
-            let direct = (0..port.size()).filter(|&to| to != root && (local.contains(&to) || !is_relayed(block(to).len())));
+            let direct = (0..port.size())
+                .filter(|&to| to != root && (local.contains(&to) || !is_relayed(block(to).len())));
             transfer_all(port, direct.map(|to| Some((to, block(to)))), iter::empty()).await;
             own.inspect(|own| port.copy(&block(root), own));
         }

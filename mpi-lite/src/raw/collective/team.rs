@@ -39,13 +39,28 @@ impl<P: Port> Cluster<'_, P> {
         let (placement, local) = (self.placement, &self.local);
         let mut teams = Vec::new();
         let local_root = if local.contains(&root) { root - local.start } else { 0 };
-        let within = Levels { units: local.len(), me: self.me - local.start, root: local_root, radix: tuning::radix(bytes, false) };
+        let within = Levels {
+            units: local.len(),
+            me: self.me - local.start,
+            root: local_root,
+            radix: tuning::radix(bytes, false),
+        };
         let ranks = |units: Range<usize>| local.start + units.start..local.start + units.end;
-        if within.climb(&mut teams, |unit, units| Member { position: local.start + unit, range: ranks(units) }) {
+        if within
+            .climb(&mut teams, |unit, units| Member { position: local.start + unit, range: ranks(units) })
+        {
             let root_host = placement.host(root);
-            let between = Levels { units: placement.hosts(), me: self.host, root: root_host, radix: tuning::radix(bytes, true) };
+            let between = Levels {
+                units: placement.hosts(),
+                me: self.host,
+                root: root_host,
+                radix: tuning::radix(bytes, true),
+            };
             let leader = |host| if host == root_host { root } else { placement.on(host).start };
-            between.climb(&mut teams, |host, hosts| Member { position: leader(host), range: placement.span(hosts) });
+            between.climb(&mut teams, |host, hosts| Member {
+                position: leader(host),
+                range: placement.span(hosts),
+            });
         }
         let everyone = placement.span(0..placement.hosts());
         if let Some(team) = teams.last_mut() {
@@ -76,7 +91,11 @@ impl Levels {
             if whole.len() > width {
                 let parts = whole.clone().step_by(width).map(|first| range(first, width));
                 let members = parts.map(|units| member(leader(&units), units)).collect();
-                teams.push(Team { members, leader: member(leader(&whole), whole.clone()).position, is_flat_top: false });
+                teams.push(Team {
+                    members,
+                    leader: member(leader(&whole), whole.clone()).position,
+                    is_flat_top: false,
+                });
             }
             if leader(&whole) != self.me {
                 return false;

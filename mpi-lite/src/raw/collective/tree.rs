@@ -53,7 +53,13 @@ fn own<'a>(port: &impl Port, input: Items<'a>, areas: &'a Areas) -> Partials<'a>
 }
 
 /// Receives the partials of the other members, and gives those of all in order.
-async fn receive_all<'a>(port: &impl Port, team: &Team, mine: &Partials<'a>, like: Items<'a>, areas: &'a Areas) -> Vec<Partials<'a>> {
+async fn receive_all<'a>(
+    port: &impl Port,
+    team: &Team,
+    mine: &Partials<'a>,
+    like: Items<'a>,
+    areas: &'a Areas,
+) -> Vec<Partials<'a>> {
     let mut all = Vec::with_capacity(team.members.len());
     for member in &team.members {
         if member.position == port.rank() {
@@ -73,7 +79,12 @@ fn merged<'a>(size: usize, parts: impl IntoIterator<Item = Partials<'a>>) -> Par
 }
 
 /// Gives the position `root`, or else every rank, all ranks' input, combined.
-pub(super) async fn reduce(cluster: &Cluster<'_, impl Port>, input: Items<'_>, output: Items<'_>, root: Option<usize>) {
+pub(super) async fn reduce(
+    cluster: &Cluster<'_, impl Port>,
+    input: Items<'_>,
+    output: Items<'_>,
+    root: Option<usize>,
+) {
     let (port, me, areas) = (&cluster.everyone(), cluster.me, &Areas::new());
     let (mut teams, mut mine) = (cluster.teams(root.unwrap_or(0), input.bytes()), own(port, input, areas));
     let top = teams.pop_if(|team| team.is_flat_top && root.is_none());
@@ -100,7 +111,12 @@ pub(super) async fn reduce(cluster: &Cluster<'_, impl Port>, input: Items<'_>, o
 
 /// Gives each rank the input of the ranks below it, combined, and with its own if the scan `is_inclusive`.
 /// Partials go up the tree, and each member gets back those of all positions before its range.
-pub(super) async fn scan<P: Port>(cluster: &Cluster<'_, P>, input: Items<'_>, output: Items<'_>, is_inclusive: bool) {
+pub(super) async fn scan<P: Port>(
+    cluster: &Cluster<'_, P>,
+    input: Items<'_>,
+    output: Items<'_>,
+    is_inclusive: bool,
+) {
     let (port, me, areas) = (&cluster.everyone(), cluster.me, &Areas::new());
     let (size, mut teams, own) = (port.size(), cluster.teams(0, input.bytes()), own(port, input, areas));
     let (mut mine, mut before, mut led) = (own.clone(), Partials::none(size), Vec::new());

@@ -48,7 +48,8 @@ pub fn lanes(bytes: usize, fewest: usize, most: usize) -> usize {
 /// uses each link once, but takes a step for each host to fill.
 pub fn broadcast_pipeline(bytes: usize, hosts: usize) -> (usize, usize) {
     let [shortest, longest] = BROADCAST_SEGMENTS;
-    let (children, depth) = if bytes >= 2 * hosts * shortest { (1, hosts) } else { (2, hosts.ilog2() as usize) };
+    let (children, depth) =
+        if bytes >= 2 * hosts * shortest { (1, hosts) } else { (2, hosts.ilog2() as usize) };
     (children, (bytes / (8 * depth)).clamp(shortest, longest).next_power_of_two())
 }
 

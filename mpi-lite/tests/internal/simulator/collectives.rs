@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::task::{self, Poll};
 
 use crate::deadlock::Call;
-use crate::raw::placement::Placement;
 use crate::engine::{Context, Envelope, Lane, RequestId};
 use crate::raw::collective::{self, Blocks, Operands, Port, Rooted};
+use crate::raw::placement::Placement;
 use crate::raw::{Buffer, Collective, Operator, Primitive, Reduction};
 
 use super::job::Rank;

@@ -13,8 +13,8 @@ use crate::engine::{Context, Engine, Outcome, Pending, RequestId, Stage, Stall, 
 use fastrand::Rng;
 use mpi_lite_transport::Peer;
 
-use crate::raw::placement::Placement;
 use super::network::{Endpoint, Network, Shape, Step};
+use crate::raw::placement::Placement;
 
 /// In a larger job, only rank 0 may deal with more ranks than this.
 const CONTACTS: usize = 256;
@@ -204,13 +204,22 @@ impl Job {
     ) -> Self {
         let network = Rc::new(RefCell::new(Network::new(size, shape, random.fork())));
         let each = random.usize(1..=size.min(40));
-        let placement = (each < size).then(|| Rc::new(Placement::in_rank_order(size, |rank| (rank / each) as u32)));
+        let placement =
+            (each < size).then(|| Rc::new(Placement::in_rank_order(size, |rank| (rank / each) as u32)));
         let rank = |me| {
             let endpoint = Endpoint::new(Rc::clone(&network), me, size > CONTACTS);
             let peers = if me == 0 { size } else { size.min(CONTACTS) };
             let engine = RefCell::new(Engine::new(endpoint, peers as u32, shape.allowance));
             let (tasks, idle_in) = Default::default();
-            Rc::new(Rank { me, size, placement: placement.clone(), engine, network: Rc::clone(&network), tasks, idle_in })
+            Rc::new(Rank {
+                me,
+                size,
+                placement: placement.clone(),
+                engine,
+                network: Rc::clone(&network),
+                tasks,
+                idle_in,
+            })
         };
         let ranks: Vec<_> = (0..size).map(rank).collect();
         let bodies = ranks.iter().map(|rank| Some(Box::pin(program(Rc::clone(rank))) as Body)).collect();

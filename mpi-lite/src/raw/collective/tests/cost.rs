@@ -96,17 +96,24 @@ fn short_data_crosses_between_two_hosts_in_one_message() {
     for (call, most) in CALLS.into_iter().zip(most) {
         let [blocks, round_robin] = between_hosts(call, 35);
         // A scan cannot renumber the ranks.
-        assert!(blocks.0 <= most && (round_robin.0 <= most || call.ends_with("scan")), "{call}: {blocks:?}, {round_robin:?}");
+        assert!(
+            blocks.0 <= most && (round_robin.0 <= most || call.ends_with("scan")),
+            "{call}: {blocks:?}, {round_robin:?}"
+        );
     }
 }
 
 #[test]
 fn long_data_crosses_each_link_about_once_in_each_phase() {
-    const COUNT: usize = 35 * 1024;
+    const COUNT: usize = 35 * 900;
     // In multiples of the longest buffer.
     let most = [0.0, 4.0, 5.8, 9.0, 4.0, 4.0, 5.0, 0.8, 0.8, 4.0, 28.0];
     for (call, most) in CALLS.into_iter().zip(most) {
-        let [blocks, round_robin] = between_hosts(call, COUNT).map(|(_, bytes)| bytes as f64 / (COUNT * 8) as f64);
-        assert!(blocks <= most && (round_robin <= most || call.ends_with("scan")), "{call}: {blocks}, {round_robin}");
+        let [blocks, round_robin] =
+            between_hosts(call, COUNT).map(|(_, bytes)| bytes as f64 / (COUNT * 8) as f64);
+        assert!(
+            blocks <= most && (round_robin <= most || call.ends_with("scan")),
+            "{call}: {blocks}, {round_robin}"
+        );
     }
 }

@@ -129,8 +129,16 @@ pub fn run(size: usize, program: impl AsyncFn(&MockPort)) {
 /// Runs `program` to its end, on ranks that are on these hosts.
 pub fn run_on(hosts: &[u32], program: impl AsyncFn(&MockPort)) -> Vec<Traffic> {
     let size = hosts.len();
-    let placements = vec![Placement::in_rank_order(size, |rank| hosts[rank]), Placement::by_host(size, |rank| hosts[rank])];
-    let network = Network { runnable: RefCell::new((0..size).collect()), hosts: hosts.to_vec(), placements, ..Network::default() };
+    let placements = vec![
+        Placement::in_rank_order(size, |rank| hosts[rank]),
+        Placement::by_host(size, |rank| hosts[rank]),
+    ];
+    let network = Network {
+        runnable: RefCell::new((0..size).collect()),
+        hosts: hosts.to_vec(),
+        placements,
+        ..Network::default()
+    };
     let port = |rank| MockPort { rank, size, network: &network, traffic: RefCell::default() };
     let ports: Vec<_> = (0..size).map(port).collect();
     let mut ranks: Vec<_> = ports.iter().map(|port| Some(Box::pin(program(port)))).collect();

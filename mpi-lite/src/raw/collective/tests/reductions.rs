@@ -60,9 +60,10 @@ impl Case {
                 |count, form: usize| Self { size, count, kind, gaps: form & 1 == 1, in_place: form & 2 == 2 };
             let short = [0, 1, TINY_BLOCK / 8, TINY_BLOCK / 8 + 1];
             cases.extend(short.into_iter().flat_map(|count| (0..4).map(move |form| case(count, form))));
-            let long = [SHORT_BLOCK / 8 + 1, LONG_REDUCTION / 8 + 1, LONG_REDUCTION.max(size * RING_PART) / 8 + 3]
-                .into_iter()
-                .chain((size <= 3).then_some(SLAB / 8 + 1));
+            let long =
+                [SHORT_BLOCK / 8 + 1, LONG_REDUCTION / 8 + 1, LONG_REDUCTION.max(size * RING_PART) / 8 + 3]
+                    .into_iter()
+                    .chain((size <= 3).then_some(SLAB / 8 + 1));
             cases.extend(long.map(|count| case(count, below(4, (salt, size, count, kind)))));
             if size <= 3 {
                 cases.extend((0..4).map(|form| case(LONG_REDUCTION / 8, form)));
@@ -193,12 +194,14 @@ fn every_reduction_gives_the_same_bits_on_any_number_of_hosts() {
                 let results = RefCell::new(vec![Vec::new(); size]);
                 mock::run_on(&hosts, async |port| {
                     let count = each * size;
-                    let number = |word: u64| (word as i32 as f64 * 1.1f64.powi((word >> 57) as i32)).to_bits();
+                    let number =
+                        |word: u64| (word as i32 as f64 * 1.1f64.powi((word >> 57) as i32)).to_bits();
                     let input = Vec::from_iter(words(count, port.rank()).into_iter().map(number));
                     let (mut input, mut output) = (Array::new(&input, false), Array::blank(count, false));
                     let sum = Reduction::new(&Operator::Sum.into(), &Primitive::Double.into()).unwrap();
                     // SAFETY: both arrays have `count` items, and outlive the call.
-                    let operands = &unsafe { Operands::new(sum, input.base(), output.base(), count) }.unwrap();
+                    let operands =
+                        &unsafe { Operands::new(sum, input.base(), output.base(), count) }.unwrap();
                     match call {
                         0 => allreduce(port, operands).await,
                         1 => reduce(port, operands, size / 2).await,
@@ -210,7 +213,10 @@ fn every_reduction_gives_the_same_bits_on_any_number_of_hosts() {
                 });
                 results.into_inner()
             });
-            assert!(results.iter().all(|bits| *bits == results[0]), "call {call} on {size} ranks, {each} each");
+            assert!(
+                results.iter().all(|bits| *bits == results[0]),
+                "call {call} on {size} ranks, {each} each"
+            );
         }
     }
 }
