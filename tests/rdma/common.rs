@@ -38,7 +38,7 @@ pub fn build_programs() {
     BUILT.call_once(|| {
         let (mpicc, _turn) = (prefix().join("bin/mpicc"), lock("rdma"));
         C_TESTS.iter().for_each(|(name, _)| build(&mpicc, "c", name, &["-DSHRINK=16"]));
-        build(&mpicc, "c", "overlap", &["-DSHRINK=2"]);
+        build(&mpicc, "c", "overlap", &["-DSHRINK=8"]);
         build(&mpicc, "rdma", "traffic", &[]);
         build(Path::new("cc"), "rdma", "faults", &["-shared", "-fPIC"]);
     });

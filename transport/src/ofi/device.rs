@@ -177,19 +177,20 @@ impl Ofi {
             return Ok(());
         }
         let cause = self.domain.library.explain(entry.err.abs());
-        let failed = |request| DeviceError::Request { request, cause };
         // SAFETY: the context comes from a completion.
         match unsafe { Context::operation(entry.op_context) } {
             Some(send @ Operation::Send(peer, ..)) => {
-                found.push_back(Completion::Lost(peer, failed("a send")));
+                found.push_back(Completion::Lost(peer, DeviceError::Send(cause)));
                 found.extend(self.finish(send, 0));
             }
-            Some(Operation::Put(peer, _)) => found.push_back(Completion::Lost(peer, failed("a send"))),
+            Some(Operation::Put(peer, _)) => {
+                found.push_back(Completion::Lost(peer, DeviceError::Send(cause)))
+            }
             Some(cancelled @ Operation::Deregistered(_)) => found.extend(self.finish(cancelled, 0)),
             // No rank of the job sends more than a slot holds.
             Some(Operation::Receive(slot)) if entry.err.abs() == FI_ETRUNC as c_int => self.receive(slot)?,
-            Some(_) => return Err(failed("a receive")),
-            None => return Err(failed("a message")),
+            Some(_) => return Err(DeviceError::Request { request: "a receive", cause }),
+            None => return Err(DeviceError::Request { request: "a message", cause }),
         }
         Ok(())
     }

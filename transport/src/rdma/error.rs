@@ -66,6 +66,8 @@ pub enum DeviceError {
     // A call or a request has failed. `cause` is in the library's words.
     #[error("{step} failed: {cause}{advice}")]
     Call { step: &'static str, cause: String, advice: String },
-    #[error("{request} ended with: {cause}. A peer's process has ended, or its host or link is down")]
+    #[error("a send ended with: {0}")]
+    Send(String),
+    #[error("{request} ended with: {cause}. A peer has ended, or a link is down")]
     Request { request: &'static str, cause: String },
 }

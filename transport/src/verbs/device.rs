@@ -206,9 +206,7 @@ impl Verbs {
             // SAFETY: the library has a constant string for every status.
             let cause = unsafe { text((self.adapter.library.ibv_wc_status_str)(work.status)) };
             return match kind {
-                RELIABLE => {
-                    Ok(Some(Completion::Lost(peer, DeviceError::Request { request: "a send", cause })))
-                }
+                RELIABLE => Ok(Some(Completion::Lost(peer, DeviceError::Send(cause)))),
                 DATAGRAM => Ok(Some(Completion::Sent(peer, slot))),
                 _ => Err(DeviceError::Request { request: "a receive", cause }),
             };

@@ -25,6 +25,11 @@ use crate::{
 /// A longer batch would save few system calls, and keep the receiver idle while it fills.
 const LONGEST_BATCH: usize = 64 << 10;
 
+/// The device has given up a packet or a put.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}. Its process has ended, or its host or link is down")]
+struct Undelivered(DeviceError);
+
 /// What a rank knows of one peer.
 #[derive(Default)]
 struct Pair {
@@ -118,7 +123,7 @@ impl<D: Device> Endpoint<D> {
     fn undelivered(&mut self, peer: Peer, error: DeviceError) {
         let contact = &mut self.pair(peer).contact;
         match contact.handshake.is_ready() {
-            true => self.lose(peer, Arc::new(error)),
+            true => self.lose(peer, Arc::new(Undelivered(error))),
             false => contact.obstacle = Some(Arc::new(error)),
         }
     }
