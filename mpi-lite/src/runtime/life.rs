@@ -9,7 +9,7 @@ use mpi_lite_transport::{self as transport, Fence, Hosts, Job, Peer, Router};
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::lock::BiasedLock;
-use super::state::{Runtime, State, TICK};
+use super::state::{Runtime, Standstill, State, TICK};
 use super::threads::Threads;
 use crate::deadlock::Detector;
 use crate::engine::{self, Context, Engine};
@@ -53,8 +53,7 @@ impl Runtime {
         let wake_up = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| {
             Error::new(ErrorClass::Other, format!("{} cannot make an eventfd: {error}", job.me))
         })?;
-        let (neighbours, hosts) =
-            (router.neighbours().to_vec(), router.hosts().clone());
+        let (neighbours, hosts) = (router.neighbours().to_vec(), router.hosts().clone());
         let state = State {
             engine: Engine::new(router, job.size, engine::allowance(job.size)),
             backoff: Default::default(),
@@ -65,7 +64,11 @@ impl Runtime {
             detector: Detector::new(job.me, job.size),
             threads,
             next_tick: Instant::now() + TICK,
-            stall: (Default::default(), Instant::now()),
+            standstill: Standstill {
+                traffic: Default::default(),
+                since: Instant::now(),
+                next_wake_up: Instant::now(),
+            },
         };
         let runtime = Arc::new_cyclic(|this| Self {
             state: BiasedLock::new(state, fence),
@@ -105,6 +108,12 @@ impl Runtime {
     /// Which host each rank is on.
     pub fn hosts(&self) -> &Hosts {
         &self.hosts
+    }
+
+    /// Whether the whole job is on this host.
+    #[inline(always)]
+    pub(crate) fn is_on_one_host(&self) -> bool {
+        self.neighbours.len() == self.job.size as usize
     }
 
     /// The name of the transport to `peer`, once one has been chosen.
