@@ -7,6 +7,7 @@ mod copy;
 mod error;
 mod fence;
 mod frame;
+mod hint;
 mod hosts;
 mod interface;
 mod job;
@@ -25,6 +26,8 @@ pub use copy::{copy_bytes, copy_slice};
 pub use error::{Cause, Error, Location, Result};
 pub use fence::Fence;
 pub use frame::{GRAIN, Header, Payload};
+#[doc(hidden)]
+pub use hint::cold_path;
 pub use hosts::Hosts;
 pub use interface::*;
 pub use job::{Job, Secret};
@@ -36,12 +39,6 @@ pub use wait::Wait;
 
 /// Another name for [`Router`].
 pub type Links = Router;
-
-/// Marks a branch as rare. It stands for `std::hint::cold_path`, which needs Rust 1.95.
-#[doc(hidden)]
-#[cold]
-#[inline]
-pub fn cold_path() {}
 
 /// Private parsers, for the fuzz targets.
 #[cfg(fuzzing)]
