@@ -1,6 +1,10 @@
 //! A hint for the compiler.
 
-/// Marks a branch as rare. It stands for `std::hint::cold_path`, which needs Rust 1.95.
+#[rustversion::since(1.95)]
+pub use std::hint::cold_path;
+
+/// Marks a branch as rare, at the cost of a few instructions where the standard library cannot.
+#[rustversion::before(1.95)]
 #[cold]
 #[inline]
 pub fn cold_path() {}

@@ -17,7 +17,7 @@ pub struct Pending {
     pub peer: Option<Peer>,
     /// The message's envelope, or the receive's pattern.
     pub envelope: Envelope,
-    /// The message's length, or the receive's room.
+    /// The message's length, or the receive's capacity.
     pub bytes: usize,
     /// How many of an unexpected message's bytes this rank keeps.
     #[cfg_attr(not(test), allow(dead_code))] // The simulator checks it against the credits.

@@ -52,11 +52,11 @@ impl From<Status> for Outcome {
     }
 }
 
-/// How a receive with `room` bytes ends when it meets a message of `len`.
+/// How a receive with `capacity` bytes ends when it meets a message of `len`.
 #[inline(always)]
-pub(super) fn received(envelope: Envelope, len: usize, room: usize) -> Outcome {
+pub(super) fn received(envelope: Envelope, len: usize, capacity: usize) -> Outcome {
     #[cold]
-    fn truncated(envelope: Envelope, len: usize, room: usize) -> Error {
+    fn truncated(envelope: Envelope, len: usize, capacity: usize) -> Error {
         let source = envelope.source();
         let message = match envelope.lane() {
             Lane::PointToPoint => format!("the message from rank {source} with tag {}", envelope.tag()),
@@ -64,11 +64,11 @@ pub(super) fn received(envelope: Envelope, len: usize, room: usize) -> Outcome {
         };
         Error::new(
             ErrorClass::Truncate,
-            format!("{message} has {len} bytes, but the buffer holds only {room}"),
+            format!("{message} has {len} bytes, but the buffer holds only {capacity}"),
         )
     }
     Outcome {
-        status: Status::of(envelope, len.min(room)),
-        error: (len > room).then(|| truncated(envelope, len, room)),
+        status: Status::of(envelope, len.min(capacity)),
+        error: (len > capacity).then(|| truncated(envelope, len, capacity)),
     }
 }

@@ -5,7 +5,7 @@ use crate::engine::envelope::{Envelope, SHAPES};
 use crate::engine::request::RequestId;
 use mpi_lite_transport::cold_path;
 
-/// Room for this many receives at a time stays in the first-level cache.
+/// Space for this many receives at a time stays in the first-level cache.
 const LEAST_ROOM: usize = 128;
 
 /// Finds the oldest receive that accepts a message, in a time that does not grow with the queue.
@@ -43,7 +43,7 @@ impl Posted {
         self.fresh.push((pattern, id));
     }
 
-    /// Leaves at least as much room as is in use, so that the cost for each receive is constant.
+    /// Leaves at least as much space as is in use, so that the cost for each receive is constant.
     #[cold]
     fn make_room(&mut self) {
         self.fresh.drain(..std::mem::take(&mut self.taken));

@@ -6,7 +6,7 @@ use super::blocks::cuts_of;
 use super::broadcast::within_host;
 use super::cluster::Cluster;
 use super::gather::gather_parts;
-use super::pattern::{ahead, arc, behind, doublings, transfer_all};
+use super::pattern::share_parts;
 use super::port::Port;
 use super::relay::receive_onto;
 use super::scratch::Scratch;
@@ -107,23 +107,5 @@ async fn staged(port: &impl Port, blocks: &[Buffer]) {
     share_parts(port, None, |ranks| [part(ranks)]).await;
     for other in (0..size).filter(|&other| other != rank) {
         port.copy(&part(other..other + 1), &blocks[other]);
-    }
-}
-
-/// Gives every rank the `parts` of all, where each has its own to begin with. What a rank holds
-/// doubles in each of log P rounds, and it receives each part once (Bruck's algorithm, in place).
-/// The rank that is `complete` has everything already, and its memory is not written.
-pub(super) async fn share_parts<I: IntoIterator<Item = Buffer>>(
-    port: &impl Port,
-    complete: Option<usize>,
-    parts: impl Fn(Range<usize>) -> I,
-) {
-    let (rank, size) = (port.rank(), port.size());
-    for held in doublings(size) {
-        let (to, from) = (behind(rank, held, size), ahead(rank, held, size));
-        let count = |receiver| if complete == Some(receiver) { 0 } else { held.min(size - held) };
-        let sends = arc(rank, count(to), size).flat_map(&parts).map(|data| Some((to, data)));
-        let receives = arc(from, count(rank), size).flat_map(&parts).map(|into| Some((from, into)));
-        transfer_all(port, sends, receives).await;
     }
 }

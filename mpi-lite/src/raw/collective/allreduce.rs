@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::allgather::share_parts;
 use super::blocks::even_cut;
 use super::cluster::Cluster;
 use super::operands::{Items, Merge, Operands, Side};
-use super::pattern::{ahead, behind};
+use super::pattern::{ahead, behind, share_parts};
 use super::port::Port;
 use super::scratch::Scratch;
 use super::{halving, ring, tree, tuning};
@@ -41,7 +40,7 @@ pub(super) async fn among_all(port: &impl Port, input: Items<'_>, output: Items<
     if input.bytes() < tuning::LONG_REDUCTION {
         return tree::reduce(cluster, input, output, None).await;
     }
-    for slab in input.pieces(tuning::slab(size)) {
+    for slab in input.segments(tuning::slab(size)) {
         let (input, output) = (input.part(slab.clone()), output.part(slab));
         if !ring::suits(input, size) {
             halving::in_lanes(cluster, input, output, None).await;

@@ -33,7 +33,7 @@ async fn across_hosts<P: Port>(port: &P, cluster: &Cluster<'_, P>, data: Option<
     let (placement, sent, mut bundle) = (cluster.placement, data.unwrap_or(into), Bundle::default());
     let is_local = |rank| cluster.local.contains(&placement.position(rank));
     if !matches!(into, Blocks::Even { .. }) {
-        port.allow_spare_room();
+        port.allow_spare_space();
     }
     for to in (0..port.size()).filter(|&to| !is_local(to)) {
         bundle.pack(cluster.me, placement.position(to), &sent.block(to));
@@ -63,7 +63,7 @@ async fn direct(
 ) {
     let (rank, size) = (port.rank(), port.size());
     if !matches!(into, Blocks::Even { .. }) {
-        port.allow_spare_room();
+        port.allow_spare_space();
     }
     // A sparse exchange then costs nothing, not even a connection, for the pairs that it leaves out.
     let transfer = |blocks: &Blocks, other| {

@@ -1,9 +1,8 @@
 //! Broadcast.
 
-use super::allgather::share_parts;
 use super::blocks::even_cut;
 use super::cluster::Cluster;
-use super::pattern::{Tree, ahead, behind};
+use super::pattern::{Tree, ahead, behind, share_parts};
 use super::port::Port;
 use super::scatter::scatter_parts;
 use super::{tree, tuning};

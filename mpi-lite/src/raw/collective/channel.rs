@@ -110,17 +110,17 @@ impl<G: Borrow<Group>> Channel<G> {
 
     pub fn deliver(&self, from: usize, data: &Buffer, into: &Buffer) {
         into.copy_from(data);
-        let (len, room, peer) = (data.len(), into.len(), self.peers.borrow().peer(from));
-        if len > room {
+        let (len, capacity, peer) = (data.len(), into.len(), self.peers.borrow().peer(from));
+        if len > capacity {
             let message = match peer == self.me {
-                true => format!("this rank sends itself {len} bytes, but has room for {room}"),
+                true => format!("this rank sends itself {len} bytes, but has space for {capacity}"),
                 false => format!(
-                    "the data from {peer} of the job has {len} bytes, but the buffer holds only {room}"
+                    "the data from {peer} of the job has {len} bytes, but the buffer holds only {capacity}"
                 ),
             };
             self.note(Some(Error::new(ErrorClass::Truncate, message)));
-        } else if len < room {
-            self.note_shortfall(peer.0 as i32, len, room);
+        } else if len < capacity {
+            self.note_shortfall(peer.0 as i32, len, capacity);
         }
     }
 

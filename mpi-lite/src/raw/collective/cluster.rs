@@ -7,6 +7,9 @@ use super::port::Port;
 use crate::buffer::Buffer;
 use crate::raw::placement::Placement;
 
+/// The other rank and the memory, unless there is nothing to move.
+type Transfer = Option<(usize, Buffer)>;
+
 /// Some of a port's ranks, numbered from 0. They count as one host.
 pub(super) struct Subset<'a, P, F> {
     pub port: &'a P,
@@ -51,8 +54,8 @@ impl<P: Port, F: Fn(usize) -> usize> Port for Subset<'_, P, F> {
         self.port.deliver((self.member)(from), data, into);
     }
 
-    fn allow_spare_room(&self) {
-        self.port.allow_spare_room();
+    fn allow_spare_space(&self) {
+        self.port.allow_spare_space();
     }
 
     fn send(&self, to: usize, data: Buffer) -> impl Future<Output = ()> {
@@ -134,7 +137,7 @@ impl<'a, P: Port> Cluster<'a, P> {
         owner_at: fn(usize, usize, usize) -> usize,
         other_at: fn(usize, usize, usize) -> usize,
         buffer: &impl Fn(usize, usize) -> Option<Buffer>,
-    ) -> (impl Iterator<Item = Option<(usize, Buffer)>>, impl Iterator<Item = Option<(usize, Buffer)>>) {
+    ) -> (impl Iterator<Item = Transfer>, impl Iterator<Item = Transfer>) {
         let (first, size, me) = (self.local.start, self.local.len(), self.me);
         let steps = move || {
             (0..lanes).step_by(size).flat_map(move |base| (1..size).map(move |distance| (base, distance)))

@@ -21,7 +21,7 @@ pub async fn gather(port: &impl Port, role: Rooted, root: usize) {
     }
     let relayed = role.relayed_len(size);
     if relayed.is_none() {
-        port.allow_spare_room();
+        port.allow_spare_space();
     }
     match (role, relayed) {
         (Rooted::Root { all, own }, _) => {
@@ -52,7 +52,7 @@ pub async fn gather(port: &impl Port, role: Rooted, root: usize) {
 /// Each other host's first rank passes on its host's short blocks. All others go straight to the root.
 async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usize) {
     let (port, local, mut bundle) = (&cluster.everyone(), &cluster.local, Bundle::default());
-    port.allow_spare_room();
+    port.allow_spare_space();
     match role {
         Rooted::Root { all, own } => {
             let block = |position| all.block(cluster.placement.rank(position));

@@ -61,7 +61,7 @@ pub(super) async fn by_doubling(port: &impl Port, input: Items<'_>, output: Item
 }
 
 /// In each of log N steps, two adjacent ranges of a port's N ranks merge their partials. Unless N is a power of two,
-/// the first ranks pair up beforehand, so that the *seats* are.
+/// the first ranks pair up beforehand, so that the number of *virtual ranks* is.
 struct Butterfly {
     /// The number of positions.
     size: usize,
@@ -81,10 +81,12 @@ impl Butterfly {
         output: Items<'a>,
         areas: &'a Areas,
     ) {
-        let (rank, seats) = (port.rank(), 1 << port.size().ilog2());
-        let pairs = port.size() - seats;
-        let (rank_at, seat_of) =
-            (|seat: usize| seat + seat.min(pairs), |rank: usize| rank - pairs.min(rank.div_ceil(2)));
+        let (rank, virtual_size) = (port.rank(), 1 << port.size().ilog2());
+        let pairs = port.size() - virtual_size;
+        let (rank_at, virtual_of) = (
+            |virtual_rank: usize| virtual_rank + virtual_rank.min(pairs),
+            |rank: usize| rank - pairs.min(rank.div_ceil(2)),
+        );
         let is_wanted = |rank| self.root.is_none_or(|root| root == rank);
         let is_paired = rank < 2 * pairs;
         if is_paired && rank % 2 == 1 {
@@ -97,9 +99,9 @@ impl Butterfly {
             mine.append(theirs);
         }
 
-        let (seat, mut held, mut handed) = (seat_of(rank), 0..output.count(), Vec::new());
-        for width in doublings(seats) {
-            let (is_lower, first) = (seat & width == 0, (seat ^ width) & !(width - 1));
+        let (virtual_rank, mut held, mut handed) = (virtual_of(rank), 0..output.count(), Vec::new());
+        for width in doublings(virtual_size) {
+            let (is_lower, first) = (virtual_rank & width == 0, (virtual_rank ^ width) & !(width - 1));
             let (all, half) = (0..held.len(), held.len() / 2);
             let [kept, given] = match (self.halves, is_lower) {
                 (false, _) => [all.clone(), all],
@@ -110,7 +112,7 @@ impl Butterfly {
             held = held.start + kept.start..held.start + kept.end;
             let theirs = positions(rank_at(first)..rank_at(first + width));
             let theirs = Partials::blank(theirs, self.size, output.part(held.clone()), areas);
-            swap(port, rank_at(seat ^ width), &mine.part(given), &theirs).await;
+            swap(port, rank_at(virtual_rank ^ width), &mine.part(given), &theirs).await;
             let [mut lower, upper] =
                 if is_lower { [mine.part(kept), theirs] } else { [theirs, mine.part(kept)] };
             lower.append(upper);
@@ -118,14 +120,19 @@ impl Butterfly {
         }
         mine.fold_into(output.part(held.clone()));
 
-        for (width, other) in doublings(seats).rev().zip(handed.into_iter().rev()).filter(|_| self.halves) {
-            // A seat is on the way to the root while their numbers agree in all bits that have had their step.
-            let is_on_the_way =
-                |seat: usize, width| self.root.is_none_or(|root| seat ^ seat_of(root) < width);
-            let transfer = |to, items: &Range<usize>| {
-                is_on_the_way(to, width).then(|| (rank_at(seat ^ width), output.part(items.clone()).buffer()))
+        for (width, other) in
+            doublings(virtual_size).rev().zip(handed.into_iter().rev()).filter(|_| self.halves)
+        {
+            // A virtual rank is on the way to the root while their numbers agree in all bits that have had their step.
+            let is_on_the_way = |virtual_rank: usize, width| {
+                self.root.is_none_or(|root| virtual_rank ^ virtual_of(root) < width)
             };
-            send_and_receive(port, transfer(seat ^ width, &held), transfer(seat, &other)).await;
+            let transfer = |to, items: &Range<usize>| {
+                is_on_the_way(to, width)
+                    .then(|| (rank_at(virtual_rank ^ width), output.part(items.clone()).buffer()))
+            };
+            send_and_receive(port, transfer(virtual_rank ^ width, &held), transfer(virtual_rank, &other))
+                .await;
             held = held.start.min(other.start)..held.end.max(other.end);
         }
         if is_paired && is_wanted(rank + 1) {

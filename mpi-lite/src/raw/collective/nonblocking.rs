@@ -59,7 +59,7 @@ impl Port for TaskPort {
         self.channel.deliver(from, data, into);
     }
 
-    fn allow_spare_room(&self) {
+    fn allow_spare_space(&self) {
         self.channel.allows_spare_room.set(true);
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::scratch::{SPARE_BYTES, Scratch};
-use super::sparse::SparseRoom;
+use super::sparse::SparseArea;
 use super::tuning;
 use crate::Result;
 use crate::raw::op::combine_streams;
@@ -22,7 +22,7 @@ pub struct Operands {
     output: *mut u8,
     count: usize,
     /// Where a user operation is shown sparse operands, one item of each at a time.
-    rooms: Option<Box<[SparseRoom; 2]>>,
+    rooms: Option<Box<[SparseArea; 2]>>,
 }
 
 // SAFETY: the memory is lent to the library or is its own, whichever thread makes progress.
@@ -32,7 +32,7 @@ impl Operands {
     /// `count` items at `input`. The call is in place if `output` is the same address.
     ///
     /// # Safety
-    /// As for [`Buffer::new`]: `input` has `count` readable items, and `output` has room for all that
+    /// As for [`Buffer::new`]: `input` has `count` readable items, and `output` has space for all that
     /// the call gives this rank, which may be nothing. The two are equal or do not overlap.
     #[inline]
     pub unsafe fn new(reduction: Reduction, input: *const u8, output: *mut u8, count: usize) -> Result<Self> {
@@ -55,14 +55,14 @@ impl Operands {
 }
 
 /// Also checks that `count` items fit in the address space.
-fn rooms_if_sparse(reduction: &Reduction, count: usize) -> Result<Option<Box<[SparseRoom; 2]>>> {
+fn rooms_if_sparse(reduction: &Reduction, count: usize) -> Result<Option<Box<[SparseArea; 2]>>> {
     let datatype = reduction.datatype();
     let most = SPARE_BYTES.max(datatype.size_of(count)?.saturating_mul(SPARSE_RATIO));
     if datatype.span(count)?.len() <= most || reduction.stream_kernel().is_some() {
         return Ok(None);
     }
-    let room = || SparseRoom::reserve(padded(datatype.span(1)?, datatype));
-    Ok(Some(Box::new([room()?, room()?])))
+    let area = || SparseArea::reserve(padded(datatype.span(1)?, datatype));
+    Ok(Some(Box::new([area()?, area()?])))
 }
 
 /// Adds the padding, and rounds outwards, so that displacement zero is as aligned as the memory.
@@ -123,7 +123,7 @@ impl<'a> Items<'a> {
     }
 
     /// Consecutive ranges of about `bytes` of data that cover the array.
-    pub fn pieces(self, bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    pub fn segments(self, bytes: usize) -> impl Iterator<Item = Range<usize>> {
         let (step, count) = ((bytes / self.reduction().datatype().size().max(1)).max(1), self.count);
         (0..count).step_by(step).map(move |start| start..count.min(start + step))
     }
@@ -157,7 +157,7 @@ impl<'a> Items<'a> {
             let span = padded(datatype.span(self.count).expect("checked by `Operands::new`"), datatype);
             (span.start, span.len())
         };
-        let first = scratch.room(arrays * len).wrapping_offset(low.wrapping_neg());
+        let first = scratch.area(arrays * len).wrapping_offset(low.wrapping_neg());
         move |index| Self { base: first.wrapping_add(index * len), packed, ..self }
     }
 
@@ -186,7 +186,7 @@ impl<'a> Items<'a> {
             unsafe { combine_streams(kernel, &left.buffer(), &right.buffer(), &self.buffer()) };
         } else if let Some(rooms) = &self.operands.rooms {
             let [one_left, one_right] =
-                rooms.each_ref().map(|room| Self { base: room.base(), count: 1, packed: false, ..self });
+                rooms.each_ref().map(|area| Self { base: area.base(), count: 1, packed: false, ..self });
             for item in (0..self.count).map(|index| index..index + 1) {
                 one_left.assign(left.part(item.clone()));
                 one_right.assign(right.part(item.clone()));

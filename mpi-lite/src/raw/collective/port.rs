@@ -43,9 +43,9 @@ pub trait Port {
         self.deliver(self.rank(), data, into);
     }
 
-    /// From here on, less data than a buffer has room for is no error. The standard forbids it, but
+    /// From here on, less data than a buffer has space for is no error. The standard forbids it, but
     /// programs count on it where each block goes straight to its place, and other libraries let them.
-    fn allow_spare_room(&self) {}
+    fn allow_spare_space(&self) {}
 
     /// Sends, and may wait for the receiver.
     async fn send(&self, to: usize, data: Buffer) {

@@ -36,7 +36,7 @@ async fn in_general(
     if input.bytes() < tuning::LONG_REDUCTION {
         return tree::reduce(cluster, input, output, Some(top)).await;
     }
-    for slab in input.pieces(tuning::SLAB) {
+    for slab in input.segments(tuning::SLAB) {
         let (input, output) = (input.part(slab.clone()), output.part(slab));
         let cut = even_cut(input.count(), size);
         let items = |position: usize| cut(position)..cut(position + 1);

@@ -93,8 +93,8 @@ impl Bundle {
         let mut arrived = bundles.remove(&me).unwrap_or_default();
         // Each rank begins with another, so that not all send to the same one first.
         let turns = bundles.range(me..).chain(bundles.range(..me));
-        // SAFETY: the bundles are left alone until their sends are complete.
         let start = |(&to, bundle): (&usize, &Vec<u8>)| {
+            // SAFETY: the bundles are left alone until their sends are complete.
             port.start_send(to, unsafe { Buffer::new(bundle.as_ptr(), bundle.len()) })
         };
         let sends = Vec::from_iter(turns.map(start));

@@ -14,7 +14,7 @@ pub async fn scan(port: &impl Port, operands: &Operands) {
     let Some(segment) = segment(input, port.size()) else {
         return along_the_tree(port, input, output, true).await;
     };
-    for range in input.pieces(segment) {
+    for range in input.segments(segment) {
         along_the_chain(port, input.part(range.clone()), output.part(range)).await;
     }
 }
@@ -25,7 +25,7 @@ pub async fn exclusive_scan(port: &impl Port, operands: &Operands) {
     let Some(segment) = segment(input, port.size()) else {
         return along_the_tree(port, input, output, false).await;
     };
-    for range in input.pieces(segment) {
+    for range in input.segments(segment) {
         let (input, output) = (input.part(range.clone()), output.part(range));
         let inclusive = input.like(&mut scratch);
         inclusive.assign(input);

@@ -21,7 +21,7 @@ pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
     }
     let relayed = role.relayed_len(size);
     if relayed.is_none() {
-        port.allow_spare_room();
+        port.allow_spare_space();
     }
     match (role, relayed) {
         (Rooted::Root { all, own }, _) => {
@@ -53,7 +53,7 @@ pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
 async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usize) {
     let (port, placement, local) = (&cluster.everyone(), cluster.placement, &cluster.local);
     let mut bundle = Bundle::default();
-    port.allow_spare_room();
+    port.allow_spare_space();
     match role {
         Rooted::Root { all, own } => {
             let block = |position| all.block(placement.rank(position));

@@ -31,20 +31,20 @@ impl Scratch {
         Self { inline: [0; 4], area: Vec::new() }
     }
 
-    /// Room for `len` bytes, aligned for any element. What was in it before is lost.
+    /// Space for `len` bytes, aligned for any element. What was in it before is lost.
     #[inline]
-    pub fn room(&mut self, len: usize) -> *mut u8 {
+    pub fn area(&mut self, len: usize) -> *mut u8 {
         if len <= size_of_val(&self.inline) { self.inline.as_mut_ptr().cast() } else { self.grow(len) }
     }
 
-    /// [`room`](Self::room) as a buffer.
+    /// [`area`](Self::area) as a buffer.
     ///
     /// # Safety
     /// Every use of the buffer is over before `self` is moved, dropped or asked again.
     #[inline]
     pub unsafe fn buffer(&mut self, len: usize) -> Buffer {
-        // SAFETY: the room has `len` bytes, and the caller keeps it for long enough.
-        unsafe { Buffer::new(self.room(len), len) }
+        // SAFETY: the area has `len` bytes, and the caller keeps it for long enough.
+        unsafe { Buffer::new(self.area(len), len) }
     }
 
     fn grow(&mut self, len: usize) -> *mut u8 {

@@ -1,4 +1,4 @@
-//! Room for one item whose data lies far apart, such as on the stack and on the heap.
+//! Space for one item whose data lies far apart, such as on the stack and on the heap.
 
 use std::ops::Range;
 use std::ptr;
@@ -8,12 +8,12 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use crate::{Error, ErrorClass, Result};
 
 /// Address space for a range of displacements. Only the pages that are touched take memory.
-pub(super) struct SparseRoom {
+pub(super) struct SparseArea {
     start: *mut u8,
     displacements: Range<isize>,
 }
 
-impl SparseRoom {
+impl SparseArea {
     pub fn reserve(displacements: Range<isize>) -> Result<Self> {
         let (len, access) = (displacements.len(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: the kernel chooses the place, so no memory that is in use changes.
@@ -22,7 +22,7 @@ impl SparseRoom {
         };
         let start = start.map_err(|error| {
             let message = format!(
-                "a user operation needs its operands laid out as the datatype says, but there is no room \
+                "a user operation needs its operands laid out as the datatype says, but there is no space \
                  for one that spans {len} bytes ({error}); keep the data closer together"
             );
             Error::new(ErrorClass::NoMemory, message)
@@ -41,7 +41,7 @@ impl SparseRoom {
     }
 }
 
-impl Drop for SparseRoom {
+impl Drop for SparseArea {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `reserve` made, and what used it borrowed `self`.
         let _ = unsafe { mm::munmap(self.start.cast(), self.displacements.len()) };

@@ -17,7 +17,7 @@ pub const LONG_BROADCAST: usize = 64 << 10;
 /// The same for reductions, which gain sooner because they also compute less.
 pub const LONG_REDUCTION: usize = 32 << 10;
 
-/// A piece of a pipeline: it hides the cost of a message, and stays in the second-level cache.
+/// A segment of a pipeline: it hides the cost of a message, and stays in the second-level cache.
 pub const SEGMENT: usize = 128 << 10;
 /// A longer reduction goes in slabs of this many bytes, which bounds its scratch memory.
 pub const SLAB: usize = if cfg!(test) { 256 << 10 } else { 8 << 20 };

@@ -165,16 +165,20 @@ fn every_rank_gets_the_same_bits_from_awkward_numbers() {
                 let picks = words(count, (size, port.rank())).into_iter().map(|word| (word >> 32) as usize);
                 let input: Vec<_> = picks.map(|pick| awkward[pick % awkward.len()].to_bits()).collect();
                 let (mut input, mut output) = (Array::new(&input, false), Array::blank(count, false));
-                let result = if port.rank() % 2 == 0 { input.base() } else { output.base() };
+                let result = if port.rank().is_multiple_of(2) { input.base() } else { output.base() };
                 let reduction = Reduction::new(&operator.into(), &Primitive::Double.into()).unwrap();
                 // SAFETY: both arrays have `count` items, and outlive the call.
                 allreduce(port, &unsafe { Operands::new(reduction, input.base(), result, count) }.unwrap())
                     .await;
-                results.borrow_mut().insert(if port.rank() % 2 == 0 { input.memory } else { output.memory });
+                results.borrow_mut().insert(if port.rank().is_multiple_of(2) {
+                    input.memory
+                } else {
+                    output.memory
+                });
             };
-            in_blocks(size).iter().for_each(|hosts| drop(mock::run_on(hosts, &program)));
+            in_blocks(size).iter().for_each(|hosts| drop(mock::run_on(hosts, program)));
             assert_eq!(results.take().len(), 1, "{operator:?} of {count} on {size} ranks");
-            mock::run_on(&Vec::from_iter((0..size as u32).map(|rank| rank % 3)), &program);
+            mock::run_on(&Vec::from_iter((0..size as u32).map(|rank| rank % 3)), program);
             assert_eq!(results.take().len(), 1, "{operator:?} of {count} on {size} ranks, round-robin");
         }
     }
