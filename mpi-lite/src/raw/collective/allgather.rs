@@ -38,8 +38,21 @@ pub async fn allgather(port: &impl Port, own: Option<Buffer>, all: Blocks) {
     }
 }
 
-/// Short data goes to each host's first rank, between those in log H rounds, and back to the others.
 async fn across_hosts(cluster: &Cluster<'_, impl Port>, all: &Blocks) {
+    let (placement, size) = (cluster.placement, cluster.everyone().size());
+    let total = match all {
+        Blocks::Even { len, .. } => size * len,
+        Blocks::Uneven(blocks) => blocks.iter().map(Buffer::len).sum(),
+    };
+    if tuning::gathers_round_the_ring(total, size, placement.hosts()) {
+        ring::share_parts(cluster, |position| all.block(placement.rank(position))).await;
+    } else {
+        through_leaders(cluster, all).await;
+    }
+}
+
+/// The data goes to each host's first rank, between those in log H rounds, and back to the others.
+pub(super) async fn through_leaders(cluster: &Cluster<'_, impl Port>, all: &Blocks) {
     let (port, placement, local) = (cluster.everyone(), cluster.placement, &cluster.local);
     let (size, mut scratch) = (port.size(), Scratch::new());
     let block = |position| all.block(placement.rank(position));
@@ -47,9 +60,6 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, all: &Blocks) {
         matches!(all, Blocks::Uneven(_)).then(|| cuts_of((0..size).map(|position| block(position).len())));
     let cut =
         |position: usize| cuts.as_ref().map_or_else(|| position * block(0).len(), |cuts| cuts[position]);
-    if cut(size) >= (placement.hosts() * tuning::RING_HOST_BLOCK).max(size * tuning::SHORT_BLOCK) {
-        return ring::share_parts(cluster, block).await;
-    }
     let in_order = match all {
         Blocks::Even { whole, .. } if placement.keeps_order() => Some(whole.clone()),
         _ => None,

@@ -37,27 +37,30 @@ pub(super) async fn among_all(port: &impl Port, input: Items<'_>, output: Items<
     }
     let one_host = Placement::one_host(size);
     let cluster = &Cluster::new(port, placement.unwrap_or(&one_host));
-    if input.bytes() < tuning::LONG_REDUCTION {
+    if input.bytes() < tuning::HALVED_REDUCTION {
         return tree::reduce(cluster, input, output, None).await;
     }
     for slab in input.segments(tuning::slab(size)) {
         let (input, output) = (input.part(slab.clone()), output.part(slab));
-        if !ring::suits(input, size) {
+        if ring::suits(input, size) {
+            round_the_ring(cluster, input, output).await;
+        } else {
             halving::in_lanes(cluster, input, output, None).await;
-            continue;
         }
-        let cut = even_cut(input.count(), size);
-        let result = |positions: Range<usize>| output.part(cut(positions.start)..cut(positions.end));
-        ring::reduce_parts(
-            cluster,
-            |position| input.part(cut(position)..cut(position + 1)),
-            result(cluster.me..cluster.me + 1),
-        )
+    }
+}
+
+/// A reduce-scatter, and then an allgather.
+pub(super) async fn round_the_ring(cluster: &Cluster<'_, impl Port>, input: Items<'_>, output: Items<'_>) {
+    let (port, me) = (cluster.everyone(), cluster.me);
+    let cut = even_cut(input.count(), port.size());
+    let result = |positions: Range<usize>| output.part(cut(positions.start)..cut(positions.end));
+    ring::reduce_parts(cluster, |position| input.part(cut(position)..cut(position + 1)), result(me..me + 1))
         .await;
-        match placement {
-            Some(_) => ring::share_parts(cluster, |position| result(position..position + 1).buffer()).await,
-            None => share_parts(port, None, |ranks| [result(ranks).buffer()]).await,
-        }
+    if cluster.placement.hosts() > 1 {
+        ring::share_parts(cluster, |position| result(position..position + 1).buffer()).await;
+    } else {
+        share_parts(&port, None, |ranks| [result(ranks).buffer()]).await;
     }
 }
 

@@ -29,7 +29,12 @@ pub async fn alltoall(port: &impl Port, data: Option<Blocks>, into: Blocks) {
 }
 
 /// Short blocks for other hosts are relayed. The rest then go straight to their ranks.
-async fn across_hosts<P: Port>(port: &P, cluster: &Cluster<'_, P>, data: Option<&Blocks>, into: &Blocks) {
+pub(super) async fn across_hosts<P: Port>(
+    port: &P,
+    cluster: &Cluster<'_, P>,
+    data: Option<&Blocks>,
+    into: &Blocks,
+) {
     let (placement, sent, mut bundle) = (cluster.placement, data.unwrap_or(into), Bundle::default());
     let is_local = |rank| cluster.local.contains(&placement.position(rank));
     if !matches!(into, Blocks::Even { .. }) {
@@ -54,7 +59,7 @@ async fn across_hosts<P: Port>(port: &P, cluster: &Cluster<'_, P>, data: Option<
 /// A message for each rank that it `goes` to or `comes` from. None waits for the one before it, so ranks that share a core need not
 /// take turns.
 #[inline]
-async fn direct(
+pub(super) async fn direct(
     port: &impl Port,
     data: &Blocks,
     into: &Blocks,

@@ -20,12 +20,23 @@ pub async fn broadcast(port: &impl Port, data: Buffer, root: usize) {
 }
 
 async fn across_hosts<P: Port>(cluster: &Cluster<'_, P>, data: Buffer, root: usize) {
-    if data.len() < tuning::LONG_BROADCAST {
-        return tree::pass_down(&cluster.everyone(), &cluster.teams(root, data.len()), &data).await;
+    if data.len() < tuning::PIPELINED_BROADCAST {
+        tree::pass_down(&cluster.everyone(), &cluster.teams(root, data.len()), &data).await;
+    } else {
+        let shape = tuning::broadcast_pipeline(data.len(), cluster.placement.hosts());
+        in_a_pipeline(cluster, data, root, shape).await;
     }
+}
+
+/// Each host passes on each `segment` of bytes to so many `children`.
+pub(super) async fn in_a_pipeline<P: Port>(
+    cluster: &Cluster<'_, P>,
+    data: Buffer,
+    root: usize,
+    (children, segment): (usize, usize),
+) {
     let (port, placement, hosts) = (cluster.everyone(), cluster.placement, cluster.placement.hosts());
-    let (root_host, (children, segment)) =
-        (placement.host(root), tuning::broadcast_pipeline(data.len(), hosts));
+    let root_host = placement.host(root);
     // The hosts form a heap that begins at the root's.
     let leader = |place| if place == 0 { root } else { placement.on(ahead(root_host, place, hosts)).start };
     let place = behind(cluster.host, root_host, hosts);

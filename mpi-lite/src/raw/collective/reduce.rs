@@ -33,7 +33,7 @@ async fn in_general(
     let (size, one_host, mut scratch) = (port.size(), Placement::one_host(port.size()), Scratch::new());
     let cluster = &Cluster::new(port, placement.unwrap_or(&one_host));
     let (everyone, me, top) = (cluster.everyone(), cluster.me, cluster.placement.position(root));
-    if input.bytes() < tuning::LONG_REDUCTION {
+    if input.bytes() < tuning::HALVED_REDUCTION {
         return tree::reduce(cluster, input, output, Some(top)).await;
     }
     for slab in input.segments(tuning::SLAB) {

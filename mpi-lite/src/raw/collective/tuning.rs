@@ -1,4 +1,6 @@
 //! Where one algorithm gives way to another. The choice uses only what every rank knows.
+//!
+//! `tests/thresholds.rs` holds the choices between hosts to a cost model.
 
 /// Up to this many ranks, a tree is so shallow that cutting a broadcast up saves no bandwidth.
 pub const FEW_RANKS: usize = 4;
@@ -26,12 +28,19 @@ pub const CACHED_PART: usize = 256 << 10;
 
 /// Between hosts, a block up to this many bytes travels with others.
 pub const RELAYED_BLOCK: usize = 1024;
+/// Between hosts, a reduction leaves the tree for recursive halving from this many bytes. Both keep one order of operands.
+pub const HALVED_REDUCTION: usize = 8 << 10;
+/// Between hosts, a broadcast leaves the tree for a pipeline from this many bytes.
+pub const PIPELINED_BROADCAST: usize = 32 << 10;
 /// From this many bytes for each rank, a reduction goes round the ring, which takes a step for each host.
 pub const RING_PART: usize = 4 << 10;
-/// The same for an allgather, in bytes for each host.
-pub const RING_HOST_BLOCK: usize = 64 << 10;
 /// The shortest and the longest segment of a broadcast between hosts.
 pub const BROADCAST_SEGMENTS: [usize; 2] = [16 << 10, 64 << 10];
+
+/// Whether an allgather of `bytes` in all goes round the ring. That takes a step for each host, and a message for each rank.
+pub fn gathers_round_the_ring(bytes: usize, ranks: usize, hosts: usize) -> bool {
+    bytes >= (hosts * (8 << 10)).max(ranks * SHORT_BLOCK)
+}
 
 /// How many ranks meet at a node of the tree, for messages of `bytes` within a host or between hosts.
 pub fn radix(bytes: usize, between_hosts: bool) -> usize {

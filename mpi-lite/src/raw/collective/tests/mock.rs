@@ -1,12 +1,14 @@
 //! Ranks as futures on one thread. Every send waits for its receiver, so an algorithm that counts on
-//! buffering deadlocks here.
+//! buffering deadlocks here. The rank with the earliest virtual time runs next.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, VecDeque};
 use std::future;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
+use super::clock::{Clocks, Path};
 use crate::raw::Buffer;
 use crate::raw::collective::Port;
 use crate::raw::placement::Placement;
@@ -24,20 +26,33 @@ pub struct Traffic {
     pub most_pending: usize,
     /// Messages and bytes sent to other hosts.
     pub remote: (usize, usize),
+    /// The virtual time at which it finished.
+    pub nanoseconds: u64,
     pending: usize,
 }
 
-type Unmatched = VecDeque<(Buffer, Rc<Cell<bool>>)>;
+/// Once a transfer is matched: when it is complete, and what its rank then spends on it.
+type Completion = Rc<Cell<Option<(u64, u64)>>>;
+/// With the time at which each began.
+type Unmatched = VecDeque<(Buffer, Completion, u64)>;
 
-#[derive(Default)]
 struct Network {
     /// Sends and receives, by sender and receiver.
     channels: RefCell<HashMap<(usize, usize), [Unmatched; 2]>>,
-    runnable: RefCell<VecDeque<usize>>,
+    runnable: RefCell<BinaryHeap<Reverse<(u64, usize)>>>,
+    clocks: RefCell<Clocks>,
+    /// The time for which the running rank was scheduled.
+    now: Cell<u64>,
     /// By rank.
     hosts: Vec<u32>,
     /// In rank order, and by host.
     placements: Vec<Placement>,
+}
+
+impl Network {
+    fn schedule(&self, rank: usize) {
+        self.runnable.borrow_mut().push(Reverse((self.clocks.borrow().ranks[rank], rank)));
+    }
 }
 
 pub struct MockPort<'a> {
@@ -49,10 +64,10 @@ pub struct MockPort<'a> {
 
 impl MockPort<'_> {
     pub fn traffic(&self) -> Traffic {
-        *self.traffic.borrow()
+        Traffic { nanoseconds: self.network.clocks.borrow().ranks[self.rank], ..*self.traffic.borrow() }
     }
 
-    fn start(&self, from: usize, to: usize, buffer: Buffer, receiving: bool) -> Rc<Cell<bool>> {
+    fn start(&self, from: usize, to: usize, buffer: Buffer, receiving: bool) -> Completion {
         assert!(from != to && from.max(to) < self.size, "a message from {from} to {to}");
         let traffic = &mut *self.traffic.borrow_mut();
         traffic.messages += 1;
@@ -63,22 +78,30 @@ impl MockPort<'_> {
         traffic.pending += 1;
         traffic.most_pending = traffic.most_pending.max(traffic.pending);
 
-        let (done, mut channels) = (Rc::new(Cell::new(false)), self.network.channels.borrow_mut());
+        let (done, mut channels) = (Completion::default(), self.network.channels.borrow_mut());
         let channel = channels.entry((from, to)).or_default();
-        channel[usize::from(receiving)].push_back((buffer, Rc::clone(&done)));
+        let mut clocks = self.network.clocks.borrow_mut();
+        let now = if receiving { clocks.ranks[to] } else { clocks.start_send(from, to) };
+        channel[usize::from(receiving)].push_back((buffer, Rc::clone(&done), now));
         if channel.iter().all(|unmatched| !unmatched.is_empty()) {
-            let [(data, sent), (into, received)] = channel.each_mut().map(|queue| queue.pop_front().unwrap());
+            let [(data, send, sent), (into, receive, posted)] =
+                channel.each_mut().map(|queue| queue.pop_front().unwrap());
             self.copy(&data, &into);
-            sent.set(true);
-            received.set(true);
+            let [left, arrived] = clocks.transfer(from, to, data.len(), [sent, posted]);
+            send.set(Some((left, 0)));
+            receive.set(Some((arrived, clocks.receiving(from, to, data.len()))));
+            if channel.iter().all(VecDeque::is_empty) {
+                channels.remove(&(from, to));
+            }
         }
-        self.network.runnable.borrow_mut().push_back(if receiving { from } else { to });
+        drop(clocks);
+        self.network.schedule(if receiving { from } else { to });
         done
     }
 }
 
 impl Port for MockPort<'_> {
-    type Pending = Rc<Cell<bool>>;
+    type Pending = Completion;
 
     fn rank(&self) -> usize {
         self.rank
@@ -97,7 +120,12 @@ impl Port for MockPort<'_> {
     }
 
     async fn wait(&self, done: Self::Pending) {
-        future::poll_fn(|_| if done.get() { Poll::Ready(()) } else { Poll::Pending }).await;
+        let (complete, work) = future::poll_fn(|_| done.get().map_or(Poll::Pending, Poll::Ready)).await;
+        let now = complete.max(self.traffic().nanoseconds) + work;
+        self.network.clocks.borrow_mut().ranks[self.rank] = now;
+        // Earlier ranks go first, so that links are taken in the order of time.
+        self.network.schedule(self.rank);
+        future::poll_fn(|_| if self.network.now.get() < now { Poll::Pending } else { Poll::Ready(()) }).await;
         self.traffic.borrow_mut().pending -= 1;
     }
 
@@ -128,22 +156,30 @@ pub fn run(size: usize, program: impl AsyncFn(&MockPort)) {
 
 /// Runs `program` to its end, on ranks that are on these hosts.
 pub fn run_on(hosts: &[u32], program: impl AsyncFn(&MockPort)) -> Vec<Traffic> {
+    run_over(Path::RDMA, hosts, program)
+}
+
+/// The same, with this kind of path between the hosts.
+pub fn run_over(path: Path, hosts: &[u32], program: impl AsyncFn(&MockPort)) -> Vec<Traffic> {
     let size = hosts.len();
     let placements = vec![
         Placement::in_rank_order(size, |rank| hosts[rank]),
         Placement::by_host(size, |rank| hosts[rank]),
     ];
     let network = Network {
-        runnable: RefCell::new((0..size).collect()),
+        runnable: RefCell::new((0..size).map(|rank| Reverse((0, rank))).collect()),
+        clocks: RefCell::new(Clocks::new(path, hosts)),
+        now: Cell::new(0),
         hosts: hosts.to_vec(),
         placements,
-        ..Network::default()
+        channels: RefCell::default(),
     };
     let port = |rank| MockPort { rank, size, network: &network, traffic: RefCell::default() };
     let ports: Vec<_> = (0..size).map(port).collect();
     let mut ranks: Vec<_> = ports.iter().map(|port| Some(Box::pin(program(port)))).collect();
-    let next = || network.runnable.borrow_mut().pop_front();
-    while let Some(rank) = next() {
+    let next = || network.runnable.borrow_mut().pop();
+    while let Some(Reverse((now, rank))) = next() {
+        network.now.set(now);
         ranks[rank].take_if(|task| task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready());
     }
     let stuck: Vec<_> = (0..size).filter(|&rank| ranks[rank].is_some()).collect();

@@ -1,10 +1,12 @@
 //! Every algorithm against a naive reference, on each side of each threshold.
 
+mod clock;
 mod cost;
 mod mock;
 mod movement;
 mod real;
 mod reductions;
+mod thresholds;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
