@@ -25,10 +25,7 @@ pub fn likely(states: &[Option<State>]) -> Vec<String> {
     let first = |(_, alike): (_, Vec<usize>)| {
         let mut distinct: Vec<_> = alike.iter().map(|&place| &causes[place]).collect();
         distinct.dedup();
-        match distinct.len() - 1 {
-            0 => distinct[0].clone(),
-            more => format!("{} (and {more} more like this)", distinct[0]),
-        }
+        format!("{}{}", distinct[0], and_more(distinct.len() - 1))
     };
     group(wordings.enumerate()).into_iter().take(MOST_CAUSES).map(first).collect()
 }
@@ -38,16 +35,17 @@ pub fn lack_of_memory(states: &[Option<State>]) -> Option<String> {
     let mut full =
         states.iter().enumerate().filter_map(|(rank, state)| Some((rank, state.as_ref()?.out_of_memory?)));
     let (rank, OutOfMemory { sender, held, share }) = full.next()?;
-    let others = match full.count() {
-        0 => String::new(),
-        more => format!(" (and {more} more like this)"),
-    };
+    let others = and_more(full.count());
     let [held, share] = [held, share].map(|bytes| bytes.div_ceil(1 << 20));
     Some(format!(
         "rank {rank} is out of memory for messages that it has not yet received: it holds {held} MiB of them from \
          {sender}, and its share of the free memory is {share} MiB{others}. Receive them sooner, send fewer \
          ahead, or give each rank more memory"
     ))
+}
+
+fn and_more(count: usize) -> String {
+    if count == 0 { String::new() } else { format!(" (and {count} more like this)") }
 }
 
 struct Job<'a>(&'a [Option<State>]);

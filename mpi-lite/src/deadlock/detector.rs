@@ -12,6 +12,7 @@ use std::mem;
 use std::ops::Range;
 
 use mpi_lite_transport::{GRAIN, Peer};
+use serde::{Deserialize, Serialize};
 
 use crate::engine::Traffic;
 
@@ -23,18 +24,24 @@ const TICKS_TO_STICK: u8 = 2;
 /// A minute.
 const TICKS_TO_SUSPECT: u32 = 300;
 
-/// A signal's first byte. Downwards: count your subtree's frames.
-const WAVE: u8 = 0;
-/// Upwards: the sums.
-const SUMS: u8 = 1;
-/// Downwards: it is a deadlock, so send your subtree's states.
-const PROVEN: u8 = 2;
-/// Upwards: a fragment of those states.
-const STATES: u8 = 3;
-/// Upwards: there are no more.
-const END: u8 = 4;
-/// Downwards: it may be a deadlock, so send your subtree's states.
-const SUSPECTED: u8 = 5;
+/// What ranks tell each other, in at most [`GRAIN`] bytes.
+#[derive(Serialize, Deserialize)]
+enum Signal<'a> {
+    /// Downwards: count your subtree's frames.
+    Wave,
+    /// Upwards: the sums.
+    Sums(Sums),
+    /// Downwards: a deadlock is proven or suspected, so send your subtree's states.
+    Collect { proven: bool },
+    /// Upwards: a fragment of those states.
+    States(&'a [u8]),
+    /// Upwards: there are no more.
+    End,
+}
+
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("numbers and bytes can be serialized")
+}
 
 /// What a rank could do without a frame arriving first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +66,7 @@ pub enum Verdict {
 }
 
 /// What a wave adds up.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Sums {
     traffic: Traffic,
     unsure: bool,
@@ -99,7 +106,7 @@ enum Phase {
     Holding,
     /// The sums of the children that have answered.
     Counting(Sums),
-    /// Each child's records so far: a rank, a length and that rank's state, again and again.
+    /// Each child's records so far: a rank and that rank's state, again and again.
     Collecting {
         proven: bool,
         children: Vec<Vec<u8>>,
@@ -168,17 +175,18 @@ impl Detector {
                     return Some(Verdict::Drained);
                 }
                 _ if self.missing > 0 => return None,
-                Phase::Holding if is_still => self.ask_children(rank, WAVE, Phase::Counting(Sums::default())),
+                Phase::Holding if is_still => {
+                    self.ask_children(rank, Signal::Wave, Phase::Counting(Sums::default()))
+                }
                 Phase::Counting(below) if is_still => {
                     let standing = Some(rank.standing()).filter(|&standing| standing != Standing::Busy)?;
                     let unsure = standing == Standing::Unsure && !self.draining;
                     self.answer(rank, below.plus(Sums { traffic: rank.traffic(), unsure }));
                 }
                 Phase::Collecting { proven, ref children } => {
-                    let (state, below) = (rank.state(), children.concat());
-                    let head = [self.me, state.len() as u32].map(u32::to_le_bytes);
+                    let records = [encode(&(self.me, rank.state())), children.concat()].concat();
                     self.phase = if proven { Phase::Over } else { Phase::Idle };
-                    let states = self.pass_on(rank, &[head.as_flattened(), &state, &below].concat())?;
+                    let states = self.pass_on(rank, &records)?;
                     return Some(if proven { Verdict::Deadlock(states) } else { Verdict::Suspicion(states) });
                 }
                 _ => return None,
@@ -195,37 +203,29 @@ impl Detector {
         first..first.saturating_add(CHILDREN).min(self.size)
     }
 
-    fn ask_children(&mut self, rank: &mut impl Subject, question: u8, phase: Phase) {
-        self.children().for_each(|child| rank.signal(Peer(child), vec![question]));
+    fn ask_children(&mut self, rank: &mut impl Subject, question: Signal, phase: Phase) {
+        self.children().for_each(|child| rank.signal(Peer(child), encode(&question)));
         (self.phase, self.missing) = (phase, self.children().len());
     }
 
     fn collect(&mut self, rank: &mut impl Subject, proven: bool) {
         let children = vec![Vec::new(); self.children().len()];
-        self.ask_children(
-            rank,
-            if proven { PROVEN } else { SUSPECTED },
-            Phase::Collecting { proven, children },
-        );
+        self.ask_children(rank, Signal::Collect { proven }, Phase::Collecting { proven, children });
     }
 
     /// A signal that is out of turn is dropped: at worst a deadlock goes unreported.
     fn on_signal(&mut self, rank: &mut impl Subject, from: Peer, signal: &[u8]) -> Option<()> {
         let from_parent = self.parent() == Some(from);
         let child = self.children().position(|child| child == from.0).filter(|_| self.missing > 0);
-        match (signal.split_first()?, &mut self.phase) {
-            ((&WAVE, _), Phase::Idle) if from_parent => self.phase = Phase::Holding,
-            ((&kind @ (PROVEN | SUSPECTED), _), Phase::Idle) if from_parent => {
-                self.collect(rank, kind == PROVEN)
-            }
-            ((&SUMS, sums), Phase::Counting(below)) if child.is_some() => {
-                let [sent, consumed, unsure] =
-                    bytemuck::try_pod_read_unaligned::<[u64; 3]>(sums).ok()?.map(u64::from_le);
-                *below = below.plus(Sums { traffic: Traffic { sent, consumed }, unsure: unsure != 0 });
+        match (postcard::from_bytes(signal).ok()?, &mut self.phase) {
+            (Signal::Wave, Phase::Idle) if from_parent => self.phase = Phase::Holding,
+            (Signal::Collect { proven }, Phase::Idle) if from_parent => self.collect(rank, proven),
+            (Signal::Sums(sums), Phase::Counting(below)) if child.is_some() => {
+                *below = below.plus(sums);
                 self.missing -= 1;
             }
-            ((&STATES, fragment), Phase::Collecting { children, .. }) => children[child?].extend(fragment),
-            ((&END, _), Phase::Collecting { .. }) if child.is_some() => self.missing -= 1,
+            (Signal::States(bytes), Phase::Collecting { children, .. }) => children[child?].extend(bytes),
+            (Signal::End, Phase::Collecting { .. }) if child.is_some() => self.missing -= 1,
             _ => {}
         }
         Some(())
@@ -235,8 +235,7 @@ impl Detector {
         let Sums { traffic, unsure } = sums;
         self.phase = Phase::Idle;
         if let Some(parent) = self.parent() {
-            let words = [traffic.sent, traffic.consumed, unsure.into()].map(u64::to_le_bytes);
-            return rank.signal(parent, [&[SUMS], words.as_flattened()].concat());
+            return rank.signal(parent, encode(&Signal::Sums(sums)));
         }
         let last = self.last.replace(sums);
         if last.is_none_or(|last| last.traffic != traffic) {
@@ -258,20 +257,16 @@ impl Detector {
 
     fn pass_on(&mut self, rank: &mut impl Subject, mut records: &[u8]) -> Option<Vec<Option<Vec<u8>>>> {
         if let Some(parent) = self.parent() {
-            records
-                .chunks(GRAIN - 1)
-                .for_each(|fragment| rank.signal(parent, [&[STATES], fragment].concat()));
-            rank.signal(parent, vec![END]);
+            // The signal's kind and the fragment's length take a byte each.
+            records.chunks(GRAIN - 2).for_each(|bytes| rank.signal(parent, encode(&Signal::States(bytes))));
+            rank.signal(parent, encode(&Signal::End));
             return None;
         }
-        let mut next_record = || {
-            let head: [u32; 2] = bytemuck::pod_read_unaligned(records.split_off(..8)?);
-            let [owner, len] = head.map(|word| u32::from_le(word) as usize);
-            Some((owner, records.split_off(..len)?))
-        };
         let mut states = vec![None; self.size as usize];
-        while let Some((owner, state)) = next_record().filter(|&(owner, _)| owner < states.len()) {
-            states[owner] = Some(state.to_vec());
+        while let Ok(((owner, state), rest)) = postcard::take_from_bytes::<(u32, &[u8])>(records)
+            && owner < self.size
+        {
+            (states[owner as usize], records) = (Some(state.to_vec()), rest);
         }
         Some(states)
     }

@@ -11,7 +11,7 @@ use super::status::Outcome;
 
 /// Counts of frames, signals aside. A put counts as two frames, one for each end's completion, and a direct
 /// receive is consumed when all of it is there. Summed over the job, the two are equal when nothing is in flight.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Traffic {
     /// Handed to the transport.
     pub sent: u64,

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::unix::fs::MetadataExt;
 use std::{fmt, fs};
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::error::Failure;
@@ -13,11 +14,11 @@ use crate::{Job, Scope};
 
 /// More than a host has networks; the launcher carries them for every rank.
 const MAX_ADDRESSES: usize = 16;
-/// Enough for a host name and [`MAX_ADDRESSES`] of the longest lines.
+/// Enough for a host name and [`MAX_ADDRESSES`] interfaces.
 const MAX_BYTES: usize = 2048;
 
 /// How to reach a rank.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct EndpointAddress {
     pub(super) host: String,
     pub(super) port: u16,
@@ -56,35 +57,15 @@ impl EndpointAddress {
         Ok(Self { host: job.host.clone(), port: bound.port(), stack: network_stack(), interfaces })
     }
 
-    /// The published form: a line for the rank and one for each address.
+    /// The published form, which has the best addresses only.
     pub(super) fn encode(&self) -> Vec<u8> {
-        let mut text = format!("{} {:x} {}", self.port, self.stack, self.host.replace('\n', " "));
-        for Interface { name, ip, prefix, kind, speed } in self.interfaces.iter().take(MAX_ADDRESSES) {
-            text += &format!("\n{ip} {prefix} {} {speed} {name}", *kind as u8);
-        }
-        text.into_bytes()
+        let interfaces = self.interfaces.iter().take(MAX_ADDRESSES).cloned().collect();
+        postcard::to_stdvec(&Self { interfaces, ..self.clone() }).expect("every address can be serialized")
     }
 
     /// Reads a published endpoint address of up to 2 KiB.
     pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
-        let mut lines = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_BYTES)?.split('\n');
-        let mut words = lines.next()?.splitn(3, ' ');
-        let interface = |line: &str| {
-            let mut words = line.splitn(5, ' ');
-            Some(Interface {
-                ip: words.next()?.parse().ok()?,
-                prefix: words.next()?.parse().ok()?,
-                kind: *Kind::ALL.get(words.next()?.parse::<usize>().ok()?)?,
-                speed: words.next()?.parse().ok()?,
-                name: words.next()?.to_owned(),
-            })
-        };
-        Some(Self {
-            port: words.next()?.parse().ok()?,
-            stack: u64::from_str_radix(words.next()?, 16).ok()?,
-            host: words.next()?.to_owned(),
-            interfaces: lines.map(interface).collect::<Option<_>>()?,
-        })
+        if bytes.len() <= MAX_BYTES { postcard::from_bytes(bytes).ok() } else { None }
     }
 
     /// The addresses of `peer`, best first. `source` tells which of this host's addresses the
@@ -192,7 +173,9 @@ mod tests {
     #[test]
     fn an_endpoint_address_survives_publishing_and_a_broken_one_is_refused() {
         assert_eq!(EndpointAddress::decode(&host(2).encode()), Some(host(2)));
-        for broken in [&b""[..], b"70000 1 h", b"1 1 h\n10.0.0.1 24 8 0 eth0", b"1 1 \xff", &[b'1'; 3000]] {
+        let whole = host(2).encode();
+        let oversized = EndpointAddress { host: "h".repeat(MAX_BYTES), ..host(2) }.encode();
+        for broken in [&[], &whole[..whole.len() - 1], &[0xff; 40][..], &oversized] {
             assert_eq!(EndpointAddress::decode(broken), None);
         }
     }

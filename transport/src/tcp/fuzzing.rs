@@ -12,9 +12,8 @@ use crate::{Destination, Fence, Header, Job, Peer, Secret, Sink};
 
 /// As a peer's endpoint address, whose routes are ranked but never dialled.
 pub fn read_address(bytes: &[u8]) {
-    let (mine, theirs) = bytes.split_at(bytes.iter().position(|&byte| byte == 0).unwrap_or(0));
-    let Some(theirs) = EndpointAddress::decode(theirs.strip_prefix(&[0]).unwrap_or(theirs)) else { return };
-    let mine = EndpointAddress::decode(mine).unwrap_or_else(|| theirs.clone());
+    let Some(theirs) = EndpointAddress::decode(bytes) else { return };
+    let mine = EndpointAddress::decode(&bytes[bytes.len() / 2..]).unwrap_or_else(|| theirs.clone());
     mine.routes_to(&theirs, |_| Some(mine.interfaces.first()?.ip));
 }
 

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use if_addrs::IfAddr;
+use ipnet::IpNet;
 use mpi_lite_bootstrap::Settings;
+use serde::{Deserialize, Serialize};
 
 use super::error::Failure;
 
@@ -14,7 +16,7 @@ use super::error::Failure;
 const INFINIBAND_SPEED: u32 = 10_000;
 
 /// What an interface is. The order is the order of preference.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     /// A network card, or a bond, VLAN or bridge that carries one.
     Physical,
@@ -35,17 +37,6 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 8] = [
-        Self::Physical,
-        Self::Virtual,
-        Self::Tunnel,
-        Self::HostBridge,
-        Self::LinkLocal,
-        Self::Down,
-        Self::Loopback,
-        Self::Excluded,
-    ];
-
     /// Whether other hosts dial such an address without waiting for the rest to fail.
     pub fn is_preferred(self) -> bool {
         self <= Self::Tunnel
@@ -73,7 +64,7 @@ impl fmt::Display for Kind {
 }
 
 /// One address of one interface.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interface {
     /// Such as `eth0`.
     pub name: String,
@@ -107,12 +98,7 @@ impl Interface {
     }
 
     pub(super) fn shares_network_with(&self, other: IpAddr) -> bool {
-        let common_bits = match (self.ip, other) {
-            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-            (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
-            _ => return false,
-        };
-        common_bits >= self.prefix.into()
+        IpNet::new(self.ip, self.prefix).is_ok_and(|network| network.contains(&other))
     }
 }
 
