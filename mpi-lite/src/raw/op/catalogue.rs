@@ -5,10 +5,12 @@
 
 use std::ffi::c_char;
 
+use half::f16;
+
 use super::Operator;
 use super::kernel::{Kernel, Kernels, level, scalar, vector};
 use super::number::*;
-use super::software::{Half, LongDouble, Quad};
+use super::software::{LongDouble, Quad};
 use crate::raw::Primitive;
 use crate::raw::datatype::Kind;
 
@@ -63,7 +65,7 @@ macro_rules! on_reals {
     ($operation:ty, $kind:expr, $size:expr) => {
         match ($kind, $size) {
             (Kind::LongDouble | Kind::LongDoubleComplex, _) => plain!($operation, LongDouble),
-            (_, 2) => plain!($operation, Half),
+            (_, 2) => plain!($operation, f16),
             (_, 4) => fast!($operation, f32),
             (_, 8) => fast!($operation, f64),
             _ => plain!($operation, Quad),
@@ -102,7 +104,7 @@ pub fn kernels(operator: Operator, primitive: Primitive) -> Option<&'static Kern
         Operator::Product if integer => on_bits!(Product, size),
         Operator::Product if complex => match (kind, size / 2) {
             (Kind::LongDoubleComplex, _) => plain!(ComplexProduct, Complex<LongDouble>),
-            (_, 2) => plain!(ComplexProduct, Complex<Half>),
+            (_, 2) => plain!(ComplexProduct, Complex<f16>),
             (_, 4) => fast!(ComplexProduct, Complex<f32>),
             (_, 8) => fast!(ComplexProduct, Complex<f64>),
             _ => plain!(ComplexProduct, Complex<Quad>),

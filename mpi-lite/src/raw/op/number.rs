@@ -2,6 +2,8 @@
 
 use std::ops::{BitAnd, BitOr, BitXor};
 
+use half::f16;
+
 use super::kernel::Combine;
 
 pub trait Arithmetic: Copy {
@@ -38,7 +40,7 @@ macro_rules! floats {
         }
     )*};
 }
-floats!(f32 f64);
+floats!(f16 f32 f64);
 
 #[derive(Clone, Copy)]
 #[repr(C)]

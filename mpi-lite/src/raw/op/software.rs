@@ -1,4 +1,4 @@
-//! The floating-point formats that stable Rust lacks: binary16, binary128 and the x87's 80 bits.
+//! The floating-point formats that neither stable Rust nor `half` has: binary128 and the x87's 80 bits.
 
 use std::arch::asm;
 use std::cmp::Ordering;
@@ -47,45 +47,6 @@ macro_rules! float_format {
             fn times(self, other: Self) -> Self { Self($compute!($times, self.0, other.0)) }
         }
     };
-}
-
-/// `f32` has over twice the digits of binary16, so rounding twice gives the correctly rounded result.
-macro_rules! in_single {
-    ($method:ident, $left:expr, $right:expr) => {
-        narrow(widen($left).$method(widen($right)))
-    };
-}
-float_format!(
-    /// IEEE binary16: Fortran's `REAL*2`.
-    Half(u16), sign: 1 << 15, infinity: 0x7c00, in_single: plus minus times
-);
-
-/// The value of the last bit of a subnormal binary16.
-const HALF_QUANTUM: f32 = 1.0 / (1 << 24) as f32;
-/// The difference between the exponent biases of `f32` and binary16, in an `f32`'s exponent field.
-const HALF_REBIAS: u32 = (127 - 15) << 23;
-
-fn widen(half: u16) -> f32 {
-    let (sign, magnitude) = (u32::from(half & 0x8000) << 16, u32::from(half & 0x7fff));
-    f32::from_bits(
-        sign | match magnitude {
-            ..0x400 => (magnitude as f32 * HALF_QUANTUM).to_bits(),
-            0x400..0x7c00 => (magnitude << 13) + HALF_REBIAS,
-            _ => (magnitude << 13) | f32::INFINITY.to_bits(),
-        },
-    )
-}
-
-fn narrow(single: f32) -> u16 {
-    let (sign, bits) = ((single.to_bits() >> 16) as u16 & 0x8000, single.abs().to_bits());
-    sign | if single.is_nan() {
-        0x7e00 | (bits >> 13) as u16 & 0x3ff
-    } else if single.abs() < 1024.0 * HALF_QUANTUM {
-        (single.abs() / HALF_QUANTUM).round_ties_even() as u16
-    } else {
-        let to_even = 0xfff + (bits >> 13 & 1);
-        ((bits - HALF_REBIAS + to_even) >> 13).min(0x7c00) as u16
-    }
 }
 
 // The compiler's support library has these. They take and return binary128 in vector
