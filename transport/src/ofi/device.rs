@@ -119,7 +119,9 @@ impl Ofi {
         let (pool, region) = match domain.requires(FI_MR_LOCAL) {
             true => {
                 // SAFETY: the pool outlives its region.
-                with_pool(best, |pool| unsafe { domain.register(&endpoint, pool.memory, FI_SEND | FI_RECV) })?
+                with_pool(best, |pool| unsafe {
+                    domain.register(&endpoint, pool.memory(), FI_SEND | FI_RECV)
+                })?
             }
             false => (Pool::new(best)?, Region::NONE),
         };

@@ -8,7 +8,7 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
-use socket2::{SockAddr, Socket, TcpKeepalive, Type};
+use socket2::{SockAddr, Socket, TcpKeepalive};
 
 use super::DeviceError;
 use crate::{Job, Scope, Wait, tcp};
@@ -61,10 +61,6 @@ impl Address {
     }
 }
 
-fn stream(address: &SockAddr) -> io::Result<Socket> {
-    Socket::new(address.domain(), Type::STREAM.nonblocking(), None)
-}
-
 /// This rank's beacon.
 pub struct Beacon {
     pub address: Address,
@@ -76,7 +72,7 @@ impl Beacon {
     pub fn new() -> io::Result<Self> {
         let address = Address { name: crate::job::random()?, ..Address::default() };
         let local = address.local();
-        let listener = stream(&local)?;
+        let listener = tcp::stream(&local)?;
         listener.bind(&local)?;
         listener.listen(i32::MAX)?;
         Ok(Self { address, listeners: vec![listener] })
@@ -156,18 +152,14 @@ impl Routes {
 
 /// Starts to connect.
 fn call(address: &SockAddr) -> io::Result<Socket> {
-    let socket = stream(address)?;
+    let socket = tcp::stream(address)?;
     if !address.is_unix() {
         // The connection to a stopped rank is kept, and must end if its host goes silent.
         let second = Duration::from_secs(1);
-        socket.set_tcp_keepalive(
-            &TcpKeepalive::new().with_time(second).with_interval(second).with_retries(2),
-        )?;
+        let keepalive = TcpKeepalive::new().with_time(second).with_interval(second).with_retries(2);
+        socket.set_tcp_keepalive(&keepalive)?;
     }
-    match socket.connect(address) {
-        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
-        _ => Ok(socket),
-    }
+    tcp::connect(socket, address)
 }
 
 /// The calls to one peer's beacon that have no answer yet.

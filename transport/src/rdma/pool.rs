@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::ptr;
 
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use memmap2::{Advice, MmapMut, MmapRaw};
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 use super::{DeviceError, Result};
@@ -46,23 +46,21 @@ impl Shape {
 /// A mapping cut into slots. Each has one owner at a time: the device, the free list or a packet.
 pub struct Pool {
     pub shape: Shape,
-    pub memory: *mut [u8],
+    mapping: MmapRaw,
 }
-
-// SAFETY: the pool only hands out raw pointers, and the mapping belongs to no thread.
-unsafe impl Send for Pool {}
 
 impl Pool {
     pub fn new(shape: Shape) -> Result<Self> {
-        let (len, access) = (shape.bytes(), ProtFlags::READ | ProtFlags::WRITE);
-        // SAFETY: a new mapping aliases nothing.
-        let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), len, access, MapFlags::PRIVATE) }.map_err(
-            |error| DeviceError::Call { step: "mmap", cause: error.to_string(), advice: String::new() },
-        )?;
+        let mapping =
+            MmapMut::map_anon(shape.bytes()).map_err(|error| failed_call("mmap", error.to_string(), 0))?;
         // Before Linux 5.12, a write after `fork` would move a page away from under the device.
-        // SAFETY: the advice changes nothing for this process.
-        let _ = unsafe { mm::madvise(base, len, Advice::LinuxDontFork) };
-        Ok(Self { shape, memory: ptr::slice_from_raw_parts_mut(base.cast(), len) })
+        let _ = mapping.advise(Advice::DontFork);
+        Ok(Self { shape, mapping: mapping.into() })
+    }
+
+    /// All slots. A device closes its queues before it drops its pool.
+    pub fn memory(&self) -> *mut [u8] {
+        ptr::slice_from_raw_parts_mut(self.mapping.as_mut_ptr(), self.mapping.len())
     }
 
     pub fn receive_slots(&self) -> Range<Slot> {
@@ -74,13 +72,8 @@ impl Pool {
     }
 
     #[inline]
-    pub fn offset(&self, slot: Slot) -> usize {
-        slot as usize * self.shape.stride()
-    }
-
-    #[inline]
     pub fn start(&self, slot: Slot) -> *mut u8 {
-        self.memory.cast::<u8>().wrapping_add(self.offset(slot))
+        self.mapping.as_mut_ptr().wrapping_add(slot as usize * self.shape.stride())
     }
 
     /// # Safety
@@ -90,13 +83,6 @@ impl Pool {
         assert!(slot < self.send_slots().end && range.start <= range.end && range.end <= self.shape.packet);
         // SAFETY: the range is inside the slot, which is the caller's.
         unsafe { std::slice::from_raw_parts_mut(self.start(slot).add(range.start), range.len()) }
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        // SAFETY: a device closes its queues before it drops its pool.
-        let _ = unsafe { mm::munmap(self.memory.cast(), self.memory.len()) };
     }
 }
 
@@ -148,7 +134,7 @@ mod tests {
         let best = Shape { packet: 16 << 10, receives: 256, sends: 64 };
         let within = |limit: usize| {
             let register =
-                |pool: &Pool| (pool.memory.len() <= limit).then_some(()).ok_or(DeviceError::TooSmall);
+                |pool: &Pool| (pool.memory().len() <= limit).then_some(()).ok_or(DeviceError::TooSmall);
             with_pool(best, register).map(|(pool, ())| pool.shape)
         };
         assert_eq!(within(40 << 10).unwrap(), LEAST);

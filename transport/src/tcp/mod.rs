@@ -36,7 +36,7 @@ use self::frame::MAX_PAYLOAD;
 pub use self::interfaces::{Interface, Kind, interfaces};
 use self::outbox::Sender;
 use self::poller::{Event, Poller};
-pub(crate) use self::socket::{listen, make_room_for};
+pub(crate) use self::socket::{connect, listen, make_room_for, stream};
 use self::stream::Stream;
 use crate::{
     Capabilities, Connection, Error, Header, Job, Network, Payload, Peer, PeerMap, Result, Scope, Sink,

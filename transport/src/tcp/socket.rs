@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, sendmsg};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use socket2::{Domain, MaybeUninitSlice, Socket, TcpKeepalive, Type};
+use socket2::{MaybeUninitSlice, SockAddr, Socket, TcpKeepalive, Type};
 
 use super::error::Failure;
 use crate::{Job, Scope};
@@ -21,8 +21,16 @@ const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// The longest `TCP_USER_TIMEOUT`, about 24 days.
 const FOREVER: Duration = Duration::from_millis(i32::MAX as u64);
 
-fn stream(address: SocketAddr) -> io::Result<Socket> {
-    Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)
+pub(crate) fn stream(address: &SockAddr) -> io::Result<Socket> {
+    Socket::new(address.domain(), Type::STREAM.nonblocking(), None)
+}
+
+/// Starts to connect.
+pub(crate) fn connect(socket: Socket, address: &SockAddr) -> io::Result<Socket> {
+    match socket.connect(address) {
+        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+        _ => Ok(socket),
+    }
 }
 
 /// Listens on the first free port of the user's range, for both IP versions where the host has both.
@@ -50,7 +58,7 @@ pub(crate) fn listen(job: &Job, scope: Scope) -> Result<(Socket, SocketAddr), Fa
 }
 
 fn listen_at(address: SocketAddr) -> io::Result<(Socket, SocketAddr)> {
-    let socket = stream(address)?;
+    let socket = stream(&address.into())?;
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
@@ -61,15 +69,12 @@ fn listen_at(address: SocketAddr) -> io::Result<(Socket, SocketAddr)> {
     Ok((socket, bound))
 }
 
-/// Starts to connect.
+/// Starts to connect to a peer.
 pub(super) fn dial(address: SocketAddr, silence_limit: Duration) -> io::Result<Socket> {
-    let socket = stream(address)?;
+    let socket = stream(&address.into())?;
     configure(&socket, silence_limit)?;
     socket.set_tcp_user_timeout(Some(CONNECT_TIME))?;
-    match socket.connect(&address.into()) {
-        Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
-        _ => Ok(socket),
-    }
+    connect(socket, &address.into())
 }
 
 /// Takes the next connection from a listener.

@@ -96,7 +96,7 @@ impl Verbs {
         }
         // SAFETY: the pool outlives its region.
         let (pool, region) =
-            with_pool(best, |pool| unsafe { adapter.register(pool.memory, IBV_ACCESS_LOCAL_WRITE) })?;
+            with_pool(best, |pool| unsafe { adapter.register(pool.memory(), IBV_ACCESS_LOCAL_WRITE) })?;
         let Shape { receives, sends, .. } = pool.shape;
         let sizes = Sizes {
             longest_put: Sizes::HARDWARE.longest_put.min(adapter.longest_message),
