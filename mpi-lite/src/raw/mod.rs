@@ -14,6 +14,7 @@ mod group;
 mod op;
 mod p2p;
 mod persistent;
+pub(crate) mod placement;
 
 pub use buffered::SendBuffer;
 pub use cartesian::{Axis, Cartesian, balance_dimensions};
