@@ -22,11 +22,13 @@ pub enum Action {
     Send,
     SynchronousSend,
     /// A message that no receive has matched.
-    Arrival,
+    Arrival = 5,
 }
 
 impl Action {
-    const ALL: [Self; 5] = [Self::Receive, Self::Probe, Self::Send, Self::SynchronousSend, Self::Arrival];
+    /// By number. The launcher also reads programs that were built with 0.1.0, where 4 is a send with no credit.
+    const ALL: &[Self] =
+        &[Self::Receive, Self::Probe, Self::Send, Self::SynchronousSend, Self::Send, Self::Arrival];
 
     pub fn is_send(self) -> bool {
         matches!(self, Self::Send | Self::SynchronousSend)

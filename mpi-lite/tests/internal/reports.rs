@@ -150,6 +150,14 @@ ranks  call         communicator    detail
     assert_eq!(deadlock::table(&[Some(polling), None, None]), expected);
 }
 
+#[test]
+fn the_state_of_a_program_built_with_0_1_0_is_read() {
+    let state = "MPI_Send\t1\n0\n4\t0\t\t1\t7\t8\tfalse\n0\n0\n5\t0\t\t1\t9\t4\tfalse";
+    let table = deadlock::table(&[Some(state.into())]);
+    assert!(table.contains("send to rank 1, tag 7, 8 bytes"), "{table}");
+    assert!(table.contains("from rank 1, tag 9, 4 bytes"), "{table}");
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
