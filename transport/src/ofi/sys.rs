@@ -4,12 +4,9 @@
 use libc::*;
 
 pub const FI_MSG: u32 = 2;
-pub const FI_RMA: u32 = 4;
 pub const FI_TAGGED: u32 = 8;
-pub const FI_WRITE: u32 = 512;
 pub const FI_RECV: u32 = 1024;
 pub const FI_SEND: u32 = 2048;
-pub const FI_REMOTE_WRITE: u32 = 8192;
 pub const FI_MR_LOCAL: u32 = 4;
 pub const FI_MR_VIRT_ADDR: u32 = 16;
 pub const FI_MR_ALLOCATED: u32 = 32;
@@ -337,7 +334,7 @@ pub struct fi_ops_msg {
         unsafe extern "C" fn(*mut fid_ep, *const c_void, usize, *mut c_void, fi_addr_t, *mut c_void) -> isize,
     sendv: usize,
     sendmsg: usize,
-    pub inject: unsafe extern "C" fn(*mut fid_ep, *const c_void, usize, fi_addr_t) -> isize,
+    inject: usize,
     senddata: usize,
     injectdata: usize,
 }
@@ -348,7 +345,7 @@ pub struct fid_ep {
     pub ops: *mut fi_ops_ep,
     pub cm: *mut fi_ops_cm,
     pub msg: *mut fi_ops_msg,
-    pub rma: *mut fi_ops_rma,
+    pub rma: *mut c_void,
     pub tagged: *mut fi_ops_tagged,
     pub atomic: *mut c_void,
     pub collective: *mut c_void,
@@ -366,38 +363,6 @@ pub struct fi_ops_cm {
     reject: usize,
     shutdown: usize,
     join: usize,
-}
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct fi_ops_rma {
-    pub size: usize,
-    pub read: unsafe extern "C" fn(
-        *mut fid_ep,
-        *mut c_void,
-        usize,
-        *mut c_void,
-        fi_addr_t,
-        u64,
-        u64,
-        *mut c_void,
-    ) -> isize,
-    readv: usize,
-    readmsg: usize,
-    pub write: unsafe extern "C" fn(
-        *mut fid_ep,
-        *const c_void,
-        usize,
-        *mut c_void,
-        fi_addr_t,
-        u64,
-        u64,
-        *mut c_void,
-    ) -> isize,
-    writev: usize,
-    writemsg: usize,
-    pub inject: unsafe extern "C" fn(*mut fid_ep, *const c_void, usize, fi_addr_t, u64, u64) -> isize,
-    writedata: usize,
-    injectdata: usize,
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -426,7 +391,7 @@ pub struct fi_ops_tagged {
     ) -> isize,
     sendv: usize,
     sendmsg: usize,
-    pub inject: unsafe extern "C" fn(*mut fid_ep, *const c_void, usize, fi_addr_t, u64) -> isize,
+    inject: usize,
     senddata: usize,
     injectdata: usize,
 }
@@ -441,12 +406,12 @@ crate::rdma::library! {
 
 #[cfg(test)]
 crate::rdma::testing::layout_test! {
-    ["rdma/fi_cm.h", "rdma/fi_errno.h", "rdma/fi_rma.h", "rdma/fi_tagged.h"]
+    ["rdma/fi_cm.h", "rdma/fi_errno.h", "rdma/fi_tagged.h"]
     fi_tx_attr: caps mode inject_size size;
     fi_rx_attr: caps mode size;
     fi_ep_attr: type_ max_msg_size mem_tag_format;
     fi_domain_attr: domain name threading data_progress resource_mgmt av_type mr_mode caps mode;
-    fi_fabric_attr: fabric name prov_name prov_version;
+    fi_fabric_attr: fabric name prov_name;
     fi_info: next caps mode addr_format src_addr handle tx_attr rx_attr ep_attr domain_attr fabric_attr;
     fi_ops: size close bind control;
     fid: context ops;
@@ -465,17 +430,15 @@ crate::rdma::testing::layout_test! {
     fi_ops_mr: size reg;
     fid_domain: fid ops mr;
     fi_ops_ep: size cancel;
-    fi_ops_msg: size recv send inject;
-    fid_ep: fid ops cm msg rma tagged;
+    fi_ops_msg: size recv send;
+    fid_ep: fid ops cm msg tagged atomic;
     fi_ops_cm: size getname;
-    fi_ops_rma: size read write inject;
-    fi_ops_tagged: size recv send inject;
+    fi_ops_tagged: size recv send;
     =
-    FI_MSG FI_RMA FI_TAGGED FI_WRITE
-    FI_RECV FI_SEND FI_REMOTE_WRITE FI_MR_LOCAL
-    FI_MR_VIRT_ADDR FI_MR_ALLOCATED FI_MR_PROV_KEY FI_MR_ENDPOINT
-    FI_CONTEXT FI_CONTEXT2 FI_EAVAIL FI_ETRUNC
-    FI_SOCKADDR_IN FI_SOCKADDR_IN6 FI_PROGRESS_MANUAL FI_THREAD_DOMAIN
-    FI_RM_ENABLED FI_EP_RDM FI_GETWAIT FI_ENABLE
-    FI_WAIT_NONE FI_WAIT_FD FI_CQ_FORMAT_MSG
+    FI_MSG FI_TAGGED FI_RECV FI_SEND
+    FI_MR_LOCAL FI_MR_VIRT_ADDR FI_MR_ALLOCATED FI_MR_PROV_KEY
+    FI_MR_ENDPOINT FI_CONTEXT FI_CONTEXT2 FI_EAVAIL
+    FI_ETRUNC FI_SOCKADDR_IN FI_SOCKADDR_IN6 FI_PROGRESS_MANUAL
+    FI_THREAD_DOMAIN FI_RM_ENABLED FI_EP_RDM FI_GETWAIT
+    FI_ENABLE FI_WAIT_NONE FI_WAIT_FD FI_CQ_FORMAT_MSG
 }
