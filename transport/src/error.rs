@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
 /// A rank and its host, as messages name them: `rank 3 on node2`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
     /// The rank in the job.
     pub rank: Peer,

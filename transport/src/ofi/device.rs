@@ -304,13 +304,7 @@ unsafe impl Device for Ofi {
         }
     }
 
-    unsafe fn put(
-        &mut self,
-        to: Peer,
-        memory: *const [u8],
-        [tag, _]: RemoteKey,
-        token: Token,
-    ) -> Result<Put> {
+    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put> {
         // SAFETY: the provider only reads, which the caller allows.
         let region = unsafe { self.domain.register(&self.endpoint, memory.cast_mut(), FI_SEND) };
         let Some(region) = region.ok().filter(|_| !self.fragments.contains_key(&token)) else {
@@ -319,17 +313,11 @@ unsafe impl Device for Ofi {
         let (endpoint, start, handle) = (self.endpoint.0, memory.cast(), self.handle(to));
         let context = Box::new(Context::new(Operation::Put(to, token)));
         // SAFETY: the caller's promise. The context and the region are kept until the completion.
-        match unsafe {
-            ((*(*endpoint).tagged).send)(
-                endpoint,
-                start,
-                memory.len(),
-                region.descriptor,
-                handle,
-                tag,
-                context.raw(),
-            )
-        } {
+        let code = unsafe {
+            let call = (*(*endpoint).tagged).send;
+            call(endpoint, start, memory.len(), region.descriptor, handle, key[0], context.raw())
+        };
+        match code {
             FULL => return Ok(Put::Busy),
             code => self.domain.library.check("fi_tsend", code)?,
         }

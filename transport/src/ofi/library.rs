@@ -46,8 +46,7 @@ fn defaults(job: &Job) -> Vec<(&'static str, String)> {
     // Queues are sized by this, and the default is too much for some devices and too little for big jobs.
     defaults.push(("FI_UNIVERSE_SIZE", job.size.max(16).to_string()));
     // Omni-Path keeps concurrent jobs apart by this key, and has one default for all of them.
-    let key: String =
-        job.secret.sign(b"mpi-lite ofi job key")[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    let key = hex::encode(&job.secret.sign(b"mpi-lite ofi job key")[..16]);
     let uuid = [&key[..8], &key[8..12], &key[12..16], &key[16..20], &key[20..]].join("-");
     defaults.extend(["FI_PSM2_UUID", "FI_OPX_UUID"].map(|name| (name, uuid.clone())));
     // Before 1.18, `tcp` runs under `ofi_rxm`. These would do harm where that layer drives a device.

@@ -36,6 +36,8 @@ pub(super) const MAX_STRANGERS: usize = 64;
 const ACCEPTS_PER_TURN: usize = 32;
 /// The other tokens are attempts.
 const LISTENER: Token = Token(0);
+/// An attempt becomes writable when it has connected. A listener never does.
+const EVENTS: Interest = Interest::READABLE.add(Interest::WRITABLE);
 
 pub(super) struct Connector {
     job: Job,
@@ -62,8 +64,9 @@ impl Connector {
         socket::make_room_for(2 * u64::from(job.size) + MAX_STRANGERS as u64);
         let (listener, bound) = socket::listen(job, scope)?;
         let poll = Poll::new().map_err(Failure::Poll)?;
-        let mut source = SourceFd(&listener.as_raw_fd());
-        poll.registry().register(&mut source, LISTENER, Interest::READABLE).map_err(Failure::Poll)?;
+        poll.registry()
+            .register(&mut SourceFd(&listener.as_raw_fd()), LISTENER, EVENTS)
+            .map_err(Failure::Poll)?;
         Ok(Self {
             job: job.clone(),
             address: EndpointAddress::of_listener(job, scope, bound)?,
@@ -147,11 +150,7 @@ impl Connector {
             }
         }
         // This makes the listener report the callers that are left.
-        self.poll.registry().reregister(
-            &mut SourceFd(&self.listener.as_raw_fd()),
-            LISTENER,
-            Interest::READABLE,
-        )
+        self.poll.registry().reregister(&mut SourceFd(&self.listener.as_raw_fd()), LISTENER, EVENTS)
     }
 
     fn callers(&self) -> impl Iterator<Item = (&Token, &Attempt)> {
@@ -187,12 +186,7 @@ impl Connector {
 
     fn begin(&mut self, attempt: Attempt) -> io::Result<Token> {
         self.last_token.0 += 1;
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        self.poll.registry().register(
-            &mut SourceFd(&attempt.socket.as_raw_fd()),
-            self.last_token,
-            interest,
-        )?;
+        self.poll.registry().register(&mut SourceFd(&attempt.socket.as_raw_fd()), self.last_token, EVENTS)?;
         self.attempts.insert(self.last_token, attempt);
         Ok(self.last_token)
     }

@@ -40,6 +40,7 @@ struct Runner {
     failure: Option<String>,
 }
 
+#[derive(Default)]
 pub(super) struct Dial {
     pub(super) there: Location,
     runners: Vec<Runner>,
@@ -64,18 +65,8 @@ impl Dial {
             route,
         };
         let runners = routes.into_iter().map(runner).collect();
-        Self {
-            there,
-            runners,
-            timeout: settings.timeout,
-            silence_limit: settings.silence_limit(),
-            known: false,
-            last_look: None,
-            waited: Duration::ZERO,
-            unanswered: Duration::ZERO,
-            last_start: Duration::ZERO,
-            warned: false,
-        }
+        let (timeout, silence_limit) = (settings.timeout, settings.silence_limit());
+        Self { there, runners, timeout, silence_limit, ..Self::default() }
     }
 
     /// Notes whether the peer shares an address with a rank that has `answered`.
