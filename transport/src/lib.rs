@@ -31,11 +31,8 @@ pub use job::{Job, Secret};
 pub use mpi_lite_bootstrap as bootstrap;
 pub use peer::{Peer, PeerMap};
 pub use rdma::DeviceReport;
-pub use router::Router;
+pub use router::{Router, Router as Links};
 pub use wait::Wait;
-
-/// Another name for [`Router`].
-pub type Links = Router;
 
 /// Marks a branch as rare. It stands for `std::hint::cold_path`, which needs Rust 1.95.
 #[doc(hidden)]
