@@ -7,6 +7,7 @@ mod copy;
 mod error;
 mod fence;
 mod frame;
+mod hint;
 mod hosts;
 mod interface;
 mod job;
@@ -25,20 +26,19 @@ pub use copy::{copy_bytes, copy_slice};
 pub use error::{Cause, Error, Location, Result};
 pub use fence::Fence;
 pub use frame::{GRAIN, Header, Payload};
+#[doc(hidden)]
+pub use hint::cold_path;
 pub use hosts::Hosts;
 pub use interface::*;
 pub use job::{Job, Secret};
 pub use mpi_lite_bootstrap as bootstrap;
 pub use peer::{Peer, PeerMap};
 pub use rdma::DeviceReport;
-pub use router::{Router, Router as Links};
+pub use router::Router;
 pub use wait::Wait;
 
-/// Marks a branch as rare. It stands for `std::hint::cold_path`, which needs Rust 1.95.
-#[doc(hidden)]
-#[cold]
-#[inline]
-pub fn cold_path() {}
+/// Another name for [`Router`].
+pub type Links = Router;
 
 /// Private parsers, for the fuzz targets.
 #[cfg(fuzzing)]
