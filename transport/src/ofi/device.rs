@@ -119,7 +119,9 @@ impl Ofi {
         let (pool, region) = match domain.requires(FI_MR_LOCAL) {
             true => {
                 // SAFETY: the pool outlives its region.
-                with_pool(best, |pool| unsafe { domain.register(&endpoint, pool.memory, FI_SEND | FI_RECV) })?
+                with_pool(best, |pool| unsafe {
+                    domain.register(&endpoint, pool.memory(), FI_SEND | FI_RECV)
+                })?
             }
             false => (Pool::new(best)?, Region::NONE),
         };
@@ -303,13 +305,7 @@ unsafe impl Device for Ofi {
         }
     }
 
-    unsafe fn put(
-        &mut self,
-        to: Peer,
-        memory: *const [u8],
-        [tag, _]: RemoteKey,
-        token: Token,
-    ) -> Result<Put> {
+    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put> {
         // SAFETY: the provider only reads, which the caller allows.
         let region = unsafe { self.domain.register(&self.endpoint, memory.cast_mut(), FI_SEND) };
         let Some(region) = region.ok().filter(|_| !self.fragments.contains_key(&token)) else {
@@ -318,17 +314,11 @@ unsafe impl Device for Ofi {
         let (endpoint, start, handle) = (self.endpoint.0, memory.cast(), self.handle(to));
         let context = Box::new(Context::new(Operation::Put(to, token)));
         // SAFETY: the caller's promise. The context and the region are kept until the completion.
-        match unsafe {
-            ((*(*endpoint).tagged).send)(
-                endpoint,
-                start,
-                memory.len(),
-                region.descriptor,
-                handle,
-                tag,
-                context.raw(),
-            )
-        } {
+        let code = unsafe {
+            let call = (*(*endpoint).tagged).send;
+            call(endpoint, start, memory.len(), region.descriptor, handle, key[0], context.raw())
+        };
+        match code {
             FULL => return Ok(Put::Busy),
             code => self.domain.library.check("fi_tsend", code)?,
         }
