@@ -9,15 +9,13 @@
 //! waves is reported as a suspicion. In `MPI_Finalize` the same proof shows that every transfer has ended.
 
 use std::mem;
-use std::ops::Range;
 
 use mpi_lite_transport::{GRAIN, Peer};
 use serde::{Deserialize, Serialize};
 
+use super::tree::Node;
 use crate::engine::Traffic;
 
-/// Each child costs a rank a connection that it may have no other use for.
-const CHILDREN: u32 = 4;
 /// Shorter waits are too common to be worth a wave. The proof does not depend on it.
 const TICKS_TO_STICK: u8 = 2;
 
@@ -119,6 +117,7 @@ enum Phase {
 pub struct Detector {
     me: u32,
     size: u32,
+    node: Node,
     phase: Phase,
     /// How many children have yet to answer.
     missing: usize,
@@ -137,7 +136,7 @@ pub struct Detector {
 impl Detector {
     /// For rank `me` of `size`.
     pub fn new(me: Peer, size: u32) -> Self {
-        Self { me: me.0, size, ..Self::default() }
+        Self { me: me.0, size, node: Node::of(me, size), ..Self::default() }
     }
 
     /// Called a few times a second while the rank waits.
@@ -194,29 +193,20 @@ impl Detector {
         }
     }
 
-    fn parent(&self) -> Option<Peer> {
-        Some(Peer(self.me.checked_sub(1)? / CHILDREN))
-    }
-
-    fn children(&self) -> Range<u32> {
-        let first = self.me.saturating_mul(CHILDREN).saturating_add(1);
-        first..first.saturating_add(CHILDREN).min(self.size)
-    }
-
     fn ask_children(&mut self, rank: &mut impl Subject, question: Signal, phase: Phase) {
-        self.children().for_each(|child| rank.signal(Peer(child), encode(&question)));
-        (self.phase, self.missing) = (phase, self.children().len());
+        self.node.children.iter().for_each(|&child| rank.signal(child, encode(&question)));
+        (self.phase, self.missing) = (phase, self.node.children.len());
     }
 
     fn collect(&mut self, rank: &mut impl Subject, proven: bool) {
-        let children = vec![Vec::new(); self.children().len()];
+        let children = vec![Vec::new(); self.node.children.len()];
         self.ask_children(rank, Signal::Collect { proven }, Phase::Collecting { proven, children });
     }
 
     /// A signal that is out of turn is dropped: at worst a deadlock goes unreported.
     fn on_signal(&mut self, rank: &mut impl Subject, from: Peer, signal: &[u8]) -> Option<()> {
-        let from_parent = self.parent() == Some(from);
-        let child = self.children().position(|child| child == from.0).filter(|_| self.missing > 0);
+        let from_parent = self.node.parent == Some(from);
+        let child = self.node.children.iter().position(|&child| child == from).filter(|_| self.missing > 0);
         match (postcard::from_bytes(signal).ok()?, &mut self.phase) {
             (Signal::Wave, Phase::Idle) if from_parent => self.phase = Phase::Holding,
             (Signal::Collect { proven }, Phase::Idle) if from_parent => self.collect(rank, proven),
@@ -234,7 +224,7 @@ impl Detector {
     fn answer(&mut self, rank: &mut impl Subject, sums: Sums) {
         let Sums { traffic, unsure } = sums;
         self.phase = Phase::Idle;
-        if let Some(parent) = self.parent() {
+        if let Some(parent) = self.node.parent {
             return rank.signal(parent, encode(&Signal::Sums(sums)));
         }
         let last = self.last.replace(sums);
@@ -256,7 +246,7 @@ impl Detector {
     }
 
     fn pass_on(&mut self, rank: &mut impl Subject, mut records: &[u8]) -> Option<Vec<Option<Vec<u8>>>> {
-        if let Some(parent) = self.parent() {
+        if let Some(parent) = self.node.parent {
             // The signal's kind and the fragment's length take a byte each.
             records.chunks(GRAIN - 2).for_each(|bytes| rank.signal(parent, encode(&Signal::States(bytes))));
             rank.signal(parent, encode(&Signal::End));

@@ -8,6 +8,7 @@ mod detector;
 mod ranks;
 mod state;
 mod table;
+mod tree;
 
 pub(crate) use describe::{Call, describe};
 pub(crate) use detector::{Detector, Standing, Subject, Verdict};
