@@ -1,7 +1,7 @@
 //! How a rank learns of frames on rings that it does not poll, and how it is woken.
 //!
 //! A sender publishes its frame, runs the light fence, and rings the doorbell if the ring's `polled` flag is
-//! clear. A receiver that stops polling clears that flag, runs the heavy fence, and polls once more.
+//! clear. A receiver that stops polling clears that flag, and polls on until a heavy fence has passed.
 //! So either the sender sees the clear flag, or the receiver sees the frame.
 
 use std::ptr::NonNull;

@@ -6,12 +6,14 @@ mod doorbell;
 mod endpoint;
 mod fragmenter;
 mod host;
+mod host_fence;
 mod ping_pong;
 mod placement;
 mod pool;
 mod ring;
 mod segment;
 mod sync;
+mod timer;
 mod wake_up;
 
 pub use endpoint::{Shm, Take};

@@ -14,6 +14,7 @@ use rustix::mm::{Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::doorbell::Doorbell;
+use super::host_fence::FenceCounts;
 use super::ping_pong::PingPongBuffers;
 use super::pool::POOL_BYTES;
 use super::ring::{Apart, Control, Ring, Slot};
@@ -30,10 +31,11 @@ const PAGE: usize = 4096;
 /// Pools start on multiples of the largest page size in use, as `madvise` requires.
 const LARGE_PAGE: usize = 64 << 10;
 
-/// The head of the memory holds the two numbers that its layout follows from.
+/// The head of the memory holds the two numbers that its layout follows from, and the host's [`FenceCounts`].
 const JOB_SIZE: usize = 0;
 const MEMBERS: usize = 4;
-const HEAD: usize = 8;
+const FENCES: usize = 16;
+const HEAD: usize = size_of::<Apart<u8>>();
 /// Follows a member's `Presence`. It is set by the one rank that uses the member's rings.
 const CLAIM: usize = size_of::<Apart<u8>>() - 4;
 
@@ -184,6 +186,10 @@ impl Segment {
     fn at<T>(&self, member: usize, offset: usize) -> NonNull<T> {
         assert!(member < self.plan.members && offset < self.plan.member_len);
         self.mapping.at(self.plan.roster_len + member * self.plan.member_len + offset)
+    }
+
+    pub fn fence_counts(&self) -> NonNull<FenceCounts> {
+        self.mapping.at(FENCES)
     }
 
     pub fn pool(&self, member: usize) -> NonNull<u8> {

@@ -9,7 +9,7 @@ use crate::shm::endpoint::Shm;
 use crate::shm::ring::INLINE;
 use crate::shm::segment::{Segment, Sizes};
 use crate::shm::wake_up::WakeUpSocket;
-use crate::{Fence, Header, Peer, Sink, Transport, copy};
+use crate::{Fence, Header, Peer, Sink, Transport, copy, fence};
 
 /// A frame that was received.
 #[derive(Clone, Copy)]
@@ -74,14 +74,17 @@ impl Rank {
     }
 }
 
-/// Runs `scenario` on `N` new ranks, once for each execution that loom finds.
+/// Runs `scenario` on `N` new ranks, once for each execution that loom finds, with `membarrier` and without.
 pub fn model<const N: usize>(sizes: Sizes, scenario: fn([Rank; N])) {
     let mut builder = loom::model::Builder::new();
     (builder.preemption_bound, builder.max_branches) = (Some(2), 10_000);
-    builder.check(move || {
-        spawn(move || scenario(ranks(sizes))).join().unwrap();
-        copy::forget_writes();
-    });
+    for has_membarrier in [true, false] {
+        builder.check(move || {
+            fence::set_ranks(N);
+            spawn(move || scenario(ranks(sizes, has_membarrier))).join().unwrap();
+            copy::forget_writes();
+        });
+    }
 }
 
 /// Runs each program on its rank in a thread of its own, and gives the ranks back.
@@ -102,13 +105,14 @@ fn spawn<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> loom::
     loom::thread::Builder::new().stack_size(1 << 16).spawn(work).unwrap()
 }
 
-fn ranks<const N: usize>(sizes: Sizes) -> [Rank; N] {
+fn ranks<const N: usize>(sizes: Sizes, has_membarrier: bool) -> [Rank; N] {
     let segment = Segment::new(N, sizes);
     let wake_ups = Vec::from_iter((0..N).map(|_| Arc::new(Notify::new())));
     let roster = Vec::from_iter((0..N as u32).map(|rank| (Peer(rank), rank.into())));
     std::array::from_fn(|me| {
         let sockets = [(); 2].map(|()| WakeUpSocket(wake_ups.clone()));
-        let shm = Box::new(Shm::new(Peer(me as u32), "", &roster, segment.clone(), sockets, Fence));
+        let fence = Fence(has_membarrier.then_some(me));
+        let shm = Box::new(Shm::new(Peer(me as u32), "", &roster, segment.clone(), sockets, fence));
         Rank { shm, wake_up: Arc::clone(&wake_ups[me]), received: Vec::new() }
     })
 }

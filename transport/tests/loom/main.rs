@@ -4,13 +4,15 @@
 //! race, and on a lost wake-up, which leaves every thread waiting.
 
 mod copy;
+mod fence;
 mod host;
 #[allow(dead_code)] // The tests use only a part of the transport.
 mod shm;
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
+use fence::Fence;
 use host::{in_parallel, model};
 // The transport's files import these from the root of their crate.
 use mpi_lite_transport::{
@@ -19,20 +21,6 @@ use mpi_lite_transport::{
 };
 use shm::pool::{CHUNK, POOL_BYTES};
 use shm::segment::{BOUNCE_BYTES, Sizes};
-
-/// `membarrier` acts as a fence on both sides, and is modelled as that.
-#[derive(Clone, Copy)]
-struct Fence;
-
-impl Fence {
-    fn light(self) {
-        loom::sync::atomic::fence(SeqCst);
-    }
-
-    fn heavy(self) {
-        loom::sync::atomic::fence(SeqCst);
-    }
-}
 
 /// A payload of this length travels in its slot.
 const INLINE: usize = 8;

@@ -11,6 +11,7 @@ use self::pair::{Pair, pair};
 pub use self::receive::Take;
 use super::doorbell::Doorbell;
 use super::fragmenter::PING_PONG_UP_TO;
+use super::host_fence::HostFence;
 use super::pool::{Pool, PoolMemory};
 use super::segment::Segment;
 use super::wake_up::WakeUpSocket;
@@ -30,14 +31,15 @@ pub struct Shm {
     /// By peer; `None` for this rank and for those of other hosts.
     pairs: Vec<Option<Box<Pair>>>,
     fence: Fence,
+    host_fence: HostFence,
     pool: Pool,
     doorbell: Doorbell,
-    /// The peers whose rings are polled. All others ring the doorbell.
+    /// The peers whose rings are polled. All others ring the doorbell, as do those that are being dropped.
     polled: Vec<Peer>,
     /// The index in `polled` of the ring that was looked at last.
     turn: usize,
     scans: u32,
-    /// The peers for which a send has found no buffer space since the last `arm`.
+    /// The peers for which a send has found no buffer space, until `arm` has made sure of a wake-up.
     refused: Vec<Peer>,
     /// The ranks of this host, and this rank's index among them.
     members: Vec<Peer>,
@@ -75,6 +77,8 @@ impl Shm {
         Self {
             pairs,
             fence,
+            // SAFETY: the transport owns the segment.
+            host_fence: unsafe { HostFence::new(fence, segment.fence_counts()) },
             pool: Pool::new(PoolMemory(segment.pool(local_rank))),
             // SAFETY: the transport owns the segment.
             doorbell: unsafe { segment.doorbell(local_rank) },

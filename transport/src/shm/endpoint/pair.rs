@@ -7,11 +7,21 @@ use crate::cold_path;
 use crate::shm::distance::Distance;
 use crate::shm::doorbell::Doorbell;
 use crate::shm::fragmenter::Fragmenter;
+use crate::shm::host_fence::Ticket;
 use crate::shm::ping_pong::PingPongBuffers;
 use crate::shm::pool::{Loan, PoolMemory};
 use crate::shm::ring::{Consumer, Place, Position, Producer};
 use crate::shm::segment::Segment;
 use crate::{Fence, Header, Peer};
+
+/// Whether this rank polls the ring from a peer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Polling {
+    Off,
+    On,
+    /// The ring's `polled` flag is clear, but the peer may miss that until this fence has passed.
+    Until(Ticket),
+}
 
 /// This rank's ends of the two rings that it shares with a peer.
 pub struct Pair {
@@ -29,6 +39,9 @@ pub struct Pair {
     pub distance: Distance,
     /// How far the peer had consumed when a send last found no buffer space.
     pub refused_at: Option<Position>,
+    /// The fence after which the peer is sure to see that buffer space is wanted.
+    pub space_ticket: Ticket,
+    pub polling: Polling,
     /// How many frames had been consumed at the last sweep for idle rings.
     pub consumed_at_sweep: u32,
 }
@@ -54,6 +67,8 @@ impl Pair {
             loan: Loan::default(),
             distance: Distance::default(),
             refused_at: None,
+            space_ticket: Ticket::default(),
+            polling: Polling::Off,
             consumed_at_sweep: 0,
         }
     }

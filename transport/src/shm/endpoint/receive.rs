@@ -4,10 +4,11 @@ use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Shm;
-use super::pair::{Pair, pair};
+use super::pair::{Pair, Polling, pair};
+use crate::shm::host_fence::Ticket;
 use crate::{Header, Peer, Sink};
 
-/// Polling this many idle rings costs less than the fence that it takes to stop polling them.
+/// Polling this many idle rings costs less than the doorbell does when they wake up.
 const FEW_RINGS: usize = 8;
 /// A busy rank looks for idle rings to stop polling once in this many scans.
 const SCANS_PER_SWEEP: u32 = 1 << 14;
@@ -80,9 +81,7 @@ impl Shm {
         if self.polled.len() > FEW_RINGS {
             self.scans = self.scans.wrapping_add(1);
             if self.scans.is_multiple_of(SCANS_PER_SWEEP) {
-                self.stop_polling(|pair| {
-                    mem::replace(&mut pair.consumed_at_sweep, pair.from.consumed()) == pair.from.consumed()
-                });
+                self.sweep();
             }
         }
         (0..count.min(self.polled.len())).find_map(|_| {
@@ -96,28 +95,55 @@ impl Shm {
     fn answer_doorbell(&mut self) {
         self.doorbell.answer(|sender| {
             let peer = self.members[sender];
-            if !pair(&mut self.pairs, peer).from.ring.flags().polled.swap(true, Relaxed) {
+            let pair = pair(&mut self.pairs, peer);
+            pair.from.ring.flags().polled.store(true, Relaxed);
+            if mem::replace(&mut pair.polling, Polling::On) == Polling::Off {
                 self.polled.push(peer);
             }
         });
     }
 
-    /// Stops polling the rings that are `idle`, unless a last look finds a frame.
+    /// Begins to drop the rings that have had no frame since the last sweep.
     #[cold]
-    pub(super) fn stop_polling(&mut self, mut idle: impl FnMut(&mut Pair) -> bool) {
+    fn sweep(&mut self) {
+        let served = self.host_fence.served();
+        self.drop_rings(served);
+        self.ask_for_doorbell(|pair| {
+            mem::replace(&mut pair.consumed_at_sweep, pair.from.consumed()) == pair.from.consumed()
+        });
+    }
+
+    /// Asks the senders of the rings that are `idle` to ring the doorbell, and says whether that is news to any.
+    pub(super) fn ask_for_doorbell(&mut self, mut idle: impl FnMut(&mut Pair) -> bool) -> bool {
+        let mut is_news = false;
         for &peer in &self.polled {
             let pair = pair(&mut self.pairs, peer);
-            if idle(pair) {
+            if pair.polling == Polling::On && idle(pair) {
                 pair.from.ring.flags().polled.store(false, Relaxed);
+                (pair.polling, is_news) = (Polling::Off, true);
             }
         }
-        self.fence.heavy();
-        self.polled.retain(|&peer| {
-            let from = &mut pair(&mut self.pairs, peer).from;
-            if from.spin(0) {
-                from.ring.flags().polled.store(true, Relaxed);
+        if is_news {
+            // The ticket must follow the stores. Those rings are the ones in the list that are marked off.
+            let ticket = self.host_fence.request();
+            for &peer in &self.polled {
+                let polling = &mut pair(&mut self.pairs, peer).polling;
+                if *polling == Polling::Off {
+                    *polling = Polling::Until(ticket);
+                }
             }
-            from.ring.flags().polled.load(Relaxed)
+        }
+        is_news
+    }
+
+    /// Stops polling the rings whose fence has been `served`, unless a last look finds a frame.
+    pub(super) fn drop_rings(&mut self, served: Ticket) {
+        self.polled.retain(|&peer| {
+            let pair = pair(&mut self.pairs, peer);
+            if matches!(pair.polling, Polling::Until(ticket) if ticket <= served) && !pair.from.spin(0) {
+                pair.polling = Polling::Off;
+            }
+            pair.polling != Polling::Off
         });
     }
 }

@@ -6,26 +6,53 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Shm;
 use super::pair::{Pair, pair};
+use crate::shm::timer::{PERIOD, let_stores_land};
 use crate::shm::wake_up::WakeUpSocket;
 use crate::{Peer, Wait};
 
 impl Shm {
     /// Asks peers for a wake-up when a frame arrives or buffer space returns, and then looks once more for both.
+    ///
+    /// A peer that acts at this very moment may miss the request. So until a heavy fence has passed, the sleep
+    /// is only a nap.
     pub(super) fn begin_sleep(&mut self) -> Wait {
         self.is_armed = true;
         self.doorbell.set_asleep(true);
-        for &peer in &self.refused {
-            pair(&mut self.pairs, peer).to.ring.flags().space_wanted.swap(true, Relaxed);
+        if self.ask_for_space() | self.ask_for_doorbell(|_| true) {
+            // Otherwise what that peer did would often be noticed only after the nap.
+            let_stores_land();
         }
-        if !self.polled.is_empty() || !self.refused.is_empty() {
-            self.stop_polling(|_| true);
-        }
-        let mut busy = !self.polled.is_empty() || self.doorbell.has_rung() || self.failure.is_some();
-        for peer in self.refused.drain(..) {
+        let served = self.host_fence.served();
+        self.drop_rings(served);
+        let mut busy = self.polled.iter().any(|&peer| pair(&mut self.pairs, peer).from.spin(0));
+        busy |= self.doorbell.has_rung() || self.failure.is_some();
+        self.refused.retain(|&peer| {
             let pair = pair(&mut self.pairs, peer);
-            busy |= pair.refused_at.take() != Some(pair.to.refresh());
+            let has_space = pair.refused_at != Some(pair.to.refresh());
+            busy |= has_space;
+            pair.refused_at.take_if(|_| has_space || pair.space_ticket <= served).is_none()
+        });
+        if busy {
+            return Wait::NOT_AT_ALL;
         }
-        if busy { Wait::NOT_AT_ALL } else { Wait::until_readable(self.socket.descriptor()) }
+        let is_sure = self.polled.is_empty() && self.refused.is_empty();
+        Wait::until_readable(self.socket.descriptor()).or(if is_sure {
+            Wait::FOREVER
+        } else {
+            Wait::at_most(PERIOD)
+        })
+    }
+
+    /// Asks the peers that have refused a send for a wake-up, and says whether that is news to any.
+    fn ask_for_space(&mut self) -> bool {
+        let mut is_news = false;
+        for &peer in &self.refused {
+            let pair = pair(&mut self.pairs, peer);
+            if !pair.to.ring.flags().space_wanted.swap(true, Relaxed) {
+                (pair.space_ticket, is_news) = (self.host_fence.request(), true);
+            }
+        }
+        is_news
     }
 
     pub(super) fn end_sleep(&mut self) {

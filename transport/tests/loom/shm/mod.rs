@@ -7,6 +7,8 @@ pub mod doorbell;
 pub mod endpoint;
 #[path = "../../../src/shm/fragmenter.rs"]
 pub mod fragmenter;
+#[path = "../../../src/shm/host_fence.rs"]
+pub mod host_fence;
 #[path = "../../../src/shm/ping_pong.rs"]
 pub mod ping_pong;
 #[path = "../../../src/shm/pool.rs"]
@@ -47,6 +49,28 @@ pub mod distance {
 
         pub fn note(&mut self, _: usize, _: impl FnOnce() -> bool) {}
     }
+}
+
+/// Its period ends when it has been asked once, so the first sleep after a request is a nap.
+pub mod timer {
+    use std::cell::Cell;
+    use std::time::Duration;
+
+    pub const PERIOD: Duration = Duration::from_secs(1);
+
+    pub struct Timer(Cell<bool>);
+
+    impl Timer {
+        pub fn start() -> Self {
+            Self(Cell::new(false))
+        }
+
+        pub fn has_expired(&self) -> bool {
+            self.0.replace(true)
+        }
+    }
+
+    pub fn let_stores_land() {}
 }
 
 pub mod wake_up {

@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::doorbell::{Doorbell, Presence};
+use super::host_fence::FenceCounts;
 use super::ping_pong::PingPongBuffers;
 use super::ring::{Control, Ring, Slot};
 use super::sync::AtomicU64;
@@ -55,7 +56,7 @@ unsafe impl Send for Member {}
 unsafe impl Sync for Member {}
 
 #[derive(Clone)]
-pub struct Segment(Arc<[Member]>);
+pub struct Segment(Arc<[Member]>, Arc<FenceCounts>);
 
 impl Segment {
     pub fn new(ranks: usize, sizes: Sizes) -> Self {
@@ -72,7 +73,11 @@ impl Segment {
             pool: Bytes::new(if rank == 0 { sizes.pool_bytes } else { 0 }),
             to: (0..ranks).map(direction).collect(),
         };
-        Self((0..ranks).map(member).collect())
+        Self((0..ranks).map(member).collect(), Arc::default())
+    }
+
+    pub fn fence_counts(&self) -> NonNull<FenceCounts> {
+        NonNull::from(&*self.1)
     }
 
     pub fn pool(&self, member: usize) -> NonNull<u8> {
