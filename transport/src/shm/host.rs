@@ -29,8 +29,10 @@ impl Host {
                 size_limit: size_limit(),
                 asymmetric_fence: job.fence.is_asymmetric().into(),
                 cpu: 0,
+                rank: job.me.0,
+                index: 0,
             };
-            let mapped = member.enrol(&attachment.memory, job.me, job.size)?;
+            let mapped = member.enrol(&attachment.memory, job.size)?;
             Ok((attachment, mapped, [WakeUpSocket::named(WakeUpSocket::progress_name(socket.name))?, socket]))
         });
         let enrolled = enrolled.map_err(|error| failure(job, error));
@@ -42,10 +44,10 @@ impl Host {
         }
         bootstrap.barrier("waiting for the ranks of each host to share memory")?;
         let Ok((attachment, mapped, sockets)) = enrolled else { return Ok(None) };
-        let roster = Member::roster(&attachment.memory, job.size).map_err(|error| failure(job, error))?;
-        let host = Self { attachment, sockets, roster };
-        let placement = Placement::new(mapped, host.ranks(), job.me);
-        Ok(Some((host, placement)))
+        let roster =
+            Member::roster(&attachment.memory, &mapped, job.size).map_err(|error| failure(job, error))?;
+        let placement = Placement::new(mapped, &roster, job.me);
+        Ok(Some((Self { attachment, sockets, roster }, placement)))
     }
 
     /// The ranks here, this one included, in order.

@@ -13,6 +13,8 @@ mod pool;
 mod ring;
 mod segment;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod timer;
 mod wake_up;
 

@@ -33,24 +33,27 @@ pub enum Occasion {
 /// The CPU on which each rank of the host was last seen waiting.
 pub struct Placement {
     roster: Mapping,
-    ranks: Vec<Peer>,
-    me: Peer,
+    /// The index of each rank's entry, in order of rank. Here a rank is named by its position in this list.
+    entries: Vec<u32>,
+    me: usize,
     next_move: Instant,
     next_spread: Instant,
     between_spreads: Duration,
 }
 
 impl Placement {
-    /// `roster` maps the entries of all of `ranks`.
-    pub(super) fn new(roster: Mapping, ranks: Vec<Peer>, me: Peer) -> Self {
+    /// `roster` maps the entries of all of `members`, which are in order of rank.
+    pub(super) fn new(roster: Mapping, members: &[(Peer, Member)], me: Peer) -> Self {
+        let entries = members.iter().map(|(_, member)| member.index).collect();
+        let me = members.partition_point(|(peer, _)| *peer < me);
         let (now, between_spreads) = (Instant::now(), BETWEEN_SPREADS[0]);
-        let mut placement = Self { roster, ranks, me, next_move: now, next_spread: now, between_spreads };
+        let mut placement = Self { roster, entries, me, next_move: now, next_spread: now, between_spreads };
         placement.update(Occasion::Alone);
         placement
     }
 
-    fn entry(&self, peer: Peer) -> &AtomicU32 {
-        let entry = self.roster.at(Member::offset(peer) + std::mem::offset_of!(Member, cpu));
+    fn entry(&self, peer: usize) -> &AtomicU32 {
+        let entry = self.roster.at(Member::offset(self.entries[peer]) + std::mem::offset_of!(Member, cpu));
         // SAFETY: the field is mapped and aligned, and is only ever changed atomically.
         unsafe { entry.as_ref() }
     }
@@ -70,7 +73,7 @@ impl Placement {
         if occasion == Occasion::Alone || now < self.next_move {
             return;
         }
-        let mut others = self.ranks.iter().copied().filter(|&peer| peer != self.me);
+        let mut others = (0..self.entries.len()).filter(|&peer| peer != self.me);
         if let Some(lowest) = others.find(|&peer| self.entry(peer).load(Relaxed) == mine) {
             self.next_move = now + BETWEEN_MOVES;
             // Where a move is refused, the kernel separates the ranks in its own time.
@@ -78,15 +81,15 @@ impl Placement {
         }
     }
 
-    fn cpu(&self, peer: Peer) -> Option<usize> {
+    fn cpu(&self, peer: usize) -> Option<usize> {
         (self.entry(peer).load(Relaxed) as usize).checked_sub(1).filter(|&cpu| cpu < CpuSet::MAX_CPU)
     }
 
     /// `lowest` is the lowest of the other ranks on this core.
-    fn find_better_cpu(&mut self, occasion: Occasion, lowest: Peer, now: Instant) -> rustix::io::Result<()> {
+    fn find_better_cpu(&mut self, occasion: Occasion, lowest: usize, now: Instant) -> rustix::io::Result<()> {
         let allowed = sched_getaffinity(None)?;
         let mut free = allowed;
-        self.ranks.iter().filter_map(|&peer| self.cpu(peer)).for_each(|cpu| free.unset(cpu));
+        (0..self.entries.len()).filter_map(|peer| self.cpu(peer)).for_each(|cpu| free.unset(cpu));
         if free.count() > 0 {
             if lowest < self.me || occasion == Occasion::Woken {
                 self.move_to(&free, &allowed)?;
@@ -106,8 +109,7 @@ impl Placement {
     /// This rank's CPU if the ranks awake on `allowed` are placed round-robin, so that neighbours run
     /// at the same time.
     fn home(&self, allowed: &CpuSet) -> Option<usize> {
-        let lower = self.ranks.iter().take_while(|&&peer| peer < self.me);
-        let turn = lower.filter(|&&peer| self.cpu(peer).is_some_and(|cpu| allowed.is_set(cpu))).count();
+        let turn = (0..self.me).filter(|&peer| self.cpu(peer).is_some_and(|cpu| allowed.is_set(cpu))).count();
         (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).nth(turn % allowed.count() as usize)
     }
 

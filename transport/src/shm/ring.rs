@@ -2,6 +2,8 @@
 //!
 //! A frame is one cache line, a [`Slot`], that holds its header, its stamp and a short payload. A
 //! longer payload lies in the ring's bounce buffer, in a ping-pong buffer, or in the sender's pool.
+//!
+//! The producer may move the ring to larger [`Storage`] and back. A last frame in the old place says where to.
 
 use std::cell::UnsafeCell;
 use std::ops::Deref;
@@ -21,6 +23,9 @@ const STRIDE: u32 = 167;
 /// The producer takes this many slots into its cache at once, so that their misses overlap.
 /// If it takes them one at a time, a stream between distant cores takes three times as long.
 const WARM_SLOTS: u32 = 16;
+/// A ring that could be larger asks for a review this often. It is not a power of two, so that bursts which
+/// fill the ring do not always leave it full at that moment.
+pub const FRAMES_PER_REVIEW: u32 = 5 * WARM_SLOTS;
 
 #[derive(Default)]
 #[repr(C, align(64))]
@@ -80,7 +85,9 @@ impl Place {
     pub const INLINE: Self = Self(0);
     pub const BOUNCE: Self = Self(1);
 
-    const FIRST_PING_PONG: u16 = 2;
+    /// The frame is for the consumer itself. Its header is one more than the number of a large ring, or zero.
+    const MOVED: Self = Self(2);
+    const FIRST_PING_PONG: u16 = 3;
     const FIRST_GRAIN: u16 = Self::FIRST_PING_PONG + u64::BITS as u16;
 
     #[inline(always)]
@@ -114,10 +121,9 @@ pub struct Position {
     bounced: u32,
 }
 
-/// The shared memory of one ring.
+/// The slots and the bounce buffer of a ring.
 #[derive(Clone, Copy)]
-pub struct Ring {
-    control: NonNull<Control>,
+pub struct Storage {
     slots: NonNull<Slot>,
     bounce: NonNull<u8>,
     slot_count: u32,
@@ -125,15 +131,71 @@ pub struct Ring {
 }
 
 // SAFETY: the pointers are into shared memory, which belongs to no thread.
+unsafe impl Send for Storage {}
+
+impl Storage {
+    /// # Safety
+    /// Both parts start zeroed, outlive the ring's ends, and serve nothing else. Both lengths are powers of
+    /// two, and `bounce` holds at least four grains.
+    pub unsafe fn new(slots: NonNull<[Slot]>, bounce: NonNull<[u8]>) -> Self {
+        let (slot_count, bounce_len) = (slots.len() as u32, bounce.len() as u32);
+        Self { slots: slots.cast(), bounce: bounce.cast(), slot_count, bounce_len }
+    }
+}
+
+/// The storage that one sender can lend to any of its rings.
+#[derive(Clone, Copy)]
+pub struct LargeRings {
+    first: Storage,
+    count: usize,
+}
+
+impl LargeRings {
+    /// # Safety
+    /// Each part of `first` begins an array of `count` such parts, which are all fit for [`Storage::new`],
+    /// and no smaller than those of the sender's rings.
+    pub unsafe fn new(first: Storage, count: usize) -> Self {
+        Self { first, count }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    fn get(&self, number: usize) -> Storage {
+        assert!(number < self.count);
+        let Storage { slots, bounce, slot_count, bounce_len } = self.first;
+        // SAFETY: within the arrays, by the assertion.
+        let (slots, bounce) =
+            unsafe { (slots.add(number * slot_count as usize), bounce.add(number * bounce_len as usize)) };
+        Storage { slots, bounce, ..self.first }
+    }
+}
+
+/// The shared memory of one ring.
+#[derive(Clone, Copy)]
+pub struct Ring {
+    control: NonNull<Control>,
+    /// Where this end's next frame lies: in `own`, or in one of `large`.
+    storage: Storage,
+    own: Storage,
+    large: LargeRings,
+}
+
+// SAFETY: the pointers are into shared memory, which belongs to no thread.
 unsafe impl Send for Ring {}
 
 impl Ring {
     /// # Safety
-    /// The three parts start zeroed, outlive the ring's ends, and serve one [`Producer`] and one
-    /// [`Consumer`] alone. Both lengths are powers of two, and `bounce` holds at least four grains.
-    pub unsafe fn new(control: NonNull<Control>, slots: NonNull<[Slot]>, bounce: NonNull<[u8]>) -> Self {
-        let (slot_count, bounce_len) = (slots.len() as u32, bounce.len() as u32);
-        Self { control, slots: slots.cast(), bounce: bounce.cast(), slot_count, bounce_len }
+    /// `control` starts zeroed and outlives the ring's ends. It and `own` serve one [`Producer`] and one
+    /// [`Consumer`] alone.
+    pub unsafe fn new(control: NonNull<Control>, own: Storage, large: LargeRings) -> Self {
+        Self { control, storage: own, own, large }
+    }
+
+    /// Makes this end use a large ring, or with `None` its own storage.
+    fn move_to(&mut self, large: Option<usize>) {
+        self.storage = large.map_or(self.own, |number| self.large.get(number));
     }
 
     #[inline(always)]
@@ -149,18 +211,20 @@ impl Ring {
 
     #[inline(always)]
     fn slot(&self, frame: u32) -> SlotRef {
+        let Storage { slots, slot_count, .. } = self.storage;
         // SAFETY: the mask keeps the index within the slots.
-        SlotRef(unsafe { self.slots.add((frame.wrapping_mul(STRIDE) & (self.slot_count - 1)) as usize) })
+        SlotRef(unsafe { slots.add((frame.wrapping_mul(STRIDE) & (slot_count - 1)) as usize) })
     }
 
     /// The address of the next `len` bytes in the bounce buffer, and the new value of the count `bounced`.
     /// A payload that would wrap starts at the beginning instead, and both ends skip the same tail.
     #[inline(always)]
     fn bounce_after(&self, bounced: u32, len: usize) -> (*mut u8, u32) {
-        let (offset, len) = (bounced & (self.bounce_len - 1), len.next_multiple_of(GRAIN) as u32);
+        let Storage { bounce, bounce_len, .. } = self.storage;
+        let (offset, len) = (bounced & (bounce_len - 1), len.next_multiple_of(GRAIN) as u32);
         let (offset, skipped) =
-            if offset + len > self.bounce_len { (0, self.bounce_len - offset) } else { (offset, 0) };
-        (self.bounce.as_ptr().wrapping_add(offset as usize), bounced.wrapping_add(skipped + len))
+            if offset + len > bounce_len { (0, bounce_len - offset) } else { (offset, 0) };
+        (bounce.as_ptr().wrapping_add(offset as usize), bounced.wrapping_add(skipped + len))
     }
 }
 
@@ -171,11 +235,14 @@ pub struct Producer {
     sent: Position,
     /// The consumer's position when last looked at.
     known: Position,
+    /// Whether there are large rings, and this one is in none of them.
+    may_grow: bool,
 }
 
 impl Producer {
     pub fn new(ring: Ring) -> Self {
-        Self { ring, next: ring.slot(0), sent: Position::default(), known: Position::default() }
+        let start = Position::default();
+        Self { ring, next: ring.slot(0), sent: start, known: start, may_grow: ring.large.count > 0 }
     }
 
     /// Looks up how far the consumer has come.
@@ -207,7 +274,7 @@ impl Producer {
     /// The next slot's inline payload, if that slot is free.
     #[inline(always)]
     pub fn free_slot(&mut self) -> Option<*mut u8> {
-        let full = self.sent.frames.wrapping_sub(self.ring.slot_count);
+        let full = self.sent.frames.wrapping_sub(self.ring.storage.slot_count);
         if self.known.frames == full {
             cold_path();
             (self.refresh().frames != full).then_some(())?;
@@ -218,24 +285,25 @@ impl Producer {
     /// The longest payload for the bounce buffer: a quarter, so that both ends can work at once.
     #[inline(always)]
     pub fn bounce_limit(&self) -> usize {
-        self.ring.bounce_len as usize / 4
+        self.ring.storage.bounce_len as usize / 4
     }
 
     /// Space for `len` bytes in the bounce buffer.
     #[inline(always)]
     pub fn bounce_space(&mut self, len: usize) -> Option<*mut u8> {
-        let ((space, end), capacity) = (self.ring.bounce_after(self.sent.bounced, len), self.ring.bounce_len);
+        let ((space, end), capacity) =
+            (self.ring.bounce_after(self.sent.bounced, len), self.ring.storage.bounce_len);
         let fits = |at: Position| end.wrapping_sub(at.bounced) <= capacity;
         (fits(self.known) || fits(self.refresh())).then_some(space)
     }
 
-    /// Hands the next frame to the consumer.
+    /// Hands the next frame to the consumer, and says whether the ring is due for a review.
     ///
     /// # Safety
     /// [`free_slot`](Self::free_slot) has succeeded since the last frame, and `len` bytes of free
     /// space at `place` have been filled.
     #[inline(always)]
-    pub unsafe fn publish(&mut self, header: Header, place: Place, len: usize) {
+    pub unsafe fn publish(&mut self, header: Header, place: Place, len: usize) -> bool {
         let number = self.sent.frames.wrapping_add(1);
         let slot = self.next;
         // SAFETY: the slot is free, so the consumer reads only its stamp.
@@ -249,16 +317,58 @@ impl Producer {
         }
         if number.is_multiple_of(WARM_SLOTS) {
             cold_path();
-            self.warm_slots();
+            return self.after_batch();
         }
+        false
+    }
+
+    /// Warms the next slots, and says whether the ring is due for a review.
+    #[inline(never)]
+    fn after_batch(&mut self) -> bool {
+        self.warm_slots();
+        self.may_grow && self.sent.frames.is_multiple_of(FRAMES_PER_REVIEW)
+    }
+
+    /// Moves from the ring's own storage to the large ring with this `number`, unless the former is full.
+    ///
+    /// # Safety
+    /// No end of any other ring uses that storage until this ring has left it.
+    pub unsafe fn move_to_large_ring(&mut self, number: usize) -> bool {
+        // Frames that are still in the old place count against the new one, which errs on the safe side.
+        let may_move = self.may_grow && self.free_slot().is_some();
+        if may_move {
+            self.move_to(Some(number));
+        }
+        may_move
+    }
+
+    /// Moves back to the ring's own storage, if the ring is empty.
+    pub fn move_back(&mut self) -> bool {
+        let is_empty = self.refresh() == self.sent;
+        if is_empty {
+            self.move_to(None);
+        }
+        is_empty
+    }
+
+    /// The next slot is free, and no consumer is in the new storage.
+    fn move_to(&mut self, large: Option<usize>) {
+        self.ring.move_to(large);
+        self.may_grow = large.is_none();
+        for slot in 0..self.ring.storage.slot_count {
+            // An old stamp could match a frame to come. The release in `publish` covers these stores.
+            self.ring.slot(slot).stamp.store(self.sent.frames.into(), Ordering::Relaxed);
+        }
+        // SAFETY: `next` is still the free slot in the old storage, and the frame has no payload.
+        unsafe { self.publish([large.map_or(0, |number| number as u64 + 1), 0], Place::MOVED, 0) };
     }
 
     /// Takes free slots into this core's cache by writing to them. It skips the next slot, which the
     /// consumer polls. A prefetch would not do: some processors ignore it for a line that they still
     /// share.
-    #[inline(never)]
+    #[inline(always)]
     fn warm_slots(&mut self) {
-        let (sent, slots) = (self.sent.frames, self.ring.slot_count);
+        let (sent, slots) = (self.sent.frames, self.ring.storage.slot_count);
         let are_free = |at: Position| sent.wrapping_sub(at.frames) + WARM_SLOTS < slots;
         if are_free(self.known) || are_free(self.refresh()) {
             for ahead in 1..WARM_SLOTS + 1 {
@@ -308,6 +418,7 @@ impl Consumer {
     }
 
     /// The oldest frame, if there is one. `locate` gives the address of a payload outside the ring.
+    /// Once after each move of the ring it gives `None`, though frames may follow.
     #[inline(always)]
     pub fn peek(&mut self, locate: impl FnOnce(Place, usize) -> *mut u8) -> Option<Arrived> {
         let slot = self.next;
@@ -323,11 +434,24 @@ impl Consumer {
             cold_path();
             if place == Place::BOUNCE {
                 (payload, self.bounced_next) = self.ring.bounce_after(self.consumed.bounced, len);
+            } else if place == Place::MOVED {
+                self.follow_move();
+                return None;
             } else {
                 payload = locate(place, len);
             }
         }
         Some(Arrived { header, payload, len })
+    }
+
+    /// Consumes the frame that says where the ring has moved.
+    #[cold]
+    #[inline(never)]
+    fn follow_move(&mut self) {
+        // SAFETY: `peek` has seen the frame's stamp.
+        let [target, _] = unsafe { self.next.header.get() };
+        self.ring.move_to((target as usize).checked_sub(1));
+        self.advance();
     }
 
     /// Gives the frame last peeked at back to the producer.

@@ -1,4 +1,5 @@
-//! The layout of a host's shared memory: a head, a roster, then a doorbell, a pool and rings for each rank.
+//! The layout of a host's shared memory: a head, a roster, then a doorbell, a pool, rings and large
+//! rings for each rank.
 //!
 //! The file is sparse, so only the pages of pairs that talk ever exist.
 
@@ -17,7 +18,7 @@ use super::doorbell::Doorbell;
 use super::host_fence::FenceCounts;
 use super::ping_pong::PingPongBuffers;
 use super::pool::POOL_BYTES;
-use super::ring::{Apart, Control, Ring, Slot};
+use super::ring::{Apart, Control, LargeRings, Ring, Slot, Storage};
 use crate::Peer;
 
 /// The bytes that all rings into one rank may take together. More ranks get smaller rings.
@@ -25,6 +26,11 @@ const RINGS_PER_RANK: usize = 2 << 20;
 /// A ring's share, of which a quarter is slots and half is bounce buffer: 32 to 1,024 frames.
 /// The ping-pong buffers take a second share.
 const RING_SHARE: (usize, usize) = (8 << 10, 256 << 10);
+/// Where rings have less than the largest share, each rank has this many of that size to lend: enough for the
+/// neighbours in a three-dimensional grid and the partners in an allreduce.
+const LARGE_RINGS: usize = 12;
+const LARGE_SLOTS_LEN: usize = RING_SHARE.1 / 4;
+const LARGE_BOUNCE_LEN: usize = RING_SHARE.1 / 2;
 /// Parts start on multiples of this, so that a pair touches no page of another.
 const PAGE: usize = 4096;
 
@@ -34,12 +40,16 @@ const LARGE_PAGE: usize = 64 << 10;
 /// The head of the memory holds the two numbers that its layout follows from, and the host's [`FenceCounts`].
 const JOB_SIZE: usize = 0;
 const MEMBERS: usize = 4;
-const FENCES: usize = 16;
+/// How many entries of the roster are taken.
+const ENROLLED: usize = 8;
+pub const FENCES: usize = 16;
 const HEAD: usize = size_of::<Apart<u8>>();
 /// Follows a member's `Presence`. It is set by the one rank that uses the member's rings.
 const CLAIM: usize = size_of::<Apart<u8>>() - 4;
 
-/// A rank's entry in the roster, at the index of its rank. All zeros if the rank is on another host.
+const SAME_RANK: &str = "two processes claim the same rank";
+
+/// A rank's entry in the roster. Entries lie side by side, in the order in which the ranks enrolled.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Member {
@@ -51,17 +61,20 @@ pub struct Member {
     pub asymmetric_fence: u32,
     /// See [`Placement`](super::Placement).
     pub cpu: u32,
+    /// Its rank in the job, and the index of this entry.
+    pub rank: u32,
+    pub index: u32,
 }
 
 impl Member {
-    /// Where a rank's entry starts.
-    pub fn offset(rank: Peer) -> usize {
-        HEAD + rank.index() * size_of::<Self>()
+    /// Where the entry with this index starts.
+    pub fn offset(index: u32) -> usize {
+        HEAD + index as usize * size_of::<Self>()
     }
 
-    /// Writes the entry of `me`, and maps the head and the roster.
-    pub fn enrol(self, memory: &OwnedFd, me: Peer, job_size: u32) -> io::Result<Mapping> {
-        let len = Self::offset(Peer(job_size));
+    /// Writes this as the next entry, and maps the head and the roster.
+    pub fn enrol(mut self, memory: &OwnedFd, job_size: u32) -> io::Result<Mapping> {
+        let len = Self::offset(job_size);
         if self.size_limit < len as u64 {
             return Err(io::Error::other("`ulimit -f` allows no file"));
         }
@@ -71,20 +84,29 @@ impl Member {
             Err(error) => return Err(error.into()),
         }
         let roster = Mapping::new(memory, len)?;
-        if me.0 >= job_size || !roster.agree(JOB_SIZE, job_size) {
+        if self.rank >= job_size || !roster.agree(JOB_SIZE, job_size) {
             return Err(io::Error::other("its ranks differ on the size of the job"));
         }
-        File::from(memory.try_clone()?).write_all_at(bytemuck::bytes_of(&self), Self::offset(me) as u64)?;
+        self.index = roster.word(ENROLLED).fetch_add(1, Relaxed);
+        if self.index >= job_size {
+            return Err(io::Error::other(SAME_RANK));
+        }
+        File::from(memory.try_clone()?)
+            .write_all_at(bytemuck::bytes_of(&self), Self::offset(self.index) as u64)?;
         Ok(roster)
     }
 
     /// The ranks that have enrolled, in order of rank.
-    pub fn roster(memory: &OwnedFd, job_size: u32) -> io::Result<Vec<(Peer, Self)>> {
-        let mut all = vec![Self::zeroed(); job_size as usize];
+    pub fn roster(memory: &OwnedFd, head: &Mapping, job_size: u32) -> io::Result<Vec<(Peer, Self)>> {
+        let mut all = vec![Self::zeroed(); head.word(ENROLLED).load(Relaxed).min(job_size) as usize];
         rustix::io::retry_on_intr(|| {
             rustix::io::pread(memory, bytemuck::cast_slice_mut::<_, u8>(&mut all), HEAD as u64)
         })?;
-        Ok((0..).map(Peer).zip(all).filter(|(_, member)| member.socket_name != 0).collect())
+        all.retain(|member| member.socket_name != 0);
+        all.sort_by_key(|member| member.rank);
+        // The second process with a rank is refused when it maps the segment.
+        all.dedup_by_key(|member| member.rank);
+        Ok(all.into_iter().map(|member| (Peer(member.rank), member)).collect())
     }
 }
 
@@ -120,11 +142,17 @@ impl Mapping {
         unsafe { self.base.add(offset).cast() }
     }
 
+    fn word(&self, offset: usize) -> &AtomicU32 {
+        // SAFETY: the words of the head are aligned, and are only ever used as atomics.
+        unsafe { self.at(offset).as_ref() }
+    }
+
     /// Sets the word at `offset` if no rank has yet, and says whether it now holds `value`.
     fn agree(&self, offset: usize, value: u32) -> bool {
-        // SAFETY: the words of the head are aligned, and are only ever used as atomics.
-        let word: &AtomicU32 = unsafe { self.at(offset).as_ref() };
-        word.compare_exchange(0, value, Relaxed, Relaxed).err().is_none_or(|found| found == value)
+        self.word(offset)
+            .compare_exchange(0, value, Relaxed, Relaxed)
+            .err()
+            .is_none_or(|found| found == value)
     }
 }
 
@@ -143,17 +171,20 @@ pub struct Plan {
     doorbell_len: usize,
     ring_share: usize,
     ring_len: usize,
+    large_rings: usize,
     member_len: usize,
 }
 
 impl Plan {
     pub fn new(job_size: u32, members: usize) -> Self {
-        let roster_len = Member::offset(Peer(job_size)).next_multiple_of(LARGE_PAGE);
+        let roster_len = Member::offset(job_size).next_multiple_of(LARGE_PAGE);
         let doorbell_len = (size_of::<Apart<u8>>() + members.div_ceil(64) * 8).next_multiple_of(LARGE_PAGE);
         let ring_share = (RINGS_PER_RANK / members.next_power_of_two()).clamp(RING_SHARE.0, RING_SHARE.1);
         let ring_len = (size_of::<Control>() + ring_share / 4 * 3).next_multiple_of(PAGE) + ring_share;
-        let member_len = (doorbell_len + POOL_BYTES + members * ring_len).next_multiple_of(LARGE_PAGE);
-        Self { members, roster_len, doorbell_len, ring_share, ring_len, member_len }
+        let large_rings = if ring_share < RING_SHARE.1 { LARGE_RINGS } else { 0 };
+        let member_len = (doorbell_len + POOL_BYTES + members * ring_len).next_multiple_of(LARGE_PAGE)
+            + large_rings * (LARGE_SLOTS_LEN + LARGE_BOUNCE_LEN);
+        Self { members, roster_len, doorbell_len, ring_share, ring_len, large_rings, member_len }
     }
 
     pub fn total(&self) -> usize {
@@ -178,7 +209,7 @@ impl Segment {
         // SAFETY: the word is aligned, and nothing else has its bytes.
         let claim: &AtomicU32 = unsafe { segment.at(me, CLAIM).as_ref() };
         if claim.swap(1, Relaxed) != 0 {
-            return Err(io::Error::other("two processes claim the same rank"));
+            return Err(io::Error::other(SAME_RANK));
         }
         Ok(segment)
     }
@@ -223,6 +254,24 @@ impl Segment {
         let bounce = NonNull::slice_from_raw_parts(self.at(to, slots + slots_len), self.plan.ring_share / 2);
         let slots = NonNull::slice_from_raw_parts(self.at(to, slots), slots_len / size_of::<Slot>());
         // SAFETY: the file starts zeroed, the share is a power of two, and nothing else has these bytes.
-        unsafe { Ring::new(self.at(to, control), slots, bounce) }
+        unsafe { Ring::new(self.at(to, control), Storage::new(slots, bounce), self.large_rings(from)) }
+    }
+
+    /// They lie at the end of the member's part: all slots, and then all bounce buffers.
+    ///
+    /// # Safety
+    /// They are not used after the segment is dropped.
+    pub unsafe fn large_rings(&self, member: usize) -> LargeRings {
+        let count = self.plan.large_rings;
+        let bounce = self.plan.member_len - count * LARGE_BOUNCE_LEN;
+        let slots = bounce - count * LARGE_SLOTS_LEN;
+        let (slots, bounce) = match count {
+            0 => (NonNull::dangling(), NonNull::dangling()),
+            _ => (self.at(member, slots), self.at(member, bounce)),
+        };
+        let slots = NonNull::slice_from_raw_parts(slots, LARGE_SLOTS_LEN / size_of::<Slot>());
+        let bounce = NonNull::slice_from_raw_parts(bounce, LARGE_BOUNCE_LEN);
+        // SAFETY: the file starts zeroed, no share is larger, and nothing else has the bytes of the `count` rings.
+        unsafe { LargeRings::new(Storage::new(slots, bounce), count) }
     }
 }

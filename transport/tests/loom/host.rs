@@ -36,7 +36,7 @@ impl Sink for Inbox {
 }
 
 pub struct Rank {
-    shm: Box<Shm>,
+    pub shm: Box<Shm>,
     wake_up: Arc<Notify>,
     pub received: Vec<Frame>,
 }
@@ -61,12 +61,16 @@ impl Rank {
         }
     }
 
+    pub fn try_receive(&mut self) -> Option<Frame> {
+        let mut inbox = Inbox(None);
+        self.shm.progress(None, &mut inbox).unwrap();
+        self.received.extend(inbox.0);
+        inbox.0
+    }
+
     pub fn receive(&mut self) -> Frame {
         loop {
-            let mut inbox = Inbox(None);
-            self.shm.progress(None, &mut inbox).unwrap();
-            if let Some(frame) = inbox.0 {
-                self.received.push(frame);
+            if let Some(frame) = self.try_receive() {
                 return frame;
             }
             self.sleep();

@@ -16,8 +16,8 @@ use fence::Fence;
 use host::{in_parallel, model};
 // The transport's files import these from the root of their crate.
 use mpi_lite_transport::{
-    Capabilities, Error, GRAIN, Header, Location, Payload, Peer, Result, Sink, Transport, Wait, cold_path,
-    copy_bytes,
+    Capabilities, Error, GRAIN, Header, Location, Payload, Peer, PeerMap, Result, Sink, Transport, Wait,
+    cold_path, copy_bytes,
 };
 use shm::pool::{CHUNK, POOL_BYTES};
 use shm::segment::{BOUNCE_BYTES, Sizes};
@@ -29,7 +29,7 @@ const CHUNKS: usize = POOL_BYTES / CHUNK;
 const MOST_OF_A_CHUNK: usize = CHUNK / 2 + GRAIN;
 
 /// A third frame reuses a slot.
-const TWO_SLOTS: Sizes = Sizes { slots: 2, ping_pong_bytes: 0, pool_bytes: 0 };
+const TWO_SLOTS: Sizes = Sizes { slots: 2, ping_pong_bytes: 0, pool_bytes: 0, large_rings: 0 };
 
 #[test]
 fn a_full_ring_wakes_both_ends_in_turn() {
@@ -143,7 +143,7 @@ fn a_chunk_is_reused_only_after_its_last_frame_is_consumed() {
 
 #[test]
 fn a_sender_that_has_lent_half_of_its_pool_is_woken_when_a_chunk_returns() {
-    let sizes = Sizes { slots: CHUNKS, ping_pong_bytes: 0, pool_bytes: POOL_BYTES };
+    let sizes = Sizes { slots: CHUNKS, pool_bytes: POOL_BYTES, ..TWO_SLOTS };
     model(sizes, |[mut sender, receiver]| {
         (0..CHUNKS / 2).for_each(|_| sender.send(1, 1, MOST_OF_A_CHUNK));
         assert!(!sender.try_send(1, 2, MOST_OF_A_CHUNK));
@@ -152,4 +152,44 @@ fn a_sender_that_has_lent_half_of_its_pool_is_woken_when_a_chunk_returns() {
             (receiver, |rank| assert_eq!(rank.receive().number, 1)),
         ]);
     });
+}
+
+#[test]
+fn frames_keep_their_order_when_a_ring_moves() {
+    model(Sizes { large_rings: 1, ..TWO_SLOTS }, |[mut sender, receiver]| {
+        sender.send(1, 1, GRAIN);
+        let [mut sender, _] = in_parallel([
+            (sender, |rank| {
+                assert!(rank.shm.lend_large_ring(Peer(1)));
+                // The pair's own ring would be full now.
+                assert!(rank.try_send(1, 2, GRAIN));
+            }),
+            (receiver, |rank| (1..=2).for_each(|number| assert_eq!(rank.receive().number, number))),
+        ]);
+        assert!(!sender.shm.lend_large_ring(Peer(1)));
+    });
+}
+
+#[test]
+fn a_large_ring_goes_to_another_peer_only_when_the_first_has_left_it() {
+    static WAS_LENT: AtomicBool = AtomicBool::new(false);
+    static WAS_KEPT: AtomicBool = AtomicBool::new(false);
+    model(Sizes { large_rings: 1, ..TWO_SLOTS }, |[mut sender, mut first, mut second]| {
+        assert!(sender.shm.lend_large_ring(Peer(1)));
+        sender.send(1, 1, GRAIN);
+        first.receive();
+        sender.shm.recall_idle_rings();
+        sender.send(1, 2, INLINE);
+        in_parallel([
+            (sender, |rank| {
+                if rank.shm.lend_large_ring(Peer(2)) { &WAS_LENT } else { &WAS_KEPT }.store(true, Relaxed);
+                rank.send(2, 3, GRAIN);
+            }),
+            (first, |rank| assert_eq!(rank.receive().number, 2)),
+        ]);
+        assert_eq!(second.receive().number, 3);
+        // The first pair's frames have left stamps that the second pair's next frames would have.
+        assert!(second.try_receive().is_none());
+    });
+    assert!(WAS_LENT.load(Relaxed) && WAS_KEPT.load(Relaxed));
 }

@@ -1,5 +1,6 @@
 //! One rank's end of shared memory: its state, and the [`Transport`] that it implements.
 
+mod large_rings;
 mod pair;
 mod receive;
 mod send;
@@ -7,6 +8,7 @@ mod sleep;
 
 use std::sync::Arc;
 
+use self::large_rings::Lender;
 use self::pair::{Pair, pair};
 pub use self::receive::Take;
 use super::doorbell::Doorbell;
@@ -15,7 +17,9 @@ use super::host_fence::HostFence;
 use super::pool::{Pool, PoolMemory};
 use super::segment::Segment;
 use super::wake_up::WakeUpSocket;
-use crate::{Capabilities, Error, Fence, Header, Location, Payload, Peer, Result, Sink, Transport, Wait};
+use crate::{
+    Capabilities, Error, Fence, Header, Location, Payload, Peer, PeerMap, Result, Sink, Transport, Wait,
+};
 
 /// Above the eager limit, a CTS costs little compared with the copy. The RTS payload is long, so that
 /// when two ranks exchange messages, each is still copying when its CTS arrives.
@@ -28,11 +32,12 @@ struct Ended;
 
 /// The shared-memory transport.
 pub struct Shm {
-    /// By peer; `None` for this rank and for those of other hosts.
-    pairs: Vec<Option<Box<Pair>>>,
+    /// The other ranks of this host.
+    pairs: PeerMap<Pair>,
     fence: Fence,
     host_fence: HostFence,
     pool: Pool,
+    lender: Lender,
     doorbell: Doorbell,
     /// The peers whose rings are polled. All others ring the doorbell, as do those that are being dropped.
     polled: Vec<Peer>,
@@ -66,13 +71,13 @@ impl Shm {
     ) -> Self {
         let members: Vec<_> = roster.iter().map(|&(peer, _)| peer).collect();
         let local_rank = members.binary_search(&me).expect("this rank has enrolled");
-        let mut pairs = Vec::new();
+        let mut pairs = PeerMap::new(members[members.len() - 1].0 + 1);
         for (theirs, &(peer, socket_name)) in
             roster.iter().enumerate().filter(|&(theirs, _)| theirs != local_rank)
         {
-            pairs.resize_with(peer.index(), || None);
             // SAFETY: the transport owns the segment, and makes one pair for each peer.
-            pairs.push(Some(Box::new(unsafe { Pair::new(&segment, local_rank, theirs, socket_name) })));
+            pairs
+                .get_or_insert_with(peer, || unsafe { Pair::new(&segment, local_rank, theirs, socket_name) });
         }
         Self {
             pairs,
@@ -80,6 +85,8 @@ impl Shm {
             // SAFETY: the transport owns the segment.
             host_fence: unsafe { HostFence::new(fence, segment.fence_counts()) },
             pool: Pool::new(PoolMemory(segment.pool(local_rank))),
+            // SAFETY: the transport owns the segment.
+            lender: Lender::new(unsafe { segment.large_rings(local_rank) }),
             // SAFETY: the transport owns the segment.
             doorbell: unsafe { segment.doorbell(local_rank) },
             polled: Vec::new(),
@@ -100,7 +107,7 @@ impl Shm {
     /// Whether `peer` is another rank of this host.
     #[inline(always)]
     pub fn reaches(&self, peer: Peer) -> bool {
-        matches!(self.pairs.get(peer.index()), Some(Some(_)))
+        self.pairs.get(peer).is_some()
     }
 
     /// Looks for a rank that has died. Each rank watches the next, so the cost does not grow with the host.

@@ -12,7 +12,7 @@ use crate::shm::ping_pong::PingPongBuffers;
 use crate::shm::pool::{Loan, PoolMemory};
 use crate::shm::ring::{Consumer, Place, Position, Producer};
 use crate::shm::segment::Segment;
-use crate::{Fence, Header, Peer};
+use crate::{Fence, Header, Peer, PeerMap};
 
 /// Whether this rank polls the ring from a peer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +42,9 @@ pub struct Pair {
     /// The fence after which the peer is sure to see that buffer space is wanted.
     pub space_ticket: Ticket,
     pub polling: Polling,
+    /// Whether the pair is due to be considered for a large ring, and when it last was.
+    pub needs_review: bool,
+    pub reviewed_at: Option<u32>,
     /// How many frames had been consumed at the last sweep for idle rings.
     pub consumed_at_sweep: u32,
 }
@@ -69,18 +72,25 @@ impl Pair {
             refused_at: None,
             space_ticket: Ticket::default(),
             polling: Polling::Off,
+            needs_review: false,
+            reviewed_at: None,
             consumed_at_sweep: 0,
         }
     }
 
-    /// Publishes a frame, and says whether the peer's doorbell must be rung.
+    /// Publishes a frame, and says whether the peer's doorbell or a review is due.
     ///
     /// # Safety
     /// As for [`Producer::publish`].
     #[inline(always)]
     pub unsafe fn publish(&mut self, header: Header, place: Place, len: usize, fence: Fence) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { self.to.publish(header, place, len) };
+        if unsafe { self.to.publish(header, place, len) } {
+            cold_path();
+            self.needs_review = true;
+            fence.light();
+            return true;
+        }
         fence.light();
         !self.to.ring.flags().polled.load(Relaxed)
     }
@@ -123,6 +133,6 @@ impl Pair {
 
 /// A function of the table alone, so that the caller can borrow the transport's other fields too.
 #[inline(always)]
-pub fn pair(pairs: &mut [Option<Box<Pair>>], peer: Peer) -> &mut Pair {
-    pairs[peer.index()].as_mut().expect("the peer shares memory")
+pub fn pair(pairs: &mut PeerMap<Pair>, peer: Peer) -> &mut Pair {
+    pairs.get_mut(peer).expect("the peer shares memory")
 }

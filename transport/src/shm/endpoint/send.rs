@@ -1,6 +1,7 @@
 //! Sending: finding buffer space for a payload, filling it, and publishing the frame.
 
-use std::slice;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, slice};
 
 use super::Shm;
 use super::pair::{Pair, pair};
@@ -42,12 +43,12 @@ impl Shm {
             && let Some(inline) = pair.to.free_slot()
         {
             // SAFETY: the slot is free and has space for the payload.
-            let must_ring = unsafe {
+            let has_more_to_do = unsafe {
                 copy_bytes(bytes.as_ptr(), inline, bytes.len());
                 pair.publish(header, Place::INLINE, bytes.len(), self.fence)
             };
-            if must_ring {
-                self.ring_doorbell(to);
+            if has_more_to_do {
+                self.follow_up(to);
             }
             return true;
         }
@@ -161,13 +162,26 @@ impl Shm {
         }
         // SAFETY: the caller's promise.
         if unsafe { pair.publish(header, place, len, self.fence) } {
-            self.ring_doorbell(peer);
+            self.follow_up(peer);
         }
     }
 
+    /// Does what [`Pair::publish`] has found due.
     #[cold]
-    fn ring_doorbell(&mut self, peer: Peer) {
-        pair(&mut self.pairs, peer).doorbell.ring(self.local_rank);
-        self.wake(peer);
+    #[inline(never)]
+    fn follow_up(&mut self, peer: Peer) {
+        self.ring_doorbell_unless_polled(peer);
+        if mem::take(&mut pair(&mut self.pairs, peer).needs_review) {
+            self.review(peer);
+        }
+    }
+
+    /// Follows a frame and the light fence.
+    pub(super) fn ring_doorbell_unless_polled(&mut self, peer: Peer) {
+        let pair = pair(&mut self.pairs, peer);
+        if !pair.to.ring.flags().polled.load(Relaxed) {
+            pair.doorbell.ring(self.local_rank);
+            self.wake(peer);
+        }
     }
 }

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use super::doorbell::{Doorbell, Presence};
 use super::host_fence::FenceCounts;
 use super::ping_pong::PingPongBuffers;
-use super::ring::{Control, Ring, Slot};
+use super::ring::{Control, LargeRings, Ring, Slot, Storage};
 use super::sync::AtomicU64;
 
 pub const BOUNCE_BYTES: usize = 512;
+const LARGE_SLOTS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Sizes {
     pub slots: usize,
     pub ping_pong_bytes: usize,
     pub pool_bytes: usize,
+    pub large_rings: usize,
 }
 
 /// Memory for payloads.
@@ -46,6 +48,8 @@ struct Member {
     presence: Presence,
     rung: [AtomicU64; 1],
     pool: Bytes,
+    large_slots: Vec<Slot>,
+    large_bounce: Bytes,
     /// By receiver.
     to: Vec<Direction>,
 }
@@ -71,6 +75,8 @@ impl Segment {
             rung: Default::default(),
             // Only the first rank sends long payloads.
             pool: Bytes::new(if rank == 0 { sizes.pool_bytes } else { 0 }),
+            large_slots: (0..sizes.large_rings * LARGE_SLOTS).map(|_| Slot::default()).collect(),
+            large_bounce: Bytes::new(sizes.large_rings * BOUNCE_BYTES),
             to: (0..ranks).map(direction).collect(),
         };
         Self((0..ranks).map(member).collect(), Arc::default())
@@ -99,6 +105,14 @@ impl Segment {
     pub unsafe fn ring(&self, from: usize, to: usize) -> Ring {
         let Direction { control, slots, bounce, .. } = &self.0[from].to[to];
         // SAFETY: the parts start zeroed, their lengths are powers of two, and the caller keeps the segment.
-        unsafe { Ring::new(control.into(), slots[..].into(), bounce.0) }
+        unsafe { Ring::new(control.into(), Storage::new(slots[..].into(), bounce.0), self.large_rings(from)) }
+    }
+
+    pub unsafe fn large_rings(&self, member: usize) -> LargeRings {
+        let Member { large_slots, large_bounce, .. } = &self.0[member];
+        let slots = NonNull::slice_from_raw_parts(NonNull::from(&large_slots[..]).cast(), LARGE_SLOTS);
+        let bounce = NonNull::slice_from_raw_parts(large_bounce.0.cast(), BOUNCE_BYTES);
+        // SAFETY: as above, and the models that have large rings have smaller ones of their own.
+        unsafe { LargeRings::new(Storage::new(slots, bounce), large_slots.len() / LARGE_SLOTS) }
     }
 }
