@@ -93,6 +93,19 @@ fn lsf_hosts_are_read_from_each_of_its_sources() {
 }
 
 #[test]
+fn the_hosts_of_pbs_grid_engine_and_the_mpi_operator_are_reached_by_ssh() {
+    let script = r#"set -e; printf '%s\n' node1 node1 node2 node2 >pbs; printf 'node%s 2 all.q UNDEFINED\n' 1 2 >pe
+        printf 'node%s:2\n' 1 2 >pods
+        PBS_NODEFILE=pbs mpi-lite run $PROGRAM | sort | tee first
+        PE_HOSTFILE=pe mpi-lite run $PROGRAM | sort | cmp - first
+        K_MPI_JOB_ROLE=launcher HYDRA_HOST_FILE=pods mpi-lite run $PROGRAM | sort | cmp - first
+        PBS_NODEFILE=pbs CUDA_VISIBLE_DEVICES=3 mpi-lite run -N 1 sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES' |
+            sort | cmp - <(printf 'node1 3\nnode2\n')"#;
+    let Some(outcome) = over_ssh(script) else { return };
+    assert_eq!(sorted(&outcome.success()), FOUR_RANKS);
+}
+
+#[test]
 fn a_slurm_allocation_is_filled_with_no_flags() {
     let script = r#"set -e
         salloc -Q -N2 --ntasks-per-node=2 mpi-lite run $PROGRAM | sort | tee first

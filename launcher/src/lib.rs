@@ -26,6 +26,7 @@ pub use error::{Error, Result};
 pub use hosts::{Host, parse_hostfile, parse_hosts, read_hostfile};
 pub use job::{Job, OutputFiles, Program, Starter, Stdin};
 pub use plan::dry_run;
+pub use plan::schedulers::{Allocation, Scheduler};
 pub use policy::{BindTo, MapBy, RankBy};
 pub use ranges::ranges;
 pub use remote::{AGENT_FLAG, serve_as_agent};
@@ -37,7 +38,8 @@ pub use topology::{Level, Topology};
 #[doc(hidden)]
 pub mod fuzzing {
     pub use crate::agent::pmi::{Connection, Store};
-    pub use crate::plan::schedulers::{allocation, parse_lsf_file};
+    pub use crate::plan::node_files::parse_grid_engine_file;
+    pub use crate::plan::schedulers::parse_lsf_file;
     pub use crate::protocol::{Command, Report};
     pub use crate::remote::lines::{decode, encode};
 }

@@ -9,12 +9,14 @@ mod locate;
 mod program;
 mod text;
 
+use std::collections::HashSet;
 use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use mpi_lite::transport::bootstrap::Launcher;
+use mpi_lite_launcher::Scheduler;
 use serde::Serialize;
 
 use crate::output::{Status, print};
@@ -54,7 +56,8 @@ pub fn main(options: Options) -> Status {
     let launcher = launcher?;
     let (name, (host, settings)) = (describe(&launcher), host::survey()?);
     if launcher == Launcher::None {
-        let checkup = Checkup::new(name, vec![host]);
+        let mut checkup = Checkup::new(name, vec![host]);
+        add_scheduler(&mut checkup);
         return conclude(&options, &checkup, &text::hosts(&checkup), &checkup.findings);
     }
     // The hosts are shown first, since a path that fails ends the job.
@@ -73,11 +76,26 @@ fn conclude(options: &Options, report: &impl Serialize, text: &str, findings: &[
     Ok(u8::from(findings.iter().any(|finding| finding.level == Level::Problem)).into())
 }
 
+/// Adds what `mpi-lite run` would make of the scheduler's variables.
+fn add_scheduler(checkup: &mut Checkup) {
+    match Scheduler::detect() {
+        Ok(Scheduler::None) => {}
+        Ok(Scheduler::Granted(granted)) => {
+            let hosts = granted.hosts.iter().map(|host| &host.name).collect::<HashSet<_>>().len();
+            let slots: u64 = granted.hosts.iter().map(|host| u64::from(host.slots)).sum();
+            checkup.launcher +=
+                &format!(", inside an allocation of {} (hosts: {hosts}, slots: {slots})", granted.scheduler);
+        }
+        Ok(Scheduler::Unread(advice)) => checkup.findings.push(Level::Warning.finding(advice)),
+        Err(error) => checkup
+            .findings
+            .push(Level::Problem.finding(format!("{error}. `mpi-lite run` starts no job with it."))),
+    }
+}
+
 fn describe(launcher: &Launcher) -> String {
     let is_set = |name| env::var_os(name).is_some();
     match launcher {
-        Launcher::None if is_set("SLURM_JOB_ID") => "none, inside a Slurm allocation",
-        Launcher::None if is_set("LSB_JOBID") => "none, inside an LSF allocation",
         Launcher::None => "none",
         Launcher::Pmi { .. } if is_set("MPI_LITE_RANK") => "mpi-lite run (PMI-1)",
         Launcher::Pmi { .. } => "PMI-1, as from srun --mpi=pmi2 or Hydra",

@@ -1,8 +1,8 @@
-//! Hostfiles, host lists, and the lists and files of Slurm and LSF.
+//! Hostfiles, host lists, and the lists and files of Slurm, LSF and Grid Engine.
 #![no_main]
 
-use mpi_lite_launcher::fuzzing::{allocation, parse_lsf_file};
-use mpi_lite_launcher::{parse_hostfile, parse_hosts};
+use mpi_lite_launcher::fuzzing::{parse_grid_engine_file, parse_lsf_file};
+use mpi_lite_launcher::{Scheduler, parse_hostfile, parse_hosts};
 
 const SLURM: [&str; 4] =
     ["SLURM_JOB_NODELIST", "SLURM_JOB_CPUS_PER_NODE", "SLURM_TASKS_PER_NODE", "SLURM_CPUS_PER_TASK"];
@@ -14,11 +14,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         _ => text.lines().nth(SLURM.iter().position(|known| *known == name)?).map(str::to_owned),
     };
     let lsf = |name: &str| (name == "LSB_MCPU_HOSTS").then(|| text.to_string());
-    let granted = [allocation(&slurm, "node1"), allocation(&lsf, "node1")];
-    let granted = granted.into_iter().flatten().flatten().map(|allocation| allocation.hosts);
-    let listed = [parse_hostfile(bytes), parse_hosts(&text), parse_lsf_file(bytes)].into_iter().flatten();
+    let granted = [Scheduler::read(&slurm, "node1"), Scheduler::read(&lsf, "node1")];
+    let granted = granted.into_iter().flatten().filter_map(Scheduler::granted).map(|allocation| allocation.hosts);
+    let listed = [parse_hostfile(bytes), parse_hosts(&text), parse_lsf_file(bytes), parse_grid_engine_file(bytes)];
     // Names go into commands, where they must be neither options nor syntax.
-    for host in granted.chain(listed).flatten() {
+    for host in granted.chain(listed.into_iter().flatten()).flatten() {
         for name in host.user.iter().chain([&host.name]) {
             assert!(!name.is_empty() && !name.starts_with('-'));
             assert!(name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:%".contains(&byte)));

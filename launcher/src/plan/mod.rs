@@ -1,8 +1,10 @@
 //! Which rank runs where: from the user's hosts or the scheduler's, to a host and CPUs for each rank.
 
 mod binding;
+pub mod node_files;
 pub mod schedulers;
 mod site;
+mod unread;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;

@@ -1,7 +1,10 @@
-//! The hosts that Slurm or LSF granted to the job that we run in.
+//! The hosts that a scheduler granted to the job that we run in.
 
-use std::iter;
+use std::{env, iter};
 
+use mpi_lite_bootstrap::host_name;
+
+use super::{node_files, unread};
 use crate::hosts::{self, MAX_RANKS, checked_name, count};
 use crate::topology::parse_cpus;
 use crate::{Error, Host, Result, Starter};
@@ -12,31 +15,70 @@ const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 /// What a scheduler granted.
 #[derive(Debug, PartialEq)]
 pub struct Allocation {
+    /// The scheduler's name.
+    pub scheduler: &'static str,
+    /// How its hosts are reached.
     pub starter: Starter,
+    /// The hosts, as listed: one may come again.
     pub hosts: Vec<Host>,
     /// The host on which this process holds all of the job's CPUs.
     pub here: Option<String>,
+    /// The CPUs for each rank, if the scheduler says.
     pub cpus_per_task: Option<u32>,
 }
 
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+/// What the environment says about the hosts of a job.
+#[derive(Debug, PartialEq)]
+pub enum Scheduler {
+    /// Nothing.
+    None,
+    /// It grants these.
+    Granted(Allocation),
+    /// It has hosts that are not read. The text says why, and what to do.
+    Unread(String),
+}
 
-/// Looks at the environment. `host_name` is this host's.
-pub fn allocation(variable: Variables<'_>, host_name: &str) -> Result<Option<Allocation>> {
-    let variable = &|name: &str| variable(name).filter(|value| !value.trim().is_empty());
-    let in_step = variable("SLURM_STEP_ID")
-        .and_then(|id| id.parse().ok())
-        .is_some_and(|id: u32| id < FIRST_SPECIAL_STEP);
-    let is_task = in_step && variable("SLURM_PTY_PORT").is_none();
-    // A rank or a task that starts a job of its own has just its own place to give.
-    if is_task || variable("MPI_LITE_RANK").is_some() {
-        Ok(None)
-    } else if variable("SLURM_JOB_ID").or(variable("SLURM_JOBID")).is_some() {
-        slurm(variable, in_step)
-    } else {
-        lsf(variable, host_name)
+impl Scheduler {
+    /// Looks at this process's environment.
+    pub fn detect() -> Result<Self> {
+        Self::read(&|name| env::var(name).ok(), &host_name())
+    }
+
+    /// Looks at another environment. `host_name` is this host's.
+    pub fn read(variable: Variables<'_>, host_name: &str) -> Result<Self> {
+        let variable = &|name: &str| variable(name).filter(|value| !value.trim().is_empty());
+        let in_step = variable("SLURM_STEP_ID")
+            .and_then(|id| id.parse().ok())
+            .is_some_and(|id: u32| id < FIRST_SPECIAL_STEP);
+        let is_task = in_step && variable("SLURM_PTY_PORT").is_none();
+        // A rank or a task that starts a job of its own has just its own place to give.
+        if is_task || variable("MPI_LITE_RANK").is_some() {
+            return Ok(Self::None);
+        }
+        let allocation = if variable("SLURM_JOB_ID").or(variable("SLURM_JOBID")).is_some() {
+            slurm(variable, in_step)?
+        } else if let Some(allocation) = lsf(variable, host_name)? {
+            Some(allocation)
+        } else {
+            node_files::read(variable)?
+                .map(|(scheduler, hosts)| listed(scheduler, Starter::Ssh, hosts, host_name))
+        };
+        Ok(allocation
+            .map(Self::Granted)
+            .or_else(|| unread::advice(variable).map(Self::Unread))
+            .unwrap_or(Self::None))
+    }
+
+    /// The allocation, if there is one.
+    pub fn granted(self) -> Option<Allocation> {
+        match self {
+            Self::Granted(allocation) => Some(allocation),
+            _ => None,
+        }
     }
 }
+
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 fn parse<T>(variable: Variables<'_>, name: &str, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
     let parse = |value: String| parse(value.trim()).map_err(|error| error.at(format!("{name}={value:.200}")));
@@ -61,7 +103,7 @@ fn slurm(variable: Variables<'_>, in_step: bool) -> Result<Option<Allocation>> {
     };
     let hosts = names.iter().enumerate().map(host).collect();
     let here = variable("SLURMD_NODENAME").filter(|_| !in_step);
-    Ok(Some(Allocation { starter: Starter::Slurm, hosts, here, cpus_per_task }))
+    Ok(Some(Allocation { scheduler: "Slurm", starter: Starter::Slurm, hosts, here, cpus_per_task }))
 }
 
 /// Expands `gpu[01-03,7],rack[1-2]n[1-4]`, to at most [`MAX_RANKS`] names.
@@ -132,12 +174,17 @@ fn lsf(variable: Variables<'_>, host_name: &str) -> Result<Option<Allocation>> {
     if hosts.is_empty() {
         hosts = parse(variable, "LSB_MCPU_HOSTS", lsf_pairs)?.unwrap_or_default();
     }
-    // LSF's names are often the short ones.
+    Ok((!hosts.is_empty()).then(|| listed("LSF", Starter::Lsf, hosts, host_name)))
+}
+
+/// An allocation that is no more than a list of hosts.
+fn listed(scheduler: &'static str, starter: Starter, hosts: Vec<Host>, host_name: &str) -> Allocation {
+    // A scheduler's names are often the short ones.
     let is_short_for = |short: &str, long: &str| long.split('.').next() == Some(short);
     let is_here =
         |name: &&String| *name == host_name || is_short_for(name, host_name) || is_short_for(host_name, name);
     let here = hosts.iter().map(|host| &host.name).find(is_here).cloned();
-    Ok((!hosts.is_empty()).then_some(Allocation { starter: Starter::Lsf, hosts, here, cpus_per_task: None }))
+    Allocation { scheduler, starter, hosts, here, cpus_per_task: None }
 }
 
 /// A line for each slot.
@@ -168,8 +215,12 @@ mod tests {
 
     fn find(environment: &str) -> Option<Allocation> {
         let pairs = || environment.split(';').filter_map(|pair| pair.split_once('='));
-        allocation(&|name| pairs().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()), "b.site.org")
-            .unwrap()
+        Scheduler::read(
+            &|name| pairs().find(|pair| pair.0 == name).map(|pair| pair.1.to_owned()),
+            "b.site.org",
+        )
+        .unwrap()
+        .granted()
     }
 
     fn slots(allocation: &Allocation) -> Vec<(&str, u32, u32)> {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::{env, thread};
 
-use mpi_lite_bootstrap::host_name;
+use mpi_lite_bootstrap::{host_name, say};
 
-use super::schedulers::{Allocation, allocation};
+use super::schedulers::{Allocation, Scheduler};
 use crate::{Error, Host, Job, Result, Starter};
 
 /// How many names are looked up at once.
@@ -30,7 +30,15 @@ impl Site {
             return Err(Error::Invalid("no program to run".to_owned()));
         }
         let here = host_name();
-        let granted = allocation(&|name| env::var(name).ok(), &here)?;
+        let scheduler = Scheduler::detect()?;
+        let is_one_rank = matches!(&job.programs[..], [only] if only.ranks == Some(1));
+        if let Scheduler::Unread(advice) = &scheduler
+            && job.programs.iter().all(|program| program.hosts.is_empty())
+            && !(job.stays_here || is_one_rank)
+        {
+            say(advice);
+        }
+        let granted = scheduler.granted();
         let mut site = Self {
             hosts: Vec::new(),
             slots: Vec::new(),
@@ -123,7 +131,10 @@ impl Site {
         let is_loopback = |name: &str| {
             name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
         };
-        if let Some(granted) = granted.filter(|granted| granted.starter == self.starter) {
+        // A scheduler's own starter knows the hosts by the scheduler's names, and ssh by their addresses.
+        if let Some(granted) =
+            granted.filter(|granted| granted.starter == self.starter && self.starter != Starter::Ssh)
+        {
             return hosts
                 .iter()
                 .map(|host| is_loopback(&host.name) || granted.here.as_ref() == Some(&host.name))
