@@ -180,7 +180,7 @@ fn a_large_ring_goes_to_another_peer_only_when_the_first_has_left_it() {
         first.receive();
         sender.shm.recall_idle_rings();
         sender.send(1, 2, INLINE);
-        in_parallel([
+        let [mut sender, _] = in_parallel([
             (sender, |rank| {
                 if rank.shm.lend_large_ring(Peer(2)) { &WAS_LENT } else { &WAS_KEPT }.store(true, Relaxed);
                 rank.send(2, 3, GRAIN);
@@ -190,6 +190,8 @@ fn a_large_ring_goes_to_another_peer_only_when_the_first_has_left_it() {
         assert_eq!(second.receive().number, 3);
         // The first pair's frames have left stamps that the second pair's next frames would have.
         assert!(second.try_receive().is_none());
+        sender.send(2, 4, INLINE);
+        assert_eq!(second.try_receive().map(|frame| frame.number), Some(4));
     });
     assert!(WAS_LENT.load(Relaxed) && WAS_KEPT.load(Relaxed));
 }
