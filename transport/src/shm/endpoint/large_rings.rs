@@ -5,42 +5,14 @@
 //! and another pair needs the ring.
 
 use super::Shm;
+use super::lender::{Lender, Use};
 use super::pair::pair;
 use crate::Peer;
-use crate::shm::ring::{FRAMES_PER_REVIEW, LargeRings};
+use crate::shm::ring::FRAMES_PER_REVIEW;
 
 /// Between two looks for idle borrowers, this many reviews pass. A pair that waits for a ring has sent
 /// several times [`FRAMES_PER_REVIEW`] by then, so two pairs that are equally busy do not take turns.
 const REVIEWS_PER_RECALL: u32 = 64;
-
-#[derive(Clone, Copy)]
-enum Use {
-    Free,
-    /// `sent` is how many frames the pair had sent at the last look.
-    Lent {
-        peer: Peer,
-        sent: u32,
-    },
-    /// It is free once `peer` has consumed this frame.
-    Recalled {
-        peer: Peer,
-        last_frame: u32,
-    },
-}
-
-/// Who uses each of this rank's large rings.
-pub struct Lender {
-    uses: Vec<Use>,
-    /// A clock: it ticks when a pair has sent [`FRAMES_PER_REVIEW`] more frames through its own ring.
-    reviews: u32,
-    recalled_at: u32,
-}
-
-impl Lender {
-    pub fn new(rings: LargeRings) -> Self {
-        Self { uses: vec![Use::Free; rings.count()], reviews: 0, recalled_at: 0 }
-    }
-}
 
 impl Shm {
     /// Gives `peer` a large ring if it is one of so few busy peers that each could have one.

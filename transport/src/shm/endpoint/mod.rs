@@ -1,6 +1,7 @@
 //! One rank's end of shared memory: its state, and the [`Transport`] that it implements.
 
 mod large_rings;
+mod lender;
 mod pair;
 mod receive;
 mod send;
@@ -8,7 +9,7 @@ mod sleep;
 
 use std::sync::Arc;
 
-use self::large_rings::Lender;
+use self::lender::Lender;
 use self::pair::{Pair, pair};
 pub use self::receive::Take;
 use super::doorbell::Doorbell;
