@@ -15,8 +15,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     let lsf = |name: &str| (name == "LSB_MCPU_HOSTS").then(|| text.to_string());
     let granted = [Scheduler::read(&slurm, "node1"), Scheduler::read(&lsf, "node1")];
-    let granted = granted.into_iter().flatten().filter_map(Scheduler::granted).map(|allocation| allocation.hosts);
-    let listed = [parse_hostfile(bytes), parse_hosts(&text), parse_lsf_file(bytes), parse_grid_engine_file(bytes)];
+    let granted =
+        granted.into_iter().flatten().filter_map(Scheduler::granted).map(|allocation| allocation.hosts);
+    let listed =
+        [parse_hostfile(bytes), parse_hosts(&text), parse_lsf_file(bytes), parse_grid_engine_file(bytes)];
     // Names go into commands, where they must be neither options nor syntax.
     for host in granted.chain(listed.into_iter().flatten()).flatten() {
         for name in host.user.iter().chain([&host.name]) {

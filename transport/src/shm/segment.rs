@@ -88,24 +88,26 @@ impl Member {
             return Err(io::Error::other("its ranks differ on the size of the job"));
         }
         self.index = roster.word(ENROLLED).fetch_add(1, Relaxed);
-        if self.index >= job_size {
-            return Err(io::Error::other(SAME_RANK));
+        // With more processes than ranks, `roster` fails for all of them.
+        if self.index < job_size {
+            File::from(memory.try_clone()?)
+                .write_all_at(bytemuck::bytes_of(&self), Self::offset(self.index) as u64)?;
         }
-        File::from(memory.try_clone()?)
-            .write_all_at(bytemuck::bytes_of(&self), Self::offset(self.index) as u64)?;
         Ok(roster)
     }
 
     /// The ranks that have enrolled, in order of rank.
     pub fn roster(memory: &OwnedFd, head: &Mapping, job_size: u32) -> io::Result<Vec<(Peer, Self)>> {
-        let mut all = vec![Self::zeroed(); head.word(ENROLLED).load(Relaxed).min(job_size) as usize];
+        let enrolled = head.word(ENROLLED).load(Relaxed);
+        let mut all = vec![Self::zeroed(); enrolled.min(job_size) as usize];
         rustix::io::retry_on_intr(|| {
             rustix::io::pread(memory, bytemuck::cast_slice_mut::<_, u8>(&mut all), HEAD as u64)
         })?;
         all.retain(|member| member.socket_name != 0);
         all.sort_by_key(|member| member.rank);
-        // The second process with a rank is refused when it maps the segment.
-        all.dedup_by_key(|member| member.rank);
+        if enrolled > job_size || all.windows(2).any(|pair| pair[0].rank == pair[1].rank) {
+            return Err(io::Error::other(SAME_RANK));
+        }
         Ok(all.into_iter().map(|member| (Peer(member.rank), member)).collect())
     }
 }
