@@ -4,6 +4,7 @@
 mod backoff;
 pub mod conformance;
 mod copy;
+mod epoll;
 mod error;
 mod fence;
 mod frame;
@@ -23,6 +24,8 @@ mod wait;
 
 pub use backoff::{Backoff, Idle, Pause};
 pub use copy::{copy_bytes, copy_slice};
+#[doc(hidden)]
+pub use epoll::epoll_wait;
 pub use error::{Cause, Error, Location, Result};
 pub use fence::Fence;
 pub use frame::{GRAIN, Header, Payload};

@@ -7,6 +7,7 @@ use std::task::{Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::sync::Parker;
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, Notice};
 use mpi_lite_transport::shm::Occasion;
 use mpi_lite_transport::{Idle, Pause, Peer, Router, Wait};
@@ -31,6 +32,7 @@ impl<R, F: FnMut(&mut Engine<Router>, Option<&Waker>) -> Option<R>> Condition<R>
 struct LongWait {
     sleeper: Arc<Sleeper>,
     waker: Waker,
+    parker: Parker,
     /// Set while other threads are seen to poll: how long to leave it to them.
     nap: Option<Duration>,
 }
@@ -200,8 +202,9 @@ impl Locked<'_> {
 
     #[cold]
     fn begin_long_wait(&mut self, call: Call) -> LongWait {
-        let sleeper = self.state.waiters.add(call, &self.runtime.wake_up);
-        LongWait { waker: Waker::from(Arc::clone(&sleeper)), sleeper, nap: None }
+        let parker = Parker::new();
+        let sleeper = self.state.waiters.add(call, parker.unparker().clone(), &self.runtime.wake_up);
+        LongWait { waker: Waker::from(Arc::clone(&sleeper)), sleeper, parker, nap: None }
     }
 
     #[cold]
@@ -211,11 +214,11 @@ impl Locked<'_> {
         if !self.state.waiters.is_newest(me) {
             self.tell_watcher();
             // Once woken, it has its result or is the newest.
-            return self.state.unlocked(false, thread::park);
+            return self.state.unlocked(false, || long.parker.park());
         }
         if let Some((older, _)) = &self.state.waiters.watcher {
             older.wake_by_ref();
-            return self.state.unlocked(false, || thread::park_timeout(NAPS[0]));
+            return self.state.unlocked(false, || long.parker.park_timeout(NAPS[0]));
         }
         self.tick();
         // Another thread may be receiving that peer's messages, however slowly.
@@ -226,7 +229,7 @@ impl Locked<'_> {
         self.wake_slow_peers(true);
         match long.nap {
             // As a guest, so that the thread which polls keeps the fast path.
-            Some(nap) => self.state.unlocked(true, || thread::park_timeout(nap)),
+            Some(nap) => self.state.unlocked(true, || long.parker.park_timeout(nap)),
             None => self.watch_transports(me),
         }
         let longer = long.nap.map_or(NAPS[0], |nap| NAPS[1].min(2 * nap));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Wake;
-use std::thread::{self, Thread};
 
+use crossbeam_utils::sync::Unparker;
 use rustix::thread::{Pid, gettid};
 
 use crate::deadlock::Call;
@@ -16,7 +16,8 @@ use crate::deadlock::Call;
 pub(super) struct Sleeper {
     pub call: Call,
     pub id: Pid,
-    thread: Thread,
+    /// Not `std`'s handle of the thread, which memcheck reports as lost in a C program.
+    unparker: Unparker,
     /// It has been woken since it last found its condition false.
     pub is_woken: AtomicBool,
     /// It sleeps on descriptors, `wake_up` among them, and that has not been written.
@@ -30,7 +31,7 @@ impl Wake for Sleeper {
         if self.is_watching.swap(false, Relaxed) {
             let _ = rustix::io::write(&self.wake_up, &1u64.to_ne_bytes());
         } else if self.id != gettid() {
-            self.thread.unpark();
+            self.unparker.unpark();
         }
     }
 }
@@ -47,12 +48,12 @@ pub(super) struct Waiters {
 }
 
 impl Waiters {
-    pub fn add(&mut self, call: Call, wake_up: &Arc<OwnedFd>) -> Arc<Sleeper> {
-        let (id, thread, wake_up) = (gettid(), thread::current(), Arc::clone(wake_up));
+    pub fn add(&mut self, call: Call, unparker: Unparker, wake_up: &Arc<OwnedFd>) -> Arc<Sleeper> {
+        let (id, wake_up) = (gettid(), Arc::clone(wake_up));
         let sleeper = Arc::new(Sleeper {
             call,
             id,
-            thread,
+            unparker,
             is_woken: false.into(),
             is_watching: false.into(),
             wake_up,

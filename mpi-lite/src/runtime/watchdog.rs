@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use mpi_lite_transport::Wait;
+use mpi_lite_transport::{Wait, epoll_wait};
 use rustix::event::epoll;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
@@ -37,8 +37,7 @@ impl Bed {
     /// Sleeps, and says whether a peer has asked for the thread.
     pub fn sleep(&self) -> bool {
         let mut events = [MaybeUninit::uninit(); 8];
-        let woken = epoll::wait(&self.epoll, &mut events, None);
-        woken.is_ok_and(|(events, _)| events.iter().any(|event| { event.data }.u64() != 0))
+        epoll_wait(&self.epoll, &mut events, true).iter().any(|event| { event.data }.u64() != 0)
     }
 
     /// Zero stops the timer. Setting it also takes back an expiry that the thread has not yet seen.

@@ -9,6 +9,7 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use super::stream::Stream;
+use crate::epoll::epoll_wait;
 use crate::{Peer, PeerMap, Wait};
 
 /// One in this many hinted polls looks at the other sockets too.
@@ -82,9 +83,7 @@ impl Poller {
 
     fn ask_epoll(&mut self, hint: Option<Peer>) {
         let mut ready = [MaybeUninit::uninit(); 64];
-        // With a timeout of zero it can fail only by a signal, and the next poll asks again.
-        let Ok((ready, _)) = epoll::wait(&self.epoll, &mut ready, Some(&Timespec::default())) else { return };
-        for &mut epoll::Event { flags, data, .. } in ready {
+        for &epoll::Event { flags, data, .. } in epoll_wait(&self.epoll, &mut ready, false) {
             if data.u64() == CONNECTOR {
                 self.events.push_front(Event::Connector);
                 continue;
