@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use mpi_lite::transport::bootstrap::{Bootstrap, PmiClient, Settings};
-use mpi_lite_launcher::fuzzing::{Connection, Command, Report, Store, decode, encode};
+use mpi_lite_launcher::fuzzing::{Command, Connection, Report, Store, decode, encode};
 
 /// A socket from which `bytes` can be read, and the other end, which takes the answers.
 fn socket_with(bytes: &[u8]) -> (UnixStream, UnixStream) {

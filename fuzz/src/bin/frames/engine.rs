@@ -111,8 +111,10 @@ impl Script<'_> {
                 return (header, fields.map(u64::to_ne_bytes).concat());
             }
             2 => {
-                let (range, key) = (self.number()..self.number(), self.flag().then(|| [self.byte().into(), 0]));
-                let (header, fields) = cts(Grant { sender: self.id(), receiver: self.id(), range, key }, self.number());
+                let (range, key) =
+                    (self.number()..self.number(), self.flag().then(|| [self.byte().into(), 0]));
+                let (header, fields) =
+                    cts(Grant { sender: self.id(), receiver: self.id(), range, key }, self.number());
                 return (header, fields.map(u64::to_ne_bytes).concat());
             }
             3 => data(self.flag().then(|| self.id()), self.number()),
