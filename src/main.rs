@@ -74,7 +74,11 @@ fn dispatch(words: &[OsString]) -> Status {
         Path::new(name).file_prefix().is_some_and(|name| name == "mpiexec" || name == "mpirun")
     };
     match words {
-        [_, flag, rest @ ..] if flag == AGENT_FLAG => Ok(serve_as_agent(rest).map(|()| ExitCode::SUCCESS)?),
+        [_, flag, rest @ ..] if flag == AGENT_FLAG => {
+            // SAFETY: this command has only read its arguments, and has started no thread.
+            unsafe { serve_as_agent(rest) }?;
+            Ok(ExitCode::SUCCESS)
+        }
         [name, rest @ ..] if is_mpiexec(name) => run::main(rest),
         // `run` has spellings of its own, such as `-np`, so it gets its words untouched.
         [_, command, rest @ ..] if command == "run" => run::main(rest),

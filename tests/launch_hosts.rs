@@ -105,6 +105,33 @@ fn a_slurm_allocation_is_filled_with_no_flags() {
 }
 
 #[test]
+fn all_agents_share_one_step_and_their_streams_stay_whole() {
+    let script = r#"set -e; head -c 1500000 /dev/urandom >data
+        cat >job <<'END'
+            mpi-lite run -H localhost,node2 sh -c 'echo $(hostname) step $SLURM_STEP_ID of $SLURM_STEP_NUM_NODES'
+            mpi-lite run --stdin all --output-filename logs:nocopy cat <data; echo >done
+END
+        sbatch -Q -N2 -n2 -o batch --wrap 'sh job'; await test -e done
+        cat batch; for rank in 0 1; do cmp data logs/1/rank.$rank/stdout; done"#;
+    let Some(outcome) = under_slurm("", script) else { return };
+    assert_eq!(sorted(&outcome.success()), ["node1 step 0 of 2", "node2 step 0 of 2"]);
+}
+
+#[test]
+fn a_host_that_is_lost_from_the_step_is_named() {
+    for loss in ["kill -KILL $(agent_on node2)", "on node2 ip link set eth0 down"] {
+        let script = format!(
+            r#"export -f await has_lines marked agent_on
+            salloc -Q -N2 -n2 bash -c 'MPI_LITE_TIMEOUT=3 marked mpi-lite run sh -c "echo >>up; sleep 1000; true" &
+                await has_lines 2 up; {loss}; wait $!'
+            status=$?; await no_survivors; exit $status"#
+        );
+        let Some(outcome) = under_slurm("", &script) else { return };
+        assert_fails(&outcome, 70, &["node2: lost the host"]);
+    }
+}
+
+#[test]
 fn a_killed_launcher_leaves_nothing_in_its_allocation() {
     let script = r#"export MPI_LITE_TIMEOUT=1000; export -f await has_lines marked no_survivors
         salloc -Q -N2 -n2 bash -c 'marked mpi-lite run sh -c "echo >>up; sleep 1000; true" &

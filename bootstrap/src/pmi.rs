@@ -162,9 +162,10 @@ impl Bootstrap for Client {
 
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
         check_entry(key, &[])?;
+        let owner = if self.native { format!(" owner={rank}") } else { String::new() };
         let mut value = Vec::new();
         for index in 0..MAX_VALUE.div_ceil(FRAGMENT) {
-            let request = format!("cmd=get kvsname={} key={key}-{rank}-{index}", self.store);
+            let request = format!("cmd=get kvsname={} key={key}-{rank}-{index}{owner}", self.store);
             let reply = self.exchange(&request, Some(self.stall), "fetching a peer's address")?;
             let fragment = reply.field("value").filter(|_| reply.succeeded()).unwrap_or_default();
             let Some(Ok(bytes)) = fragment.strip_prefix([MORE, LAST]).map(hex::decode) else { break };

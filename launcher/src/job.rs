@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{BindTo, Host, MapBy, RankBy};
 
+/// Two levels of it reach 1,056 hosts.
+const FAN_OUT: u32 = 32;
+
 /// A job to start.
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -31,6 +34,8 @@ pub struct Job {
     pub stays_here: bool,
     /// A command to use instead of `ssh`, `srun` or `blaunch`.
     pub starter_command: Option<String>,
+    /// How many hosts the launcher, and each agent, starts over `ssh` or `blaunch`.
+    pub fan_out: u32,
     /// Whether to print each rank's CPUs.
     pub report_bindings: bool,
     /// Whether each line of output begins with its rank.
@@ -181,6 +186,7 @@ impl Default for Job {
             starter: None,
             stays_here: false,
             starter_command: None,
+            fan_out: FAN_OUT,
             report_bindings: false,
             tag_output: false,
             output_files: None,

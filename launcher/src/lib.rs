@@ -3,6 +3,7 @@
 //! The launcher (`supervisor`) decides: it follows a `plan` of which rank runs where, counts barriers and
 //! names the first failure. One `agent` per host acts: it starts ranks, serves PMI and collects output.
 //! Each is a process of its own, which the launcher forks (`local`) or has started on another host (`remote`).
+//! In a large job, agents start further agents, and their `links` form a tree.
 #![cfg_attr(fuzzing, allow(missing_docs))]
 
 mod agent;
@@ -12,12 +13,15 @@ mod error;
 mod executable;
 mod hosts;
 mod job;
+mod links;
 mod local;
 mod plan;
 mod policy;
 mod protocol;
 mod ranges;
+mod record;
 mod remote;
+mod runs;
 mod signals;
 mod supervisor;
 mod topology;
@@ -36,8 +40,9 @@ pub use topology::{Level, Topology};
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing {
-    pub use crate::agent::pmi::{Connection, Store};
+    pub use crate::agent::pmi::Connection;
+    pub use crate::agent::store::Store;
     pub use crate::plan::schedulers::{allocation, parse_lsf_file};
-    pub use crate::protocol::{Command, Report};
-    pub use crate::remote::lines::{decode, encode};
+    pub use crate::protocol::{Addressed, Report};
+    pub use crate::remote::lines::{Decoder, encode};
 }

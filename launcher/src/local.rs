@@ -1,7 +1,7 @@
-//! The agent of the launcher's own host.
+//! The agent of this host, forked by the launcher or by the process that it started here.
 //!
 //! It is a process, in a group of its own, so that it is still there to end the job's processes after
-//! the launcher has been killed. It is forked, which takes a fraction of the time to start a program.
+//! its parent has been killed. It is forked, which takes a fraction of the time to start a program.
 
 use std::io::{self, BufReader};
 use std::sync::mpsc;
@@ -10,14 +10,15 @@ use std::{process, thread};
 use rustix::process::{Pid, WaitOptions, setpgid, waitpid};
 
 use crate::agent;
-use crate::protocol::{self, AgentHandle, Report};
+use crate::links::{Link, LinkEvent};
+use crate::protocol::{self, Addressed, Report};
 
-/// Starts the agent, and gives its reports to `report`.
+/// Starts the agent of `host`, and gives its reports to `deliver`.
 ///
 /// # Safety
 ///
 /// The process must have no other thread.
-pub unsafe fn start(report: impl Fn(Report) + Send + 'static) -> io::Result<AgentHandle> {
+pub unsafe fn start(host: usize, deliver: impl Fn(LinkEvent) + Send + 'static) -> io::Result<Link> {
     let ((their_commands, commands), (reports, their_reports)) = (io::pipe()?, io::pipe()?);
     // SAFETY: with no other thread, the copy has no lock held and no change half made.
     let agent = match unsafe { libc::fork() } {
@@ -32,6 +33,7 @@ pub unsafe fn start(report: impl Fn(Report) + Send + 'static) -> io::Result<Agen
         pid => Pid::from_raw(pid),
     };
     thread::Builder::new().spawn(move || {
+        let report = |report| deliver(LinkEvent::Report { link: host, host, report });
         let mut reports = BufReader::new(reports);
         loop {
             match protocol::receive(&mut reports) {
@@ -41,11 +43,12 @@ pub unsafe fn start(report: impl Fn(Report) + Send + 'static) -> io::Result<Agen
             }
         }
         let _ = waitpid(agent, WaitOptions::empty());
-        report(Report::Done);
+        deliver(LinkEvent::Closed(host));
     })?;
-    // On a thread, so that an agent which has stopped reading cannot block the launcher.
+    // On a thread, so that an agent which has stopped reading cannot block its parent.
     let (queue, outbox) = mpsc::channel();
     thread::Builder::new()
         .spawn(move || outbox.iter().try_for_each(|command| protocol::send(&commands, &command)))?;
-    Ok(AgentHandle { send: Box::new(move |command| drop(queue.send(command))), _lifeline: None })
+    let send = Box::new(move |addressed: &Addressed| drop(queue.send(addressed.command.clone())));
+    Ok(Link { id: host, send, _lifeline: None })
 }

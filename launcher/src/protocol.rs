@@ -1,27 +1,35 @@
 //! What the launcher and its agents tell each other.
 
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::children::Lifeline;
 use crate::executable::Executable;
+use crate::record::Record;
+use crate::runs::Runs;
 use crate::{Stdin, Topology};
 
-/// The launcher's end of an agent. Dropping it ends the agent and its ranks.
-pub struct AgentHandle {
-    pub send: Box<dyn Fn(Command)>,
-    /// Ends the command that started a remote agent.
-    pub _lifeline: Option<Lifeline>,
+/// A command on its way down the tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Addressed {
+    pub hosts: Runs,
+    pub command: Command,
 }
 
 /// From the launcher to an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
-    Start(Assignment),
+    /// Starts the agent of another host.
+    Connect(Invocation),
+    /// Says what to run. Hosts that differ only in the numbers of their ranks share one.
+    Prepare(Assignment),
+    /// Starts these ranks, one in each place of the assignment.
+    Start(Runs),
     /// Every rank is in the barrier; this is what they published.
-    Release(Vec<(String, String)>),
+    Release(Vec<Record>),
     /// Bytes for the ranks that read; none at the end. The next come after [`Report::InputTaken`].
     Input(#[serde(with = "serde_bytes")] Vec<u8>),
     /// So many bytes of output have left the launcher.
@@ -34,12 +42,28 @@ pub enum Command {
     Kill,
 }
 
+/// A command line that starts agents.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Invocation {
+    pub words: Vec<String>,
+    /// Variables that the command must not see.
+    pub unset: Vec<OsString>,
+    /// The launcher's working directory.
+    pub directory: Option<OsString>,
+    /// The number and the name of each host that it reaches.
+    pub hosts: Vec<(usize, String)>,
+    /// How long an agent may take to answer at first, and how long it may be silent later.
+    pub timeout: Duration,
+    pub silence_limit: Duration,
+}
+
 /// One host's part of the job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub job_size: u32,
     pub programs: Vec<Executable>,
-    pub ranks: Vec<Placement>,
+    /// For each rank, its program and CPUs as in its [`Placement`].
+    pub places: Vec<(usize, Vec<u32>)>,
     pub stdin: Stdin,
     /// Whether the rank that reads gets the launcher's own descriptor, instead of [`Command::Input`].
     pub inherits_stdin: bool,
@@ -47,7 +71,7 @@ pub struct Assignment {
 }
 
 /// One rank on a host.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Placement {
     pub rank: u32,
     pub program: usize,
@@ -67,13 +91,21 @@ pub enum Report {
     /// A remote agent is ready.
     Hello(Topology),
     Rank(u32, Step),
+    /// It comes before the host's last rank enters the barrier.
+    Published(Record),
     Output(u32, Stream, #[serde(with = "serde_bytes")] Vec<u8>),
     /// A rank has taken all of so many fragments of input.
     InputTaken(u64),
     Warning(String),
     /// The agent cannot go on.
     Failed(String),
-    /// The last report: all ranks are gone, and all their output has been sent.
+    /// From the host's parent: its agent could not be started.
+    Unreached(String),
+    /// From the host's parent: nothing has come from it for 30 s.
+    Silent,
+    /// From the host's parent: it is gone, and so is the way to the hosts behind it.
+    Lost(String),
+    /// The last report on a link: all ranks behind it are gone, and all their output has been sent.
     Done,
 }
 
@@ -85,8 +117,8 @@ pub enum Step {
         cause: String,
     },
     Joined,
-    Published(String, String),
-    EnteredBarrier(String),
+    /// What the barrier is for. Only the first rank of each host says so.
+    EnteredBarrier(Option<String>),
     Described(Vec<u8>),
     Finalized,
     Aborted {

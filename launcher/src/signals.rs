@@ -1,6 +1,6 @@
 //! The signals that users and schedulers send to a job.
 
-use std::{mem, ptr};
+use std::{io, mem, ptr};
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 
@@ -13,6 +13,11 @@ pub fn for_the_job() -> impl Iterator<Item = i32> {
         action.sa_sigaction == libc::SIG_IGN
     };
     [SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP].into_iter().chain((!under_nohup).then_some(SIGHUP))
+}
+
+/// Makes this process survive them. A scheduler signals agents along with the ranks and the launcher, which decides.
+pub fn leave_to_the_launcher() -> io::Result<()> {
+    for_the_job().try_for_each(|signal| signal_hook::flag::register(signal, Default::default()).map(drop))
 }
 
 /// Blocks or unblocks one signal in this thread.

@@ -115,6 +115,9 @@ pub struct Options {
     /// A command to use in place of ssh, srun or blaunch
     #[arg(long, alias = "bootstrap-exec", value_name = "COMMAND")]
     launcher_exec: Option<String>,
+    /// How many hosts the launcher starts itself; each of those starts as many more [default: 32]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    fan_out: Option<u32>,
 
     #[arg(long, hide = true, value_parser = value_parser!(u32).range(1..))]
     npersocket: Option<u32>,
@@ -298,6 +301,7 @@ impl Options {
             None => {}
         }
         job.starter_command = self.launcher_exec.or(job.starter_command.take());
+        job.fan_out = self.fan_out.unwrap_or(job.fan_out);
 
         let mut hosts =
             self.hostfile.as_deref().map(launcher::read_hostfile).transpose()?.unwrap_or_default();

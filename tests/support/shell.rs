@@ -17,6 +17,9 @@ has_lines() { [[ -e $2 && $(wc -l <"$2") -ge $1 ]]; }
 # Every process of a job started as `marked ...`, on any node, carries the mark in its environment.
 marked() { exec env "MARK=$PWD" "$@"; }
 no_survivors() { ! grep -qszxF "MARK=$PWD" /proc/[0-9]*/environ; }
+# The process that ssh or srun started on a node of the lab.
+agent_on() { for pid in $(grep -lsz -e '^--agent$' /proc/[0-9]*/cmdline | cut -d/ -f3); do
+    if grep -qsx mpi-lite /proc/$pid/comm && [[ $(nsenter -t $pid -u hostname) == "$1" ]]; then echo $pid; fi; done; }
 "#;
 
 /// `tests/c/launch.c`, built.
@@ -32,7 +35,7 @@ pub fn shell(script: &str) -> Outcome {
 
 /// As [`shell`], on node1 of `tests/labs/cluster`. `setup` is variables for the lab, then its options.
 pub fn cluster(setup: &[&str], script: &str) -> Outcome {
-    let (options, variables): (Vec<&str>, _) = setup.iter().partition(|word| word.starts_with('-'));
+    let (options, variables): (Vec<&str>, _) = setup.iter().partition(|word| !word.contains('='));
     let mut lab = command("env");
     lab.args(variables).arg(Path::new(ROOT).join("tests/labs/cluster")).args(options).arg("bash");
     run_script(lab, script)

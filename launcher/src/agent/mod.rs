@@ -2,6 +2,7 @@
 
 pub mod pmi;
 mod spawn;
+pub mod store;
 mod streams;
 
 use std::io::{self, BufReader, PipeReader, Read};
@@ -16,11 +17,13 @@ use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_p
 
 use crate::children::{Lifeline, Orphanage, reserve_descriptors};
 use crate::protocol::{self, Assignment, Command, Report, Step, Stream};
+use crate::runs::Runs;
 use crate::{Error, Result, signals};
+use store::Store;
 use streams::{Feed, Lines};
 
 /// Output on its way to the launcher's reader. Beyond it, ranks block in their writes.
-const OUTPUT_WINDOW: usize = 1 << 20;
+pub const OUTPUT_WINDOW: usize = 1 << 20;
 /// How long children of finished ranks, such as a `tee`, may go on writing.
 const LINGER: Duration = Duration::from_millis(500);
 /// Linux has 4096 pseudo-terminals by default, and logins need some too.
@@ -41,8 +44,9 @@ struct Agent<'a> {
     /// Gets a byte for each SIGCHLD.
     exits: UnixStream,
     report: &'a dyn Fn(Report),
+    assignment: Option<Assignment>,
     ranks: Vec<Rank>,
-    store: pmi::Store,
+    store: Store,
     input_fragments: u64,
     output_in_flight: usize,
     phase: Phase,
@@ -61,6 +65,7 @@ struct Rank {
     number: u32,
     pid: Pid,
     running: bool,
+    in_barrier: bool,
     pmi: pmi::Connection,
     input: Feed,
     output: [Lines; 2],
@@ -85,10 +90,7 @@ enum Source {
 
 impl<'a> Agent<'a> {
     fn new(commands: PipeReader, report: &'a dyn Fn(Report)) -> Result<Self> {
-        // A scheduler signals the agent along with the ranks and the launcher, which then decides.
-        for signal in signals::for_the_job() {
-            signal_hook::flag::register(signal, Default::default())?;
-        }
+        signals::leave_to_the_launcher()?;
         let (exits, on_exit) = UnixStream::pair()?;
         signal_hook::low_level::pipe::register(libc::SIGCHLD, on_exit)?;
         signals::mask(libc::SIG_UNBLOCK, libc::SIGCHLD);
@@ -96,8 +98,9 @@ impl<'a> Agent<'a> {
             commands: BufReader::new(commands),
             exits,
             report,
+            assignment: None,
             ranks: Vec::new(),
-            store: pmi::Store::new(),
+            store: Store::default(),
             input_fragments: 0,
             output_in_flight: 0,
             phase: Phase::Idle,
@@ -213,10 +216,16 @@ impl<'a> Agent<'a> {
 
     fn obey(&mut self, command: Command) -> Result<()> {
         match command {
-            Command::Start(assignment) => self.start(&assignment)?,
+            // That is for the relay, which does not pass it on.
+            Command::Connect(_) => {}
+            Command::Prepare(assignment) => self.assignment = Some(assignment),
+            Command::Start(ranks) => self.start(&ranks)?,
             Command::Release(published) => {
                 self.store.extend(published);
-                self.ranks.iter().for_each(|rank| rank.pmi.release_barrier());
+                for rank in &mut self.ranks {
+                    rank.in_barrier = false;
+                    rank.pmi.release_barrier();
+                }
             }
             Command::Input(bytes) => {
                 let fragment = Rc::from(bytes);
@@ -239,27 +248,29 @@ impl<'a> Agent<'a> {
         Ok(())
     }
 
-    fn start(&mut self, assignment: &Assignment) -> Result<()> {
+    fn start(&mut self, ranks: &Runs) -> Result<()> {
+        let Some(assignment) = &self.assignment.take() else { return Ok(()) };
         self.phase = Phase::Running;
-        reserve_descriptors(assignment.ranks.len())?;
+        reserve_descriptors(assignment.places.len())?;
         let mut uses_terminals = assignment.uses_terminals;
-        for (local_rank, placement) in assignment.ranks.iter().enumerate() {
-            let (ours, theirs) = uses_terminals.then(|| self.open_terminal(placement.rank)).flatten().unzip();
+        for (local_rank, number) in ranks.iter().map(|number| number as u32).enumerate() {
+            let (ours, theirs) = uses_terminals.then(|| self.open_terminal(number)).flatten().unzip();
             uses_terminals = ours.is_some();
             let spawn::Started { mut child, pmi, lifeline } =
-                match spawn::start(assignment, local_rank, theirs) {
+                match spawn::start(assignment, number, local_rank, theirs) {
                     Ok(started) => started,
                     Err(failure) => {
-                        (self.report)(Report::Rank(placement.rank, failure));
+                        (self.report)(Report::Rank(number, failure));
                         break;
                     }
                 };
             let stdout = ours.or(child.stdout.take().map(Into::into));
             self.ranks.push(Rank {
-                number: placement.rank,
+                number,
                 pid: Pid::from_child(&child),
                 running: true,
-                pmi: pmi::Connection::new(pmi, placement.program, assignment.job_size),
+                in_barrier: false,
+                pmi: pmi::Connection::new(pmi, assignment.places[local_rank].0, assignment.job_size),
                 input: Feed::new(child.stdin.map(Into::into))?,
                 output: [Lines::new(stdout)?, Lines::new(child.stderr.map(Into::into))?],
                 lifeline: Some(lifeline),
@@ -284,8 +295,21 @@ impl<'a> Agent<'a> {
     }
 
     fn serve_pmi(&mut self, index: usize) {
-        let Rank { number, pmi, .. } = &mut self.ranks[index];
-        pmi.serve(&self.store, |step| (self.report)(Report::Rank(*number, step)));
+        let mut steps = Vec::new();
+        self.ranks[index].pmi.serve(&mut self.store, |step| steps.push(step));
+        for mut step in steps {
+            if let Step::EnteredBarrier(purpose) = &mut step {
+                purpose.take_if(|_| self.ranks.iter().any(|rank| rank.in_barrier));
+                self.ranks[index].in_barrier = true;
+                if self.ranks.iter().all(|rank| rank.in_barrier)
+                    && let Some(record) =
+                        self.store.take_record(self.ranks.iter().map(|rank| rank.number as usize))
+                {
+                    (self.report)(Report::Published(record));
+                }
+            }
+            (self.report)(Report::Rank(self.ranks[index].number, step));
+        }
     }
 
     /// A rank is never in the terminal's foreground, so it would stay stopped for ever.

@@ -1,15 +1,12 @@
 //! The PMI-1 server's end of one rank's connection.
 
-use std::collections::HashMap;
 use std::io::{ErrorKind, Read};
 use std::os::unix::net::UnixStream;
 
 use mpi_lite_bootstrap::wire::{self, Line};
 
+use super::store::Store;
 use crate::protocol::Step;
-
-/// What all ranks published before the last barrier.
-pub type Store = HashMap<String, String>;
 
 pub struct Connection {
     /// `None` once the rank has closed its end.
@@ -26,7 +23,7 @@ impl Connection {
     }
 
     /// Answers what the rank has sent, and reports what the launcher must know.
-    pub fn serve(&mut self, store: &Store, report: impl Fn(Step)) {
+    pub fn serve(&mut self, store: &mut Store, mut report: impl FnMut(Step)) {
         let mut bytes = [0; 4096];
         while let Some(socket) = &mut self.socket {
             match socket.read(&mut bytes) {
@@ -36,7 +33,7 @@ impl Connection {
             }
             while let Some(request) = Line::take(&mut self.received).transpose() {
                 match request {
-                    Ok(request) => self.answer(&request, store).into_iter().for_each(&report),
+                    Ok(request) => self.answer(&request, store).into_iter().for_each(&mut report),
                     Err(error) => {
                         self.socket = None;
                         return report(Step::Aborted { code: 1, message: error.to_string() });
@@ -46,7 +43,7 @@ impl Connection {
         }
     }
 
-    fn answer(&mut self, request: &Line, store: &Store) -> Option<Step> {
+    fn answer(&mut self, request: &Line, store: &mut Store) -> Option<Step> {
         let field = |name| request.field(name).unwrap_or_default();
         let text = |name| String::from_utf8_lossy(&request.bytes(name)).into_owned();
         let (program, size) = (self.program, self.job_size);
@@ -60,9 +57,10 @@ impl Connection {
                 )
             }
             "put" => {
-                ("put_result rc=0".into(), Some(Step::Published(field("key").into(), field("value").into())))
+                store.put(field("key"), field("value"));
+                ("put_result rc=0".into(), None)
             }
-            "get" => match store.get(field("key")) {
+            "get" => match store.get(field("key"), field("owner").parse().ok()) {
                 Some(value) => (format!("get_result rc=0 value={value}"), None),
                 None => ("get_result rc=-1 msg=key_not_found".into(), None),
             },
@@ -70,7 +68,7 @@ impl Connection {
                 self.joined = false;
                 ("finalize_ack rc=0".into(), Some(Step::Finalized))
             }
-            "barrier_in" => return Some(Step::EnteredBarrier(text("step"))),
+            "barrier_in" => return Some(Step::EnteredBarrier(Some(text("step")))),
             "state" => return Some(Step::Described(request.bytes("value"))),
             "abort" => {
                 return Some(Step::Aborted {

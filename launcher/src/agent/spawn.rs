@@ -22,13 +22,18 @@ pub struct Started {
     pub lifeline: Lifeline,
 }
 
-/// Starts the host's rank number `local_rank`. Without a `terminal`, its standard output is a pipe.
-pub fn start(assignment: &Assignment, local_rank: usize, terminal: Option<OwnedFd>) -> Result<Started, Step> {
-    let executable = &assignment.programs[assignment.ranks[local_rank].program];
+/// Starts `rank` in the host's place number `local_rank`. Without a `terminal`, its standard output is a pipe.
+pub fn start(
+    assignment: &Assignment,
+    rank: u32,
+    local_rank: usize,
+    terminal: Option<OwnedFd>,
+) -> Result<Started, Step> {
+    let executable = &assignment.programs[assignment.places[local_rank].0];
     let name = &executable.command[0];
     let found = executable.find();
     let started = match &found {
-        Some(found) => start_as(found, assignment, local_rank, terminal),
+        Some(found) => start_as(found, assignment, rank, local_rank, terminal),
         // The file may be there, behind a directory that this user may not enter.
         None => Err(executable.resolve(name.as_ref()).metadata().err().unwrap_or(Errno::ISDIR.into())),
     };
@@ -50,15 +55,16 @@ pub fn start(assignment: &Assignment, local_rank: usize, terminal: Option<OwnedF
 fn start_as(
     program: &Found,
     assignment: &Assignment,
+    number: u32,
     local_rank: usize,
     terminal: Option<OwnedFd>,
 ) -> io::Result<Started> {
-    let placement = &assignment.ranks[local_rank];
-    let Executable { command: words, environment, directory, .. } = &assignment.programs[placement.program];
+    let (executable, cpus) = &assignment.places[local_rank];
+    let Executable { command: words, environment, directory, .. } = &assignment.programs[*executable];
     let (pmi, theirs) = UnixStream::pair()?;
     pmi.set_nonblocking(true)?;
     let descriptor = theirs.as_raw_fd();
-    let (rank, size) = (placement.rank.to_string(), assignment.job_size.to_string());
+    let (rank, size) = (number.to_string(), assignment.job_size.to_string());
 
     let mut command = Command::new(&program.file);
     command.arg0(&program.name).args(&words[1..]);
@@ -71,14 +77,14 @@ fn start_as(
         command.current_dir(directory).env("PWD", directory);
     }
     command.stdout(terminal.map_or_else(Stdio::piped, Stdio::from)).stderr(Stdio::piped());
-    command.stdin(match assignment.stdin.includes(placement.rank) {
+    command.stdin(match assignment.stdin.includes(number) {
         true if assignment.inherits_stdin => Stdio::inherit(),
         true => Stdio::piped(),
         false => Stdio::null(),
     });
 
     let lifeline = Lifeline::tie(&mut command, libc::SIGKILL)?;
-    let mask = (!placement.cpus.is_empty()).then(|| CpuMask::of(&placement.cpus));
+    let mask = (!cpus.is_empty()).then(|| CpuMask::of(cpus));
     let prepare = move || {
         // SAFETY: `theirs` stays open until the child has been started.
         fcntl_setfd(unsafe { BorrowedFd::borrow_raw(descriptor) }, FdFlags::empty())?;

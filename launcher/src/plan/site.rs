@@ -19,6 +19,8 @@ pub struct Site {
     pub slots: Vec<Vec<(usize, Option<u32>)>>,
     pub starter: Starter,
     pub cpus_per_task: Option<u32>,
+    /// What the scheduler calls this host, if this process holds all of the job's CPUs here.
+    pub granted_name: Option<String>,
     /// This host's number, whatever it is called, and those of the others by name.
     local: Option<usize>,
     remote: HashMap<String, usize>,
@@ -36,6 +38,7 @@ impl Site {
             slots: Vec::new(),
             starter: job.starter.or(granted.as_ref().map(|granted| granted.starter)).unwrap_or(Starter::Ssh),
             cpus_per_task: granted.as_ref().and_then(|granted| granted.cpus_per_task),
+            granted_name: granted.as_ref().and_then(|granted| granted.here.clone()),
             local: None,
             remote: HashMap::new(),
         };
@@ -110,6 +113,7 @@ impl Site {
             slots,
             starter: Starter::Ssh,
             cpus_per_task: None,
+            granted_name: None,
             local: None,
             remote: HashMap::new(),
         }

@@ -1,52 +1,62 @@
-//! The `ssh`, `srun` or `blaunch` line that starts an agent.
+//! The `ssh`, `srun` or `blaunch` line that starts agents, and how an agent reads its part of it.
 
 use std::env;
 use std::ffi::OsString;
-use std::process::Command;
 use std::time::Duration;
 
+use mpi_lite_bootstrap::Settings;
+
+use crate::protocol::Invocation;
 use crate::{Error, Host, Result, Starter};
 
 /// The first argument with which the launcher starts its own executable on another host.
 /// That process must pass the others to [`serve_as_agent`](crate::serve_as_agent).
 pub const AGENT_FLAG: &str = "--agent";
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// One task that holds all of the job's CPUs on its host, beside any other step.
-const STEP: [&str; 8] = [
-    "--nodes=1",
-    "--ntasks=1",
+/// On each host, one task that holds all of the job's CPUs there, beside any other step.
+const STEP: [&str; 10] = [
+    "--ntasks-per-node=1",
     "--whole",
     "--overlap",
     "--cpu-bind=none",
     "--mpi=none",
     "--export=ALL",
     "--job-name=mpi-lite",
+    "--input=all",
+    // An agent may end long before the others, but fails only if it is broken.
+    "--wait=0",
+    "--kill-on-bad-exit=1",
 ];
-/// What a job says about its own tasks. `srun` would apply it to the agent.
-const TASK_VARIABLES: [&str; 9] = [
+/// Names, or beginnings of names, of what a job says about its own tasks. `srun` would apply it to the agents.
+const TASK_VARIABLES: [&str; 11] = [
     "SLURM_NTASKS_PER_",
-    "SLURM_CPUS_PER_TASK",
-    "SRUN_CPUS_PER_TASK",
-    "SLURM_TRES_PER_TASK",
-    "SLURM_GPUS_PER_TASK",
+    "SLURM_CPUS_PER_TASK=",
+    "SRUN_CPUS_PER_TASK=",
+    "SLURM_TRES_PER_TASK=",
+    "SLURM_GPUS_PER_TASK=",
+    // The count for the whole allocation, of which the step may have fewer hosts.
+    "SLURM_GPUS=",
     "SLURM_CPU_BIND",
-    "SLURM_DISTRIBUTION",
-    "SLURM_EXACT",
-    "SLURM_LABELIO",
+    "SLURM_DISTRIBUTION=",
+    "SLURM_EXACT=",
+    "SLURM_LABELIO=",
+    "SLURM_UNBUFFEREDIO=",
 ];
 
-/// The command that starts an agent on `host`, by `starter` or the user's replacement for it.
-pub fn command(
-    host: &Host,
+/// The command that starts an agent on each of the numbered `hosts`, by `starter` or the user's replacement
+/// for it. Only Slurm takes more than one host.
+pub fn invocation(
+    hosts: &[(usize, &Host)],
     starter: Starter,
     replacement: Option<&str>,
-    silence_limit: Duration,
-) -> Result<Command> {
+    settings: &Settings,
+) -> Result<Invocation> {
     let executable = env::current_exe()?.into_os_string().into_string();
     let executable =
         executable.map_err(|path| Error::Invalid(format!("the path {} is not UTF-8", path.display())))?;
-    let agent = [&executable, AGENT_FLAG, VERSION, &silence_limit.as_millis().to_string()];
+    let silence_limit = settings.silence_limit();
+    let agent = [executable, AGENT_FLAG.into(), VERSION.into(), silence_limit.as_millis().to_string()];
     let words = shell_words::split(replacement.unwrap_or(match starter {
         // No prompt could be answered, and a shared connection would end with the job.
         // The user's ServerAliveInterval would end it in an outage that the job can outlive.
@@ -54,27 +64,58 @@ pub fn command(
         Starter::Slurm => "srun",
         Starter::Lsf => "blaunch",
     }));
-    let Some((program, options)) = words.as_deref().ok().and_then(<[_]>::split_first) else {
+    let Some(mut words) = words.ok().filter(|words| !words.is_empty()) else {
         return Err(Error::Invalid(format!("{:?} is not a command", replacement.unwrap_or_default())));
     };
-    let mut command = Command::new(program);
-    command.args(options);
-    // ssh and blaunch give their words to a shell.
-    let quoted = agent.map(|word| shell_words::quote(word).into_owned());
-    match starter {
-        Starter::Ssh => {
-            let user = host.user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
-            command.arg(user + &host.name).args(quoted)
+    let mut unset = Vec::new();
+    if starter == Starter::Slurm {
+        let is_about_tasks = |name: &OsString| {
+            TASK_VARIABLES.iter().any(|task| format!("{}=", name.display()).starts_with(task))
+        };
+        unset.extend(env::vars_os().map(|(name, _)| name).filter(is_about_tasks));
+        let (count, names) =
+            (hosts.len(), Vec::from_iter(hosts.iter().map(|(_, host)| &*host.name)).join(","));
+        words.extend(STEP.map(String::from));
+        words.extend([
+            format!("--nodes={count}"),
+            format!("--ntasks={count}"),
+            format!("--nodelist={names}"),
+        ]);
+        words.extend(agent);
+    } else {
+        let (_, Host { name, user, .. }) = hosts[0];
+        let user = user.as_ref().filter(|_| starter == Starter::Ssh);
+        words.push(user.map_or_else(|| name.clone(), |user| format!("{user}@{name}")));
+        // ssh and blaunch give their words to a shell.
+        words.extend(agent.map(|word| shell_words::quote(&word).into_owned()));
+    }
+    match hosts {
+        [(number, _)] => words.push(number.to_string()),
+        _ => words.extend(hosts.iter().map(|(number, host)| format!("{}={number}", host.name))),
+    }
+    Ok(Invocation {
+        words,
+        unset,
+        directory: env::current_dir().ok().map(Into::into),
+        hosts: hosts.iter().map(|(number, host)| (*number, host.name.clone())).collect(),
+        timeout: settings.timeout,
+        silence_limit,
+    })
+}
+
+/// For an agent: the number of its host, and how long its parent may be silent.
+pub fn parse_arguments(arguments: &[OsString]) -> Result<(usize, Duration)> {
+    let words = Vec::from_iter(arguments.iter().map(|word| word.to_str().unwrap_or_default()));
+    let other_version = || Error::Version { agent: VERSION };
+    let (millis, number) = match words[..] {
+        [VERSION, millis, number] => (millis, number),
+        [VERSION, millis, ref hosts @ ..] if !hosts.is_empty() => {
+            let name = env::var("SLURMD_NODENAME").unwrap_or_default();
+            let number = hosts.iter().find_map(|host| host.strip_prefix(&name)?.strip_prefix('='));
+            let unlisted = || Error::Invalid(format!("Slurm calls this host `{name}`: list it by that name"));
+            (millis, number.ok_or_else(unlisted)?)
         }
-        Starter::Lsf => command.arg(&host.name).args(quoted),
-        Starter::Slurm => {
-            let is_about_tasks =
-                |name: &OsString| TASK_VARIABLES.iter().any(|task| name.to_string_lossy().starts_with(task));
-            for name in env::vars_os().map(|(name, _)| name).filter(is_about_tasks) {
-                command.env_remove(name);
-            }
-            command.args(STEP).arg(format!("--nodelist={}", host.name)).args(agent)
-        }
+        _ => return Err(other_version()),
     };
-    Ok(command)
+    number.parse().ok().zip(millis.parse().ok().map(Duration::from_millis)).ok_or_else(other_version)
 }

@@ -3,6 +3,7 @@
 //! A stopped process sends no heartbeat, and neither does a dead host. The TCP connection beneath
 //! `ssh` or `srun` tells them apart, and `/proc/net/tcp` shows it to any user.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 use std::{env, fs};
 
@@ -15,20 +16,20 @@ struct Connection {
     acknowledged: bool,
 }
 
-/// For the launcher: whether the process that started an agent has connections, and all are answered.
+/// For a parent: whether the process that started an agent has connections, and all are answered.
 pub fn starter_is_answered(pid: u32) -> bool {
     let inode = |entry: fs::DirEntry| {
         let target = fs::read_link(entry.path()).ok()?;
         target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
     };
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    let inodes: Vec<u64> = descriptors.filter_map(inode).collect();
+    let inodes: HashSet<u64> = descriptors.filter_map(inode).collect();
     all_answered(|connection| inodes.contains(&connection.inode))
 }
 
-/// For an agent: whether this host has connections to the launcher's, and all are answered.
+/// For an agent: whether this host has connections to its parent's, and all are answered.
 /// They are found by address, since the descriptors of `sshd` and `slurmstepd` are closed to users.
-pub fn launcher_is_answered() -> bool {
+pub fn parent_is_answered() -> bool {
     let address = |name| env::var(name).ok()?.split(' ').next()?.parse::<IpAddr>().ok();
     let addresses = ["SSH_CONNECTION", "SLURM_LAUNCH_NODE_IPADDR"].map(address);
     all_answered(|connection| addresses.contains(&Some(connection.peer)))

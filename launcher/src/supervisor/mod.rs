@@ -3,25 +3,31 @@
 mod files;
 mod ranks;
 mod terminal;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, mem, thread};
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, Settings, Silence};
 use signal_hook::low_level::{raise, signal_name};
 
+use crate::agent::OUTPUT_WINDOW;
 use crate::children::{Orphanage, reserve_descriptors};
+use crate::links::{LinkEvent, Links};
 use crate::plan::{Plan, Site};
-use crate::protocol::{AgentHandle, Assignment, Command, Report, Step};
-use crate::{Error, Job, Result, Stdin, Topology, environment, local, remote};
+use crate::protocol::{Addressed, Assignment, Command, Invocation, Placement, Report, Step};
+use crate::record::Record;
+use crate::remote::Parent;
+use crate::{Error, Host, Job, Result, Starter, Stdin, Topology, environment, local, remote};
 use files::Files;
 pub use ranks::Outcome;
 use ranks::{Blame, Ranks};
 use terminal::Text;
+use tree::Tree;
 
 /// After a failure, the others get this long to finish what they print, such as rank 0's usage message.
 const LAST_WORDS: Duration = Duration::from_millis(100);
@@ -39,6 +45,10 @@ const ECHO: Duration = Duration::from_millis(200);
 const PASSING_ON: Duration = Duration::from_millis(200);
 /// How often the clock is read while a timer is set. A pause of the launcher counts for at most twice this.
 const CLOCK_TICK: Duration = Duration::from_millis(250);
+/// Output is acknowledged in portions of this size, since `srun` copies each command to every host.
+const OUTPUT_PORTION: usize = OUTPUT_WINDOW / 4;
+/// How many of the hosts behind a lost one are named.
+const HOSTS_NAMED: usize = 3;
 /// The status of `timeout(1)`.
 const TIMED_OUT: u8 = 124;
 
@@ -46,7 +56,7 @@ const TIMED_OUT: u8 = 124;
 pub type Render = fn(&[Option<Vec<u8>>]) -> String;
 
 enum Event {
-    Host(usize, Report),
+    Link(LinkEvent),
     Printed { host: usize, count: usize, failure: Option<(u8, String)> },
     AllPrinted,
     Input(Vec<u8>),
@@ -80,11 +90,17 @@ struct Supervisor<'a> {
     render: Render,
     events: Sender<Event>,
     printer: Sender<Text>,
-    /// By host; `None` for one that is unused or finished.
-    agents: Vec<Option<AgentHandle>>,
+    links: Links,
+    tree: Tree,
+    /// The host whose agent is a child of this process.
+    forked: Option<usize>,
+    /// By host, the output that has been printed and not yet acknowledged.
+    printed: Vec<usize>,
     topologies: Vec<Option<Topology>>,
     agents_awaited: usize,
     ranks: Ranks,
+    /// What was published since the last barrier.
+    records: Vec<Record>,
     input: Option<Input>,
     states: Vec<Option<Vec<u8>>>,
     /// The time of the timers, which stands still while the launcher is stopped.
@@ -110,18 +126,24 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
     let draft = Plan::new(job, &site, &[])?;
     // Where the count depends on each host's layout, any host may turn out to be needed.
     let used = |&host: &usize| !draft.placements[host].is_empty() || job.map_by.counts_parts();
-    let (local, remote): (Vec<_>, Vec<_>) =
-        (0..site.hosts.len()).filter(used).partition(|&host| site.is_local(host));
-    reserve_descriptors(
-        remote.len() + local.iter().map(|&host| draft.placements[host].len()).sum::<usize>(),
-    )?;
+    let used = Vec::from_iter((0..site.hosts.len()).filter(used));
+    // A network such as Slingshot joins only the processes of one step, so this host's agent must be in it too.
+    let is_one_step = site.starter == Starter::Slurm;
+    let joins_step = is_one_step && used.len() > 1 && site.granted_name.is_some();
+    let forked = used.iter().copied().find(|&host| site.is_local(host) && !joins_step);
+    let remote = Vec::from_iter(used.into_iter().filter(|&host| Some(host) != forked));
+    let tree =
+        if is_one_step { Tree::default() } else { Tree::new(&site.hosts, &remote, job.fan_out as usize) };
+    let roots = Vec::from_iter(remote.iter().copied().filter(|&host| !tree.has_parent(host)));
+    let mut groups = roots.chunks(if is_one_step { usize::MAX } else { 1 });
+    reserve_descriptors(groups.len() + forked.map_or(0, |host| draft.placements[host].len()))?;
 
     let _orphanage = Orphanage::open();
     let (events, inbox) = mpsc::channel();
-    let mut agents: Vec<_> = site.hosts.iter().map(|_| None).collect();
-    if let [host] = local[..] {
+    let mut links = Links::default();
+    if let Some(host) = forked {
         // SAFETY: the caller has no other thread, and those that looked up the hosts have ended.
-        agents[host] = Some(unsafe { local::start(reporter(host, &events)) }?);
+        links.add(unsafe { local::start(host, deliver(&events)) }?);
     }
     terminal::catch_signals(events.clone())?;
     let mut supervisor = Supervisor {
@@ -130,11 +152,15 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
         render,
         printer: terminal::printer(job.tag_output, events.clone())?,
         events,
-        agents,
+        links,
+        tree,
+        forked,
+        printed: vec![0; site.hosts.len()],
         topologies: vec![None; site.hosts.len()],
         site,
         agents_awaited: remote.len(),
         ranks: Ranks::default(),
+        records: Vec::new(),
         input: None,
         states: Vec::new(),
         clock: Silence::new(2 * CLOCK_TICK),
@@ -143,26 +169,56 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
         ended_at: None,
         interrupted: false,
     };
-    remote.iter().try_for_each(|&host| supervisor.connect(host))?;
+    groups.try_for_each(|hosts| supervisor.connect(hosts))?;
     if remote.is_empty() {
         supervisor.start(draft)?;
     }
     Ok(supervisor.supervise(&inbox))
 }
 
-fn reporter(host: usize, events: &Sender<Event>) -> impl Fn(Report) + use<> {
+fn deliver(events: &Sender<Event>) -> impl Fn(LinkEvent) + use<> {
     let events = events.clone();
-    move |report| drop(events.send(Event::Host(host, report)))
+    move |event| drop(events.send(Event::Link(event)))
 }
 
 impl Supervisor<'_> {
-    fn connect(&mut self, host: usize) -> Result<()> {
-        let (replacement, limit) = (self.job.starter_command.as_deref(), self.settings.silence_limit());
-        let command = remote::command(&self.site.hosts[host], self.site.starter, replacement, limit)?;
-        let agent =
-            remote::start(command, &self.site.hosts[host].name, &self.settings, reporter(host, &self.events));
-        self.agents[host] = Some(agent.map_err(|error| error.at(&self.site.hosts[host].name))?);
+    fn invocation(&self, hosts: &[usize]) -> Result<Invocation> {
+        let Site { hosts: all, starter, granted_name, .. } = &self.site;
+        // The user may have listed this host as `localhost`.
+        let here = Host { name: granted_name.clone().unwrap_or_default(), ..Host::default() };
+        let numbered = |&host: &usize| (host, if self.site.is_local(host) { &here } else { &all[host] });
+        let hosts = Vec::from_iter(hosts.iter().map(numbered));
+        remote::invocation(&hosts, *starter, self.job.starter_command.as_deref(), &self.settings)
+    }
+
+    /// Starts the agents of `hosts` from here, with one command.
+    fn connect(&mut self, hosts: &[usize]) -> Result<()> {
+        let link = remote::start(self.invocation(hosts)?, Parent::Launcher, deliver(&self.events));
+        self.links.add(link.map_err(|error| error.at(&self.site.hosts[hosts[0]].name))?);
         Ok(())
+    }
+
+    /// Has a new agent start its children. After the last agent, starts the ranks.
+    fn welcome(&mut self, host: usize, topology: Topology) -> Result<()> {
+        self.topologies[host] = Some(topology);
+        self.agents_awaited -= 1;
+        for child in self.tree.children(host) {
+            self.send([host], Command::Connect(self.invocation(&[child])?));
+        }
+        if self.agents_awaited == 0 {
+            self.start(Plan::new(self.job, &self.site, &self.topologies)?)?;
+        }
+        Ok(())
+    }
+
+    /// Many sites allow ssh to their compute nodes, but not between them. So the launcher has a try of its own.
+    fn retry(&mut self, host: usize, why: &str) -> Result<()> {
+        if !self.tree.detach(host) {
+            self.fail_at(host, &format!("cannot start an agent: {why}"));
+            return Ok(());
+        }
+        reserve_descriptors(self.links.len() + 1)?;
+        self.connect(&[host])
     }
 
     fn start(&mut self, plan: Plan) -> Result<()> {
@@ -180,21 +236,25 @@ impl Supervisor<'_> {
         let hosts: Vec<_> = (0..plan.placements.len()).filter(reads).collect();
         // A rank has a process group of its own, so it may not read the terminal.
         let inherits_stdin = stdin != Stdin::All
-            && hosts.iter().all(|&host| self.site.is_local(host))
+            && hosts.iter().all(|&host| Some(host) == self.forked)
             && !io::stdin().is_terminal();
-        for (host, ranks) in plan.placements.into_iter().enumerate() {
-            let starter = (!self.site.is_local(host)).then_some(self.site.starter);
-            let programs = environment::executables(self.job, starter, self.site.hosts[host].user.is_some())?;
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for (host, ranks) in plan.placements.iter().enumerate() {
+            let places =
+                Vec::from_iter(ranks.iter().map(|Placement { program, cpus, .. }| (*program, cpus.clone())));
+            let is_other_user = self.site.hosts[host].user.is_some();
+            alike.entry((Some(host) != self.forked, is_other_user, places)).or_default().push(host);
+        }
+        for ((is_remote, is_other_user, places), hosts) in alike {
+            let programs =
+                environment::executables(self.job, is_remote.then_some(self.site.starter), is_other_user)?;
+            let assignment = Assignment { job_size, programs, places, stdin, inherits_stdin, uses_terminals };
+            self.send(hosts, Command::Prepare(assignment));
+        }
+        for (host, ranks) in plan.placements.iter().enumerate() {
             self.send(
-                host,
-                Command::Start(Assignment {
-                    job_size,
-                    programs,
-                    ranks,
-                    stdin,
-                    inherits_stdin,
-                    uses_terminals,
-                }),
+                [host],
+                Command::Start(ranks.iter().map(|placement| placement.rank as usize).collect()),
             );
         }
         if !inherits_stdin && !hosts.is_empty() {
@@ -205,7 +265,7 @@ impl Supervisor<'_> {
     }
 
     fn supervise(mut self, inbox: &Receiver<Event>) -> Outcome {
-        while self.agents.iter().any(Option::is_some) {
+        while !self.links.is_empty() {
             self.step(inbox);
         }
         self.timers.clear();
@@ -255,43 +315,46 @@ impl Supervisor<'_> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Host(host, report) => self.hear(host, report),
+            Event::Link(event) => {
+                if let Some((host, report)) = self.links.note(event)
+                    && let Err(error) = self.hear(host, report)
+                {
+                    self.fail(1, error.to_string());
+                }
+            }
             Event::Printed { host, count, failure } => {
-                self.send(host, Command::OutputTaken(count));
+                self.printed[host] += count;
+                if self.printed[host] >= OUTPUT_PORTION {
+                    let taken = mem::take(&mut self.printed[host]);
+                    self.send([host], Command::OutputTaken(taken));
+                }
                 if let Some((status, cause)) = failure {
                     self.fail(status, cause);
                 }
             }
             Event::Input(bytes) => {
-                let hosts = self.input.iter().flat_map(|input| &input.hosts);
-                hosts.for_each(|&host| self.send(host, Command::Input(bytes.clone())))
+                self.send(self.input.iter().flat_map(|input| &input.hosts).copied(), Command::Input(bytes))
             }
             Event::Signal(signal) => self.signal(signal),
             Event::AllPrinted => {}
         }
     }
 
-    fn hear(&mut self, host: usize, report: Report) {
+    fn hear(&mut self, host: usize, report: Report) -> Result<()> {
         match report {
-            Report::Hello(topology) => {
-                self.topologies[host] = Some(topology);
-                self.agents_awaited -= 1;
-                if self.agents_awaited == 0
-                    && self.ranks.reason_to_end().is_none()
-                    && let Err(error) =
-                        Plan::new(self.job, &self.site, &self.topologies).and_then(|plan| self.start(plan))
-                {
-                    self.fail(1, error.to_string());
-                }
-            }
+            Report::Hello(_) | Report::Unreached(_) if self.ranks.reason_to_end().is_some() => {}
+            Report::Hello(topology) => self.welcome(host, topology)?,
+            Report::Unreached(why) => self.retry(host, &why)?,
+            Report::Published(record) => self.records.push(record),
             Report::Rank(rank, Step::Described(state)) => {
                 self.states.get_mut(rank as usize).into_iter().for_each(|slot| *slot = Some(state.clone()));
             }
             Report::Rank(rank, step) => {
                 let were_waiting = self.ranks.are_waiting();
-                if let Some(published) = self.ranks.note(rank, step) {
+                if self.ranks.note(rank, step) {
                     self.timers.remove(&Timer::Stalled);
-                    self.broadcast(&Command::Release(published));
+                    let records = mem::take(&mut self.records);
+                    self.broadcast(Command::Release(records));
                 } else if self.ranks.are_waiting() && !were_waiting {
                     self.set(Timer::Stalled, self.settings.patience());
                 }
@@ -306,22 +369,40 @@ impl Supervisor<'_> {
                 }
             }
             Report::Warning(warning) => self.note(format!("{}: {warning}", self.site.hosts[host].name)),
-            Report::Failed(cause) => {
-                self.fail(LOST_PEER_STATUS as u8, format!("{}: {cause}", self.site.hosts[host].name))
-            }
-            Report::Done => self.agents[host] = None,
+            Report::Silent => self.note(format!(
+                "{} has been silent for 30 s. The job waits while it is merely stopped, and through an outage \
+                 of up to {:?} (MPI_LITE_TIMEOUT)",
+                self.site.hosts[host].name,
+                self.settings.silence_limit()
+            )),
+            Report::Failed(cause) => self.fail_at(host, &cause),
+            Report::Lost(why) => self.fail_at(host, &format!("lost the host{}: {why}", self.name_those_behind(host))),
+            // The link that it came on has taken note.
+            Report::Done => {}
+        }
+        Ok(())
+    }
+
+    /// Such as `, and with it the way to node4, node5, node6 and 29 more`.
+    fn name_those_behind(&self, host: usize) -> String {
+        let behind = self.tree.behind(host);
+        let names = Vec::from_iter(behind.iter().take(HOSTS_NAMED).map(|&host| &*self.site.hosts[host].name));
+        match behind.len() {
+            0 => String::new(),
+            1..=HOSTS_NAMED => format!(", and with it the way to {}", names.join(", ")),
+            all => format!(", and with it the way to {} and {} more", names.join(", "), all - HOSTS_NAMED),
         }
     }
 
     fn signal(&mut self, signal: i32) {
         match (signal, self.ended_at) {
             (SIGQUIT, _) => self.ask_for_states(),
-            (SIGUSR1 | SIGUSR2, _) => self.broadcast(&Command::Signal(signal)),
+            (SIGUSR1 | SIGUSR2, _) => self.broadcast(Command::Signal(signal)),
             (SIGTSTP, _) => {
-                self.broadcast(&Command::Signal(SIGTSTP));
+                self.broadcast(Command::Signal(SIGTSTP));
                 thread::sleep(PASSING_ON);
                 let _ = raise(SIGSTOP);
-                self.broadcast(&Command::Signal(SIGCONT));
+                self.broadcast(Command::Signal(SIGCONT));
             }
             (SIGINT, Some(ended_at)) if ended_at.elapsed() > ECHO => self.expire(Timer::Kill),
             (_, Some(_)) => {}
@@ -353,17 +434,17 @@ impl Supervisor<'_> {
             }
             Timer::End => self.end(SIGTERM, CLEANING_UP),
             Timer::Kill => {
-                self.broadcast(&Command::Kill);
+                self.broadcast(Command::Kill);
                 self.set(Timer::GiveUp, GIVING_UP);
             }
-            Timer::GiveUp => self.agents.fill_with(|| None),
+            Timer::GiveUp => self.links = Links::default(),
         }
     }
 
     fn ask_for_states(&mut self) {
         if !self.timers.contains_key(&Timer::ShowStates) {
             self.states = vec![None; self.ranks.len()];
-            self.broadcast(&Command::Describe);
+            self.broadcast(Command::Describe);
             self.set(Timer::ShowStates, ANSWERING);
         }
     }
@@ -378,7 +459,7 @@ impl Supervisor<'_> {
         self.ranks.settle();
         self.ended_at = Some(Instant::now());
         self.timers.clear();
-        self.broadcast(&Command::End(signal));
+        self.broadcast(Command::End(signal));
         // Before the start, a host that is still connecting is not waited for.
         match self.ranks.len() {
             0 => self.set(Timer::GiveUp, CLEANING_UP),
@@ -390,6 +471,10 @@ impl Supervisor<'_> {
         self.ranks.fail(Blame::Cause, status, cause);
     }
 
+    fn fail_at(&mut self, host: usize, cause: &str) {
+        self.fail(LOST_PEER_STATUS as u8, format!("{}: {cause}", self.site.hosts[host].name));
+    }
+
     fn set(&mut self, timer: Timer, delay: Duration) {
         self.timers.insert(timer, self.clock.length(Instant::now()) + delay);
     }
@@ -398,13 +483,11 @@ impl Supervisor<'_> {
         let _ = self.printer.send(Text::Note(note));
     }
 
-    fn send(&self, host: usize, command: Command) {
-        if let Some(agent) = &self.agents[host] {
-            (agent.send)(command);
-        }
+    fn send(&self, hosts: impl IntoIterator<Item = usize>, command: Command) {
+        self.links.send(&Addressed { hosts: hosts.into_iter().collect(), command });
     }
 
-    fn broadcast(&self, command: &Command) {
-        self.agents.iter().flatten().for_each(|agent| (agent.send)(command.clone()));
+    fn broadcast(&self, command: Command) {
+        self.send(0..self.site.hosts.len(), command);
     }
 }

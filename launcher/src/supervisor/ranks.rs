@@ -1,7 +1,5 @@
 //! What the launcher knows of each rank: who waits in the barrier, and who failed first. No I/O, no clock.
 
-use std::mem;
-
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, attribute, exit_status};
 
 use crate::protocol::Step;
@@ -44,7 +42,6 @@ pub struct Ranks {
     ranks: Vec<Rank>,
     waiting: usize,
     step: String,
-    published: Vec<(String, String)>,
     /// The first rank that exited in good order. No barrier can complete after that.
     left: Option<u32>,
     failure: Option<(Blame, Outcome)>,
@@ -63,9 +60,9 @@ impl Ranks {
         self.ranks.len()
     }
 
-    /// Takes note of a step. If that completes a barrier, gives what was published before it.
-    pub fn note(&mut self, number: u32, step: Step) -> Option<Vec<(String, String)>> {
-        let rank = self.ranks.get_mut(number as usize)?;
+    /// Takes note of a step, and tells whether it completes a barrier.
+    pub fn note(&mut self, number: u32, step: Step) -> bool {
+        let Some(rank) = self.ranks.get_mut(number as usize) else { return false };
         let stage = rank.stage;
         rank.gone |= matches!(step, Step::Exited(_) | Step::Killed(_));
         match step {
@@ -74,11 +71,10 @@ impl Ranks {
             }
             Step::Joined => rank.stage = Stage::Joined,
             Step::Finalized => rank.stage = Stage::Finalized,
-            Step::Published(key, value) => self.published.push((key, value)),
             Step::EnteredBarrier(step) => {
                 rank.stage = Stage::InBarrier;
                 self.waiting += usize::from(stage != Stage::InBarrier);
-                self.step = step;
+                step.into_iter().for_each(|step| self.step = step);
             }
             Step::Described(_) => {}
             Step::NotStarted { status, cause } => self.blame(number, status, &cause),
@@ -111,11 +107,12 @@ impl Ranks {
                 &format!("exited without calling MPI_Init{again}, while other ranks wait for it"),
             );
         }
-        (self.waiting == self.ranks.len()).then(|| {
+        let is_complete = self.waiting == self.ranks.len();
+        if is_complete {
             self.waiting = 0;
             self.ranks.iter_mut().for_each(|rank| rank.stage = Stage::Joined);
-            mem::take(&mut self.published)
-        })
+        }
+        is_complete
     }
 
     fn note_exit(&mut self, number: u32, stage: Stage, status: u8) {
@@ -218,7 +215,7 @@ mod tests {
     fn after(steps: impl IntoIterator<Item = (u32, Step)>) -> Ranks {
         let mut ranks = Ranks::default();
         ["a", "b"].iter().for_each(|host| ranks.add(host));
-        steps.into_iter().for_each(|(rank, step)| drop(ranks.note(rank, step)));
+        steps.into_iter().for_each(|(rank, step)| _ = ranks.note(rank, step));
         ranks
     }
 
@@ -240,7 +237,7 @@ mod tests {
     fn a_rank_that_never_joins_fails_only_if_others_wait() {
         let mut ranks = after([(1, Step::Exited(0)), (0, Step::Joined)]);
         assert_eq!(ranks.outcome(), Outcome::default());
-        ranks.note(0, Step::EnteredBarrier("starting".into()));
+        ranks.note(0, Step::EnteredBarrier(Some("starting".into())));
         assert!(ranks.outcome().cause.unwrap().starts_with("rank 1 on b: exited without calling MPI_Init"));
     }
 
