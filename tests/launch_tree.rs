@@ -44,8 +44,8 @@ fn streams_and_statuses_pass_through_hosts_whose_own_ranks_have_ended() {
 fn signals_and_questions_reach_every_level() {
     let script = r#"marked $CHAIN sh -c 'trap "echo >>poked" USR1; echo >>up; while :; do sleep 1000 & wait; done' &
         await has_lines 3 up; kill -USR1 $!; await has_lines 3 poked; kill -KILL $!; await no_survivors
-        set -m; marked $RUN $PROGRAM stall >out 2>states &
-        await has_lines 1 out; until grep -q 'ranks 0-4.*tag 41' states; do kill -QUIT $!; sleep 1.2; done
+        marked $RUN $PROGRAM stall >out 2>states &
+        await has_lines 1 out; until grep -q '^0-4 .*tag 41' states; do kill -QUIT $!; sleep 1.2; done
         kill -TERM $!; wait $!; status=$?; await no_survivors; exit $status"#;
     let Some(outcome) = in_tree(script) else { return };
     assert_eq!(outcome.status, Some(143), "{outcome:?}");
