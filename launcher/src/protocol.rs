@@ -101,7 +101,7 @@ pub enum Report {
     Failed(String),
     /// From the host's parent: its agent could not be started.
     Unreached(String),
-    /// From the host's parent: nothing has come from it for 30 s.
+    /// From the host's parent: it has been stopped or cut off for 30 s.
     Silent,
     /// From the host's parent: it is gone, and so is the way to the hosts behind it.
     Lost(String),
