@@ -1,8 +1,8 @@
 //! Collective calls. Each algorithm is written once, as an `async fn` over a port.
 //!
-//! Short data takes log P rounds. Long data is cut up so that no rank sends more than about twice its
-//! size. The choice, and with it the order of a reduction's operands, depends only on the number of
-//! ranks and on the amount and type of the data.
+//! Short data takes a tree, and crosses between two hosts in one message. Long data is cut up among a host's
+//! ranks, so that it crosses each link about once. The order of a reduction's operands depends only on the number
+//! of ranks and on the amount and type of the data, and not on the hosts.
 //!
 //! To make a call, give its [`Operation`] to a communicator's `run` or `start`.
 
@@ -14,25 +14,32 @@ mod blocking;
 mod blocks;
 mod broadcast;
 mod channel;
+mod cluster;
 mod fast;
 mod gather;
+mod halving;
 mod nonblocking;
 mod operands;
 mod operation;
+mod partials;
 mod pattern;
 mod port;
 mod reduce;
 mod reduce_scatter;
+mod relay;
+mod ring;
 mod scan;
 mod scatter;
 mod scratch;
 mod sparse;
+mod team;
+mod tree;
 mod tuning;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use allgather::allgather;
+pub(crate) use allgather::concatenate;
 pub(crate) use allreduce::allreduce;
 pub(crate) use blocking::BlockingPort;
 pub use blocks::{Blocks, Rooted};
@@ -42,6 +49,7 @@ pub use operation::*;
 pub(crate) use port::Port;
 #[cfg(test)]
 pub(crate) use {
+    allgather::allgather,
     alltoall::alltoall,
     barrier::barrier,
     gather::gather,
