@@ -82,6 +82,18 @@ fn a_host_that_is_cut_off_in_the_middle_is_named_and_its_subtree_ends() {
 }
 
 #[test]
+fn a_host_in_the_middle_is_named_also_if_ranks_miss_it_first() {
+    let script = r#"MPI_LITE_TIMEOUT=30 marked $RUN env MPI_LITE_TIMEOUT=2 $PROGRAM stall >out &
+        await has_lines 1 out; on node2 ip link set eth0 down; wait $!"#;
+    let Some(outcome) = in_tree(script) else { return };
+    assert_fails(
+        &outcome,
+        70,
+        &["node2: lost the host, and with it the way to node4, node5: ", "because rank"],
+    );
+}
+
+#[test]
 fn a_killed_agent_in_the_middle_is_named_and_its_subtree_ends() {
     let script = r#"marked $RUN $PROGRAM stall >out &
         await has_lines 1 out; kill -KILL $(agent_on node2); wait $!; status=$?; await no_survivors; exit $status"#;

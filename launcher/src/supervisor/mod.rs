@@ -376,21 +376,33 @@ impl Supervisor<'_> {
                 self.settings.silence_limit()
             )),
             Report::Failed(cause) => self.fail_at(host, &cause),
-            Report::Lost(why) => self.fail_at(host, &format!("lost the host{}: {why}", self.name_those_behind(host))),
+            Report::Lost(why) => self.lose(host, &why),
             // The link that it came on has taken note.
             Report::Done => {}
         }
         Ok(())
     }
 
-    /// Such as `, and with it the way to node4, node5, node6 and 29 more`.
-    fn name_those_behind(&self, host: usize) -> String {
-        let behind = self.tree.behind(host);
-        let names = Vec::from_iter(behind.iter().take(HOSTS_NAMED).map(|&host| &*self.site.hosts[host].name));
-        match behind.len() {
+    fn lose(&mut self, host: usize, why: &str) {
+        let (name, behind) = (|host: usize| &*self.site.hosts[host].name, self.tree.behind(host));
+        let names = Vec::from_iter(behind.iter().copied().take(HOSTS_NAMED).map(name)).join(", ");
+        let others = match behind.len() {
             0 => String::new(),
-            1..=HOSTS_NAMED => format!(", and with it the way to {}", names.join(", ")),
-            all => format!(", and with it the way to {} and {} more", names.join(", "), all - HOSTS_NAMED),
+            1..=HOSTS_NAMED => format!(", and with it the way to {names}"),
+            all => format!(", and with it the way to {names} and {} more", all - HOSTS_NAMED),
+        };
+        self.ranks.lose_host(format!("{}: lost the host{others}: {why}", name(host)));
+    }
+
+    /// Ranks give up on a silent host before its parent does, and may name only one of the hosts behind it.
+    fn blame_silent_parent(&mut self) {
+        let is_silent = |&host: &usize| {
+            self.tree.children(host).next().is_some() && self.ranks.remain_on(&self.site.hosts[host].name)
+        };
+        if let Some((host, cause)) =
+            (0..self.site.hosts.len()).find(is_silent).zip(self.ranks.outcome().cause)
+        {
+            self.lose(host, &format!("no answer when the job ended because {cause}"));
         }
     }
 
@@ -437,7 +449,10 @@ impl Supervisor<'_> {
                 self.broadcast(Command::Kill);
                 self.set(Timer::GiveUp, GIVING_UP);
             }
-            Timer::GiveUp => self.links = Links::default(),
+            Timer::GiveUp => {
+                self.blame_silent_parent();
+                self.links = Links::default();
+            }
         }
     }
 

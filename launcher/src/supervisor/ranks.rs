@@ -150,6 +150,20 @@ impl Ranks {
         self.record(blame, status, cause);
     }
 
+    /// Notes a lost host. Ending the job does not cause that, so it explains a lost peer however late it is heard.
+    pub fn lose_host(&mut self, cause: String) {
+        self.must_end = true;
+        if self.failure.as_ref().map_or(!self.settled, |(first, _)| *first == Blame::Consequence) {
+            self.failure =
+                Some((Blame::Cause, Outcome { status: LOST_PEER_STATUS as u8, cause: Some(cause) }));
+        }
+    }
+
+    /// Whether a rank of `host` has not been heard to exit.
+    pub fn remain_on(&self, host: &str) -> bool {
+        self.ranks.iter().any(|rank| !rank.gone && rank.host == host)
+    }
+
     fn record(&mut self, blame: Blame, status: u8, cause: String) {
         if !self.settled && self.failure.as_ref().is_none_or(|(first, _)| *first < blame) {
             self.failure = Some((blame, Outcome { status, cause: Some(cause) }));
@@ -231,6 +245,18 @@ mod tests {
         assert_eq!(ranks.outcome(), outcome(70, "rank 0 on a: lost rank 1"));
         ranks.note(1, Step::Killed(libc::SIGSEGV));
         assert_eq!(ranks.outcome(), outcome(139, "rank 1 on b: killed by signal 11 (SIGSEGV)"));
+    }
+
+    #[test]
+    fn a_host_that_is_lost_late_explains_only_a_lost_peer() {
+        for (code, expected) in
+            [(LOST_PEER_STATUS, outcome(70, "b: lost")), (3, outcome(3, "rank 0 on a: no"))]
+        {
+            let mut ranks = after([(0, Step::Aborted { code, message: "no".into() })]);
+            ranks.settle();
+            ranks.lose_host("b: lost".into());
+            assert_eq!(ranks.outcome(), expected);
+        }
     }
 
     #[test]
