@@ -106,13 +106,14 @@ fn a_slurm_allocation_is_filled_with_no_flags() {
 
 #[test]
 fn all_agents_share_one_step_and_their_streams_stay_whole() {
-    let script = r#"set -e; head -c 1500000 /dev/urandom >data
+    let script = r#"set -e; head -c 2500000 /dev/urandom >data
         cat >job <<'END'
             mpi-lite run -H localhost,node2 sh -c 'echo $(hostname) step $SLURM_STEP_ID of $SLURM_STEP_NUM_NODES'
-            mpi-lite run --stdin all --output-filename logs:nocopy cat <data; echo >done
+            mpi-lite run --stdin all --output-filename logs:nocopy cat <data
+            mpi-lite run --stdin 1 cat <data >copy; echo >done
 END
         sbatch -Q -N2 -n2 -o batch --wrap 'sh job'; await test -e done
-        cat batch; for rank in 0 1; do cmp data logs/1/rank.$rank/stdout; done"#;
+        cat batch; cmp data copy; for rank in 0 1; do cmp data logs/1/rank.$rank/stdout; done"#;
     let Some(outcome) = under_slurm("", script) else { return };
     assert_eq!(sorted(&outcome.success()), ["node1 step 0 of 2", "node2 step 0 of 2"]);
 }

@@ -40,6 +40,8 @@ pub enum Command {
     /// Passes on a signal that ends the job. The ranks' children may then run until [`Command::Kill`].
     End(i32),
     Kill,
+    /// From the parent, once all agents on a link are done. `srun` stops passing input on if one of them exits early.
+    Leave,
 }
 
 /// A command line that starts agents.

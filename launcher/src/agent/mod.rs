@@ -216,8 +216,8 @@ impl<'a> Agent<'a> {
 
     fn obey(&mut self, command: Command) -> Result<()> {
         match command {
-            // That is for the relay, which does not pass it on.
-            Command::Connect(_) => {}
+            // These are for the relay, which does not pass them on.
+            Command::Connect(_) | Command::Leave => {}
             Command::Prepare(assignment) => self.assignment = Some(assignment),
             Command::Start(ranks) => self.start(&ranks)?,
             Command::Release(published) => {

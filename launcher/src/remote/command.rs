@@ -15,7 +15,7 @@ pub const AGENT_FLAG: &str = "--agent";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// On each host, one task that holds all of the job's CPUs there, beside any other step.
-const STEP: [&str; 10] = [
+const STEP: [&str; 9] = [
     "--ntasks-per-node=1",
     "--whole",
     "--overlap",
@@ -24,8 +24,6 @@ const STEP: [&str; 10] = [
     "--export=ALL",
     "--job-name=mpi-lite",
     "--input=all",
-    // An agent may end long before the others, but fails only if it is broken.
-    "--wait=0",
     "--kill-on-bad-exit=1",
 ];
 /// Names, or beginnings of names, of what a job says about its own tasks. `srun` would apply it to the agents.

@@ -3,10 +3,10 @@
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader};
-use std::process::Command;
-use std::sync::mpsc;
-use std::thread;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
+use std::{mem, process, thread};
 
 use mpi_lite_bootstrap::Verdict;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -18,7 +18,7 @@ use super::heartbeat::{self, Patience};
 use super::lines::{Decoder, READ_SIZE, transmit};
 use crate::children::Lifeline;
 use crate::links::{Link, LinkEvent};
-use crate::protocol::{Invocation, Report};
+use crate::protocol::{Addressed, Command, Invocation, Report};
 use crate::{Error, Result};
 
 /// An agent leaves a host to the launcher if it has no connection to it by then, as behind a firewall that
@@ -40,7 +40,7 @@ pub fn start(
 ) -> Result<Link> {
     let Invocation { words, unset, directory, hosts, timeout, silence_limit } = invocation;
     let (id, program) = (hosts[0].0, words[0].clone());
-    let mut command = Command::new(&program);
+    let mut command = process::Command::new(&program);
     command.args(&words[1..]);
     for name in unset {
         command.env_remove(name);
@@ -57,6 +57,8 @@ pub fn start(
     command.stdin(their_input).stdout(their_output).stderr(their_errors);
     let mut child = command.spawn().map_err(|source| Error::Spawn { program: program.clone(), source })?;
 
+    let (commands, outbox) = mpsc::channel();
+    let commands = Arc::new(commands);
     let agent =
         |(host, name)| (host, Agent { name, stage: Stage::Starting, patience: Patience::new(timeout) });
     let mut watcher = Watcher {
@@ -66,16 +68,16 @@ pub fn start(
         silence_limit,
         agents: hosts.into_iter().map(agent).collect(),
         connected_by: (parent == Parent::Agent).then(|| Instant::now() + CONNECTING),
+        commands: Arc::downgrade(&commands),
         complaints: Complaints::new(errors),
         deliver,
     };
-    let (commands, outbox) = mpsc::channel();
     thread::Builder::new().spawn(move || transmit(0, &outbox, input, silence_limit))?;
     thread::Builder::new().spawn(move || {
         watcher.run(output);
         let _ = child.wait();
     })?;
-    let send = Box::new(move |addressed: &_| drop(commands.send(Clone::clone(addressed))));
+    let send = Box::new(move |addressed: &Addressed| drop(commands.send(addressed.clone())));
     Ok(Link { id, send, _lifeline: Some(lifeline) })
 }
 
@@ -108,6 +110,8 @@ struct Watcher<F> {
     agents: BTreeMap<usize, Agent>,
     /// When the command must have a connection, unless its agent has answered.
     connected_by: Option<Instant>,
+    /// Weak, so that dropping the link closes the command's input.
+    commands: Weak<Sender<Addressed>>,
     complaints: Complaints,
     deliver: F,
 }
@@ -168,7 +172,15 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
         (agent.stage, agent.patience) = (Stage::Running, Patience::new(self.silence_limit));
         self.connected_by = None;
         match message {
-            Some((_, Report::Done)) => agent.stage = Stage::Done,
+            Some((_, Report::Done)) => {
+                agent.stage = Stage::Done;
+                if let Some(commands) =
+                    self.commands.upgrade().filter(|_| !self.agents.values().any(Agent::is_awaited))
+                {
+                    let hosts = self.agents.keys().copied().collect();
+                    let _ = commands.send(Addressed { hosts, command: Command::Leave });
+                }
+            }
             Some((host, report)) => self.report(host, report),
             None => {}
         }
@@ -204,7 +216,7 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
 
     fn lose(&mut self, host: usize, why: &str) {
         let Some(agent) = self.agents.get_mut(&host) else { return };
-        let report = match std::mem::replace(&mut agent.stage, Stage::Lost) {
+        let report = match mem::replace(&mut agent.stage, Stage::Lost) {
             Stage::Starting => Report::Unreached,
             Stage::Running => Report::Lost,
             Stage::Done | Stage::Lost => return,

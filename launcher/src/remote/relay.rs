@@ -25,7 +25,6 @@ use crate::{Result, Topology, local, signals};
 enum Event {
     Parent(Addressed),
     Child(LinkEvent),
-    /// The parent is lost, or has been sent the last report.
     ParentGone,
 }
 
@@ -82,8 +81,9 @@ pub unsafe fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
     }
     drop(orphanage);
     report(me, Report::Done);
-    drop(report);
-    inbox.iter().find(|event| matches!(event, Event::ParentGone));
+    inbox.iter().find(|event| {
+        matches!(event, Event::ParentGone | Event::Parent(Addressed { command: Command::Leave, .. }))
+    });
     Ok(())
 }
 
