@@ -119,6 +119,20 @@ END
 }
 
 #[test]
+fn each_host_keeps_its_share_of_a_total_of_gpus() {
+    if skipped_without("root and Slurm", has_cluster("slurmd")) {
+        return;
+    }
+    let script = r#"set -e; for ranks in 2 1; do
+            salloc -Q -N2 -n2 --gpus=4 mpi-lite run -n $ranks sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES' | sort
+        done"#;
+    assert_eq!(
+        cluster(&["CLUSTER_GPUS=1", "--slurm"], script).success(),
+        "node1 0,1\nnode2 0,1\nnode1 0,1\n"
+    );
+}
+
+#[test]
 fn a_host_that_is_lost_from_the_step_is_named() {
     for loss in ["kill -KILL $(agent_on node2)", "on node2 ip link set eth0 down"] {
         let script = format!(

@@ -14,33 +14,43 @@ use crate::{Error, Host, Result, Starter};
 pub const AGENT_FLAG: &str = "--agent";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// On each host, one task that holds all of the job's CPUs there, beside any other step.
-const STEP: [&str; 9] = [
+/// On each host, one task that holds all of the job's CPUs there.
+const STEP: [&str; 8] = [
     "--ntasks-per-node=1",
     "--whole",
-    "--overlap",
     "--cpu-bind=none",
     "--mpi=none",
     "--export=ALL",
     "--job-name=mpi-lite",
     "--input=all",
+    // Otherwise `srun` would wait for the others, and they for the one that is gone.
     "--kill-on-bad-exit=1",
 ];
 /// Names, or beginnings of names, of what a job says about its own tasks. `srun` would apply it to the agents.
-const TASK_VARIABLES: [&str; 11] = [
+const TASK_VARIABLES: [&str; 10] = [
     "SLURM_NTASKS_PER_",
     "SLURM_CPUS_PER_TASK=",
     "SRUN_CPUS_PER_TASK=",
     "SLURM_TRES_PER_TASK=",
     "SLURM_GPUS_PER_TASK=",
-    // The count for the whole allocation, of which the step may have fewer hosts.
-    "SLURM_GPUS=",
     "SLURM_CPU_BIND",
     "SLURM_DISTRIBUTION=",
     "SLURM_EXACT=",
     "SLURM_LABELIO=",
     "SLURM_UNBUFFEREDIO=",
 ];
+
+/// Whether the job asked for `--gpus`. Each step inherits that total, which only all hosts together can give.
+pub fn needs_every_host() -> bool {
+    env::var_os("SLURM_GPUS").is_some_and(|count| !count.is_empty())
+}
+
+/// Whether the step runs beside any other. Slurm 22.05 then gives it too few of a total of GPUs, or refuses it.
+fn overlaps(hosts: usize) -> bool {
+    // The shell of `srun --pty` holds the resources. Batch and interactive steps, numbered above 2^31, do not.
+    let is_in_step = env::var("SLURM_STEP_ID").is_ok_and(|id| id.parse::<i32>().is_ok_and(|id| id >= 0));
+    !needs_every_host() || hosts == 1 || is_in_step
+}
 
 /// The command that starts an agent on each of the numbered `hosts`, by `starter` or the user's replacement
 /// for it. Only Slurm takes more than one host.
@@ -73,7 +83,7 @@ pub fn invocation(
         unset.extend(env::vars_os().map(|(name, _)| name).filter(is_about_tasks));
         let (count, names) =
             (hosts.len(), Vec::from_iter(hosts.iter().map(|(_, host)| &*host.name)).join(","));
-        words.extend(STEP.map(String::from));
+        words.extend(STEP.into_iter().chain(overlaps(count).then_some("--overlap")).map(String::from));
         words.extend([
             format!("--nodes={count}"),
             format!("--ntasks={count}"),

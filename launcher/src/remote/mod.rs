@@ -8,6 +8,6 @@ pub mod lines;
 mod link;
 mod relay;
 
-pub use command::{AGENT_FLAG, invocation};
+pub use command::{AGENT_FLAG, invocation, needs_every_host};
 pub use link::{Parent, start};
 pub use relay::serve_as_agent;

@@ -126,9 +126,12 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
     let draft = Plan::new(job, &site, &[])?;
     // Where the count depends on each host's layout, any host may turn out to be needed.
     let used = |&host: &usize| !draft.placements[host].is_empty() || job.map_by.counts_parts();
-    let used = Vec::from_iter((0..site.hosts.len()).filter(used));
-    // A network such as Slingshot joins only the processes of one step, so this host's agent must be in it too.
+    let mut used = Vec::from_iter((0..site.hosts.len()).filter(used));
     let is_one_step = site.starter == Starter::Slurm;
+    if is_one_step && remote::needs_every_host() && used.iter().any(|&host| !site.is_local(host)) {
+        used = Vec::from_iter(0..site.hosts.len());
+    }
+    // A network such as Slingshot joins only the processes of one step, so this host's agent must be in it too.
     let joins_step = is_one_step && used.len() > 1 && site.granted_name.is_some();
     let forked = used.iter().copied().find(|&host| site.is_local(host) && !joins_step);
     let remote = Vec::from_iter(used.into_iter().filter(|&host| Some(host) != forked));
