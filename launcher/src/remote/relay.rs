@@ -52,11 +52,11 @@ pub unsafe fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
     let (sent, heard) = (events.clone(), events.clone());
     thread::Builder::new().spawn(move || {
         transmit(me, &outbox, io::stdout(), limit);
-        sent.send(Event::ParentGone)
+        let _ = sent.send(Event::ParentGone);
     })?;
     thread::Builder::new().spawn(move || {
         let _ = listen(limit, &heard);
-        heard.send(Event::ParentGone)
+        let _ = heard.send(Event::ParentGone);
     })?;
 
     while !links.is_empty() {
