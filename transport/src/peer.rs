@@ -60,6 +60,13 @@ impl<T> PeerMap<T> {
         self.slots[peer.index()].get_or_insert_with(|| first_use(&mut self.known, peer, make))
     }
 
+    /// Takes the state of `peer` out.
+    pub fn remove(&mut self, peer: Peer) -> Option<T> {
+        let state = self.slots.get_mut(peer.index())?.take()?;
+        self.known.retain(|&known| known != peer);
+        Some(*state)
+    }
+
     /// The peers that have state, in order of first use.
     pub fn iter(&self) -> impl Iterator<Item = (Peer, &T)> {
         self.known.iter().filter_map(|&peer| Some((peer, self.get(peer)?)))

@@ -29,7 +29,7 @@ pub(super) struct EndpointAddress {
 }
 
 /// One address of a peer, as this host sees it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Route {
     pub(super) address: SocketAddr,
     /// The peer's interface and what it is.

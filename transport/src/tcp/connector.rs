@@ -1,6 +1,7 @@
 //! Makes connections: accepts callers, races each peer's addresses, and settles on one connection for a pair.
+//! It keeps within the `budget`, and tells how many descriptors it lacks.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::net::IpAddr;
@@ -15,6 +16,7 @@ use socket2::Socket;
 
 use super::address::{EndpointAddress, Route};
 use super::attempt::{Attempt, Origin};
+use super::budget::Budget;
 use super::dial::Dial;
 use super::error::Failure;
 use super::handshake::{Greeting, Stage, Step, TAKEN};
@@ -32,6 +34,8 @@ pub(super) const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 const OFFER_TIME: Duration = Duration::from_millis(100);
 /// Unproven callers held beyond the job's size. The oldest makes way for the next.
 pub(super) const MAX_STRANGERS: usize = 64;
+/// How long a caller that says nothing keeps a descriptor that the next caller needs.
+const MUTE_TIME: Duration = Duration::from_secs(1);
 /// Callers accepted in one turn, so that a flood of them starves nothing else.
 const ACCEPTS_PER_TURN: usize = 32;
 /// The other tokens are attempts.
@@ -44,14 +48,27 @@ pub(super) struct Connector {
     pub(super) address: EndpointAddress,
     poll: Poll,
     listener: Socket,
-    /// Since when accepting has failed.
+    pub(super) budget: Budget,
+    /// The listener may have a caller that has not been accepted.
+    has_caller: bool,
+    /// Since when accepting has failed, or the kernel has granted too few descriptors to go on.
     starved: Option<Duration>,
+    /// How many dials found no descriptor in the last turn.
+    postponed: usize,
+    /// The host and the addresses of each peer that this rank sends to.
+    routes: HashMap<Peer, (String, Vec<Route>)>,
     dials: HashMap<Peer, Dial>,
+    /// The dials that wait for their turn.
+    queued: VecDeque<Dial>,
     /// Oldest first.
     attempts: BTreeMap<Token, Attempt>,
     last_token: Token,
-    /// The peers that have a connection, and the address at which each proved itself.
-    connected: HashMap<Peer, IpAddr>,
+    /// The peers that have a connection, which may be closing.
+    connected: HashSet<Peer>,
+    /// The address at which each peer last proved itself.
+    proven: HashMap<Peer, IpAddr>,
+    /// All addresses at which some peer has.
+    answered: HashSet<IpAddr>,
     /// The connections that this turn has made.
     made: Vec<Stream>,
     /// It stands still while the rank computes or is stopped, which must not count against a peer.
@@ -72,11 +89,18 @@ impl Connector {
             address: EndpointAddress::of_listener(job, scope, bound)?,
             poll,
             listener,
+            budget: Budget::within(socket::file_limit()),
+            has_caller: false,
             starved: None,
+            postponed: 0,
+            routes: HashMap::new(),
             dials: HashMap::new(),
+            queued: VecDeque::new(),
             attempts: BTreeMap::new(),
             last_token: LISTENER,
-            connected: HashMap::new(),
+            connected: HashSet::new(),
+            proven: HashMap::new(),
+            answered: HashSet::new(),
             made: Vec::new(),
             clock: Silence::new(LONGEST_GAP),
             now: Duration::ZERO,
@@ -91,7 +115,7 @@ impl Connector {
     /// Whether a deadline is pending.
     #[inline]
     pub(super) fn is_busy(&self) -> bool {
-        !self.dials.is_empty() || !self.attempts.is_empty() || self.starved.is_some()
+        !self.dials.is_empty() || !self.attempts.is_empty() || self.has_caller || !self.queued.is_empty()
     }
 
     /// Whether a caller that has just been answered is about to need this end once more.
@@ -101,13 +125,47 @@ impl Connector {
         })
     }
 
-    /// Starts the race among the addresses of `peer`, unless it has called first.
-    pub(super) fn dial(&mut self, peer: Peer, host: String, routes: Vec<Route>) {
-        if !self.connected.contains_key(&peer) {
+    /// Learns where `peer` is, for every dial from now on.
+    pub(super) fn introduce(&mut self, peer: Peer, host: String, routes: Vec<Route>) {
+        self.routes.insert(peer, (host, routes));
+    }
+
+    /// Asks for a race among the addresses of `peer`, unless there is one or a connection.
+    pub(super) fn dial(&mut self, peer: Peer) {
+        let is_dialling =
+            self.dials.contains_key(&peer) || self.queued.iter().any(|dial| dial.there.rank == peer);
+        if !is_dialling
+            && !self.connected.contains(&peer)
+            && let Some((host, routes)) = self.routes.get(&peer).cloned()
+        {
             let mut dial = Dial::new(Location { rank: peer, host }, routes, &self.job.settings);
-            dial.recognize(&HashSet::from_iter(self.connected.values().copied()));
-            self.dials.insert(peer, dial);
+            match self.proven.get(&peer) {
+                Some(&ip) => dial.resume_at(ip),
+                None => dial.recognize(&self.answered),
+            }
+            self.queued.push_back(dial);
         }
+    }
+
+    /// Learns that the connection to `peer` is closed, so that either end may dial again.
+    pub(super) fn disconnected(&mut self, peer: Peer) {
+        self.connected.remove(&peer);
+    }
+
+    /// How many connections must close for the dials and callers that the last turn left waiting.
+    pub(super) fn shortfall(&self) -> usize {
+        let wanted = self.postponed
+            + if self.has_caller && !self.has_descriptor() { self.budget.callers() } else { 0 };
+        if wanted == 0 { 0 } else { (self.held() + wanted).saturating_sub(self.budget.cap()) }
+    }
+
+    /// How many sockets there are beside the listener.
+    pub(super) fn held(&self) -> usize {
+        self.connected.len() + self.attempts.len()
+    }
+
+    fn has_descriptor(&self) -> bool {
+        self.held() < self.budget.cap()
     }
 
     /// Takes every handshake as far as it goes without waiting, and gives the connections that are made.
@@ -117,40 +175,90 @@ impl Connector {
         // With a timeout of zero it can fail only by a signal, and the next turn asks again.
         let _ = self.poll.poll(&mut events, Some(Duration::ZERO));
         events.iter().for_each(|event| self.advance(event.token()));
-        if self.starved.is_some() || events.iter().any(|event| event.token() == LISTENER) {
-            self.accept().map_err(|error| Failure::Accept(error).breaks(&self.job))?;
-        }
+        self.has_caller |= events.iter().any(|event| event.token() == LISTENER);
         self.attempts.retain(|_, attempt| attempt.caller_age(self.now) < Some(HANDSHAKE_DEADLINE));
-        while self.callers().count() > MAX_STRANGERS + self.job.size as usize && self.evict() {}
+        self.budget.recover(self.now);
+        self.take_turns();
+        // The dials go first, since the budget leaves the callers a part.
+        self.postponed = 0;
         Vec::from_iter(self.dials.keys().copied()).into_iter().try_for_each(|peer| self.race(peer))?;
+        if self.has_caller {
+            self.accept().map_err(|failure| failure.breaks(&self.job))?;
+        }
+        while self.callers().count() > MAX_STRANGERS + self.job.size as usize && self.evict() {}
+        if !self.is_busy() {
+            self.starved = None;
+        }
         Ok(mem::take(&mut self.made))
     }
 
-    fn accept(&mut self) -> io::Result<()> {
+    /// Starts the dials that the budget allows. One that is slow gives way, since its peer may be stopped.
+    fn take_turns(&mut self) {
+        let others_wait = self.dials.len() + self.queued.len() > self.budget.dials()
+            || self.has_caller && self.connected.is_empty() && !self.has_descriptor();
+        for peer in Vec::from_iter(self.dials.keys().copied().filter(|_| others_wait)) {
+            let is_due = self.dials.len() > self.budget.dials() || self.dials[&peer].has_had_its_turn();
+            // An offer binds the dialler.
+            if is_due
+                && !self.has_offered(peer)
+                && let Some(mut dial) = self.dials.remove(&peer)
+            {
+                self.attempts.retain(|_, attempt| !attempt.is_dialling(peer));
+                dial.give_way();
+                self.queued.push_back(dial);
+            }
+        }
+        while self.dials.len() < self.budget.dials()
+            && let Some(dial) = self.queued.pop_front()
+        {
+            self.dials.insert(dial.there.rank, dial);
+        }
+    }
+
+    fn accept(&mut self) -> Result<(), Failure> {
         for _ in 0..ACCEPTS_PER_TURN {
+            if !self.has_descriptor() {
+                self.has_caller = socket::has_caller(&self.listener);
+                if !(self.has_caller && self.evict_mute()) {
+                    return Ok(());
+                }
+                continue;
+            }
             match Attempt::accept(&self.listener, &self.job, self.now) {
+                // The greeting has usually arrived, and the rank may not be back soon.
                 Ok(attempt) => {
-                    self.starved = None;
-                    // The greeting has usually arrived, and the rank may not be back soon.
-                    self.begin(attempt).map(|token| self.advance(token))?;
+                    self.begin(attempt).map(|token| self.advance(token)).map_err(Failure::Accept)?
                 }
                 // The kernel reports a lack of descriptors even when nobody calls.
                 Err(error)
                     if error.kind() == ErrorKind::WouldBlock || !socket::has_caller(&self.listener) =>
                 {
-                    self.starved = None;
+                    self.has_caller = false;
                     return Ok(());
                 }
+                Err(error) if socket::is_shortage(&error) => self.run_short(error)?,
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted || self.evict() => {}
-                Err(error) => {
-                    let overdue =
-                        self.now - *self.starved.get_or_insert(self.now) > self.job.settings.timeout;
-                    return if overdue { Err(error) } else { Ok(()) };
-                }
+                Err(error) => return self.starve(Failure::Accept(error)),
             }
         }
         // This makes the listener report the callers that are left.
-        self.poll.registry().reregister(&mut SourceFd(&self.listener.as_raw_fd()), LISTENER, EVENTS)
+        let mut listener = SourceFd(&self.listener.as_raw_fd());
+        self.poll.registry().reregister(&mut listener, LISTENER, EVENTS).map_err(Failure::Accept)
+    }
+
+    /// Makes do with the descriptors that it holds, since the kernel has refused another.
+    fn run_short(&mut self, error: io::Error) -> Result<(), Failure> {
+        if !self.budget.lower_to(self.held(), self.now) {
+            return self.starve(Failure::NoDescriptors(error));
+        }
+        self.starved = None;
+        Ok(())
+    }
+
+    /// Bears a failure that may pass, until no connection has been made for the timeout.
+    fn starve(&mut self, failure: Failure) -> Result<(), Failure> {
+        let overdue = self.now - *self.starved.get_or_insert(self.now) > self.job.settings.timeout;
+        if overdue { Err(failure) } else { Ok(()) }
     }
 
     fn callers(&self) -> impl Iterator<Item = (&Token, &Attempt)> {
@@ -163,14 +271,30 @@ impl Connector {
         victim.map(|(&token, _)| token).is_some_and(|token| self.attempts.remove(&token).is_some())
     }
 
+    /// Drops a caller that has long said nothing. A rank in mid-handshake would only call again.
+    fn evict_mute(&mut self) -> bool {
+        let is_mute = |attempt: &Attempt| {
+            attempt.handshake.stage == Stage::Greeting && attempt.caller_age(self.now) >= Some(MUTE_TIME)
+        };
+        self.attempts.values().any(is_mute) && self.evict()
+    }
+
     /// Dials the addresses of `peer` that are due, and gives up if it has none left.
     fn race(&mut self, peer: Peer) -> Result<()> {
         let Some(mut dial) = self.dials.remove(&peer) else { return Ok(()) };
         while let Some(route) = dial.start(self.now) {
-            let attempt = Attempt::dial(&self.job, peer, route, dial.route(route).address);
-            if let Err(error) = attempt.and_then(|attempt| self.begin(attempt)) {
-                dial.failed(route, &error, self.now);
+            if self.has_descriptor() {
+                let attempt = Attempt::dial(&self.job, peer, route, dial.route(route).address);
+                let Err(error) = attempt.and_then(|attempt| self.begin(attempt)) else { continue };
+                if !socket::is_shortage(&error) {
+                    dial.failed(route, &error, self.now);
+                    continue;
+                }
+                self.run_short(error).map_err(|failure| failure.breaks(&self.job))?;
             }
+            dial.postpone(route, self.now);
+            self.postponed += 1;
+            break;
         }
         if dial.is_lost() {
             let cause = Arc::new(Failure::NoAddressWorks { fates: dial.report() });
@@ -223,9 +347,13 @@ impl Connector {
 
     /// When two offers cross, the lower rank's stands.
     fn wants_offer_from(&self, peer: Peer) -> bool {
-        let offered =
-            |attempt: &Attempt| attempt.is_dialling(peer) && attempt.handshake.stage == Stage::Verdict;
-        !(self.connected.contains_key(&peer) || self.job.me < peer && self.attempts.values().any(offered))
+        !(self.connected.contains(&peer) || self.job.me < peer && self.has_offered(peer))
+    }
+
+    fn has_offered(&self, peer: Peer) -> bool {
+        self.attempts
+            .values()
+            .any(|attempt| attempt.is_dialling(peer) && attempt.handshake.stage == Stage::Verdict)
     }
 
     fn install(&mut self, Attempt { socket, address, origin, .. }: Attempt, theirs: Greeting) {
@@ -234,11 +362,17 @@ impl Connector {
             (Origin::Dialled { route, .. }, Some(dial)) => format!("at {}", dial.route(route)),
             _ => format!("which called from {}", address.ip()),
         };
-        log::info!("{} has a TCP connection to {there}, {how}", self.job.location());
-        self.attempts.retain(|_, attempt| !attempt.is_dialling(peer));
+        let is_first = self.proven.insert(peer, address.ip()).is_none();
+        let level = if is_first { log::Level::Info } else { log::Level::Debug };
+        log::log!(level, "{} has a TCP connection to {there}, {how}", self.job.location());
+        self.queued.retain(|dial| dial.there.rank != peer);
+        // The peer's other calls go too, or a late offer could pass for a redial.
+        self.attempts.retain(|_, attempt| !attempt.is_dialling(peer) && !attempt.handshake.is_with(peer));
         // If this fails, the socket's events name a token that is gone, and are ignored.
         let _ = self.poll.registry().deregister(&mut SourceFd(&socket.as_raw_fd()));
-        self.connected.insert(peer, address.ip());
+        self.connected.insert(peer);
+        self.answered.insert(address.ip());
+        self.starved = None;
         self.made.push(Stream::new(socket, there, address.ip()));
     }
 }

@@ -19,6 +19,8 @@ const LONG_STAGGER: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(200);
 /// Time beyond the limit for one more SYN, which comes within 3 s, and for finding the neighbour again.
 const LAST_TRY: Duration = Duration::from_secs(4);
+/// How long a dial keeps its descriptors while others wait for them. Each further turn is twice as long.
+const FIRST_TURN: Duration = Duration::from_secs(1);
 
 /// How far an address has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +57,8 @@ pub(super) struct Dial {
     unanswered: Duration,
     last_start: Duration,
     warned: bool,
+    /// What `waited` was when this turn began, and how long the turn lasts.
+    turn: (Duration, Duration),
 }
 
 impl Dial {
@@ -66,12 +70,18 @@ impl Dial {
         };
         let runners = routes.into_iter().map(runner).collect();
         let (timeout, silence_limit) = (settings.timeout, settings.silence_limit());
-        Self { there, runners, timeout, silence_limit, ..Self::default() }
+        Self { there, runners, timeout, silence_limit, turn: (Duration::ZERO, FIRST_TURN), ..Self::default() }
     }
 
     /// Notes whether the peer shares an address with a rank that has `answered`.
     pub(super) fn recognize(&mut self, answered: &HashSet<IpAddr>) {
         self.known = self.runners.iter().any(|runner| answered.contains(&runner.route.address.ip()));
+    }
+
+    /// Notes that the pair has had a connection at `ip`, so that address leads.
+    pub(super) fn resume_at(&mut self, ip: IpAddr) {
+        self.known = true;
+        self.runners.sort_by_key(|runner| runner.route.address.ip() != ip);
     }
 
     pub(super) fn route(&self, index: usize) -> &Route {
@@ -113,6 +123,25 @@ impl Dial {
         Some(index)
     }
 
+    /// There is no descriptor for an address that is due. The wait for one does not count against the peer.
+    pub(super) fn postpone(&mut self, index: usize, now: Duration) {
+        (self.last_look, self.last_start) = (None, now);
+        self.runners[index].progress = Progress::Resting(now);
+    }
+
+    pub(super) fn has_had_its_turn(&self) -> bool {
+        self.waited >= self.turn.0 + self.turn.1
+    }
+
+    /// Its connections have been dropped for the sake of others. The race starts afresh at its next turn.
+    pub(super) fn give_way(&mut self) {
+        self.turn = (self.waited, if self.has_had_its_turn() { 2 * self.turn.1 } else { self.turn.1 });
+        self.last_look = None;
+        for runner in self.runners.iter_mut().filter(|runner| runner.progress != Progress::Hopeless) {
+            runner.progress = Progress::Untried;
+        }
+    }
+
     pub(super) fn reached(&mut self, index: usize) {
         self.runners[index].progress = Progress::Reached;
     }
@@ -120,7 +149,7 @@ impl Dial {
     /// The peer turned down a proven connection, because its own is about to arrive or ours was slow.
     pub(super) fn declined(&mut self, index: usize, now: Duration) {
         (self.known, self.waited, self.unanswered) = (true, Duration::ZERO, Duration::ZERO);
-        self.last_start = now;
+        (self.last_start, self.turn.0) = (now, Duration::ZERO);
         self.runners[index].progress = Progress::Declined(now + RETRY);
     }
 
@@ -139,7 +168,6 @@ impl Dial {
                 self.silence_limit.as_secs_f64()
             )),
             _ if error.kind() == TimedOut => None,
-            Some(libc::EMFILE) => Some("failed: out of file descriptors (raise `ulimit -n`)".to_owned()),
             Some(_) => Some(format!("failed: {error}")),
             None => Some(error.to_string()),
         };
@@ -236,6 +264,17 @@ mod tests {
         dial.failed(0, &ErrorKind::ConnectionReset.into(), 100 * TIMEOUT);
         assert!(!dial.is_lost());
         assert_eq!(dial.start(100 * TIMEOUT + RETRY), Some(0));
+    }
+
+    #[test]
+    fn each_turn_is_twice_as_long_and_the_time_between_turns_does_not_count() {
+        let mut dial = race();
+        assert!(!dial.has_had_its_turn() && !is_lost_at(&mut dial, FIRST_TURN) && dial.has_had_its_turn());
+        dial.give_way();
+        let later = 100 * TIMEOUT;
+        assert_eq!([dial.start(later), dial.start(later)], [Some(0), None]);
+        assert!(!is_lost_at(&mut dial, later + FIRST_TURN) && !dial.has_had_its_turn());
+        assert!(!is_lost_at(&mut dial, later + 2 * FIRST_TURN) && dial.has_had_its_turn());
     }
 
     #[test]

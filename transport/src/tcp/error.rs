@@ -23,8 +23,10 @@ pub enum Failure {
         ports.len(), ports.start(), ports.end()
     )]
     NoFreePort { ports: RangeInclusive<u16>, ranks: u32, last: io::Error },
-    #[error("cannot accept connections: {0}{hint}", hint = descriptor_hint(.0))]
+    #[error("cannot accept connections: {0}")]
     Accept(io::Error),
+    #[error("it needs two file descriptors for its connections: {0}{hint}", hint = descriptor_hint(.0))]
+    NoDescriptors(io::Error),
     #[error("cannot watch its sockets: {0}{hint}", hint = descriptor_hint(.0))]
     Poll(io::Error),
     #[error("{0} published a TCP address that cannot be read")]

@@ -12,7 +12,7 @@ use crate::{Job, Peer};
 
 const MAGIC: &[u8; 8] = b"mpi-lite";
 /// Changes with the handshake or the framing. The greeting's first 12 bytes and its size never do.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const NONCE: usize = 16;
 /// The longest host name on Linux.
 const HOST: usize = 64;
@@ -105,6 +105,11 @@ impl Handshake {
     pub(super) fn dialling(job: &Job, peer: Peer) -> io::Result<(Self, Vec<u8>)> {
         let greeting = Greeting::encode(job, peer)?;
         Ok((Self { stage: Stage::Answer(peer), transcript: greeting.clone(), theirs: None }, greeting))
+    }
+
+    /// Whether the other end has said that it is `peer`.
+    pub(super) fn is_with(&self, peer: Peer) -> bool {
+        self.theirs.as_ref().is_some_and(|theirs| theirs.from == peer)
     }
 
     /// The size of the next message.

@@ -8,7 +8,7 @@ use bytes::{Buf, BytesMut};
 use socket2::Socket;
 
 use super::error::Failure;
-use super::frame::{self, FIELDS, LONG_PREFIX, MAX_PAYLOAD, prefix_len};
+use super::frame::{self, FIELDS, LONG_PREFIX, MAX_PAYLOAD, Record, prefix_len};
 use super::socket::{receive, receive_both};
 use crate::{Destination, Peer, Sink};
 
@@ -61,7 +61,8 @@ impl Inbox {
         Ok(direct + buffered > 0)
     }
 
-    /// Gives `sink` what has been read. A malformed prefix stays at the front, so nothing behind it is parsed.
+    /// Gives `sink` what has been read. It fails at a prefix that is not a frame's. That stays at the front,
+    /// so nothing behind it is parsed unless [`take_record`](Self::take_record) knows it.
     #[inline]
     pub(super) fn deliver(&mut self, from: Peer, sink: &mut dyn Sink) -> io::Result<ControlFlow<()>> {
         let mut flow = ControlFlow::Continue(());
@@ -86,6 +87,13 @@ impl Inbox {
             self.buffer.advance(prefix_len(len) + len);
         }
         Ok(flow)
+    }
+
+    /// Takes the record at which [`deliver`](Self::deliver) has stopped, if it is one.
+    pub(super) fn take_record(&mut self) -> Option<Record> {
+        let record = Record::decode(self.buffer.first_chunk()?)?;
+        self.buffer.advance(FIELDS);
+        Some(record)
     }
 
     /// Whether [`deliver`](Self::deliver) has work that no further arrival will announce.

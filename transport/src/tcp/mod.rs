@@ -2,9 +2,12 @@
 //!
 //! The `connector` makes connections, each of which becomes a `stream`. Frames leave by `outbox` and arrive
 //! by `inbox`, and the `poller` says which socket is next. All of it happens within the owner's calls.
+//!
+//! When the `budget` of descriptors is spent, the idlest streams are closed. The next frame dials again.
 
 mod address;
 mod attempt;
+mod budget;
 mod connector;
 mod dial;
 mod error;
@@ -22,17 +25,17 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::mem;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
+use std::{io, mem};
 
 use bytes::BytesMut;
 
 use self::address::EndpointAddress;
 use self::connector::Connector;
 pub use self::error::Failure;
-use self::frame::MAX_PAYLOAD;
+use self::frame::{MAX_PAYLOAD, Record};
 pub use self::interfaces::{Interface, Kind, interfaces};
 use self::outbox::Sender;
 use self::poller::{Event, Poller};
@@ -63,6 +66,8 @@ pub struct Tcp {
     poller: Poller,
     sender: Sender,
     spare_inboxes: Vec<BytesMut>,
+    /// Counts sends and reads, to tell which stream was used least recently.
+    uses: u64,
     /// An outbox has drained since the last sleep, so a refused frame is worth another try.
     has_new_space: bool,
     next_liveness_check: Instant,
@@ -81,6 +86,7 @@ impl Tcp {
             streams: PeerMap::new(job.size),
             sender: Sender::default(),
             spare_inboxes: Vec::new(),
+            uses: 0,
             has_new_space: false,
             next_liveness_check: Instant::now(),
             failure: None,
@@ -119,14 +125,17 @@ impl Tcp {
         let Some(stream) = self.streams.get_mut(peer) else { return Ok(ControlFlow::Continue(())) };
         let mut reads = 0;
         let flow = loop {
-            let flow = stream.inbox.deliver(peer, sink).map_err(|error| stream.lost(&self.job, error))?;
+            let flow = match stream.inbox.deliver(peer, sink) {
+                Ok(flow) => flow,
+                Err(error) => return self.close_or_fail(peer, error),
+            };
             if flow.is_break() || reads == max_reads || reads > 0 && stream.inbox.is_between_frames() {
                 break flow;
             }
             match stream.inbox.read(&stream.socket, &mut self.spare_inboxes) {
                 Ok(true) => reads += 1,
                 Ok(false) => break flow,
-                Err(error) => return Err(stream.lost(&self.job, error)),
+                Err(error) => return self.close_or_fail(peer, error),
             }
         };
         stream.inbox.release_buffer(&mut self.spare_inboxes);
@@ -134,10 +143,52 @@ impl Tcp {
             self.poller.events.push_front(Event::Buffered(peer));
         }
         if reads > 0 {
+            self.uses += 1;
+            stream.last_use = self.uses;
             let noted = self.poller.note_read(peer, &mut self.streams);
             noted.map_err(|error| Failure::Poll(error).breaks(&self.job))?;
         }
         Ok(flow)
+    }
+
+    /// Handles whatever has come from `peer` instead of a frame.
+    #[cold]
+    fn close_or_fail(&mut self, peer: Peer, error: io::Error) -> Result<ControlFlow<()>> {
+        let Some(stream) = self.streams.get_mut(peer) else { return Ok(ControlFlow::Continue(())) };
+        let is_closed = stream.follow_closing(error).map_err(|error| stream.lost(&self.job, error))?;
+        stream.inbox.release_buffer(&mut self.spare_inboxes);
+        if is_closed {
+            self.remove(peer)?;
+        } else {
+            self.poller.events.push_front(Event::Buffered(peer));
+            self.drain(peer)?;
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Gives up a stream that both ends have closed, and dials again if frames wait.
+    fn remove(&mut self, peer: Peer) -> Result<()> {
+        let Some(stream) = self.streams.remove(peer) else { return Ok(()) };
+        log::debug!("{} has closed its TCP connection to {}", self.job.location(), stream.there);
+        self.poller.remove(&stream).map_err(|error| Failure::Poll(error).breaks(&self.job))?;
+        socket::reset(stream.socket);
+        self.connector.disconnected(peer);
+        if self.sender.unconnected.contains_key(&peer) {
+            self.connector.dial(peer);
+        }
+        self.make_connections()
+    }
+
+    /// Keeps a frame for the next connection to `to`. So each connection carries one, however soon it is closed.
+    #[cold]
+    fn hold(&mut self, to: Peer, header: Header, payload: Payload<'_>, len: usize) -> Result<Option<usize>> {
+        let is_first = !self.sender.unconnected.contains_key(&to);
+        let held = self.sender.hold(to, header, payload, len);
+        if is_first {
+            self.connector.dial(to);
+            self.make_connections()?;
+        }
+        Ok(held)
     }
 
     /// Writes what waits for `peer`, and watches for buffer space as long as any is left.
@@ -153,11 +204,21 @@ impl Tcp {
         for mut stream in self.connector.progress()? {
             let peer = stream.there.rank;
             stream.outbox = self.sender.unconnected.remove(&peer).unwrap_or_default();
+            stream.last_use = self.uses;
             self.streams.get_or_insert_with(peer, || stream);
             self.poller.streams += 1;
             self.drain(peer)?;
         }
-        Ok(())
+        match self.connector.shortfall() {
+            0 => Ok(()),
+            wanted => stream::idlest(&self.streams, wanted).into_iter().try_for_each(|peer| self.close(peer)),
+        }
+    }
+
+    /// Begins to close the stream to `peer`.
+    fn close(&mut self, peer: Peer) -> Result<()> {
+        self.streams.get_mut(peer).into_iter().for_each(|stream| stream.say(Record::Close));
+        self.drain(peer)
     }
 
     #[cold]
@@ -182,12 +243,16 @@ unsafe impl Transport for Tcp {
 
     fn try_send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
         let len = payload.fit(MAX_PAYLOAD)?;
-        self.or_fail(|Self { job, streams, poller, sender, .. }| match streams.get_mut(to) {
-            None => Ok(sender.hold(to, header, payload, len)),
+        self.or_fail(|tcp| match tcp.streams.get_mut(to) {
+            None | Some(Stream { said: Some(_), .. }) => tcp.hold(to, header, payload, len),
             Some(stream) if !stream.outbox.is_empty() => Ok(None),
             Some(stream) => {
-                let written = sender.write((&stream.socket, &mut stream.outbox), header, payload, len);
-                written.and_then(|()| poller.watch(stream)).map_err(|error| stream.lost(job, error))?;
+                tcp.uses += 1;
+                stream.last_use = tcp.uses;
+                let written = tcp.sender.write((&stream.socket, &mut stream.outbox), header, payload, len);
+                written
+                    .and_then(|()| tcp.poller.watch(stream))
+                    .map_err(|error| stream.lost(&tcp.job, error))?;
                 Ok(Some(len))
             }
         })?
@@ -233,7 +298,8 @@ impl Network for Tcp {
         };
         let routes = self.connector.address.routes_to(&theirs, address::source_for);
         let ranking = Vec::from_iter(routes.iter().map(ToString::to_string)).join("; ");
-        self.connector.dial(peer, theirs.host, routes);
+        self.connector.introduce(peer, theirs.host, routes);
+        self.connector.dial(peer);
         self.or_fail(Self::make_connections);
         Connection::Ready(format!("best first: {ranking}"))
     }

@@ -21,7 +21,7 @@ pub(super) type Outbox = BytesMut;
 /// Writes frames, and keeps the memory for that.
 #[derive(Default)]
 pub(super) struct Sender {
-    /// The outboxes of the peers that have no connection yet.
+    /// The outboxes of the peers that have no connection, or one that is closing.
     pub(super) unconnected: HashMap<Peer, Outbox>,
     /// Where a short or packed payload joins its prefix.
     staging: Vec<u8>,

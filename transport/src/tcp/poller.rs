@@ -119,6 +119,15 @@ impl Poller {
         Ok(())
     }
 
+    /// Forgets a stream that is about to be closed.
+    pub(super) fn remove(&mut self, stream: &Stream) -> io::Result<()> {
+        self.hot.take_if(|hot| *hot == stream.there.rank);
+        self.streak.1 = 0;
+        self.streams -= 1;
+        self.blocked -= usize::from(stream.watched.contains(EventFlags::OUT));
+        if stream.watched.is_empty() { Ok(()) } else { Ok(epoll::delete(&self.epoll, &stream.socket)?) }
+    }
+
     /// Notes that bytes came from `peer`, which may make it the hot one.
     #[inline]
     pub(super) fn note_read(&mut self, peer: Peer, streams: &mut PeerMap<Stream>) -> io::Result<()> {

@@ -13,6 +13,7 @@ use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, sendmsg};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use socket2::{MaybeUninitSlice, SockAddr, Socket, TcpKeepalive, Type};
 
+use super::budget::PROGRAM_FILES;
 use super::error::Failure;
 use crate::{Job, Scope};
 
@@ -91,7 +92,7 @@ pub(super) fn has_caller(listener: &Socket) -> bool {
 
 fn configure(socket: &Socket, silence_limit: Duration) -> io::Result<()> {
     socket.set_tcp_nodelay(true)?;
-    // Ranks close only once all are done. A reset leaves no TIME_WAIT to hold a port.
+    // Ranks close only once every frame has arrived. A reset leaves no TIME_WAIT to hold a port.
     socket.set_linger(Some(Duration::ZERO))?;
     // The peer's kernel answers keepalives even while the peer computes or is stopped.
     // They are sparse, because with no route the kernel ends a connection at 15 unanswered probes of any kind.
@@ -183,15 +184,28 @@ pub(super) fn counters(socket: &Socket) -> Option<Counters> {
     (info.tcpi_segs_in != 0).then_some(Counters { received: info.tcpi_segs_in, tries })
 }
 
+/// Resets a connection. Closing its descriptor would not, while a forked child has a copy.
+pub(super) fn reset(socket: Socket) {
+    let _ = rustix::net::connect_unspec(socket);
+}
+
+/// Whether the process or the system is out of descriptors.
+pub(super) fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
+
+/// The soft limit on descriptors.
+pub(super) fn file_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
 /// Raises the soft limit on descriptors, if it is too low for `sockets` beside the program's files.
 pub(crate) fn make_room_for(sockets: u64) {
-    /// What a program may expect to open itself.
-    const PROGRAM_FILES: u64 = 512;
     let mut limit = getrlimit(Resource::Nofile);
     let wanted = (sockets + PROGRAM_FILES).min(limit.maximum.unwrap_or(u64::MAX));
     if limit.current.is_some_and(|current| current < wanted) {
         limit.current = Some(wanted);
-        // Few ranks talk to every other; one that does run out says so then.
+        // A rank that does run short closes idle connections.
         let _ = setrlimit(Resource::Nofile, limit);
     }
 }

@@ -1,5 +1,7 @@
 //! What is particular to TCP, over loopback. The conformance suite covers the rest.
 
+mod closing;
+
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
