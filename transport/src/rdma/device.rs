@@ -38,6 +38,8 @@ pub enum Mode {
     Reliable,
     /// Reliably, and with a completion, so that a dead peer shows.
     Probe,
+    /// Reliably, with a completion, and after all that was sent or put before. It ends a connection.
+    Last,
 }
 
 /// What became of a send.
@@ -86,7 +88,12 @@ pub unsafe trait Device: Send {
     /// Finds the route to `peer`, for greetings. This call alone may block: on RoCE, for up to a second.
     fn attach(&mut self, peer: Peer, address: &[u8]) -> Result<()>;
 
-    /// Makes this end of the pair, once, and gives what the other end needs to [`join`](Self::join) it.
+    /// How many ends of pairs the ranks of a host may hold in all. One with no limit is never asked to close any.
+    fn connections(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Makes this end of the pair, unless there is one, and gives what the other end needs to [`join`](Self::join) it.
     fn invite(&mut self, _peer: Peer) -> Result<u32> {
         Ok(0)
     }
@@ -95,6 +102,9 @@ pub unsafe trait Device: Send {
     fn join(&mut self, _peer: Peer, _invitation: u32) -> Result<()> {
         Ok(())
     }
+
+    /// Destroys this end of the pair. Nothing is under way on it, in either direction.
+    fn leave(&mut self, _peer: Peer) {}
 
     /// Sends the first `len` bytes of a slot that the caller gives up.
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted>;

@@ -31,6 +31,8 @@ struct Port {
     registered: HashMap<Token, (usize, usize)>,
     completions: Vec<Completion>,
     buffered: VecDeque<Vec<u8>>,
+    /// By peer: the number of this end, and that of the end which it has joined.
+    ends: HashMap<Peer, (u32, Option<u32>)>,
 }
 
 /// How often the devices have taken each liberty.
@@ -50,6 +52,10 @@ pub struct Fabric {
     pub is_moody: bool,
     /// Whether a packet that finds no receive slot is buffered, without limit, instead of being retried.
     pub buffers: bool,
+    /// How many ends of pairs a device has. With a limit, a moody fabric also loses greetings.
+    pub connections: usize,
+    /// How many ends have been made.
+    pub ends_made: u32,
     pub liberties: Liberties,
 }
 
@@ -61,14 +67,27 @@ impl Fabric {
             ports,
             is_moody,
             buffers: false,
+            connections: usize::MAX,
+            ends_made: 0,
             liberties: Liberties::default(),
         }))
+    }
+
+    fn loses_greeting(&mut self) -> bool {
+        self.is_moody && self.connections < usize::MAX && self.random.u8(..4) == 0
     }
 
     fn registration_fails(&mut self) -> bool {
         let fails = self.is_moody && self.random.u8(..4) == 0;
         self.liberties.failed_registrations += u32::from(fails);
         fails
+    }
+
+    /// Whether the two ends exist and have joined each other. A device that is gone is not judged.
+    fn are_joined(&self, from: Peer, to: Peer) -> bool {
+        let Some(theirs) = self.ports.get(&to) else { return true };
+        let (ours, theirs) = (self.ports[&from].ends.get(&to), theirs.ends.get(&from));
+        ours.zip(theirs).is_some_and(|(ours, theirs)| ours.1 == Some(theirs.0) && theirs.1 == Some(ours.0))
     }
 
     /// Carries out a request, unless its receiver has no slot posted.
@@ -174,9 +193,37 @@ unsafe impl Device for Fake {
         Ok(())
     }
 
+    fn connections(&self) -> usize {
+        self.fabric.lock().unwrap().connections
+    }
+
+    fn invite(&mut self, peer: Peer) -> Result<u32> {
+        let Fabric { ports, connections, ends_made, .. } = &mut *self.fabric.lock().unwrap();
+        let ends = &mut ports.get_mut(&self.me).unwrap().ends;
+        let (number, _) = *ends.entry(peer).or_insert_with(|| {
+            *ends_made += 1;
+            (*ends_made, None)
+        });
+        assert!(ends.len() <= *connections, "too many connections");
+        Ok(number)
+    }
+
+    fn join(&mut self, peer: Peer, invitation: u32) -> Result<()> {
+        self.with_port(|port| _ = port.ends.get_mut(&peer).unwrap().1.get_or_insert(invitation));
+        Ok(())
+    }
+
+    fn leave(&mut self, peer: Peer) {
+        assert!(self.requests.iter().all(|(to, mode, _)| *to != peer || *mode == Mode::Greeting));
+        self.with_port(|port| port.ends.remove(&peer)).expect("there is an end");
+    }
+
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
         if self.is_full(peer) {
             return Ok(Posted::Full);
+        }
+        if mode == Mode::Greeting && self.fabric.lock().unwrap().loses_greeting() {
+            return Ok(Posted::Done);
         }
         if mode == Mode::Reliable && len <= INLINE {
             // SAFETY: the caller has given the slot up.
@@ -233,10 +280,11 @@ unsafe impl Device for Fake {
         let fabric = &mut *self.fabric.lock().unwrap();
         for _ in 0..self.requests.len().min(fabric.random.usize(1..8)) {
             let index = fabric.random.usize(..self.requests.len());
-            let (to, _, ref request) = self.requests[index];
-            if fabric.carry(self.me, to, request) {
-                fabric.liberties.overtakes +=
-                    u32::from(self.requests[..index].iter().any(|earlier| earlier.0 == to));
+            let (to, mode, ref request) = self.requests[index];
+            assert!(mode == Mode::Greeting || fabric.are_joined(self.me, to), "no connection to {to}");
+            let overtakes = self.requests[..index].iter().any(|earlier| earlier.0 == to);
+            if !(overtakes && mode == Mode::Last) && fabric.carry(self.me, to, request) {
+                fabric.liberties.overtakes += u32::from(overtakes);
                 self.requests.remove(index);
             }
         }

@@ -22,7 +22,7 @@ pub struct Head {
     pub sequence: u32,
     /// How many of the receiver's frames the sender has consumed in all.
     pub consumed: u32,
-    /// A frame's own. In a greeting, the first word is the invitation to join the sender's end.
+    /// A frame's own. In a greeting, the invitation to join the sender's end, and the pair's epoch.
     pub header: Header,
 }
 
@@ -32,10 +32,15 @@ impl Head {
     pub const NOTICE: u32 = 1;
     /// Asks for a notice.
     pub const PROBE: u32 = 2;
+    /// Nothing follows it on this connection.
+    pub const LAST: u32 = 3;
     /// Greetings: a request, and its two answers.
-    pub const HELLO: u32 = 3;
-    pub const WELCOME: u32 = 4;
-    pub const REFUSAL: u32 = 5;
+    pub const HELLO: u32 = 4;
+    pub const WELCOME: u32 = 5;
+    pub const REFUSAL: u32 = 6;
+    /// Greetings that close a connection: the sender needs it no more, and the answer to that.
+    pub const DRAINED: u32 = 7;
+    pub const CLOSED: u32 = 8;
 }
 
 /// A number that all ranks of the job agree on, and that no one else can guess.

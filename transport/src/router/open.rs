@@ -52,6 +52,7 @@ impl Router {
             return Ok(router);
         }
         let mut opened = Opened::new(job, if one_host { Scope::Loopback } else { Scope::Network })?;
+        opened.share_devices_among(router.neighbours.len());
         if !one_host {
             Hosts::publish(&*bootstrap, &router.neighbours)?;
             bootstrap.barrier(OPENING)?;

@@ -39,6 +39,11 @@ impl Opened {
         Ok(Self { verbs, ofi, tcp, unused_port: unused.map(|(_, reason)| reason.to_string()) })
     }
 
+    /// The `ranks` of a host use the same device, whose queue pairs are limited.
+    pub fn share_devices_among(&mut self, ranks: usize) {
+        self.verbs.iter_mut().for_each(|endpoint| endpoint.share_device_among(ranks));
+    }
+
     /// A job works without them, so they take only the ports that all ranks' other listeners have left.
     pub fn open_beacon_ports(&mut self) {
         self.verbs.iter_mut().for_each(Endpoint::open_beacon_port);

@@ -154,7 +154,7 @@ impl Verbs {
                 _ => {}
             }
         }
-        route(&mut self.routes, me).connection = None;
+        self.leave(me);
         Ok(())
     }
 
@@ -270,6 +270,11 @@ unsafe impl Device for Verbs {
         Ok(())
     }
 
+    fn connections(&self) -> usize {
+        // The rest is for each rank's datagrams, the kernel, and the program's other libraries.
+        self.adapter.limits.max_qp as usize / 4 * 3
+    }
+
     fn invite(&mut self, peer: Peer) -> Result<u32> {
         if let unmade @ None = &mut route(&mut self.routes, peer).connection {
             let pair = QueuePair::reliable(&self.adapter, &self.queues, self.depth, self.inline)?;
@@ -293,6 +298,10 @@ unsafe impl Device for Verbs {
         Ok(())
     }
 
+    fn leave(&mut self, peer: Peer) {
+        route(&mut self.routes, peer).connection = None;
+    }
+
     #[inline]
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
         if mode == Mode::Greeting {
@@ -304,7 +313,7 @@ unsafe impl Device for Verbs {
             return Ok(Posted::Full);
         }
         // The queue drains only at a signalled request, so there is one in every quarter of it.
-        let signalled = !inline || mode == Mode::Probe || connection.unsignalled >= depth / 4;
+        let signalled = !inline || mode != Mode::Reliable || connection.unsignalled >= depth / 4;
         let send_flags = if inline { IBV_SEND_INLINE } else { 0 };
         let request = zeroed!(ibv_send_wr { opcode: IBV_WR_SEND, send_flags });
         // SAFETY: the pool is registered, and the slot is held unless it is inline.

@@ -1,5 +1,6 @@
-//! First contact: carries a pair's [`Handshake`] in signed greetings, over the fabric itself.
+//! Makes connections: carries a pair's [`Handshake`] in signed greetings, over the fabric itself.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -27,7 +28,33 @@ enum Refusal {
     PassedOver(Peer),
 }
 
-/// How far first contact with one peer has come.
+/// When a greeting was first sent, and when it is next due.
+pub struct Repeats {
+    since: Instant,
+    due: Instant,
+}
+
+impl Repeats {
+    pub fn new() -> Self {
+        Self { since: Instant::now(), due: Instant::now() }
+    }
+
+    /// Whether the greeting is due, in which case the next is put off.
+    pub fn take_turn(&mut self) -> bool {
+        let now = Instant::now();
+        let is_due = now >= self.due;
+        if is_due {
+            self.due = now + ((now - self.since) / 4).clamp(REPEATS.start, REPEATS.end);
+        }
+        is_due
+    }
+
+    pub fn wait(&self) -> Wait {
+        Wait::at_most(self.due.saturating_duration_since(Instant::now()))
+    }
+}
+
+/// How far contact with one peer has come.
 #[derive(Default)]
 pub struct Contact {
     pub handshake: Handshake<Cause>,
@@ -38,8 +65,11 @@ pub struct Contact {
     /// That of the peer's device, once it is known to be compatible.
     address: Option<Vec<u8>>,
     is_attached: bool,
-    /// When this end first had frames for the peer, and when its next greeting is due.
-    asked: Option<(Instant, Instant)>,
+    /// The device has this end of the pair.
+    pub has_end: bool,
+    /// This end has frames for the peer, so it asks or is queued to.
+    is_wanted: bool,
+    asked: Option<Repeats>,
 }
 
 impl<D: Device> Network for Endpoint<D> {
@@ -58,21 +88,16 @@ impl<D: Device> Network for Endpoint<D> {
         if let Err(reason) = self.learn(peer, address) {
             return Connection::Refused(Arc::new(reason));
         }
-        let contact = &mut self.pair(peer).contact;
-        if !contact.handshake.is_final() && contact.asked.is_none() {
-            contact.asked = Some((Instant::now(), Instant::now()));
-            self.asking.push(peer);
-            self.ask(peer);
-        }
+        self.want(peer);
         match self.pair(peer).contact.handshake.clone() {
-            Handshake::Ready => Connection::Ready(self.device.description().to_owned()),
+            _ if self.pair(peer).has_agreed() => Connection::Ready(self.device.description().to_owned()),
             Handshake::Refused(reason) => Connection::Refused(reason),
             _ => Connection::Pending,
         }
     }
 
     fn passed_over_by(&mut self, peer: Peer) {
-        if !self.pair(peer).contact.handshake.is_final() {
+        if !self.pair(peer).contact.handshake.is_final() && !self.pair(peer).has_agreed() {
             self.hear(peer, Message::Refusal(Arc::new(Refusal::PassedOver(peer))));
         }
     }
@@ -120,21 +145,60 @@ impl<D: Device> Endpoint<D> {
         contact.is_attached
     }
 
+    /// Starts a handshake with a peer whose connection has been closed.
+    #[cold]
+    pub(super) fn reopen(&mut self, peer: Peer) {
+        if self.pair(peer).has_agreed() {
+            self.want(peer);
+        }
+    }
+
+    fn want(&mut self, peer: Peer) {
+        let contact = &mut self.pair(peer).contact;
+        if !contact.handshake.is_final() && !mem::replace(&mut contact.is_wanted, true) {
+            self.queued.push_back(peer);
+            self.ask_queued();
+        }
+    }
+
+    /// If all ranks spent every connection on asking, none could answer.
+    fn may_ask_more(&self) -> bool {
+        self.asking.len() < self.connections.cap / 2
+    }
+
+    fn ask_queued(&mut self) {
+        while self.may_ask_more()
+            && let Some(peer) = self.queued.pop_front()
+        {
+            let contact = &mut self.pair(peer).contact;
+            if contact.is_wanted && contact.asked.is_none() {
+                contact.asked = Some(Repeats::new());
+                self.asking.push(peer);
+                self.ask(peer);
+            }
+        }
+    }
+
     pub(super) fn repeat_greetings(&mut self) {
         self.asking.clone().into_iter().for_each(|peer| self.ask(peer));
+        self.ask_queued();
     }
 
     pub(super) fn until_next_greeting(&self) -> Wait {
-        let times = self.asking.iter().filter_map(|&peer| self.pairs.get(peer)?.contact.asked);
-        let next = times.map(|(_, due)| due).min();
-        next.map_or(Wait::FOREVER, |due| Wait::at_most(due.saturating_duration_since(Instant::now())))
+        let repeats = self.asking.iter().filter_map(|&peer| self.pairs.get(peer)?.contact.asked.as_ref());
+        let wait =
+            if self.may_ask_more() && !self.queued.is_empty() { Wait::NOT_AT_ALL } else { Wait::FOREVER };
+        repeats.map(Repeats::wait).fold(wait, Wait::or)
     }
 
     /// Repeats the greeting to `peer` if that is due, and sees whether it is worth waiting for.
     fn ask(&mut self, peer: Peer) {
-        let (now, contact) = (Instant::now(), &mut self.pair(peer).contact);
-        let Some((since, due)) = contact.asked.as_mut().filter(|(_, due)| now >= *due) else { return };
-        *due = now + ((now - *since) / 4).clamp(REPEATS.start, REPEATS.end);
+        // The wait for a connection of its own does not count against the peer.
+        if !self.pair(peer).contact.asked.as_mut().is_some_and(Repeats::take_turn)
+            || self.lacks_connection_for(peer)
+        {
+            return;
+        }
         self.attach(peer);
         self.step(peer, Handshake::ask);
         if !self.pair(peer).contact.handshake.is_final() {
@@ -142,11 +206,30 @@ impl<D: Device> Endpoint<D> {
         }
     }
 
-    /// Makes this end of the pair. A failure is final, unless fragments are moving: they may hold the locked
-    /// memory that it lacks, so the next hello tries again.
+    /// Whether the rank must close a connection before it can have one to `peer`. Then it soon does.
+    fn lacks_connection_for(&mut self, peer: Peer) -> bool {
+        let lacks = !self.pair(peer).contact.has_end && self.connections.held >= self.connections.cap;
+        self.connections.is_short |= lacks;
+        lacks
+    }
+
+    /// Makes this end of the pair. At first contact a failure is final, unless fragments are moving: they may
+    /// hold the locked memory that it lacks, so the next hello tries again.
     fn invite(&mut self, peer: Peer) -> Option<u32> {
+        if self.lacks_connection_for(peer) {
+            return None;
+        }
         match self.device.invite(peer) {
-            Ok(invitation) => return Some(invitation),
+            Ok(invitation) => {
+                let had_end = mem::replace(&mut self.pair(peer).contact.has_end, true);
+                self.connections.held += usize::from(!had_end);
+                return Some(invitation);
+            }
+            // The pair cannot change its transport any more.
+            Err(reason) if self.pair(peer).has_agreed() => {
+                self.pair(peer).contact.obstacle = Some(Arc::new(reason));
+                self.connections.is_short = true;
+            }
             Err(reason) if self.registered + self.putting > 0 => {
                 self.pair(peer).contact.obstacle = Some(Arc::new(reason));
             }
@@ -164,6 +247,9 @@ impl<D: Device> Endpoint<D> {
             return log::debug!("{} dropped a greeting from outside the job", self.job.me);
         };
         let peer = Peer(head.from);
+        if !self.follow_closing(peer, head.kind, head.header[1]) {
+            return;
+        }
         if head.kind == Head::REFUSAL {
             let reason = Refusal::Told(peer, String::from_utf8_lossy(body).into_owned());
             return self.hear(peer, Message::Refusal(Arc::new(reason)));
@@ -191,7 +277,10 @@ impl<D: Device> Endpoint<D> {
     }
 
     pub(super) fn give_up(&mut self, peer: Peer, reason: Cause) {
-        self.step(peer, |handshake| handshake.give_up(reason));
+        match self.pair(peer).epoch {
+            0 => self.step(peer, |handshake| handshake.give_up(reason)),
+            _ => self.lose(peer, reason),
+        }
     }
 
     /// Takes one step of the handshake, and sends what that gives.
@@ -200,9 +289,14 @@ impl<D: Device> Endpoint<D> {
         let was_final = pair.contact.handshake.is_final();
         let message = step(&mut pair.contact.handshake).filter(|_| pair.contact.is_attached);
         if !was_final && pair.contact.handshake.is_final() {
-            (pair.contact.asked, pair.pulse) = Default::default();
+            (pair.contact.is_wanted, pair.contact.asked, pair.pulse) = Default::default();
+            pair.last_use = self.connections.uses;
             self.asking.retain(|&other| other != peer);
-            self.liveness.ready.extend(pair.contact.handshake.is_ready().then_some(peer));
+            if pair.contact.handshake.is_ready() {
+                self.liveness.ready.push_back(peer)
+            } else {
+                self.leave(peer)
+            }
             self.sleep.should_retry = true;
         }
         match message {
@@ -226,10 +320,11 @@ impl<D: Device> Endpoint<D> {
     }
 
     /// Sends a greeting, or drops it.
-    fn greet(&mut self, peer: Peer, kind: u32, invitation: u32, mut body: Vec<u8>) {
+    pub(super) fn greet(&mut self, peer: Peer, kind: u32, invitation: u32, mut body: Vec<u8>) {
         // One question and one answer: a fabric that queues them must not get every slot.
         if self.pair(peer).sending < 2 {
-            let head = Head { from: self.job.me.0, kind, header: [invitation.into(), 0], ..Head::default() };
+            let header = [invitation.into(), self.pair(peer).epoch];
+            let head = Head { from: self.job.me.0, kind, header, ..Head::default() };
             body.extend(self.job.secret.sign(&statement(peer, &[bytemuck::bytes_of(&head), &body].concat())));
             self.post(peer, Mode::Greeting, head, body.len(), |slot| slot.copy_from_slice(&body));
         }
@@ -238,5 +333,5 @@ impl<D: Device> Endpoint<D> {
 
 /// What a greeting's proof covers. The number is the version of the protocol.
 fn statement(to: Peer, signed: &[u8]) -> Vec<u8> {
-    [b"rdma greeting 4", &to.0.to_le_bytes()[..], signed].concat()
+    [b"rdma greeting 5", &to.0.to_le_bytes()[..], signed].concat()
 }

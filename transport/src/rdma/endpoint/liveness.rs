@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use mpi_lite_bootstrap::{TransportKind, say};
 
-use super::Endpoint;
+use super::{Endpoint, Pair};
 use crate::rdma::Device;
 use crate::rdma::beacon::Sign;
 use crate::rdma::watch::{Finding, Patience, Watch};
@@ -56,6 +56,14 @@ pub struct Liveness {
     probed: Vec<Peer>,
     next_check: Option<Instant>,
     next_answer: Option<Instant>,
+}
+
+impl Liveness {
+    /// Stops checking a peer whose connection is closed.
+    pub fn forget(&mut self, peer: Peer) {
+        self.ready.retain(|&other| other != peer);
+        self.probed.retain(|&other| other != peer);
+    }
 }
 
 /// Whether `next` has come, in which case it is put off by `period`.
@@ -132,7 +140,7 @@ impl<D: Device> Endpoint<D> {
     fn patience(&self, peer: Peer) -> Patience {
         let contact = |peer| &self.pairs.get(peer).expect("a peer that was greeted has a pair").contact;
         let settings = &self.job.settings;
-        if !contact(peer).handshake.is_free() {
+        if !contact(peer).handshake.is_free() || self.pairs.get(peer).is_some_and(Pair::has_agreed) {
             return Patience::once_answered(settings);
         }
         let shares_host = |&other: &Peer| contact(peer).beacon.lead_to_host_of(&contact(other).beacon);

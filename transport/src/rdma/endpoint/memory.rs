@@ -25,6 +25,10 @@ unsafe impl<D: Device> RemoteMemory for Endpoint<D> {
     }
 
     unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Put {
+        if !self.pair(to).is_open() {
+            self.reopen(to);
+            return Put::Busy;
+        }
         let most = self.device.sizes().fragments;
         if self.putting >= most || self.pair(to).putting >= most.div_ceil(SHARES) {
             self.sleep.wants_space = true;
@@ -38,7 +42,7 @@ unsafe impl<D: Device> RemoteMemory for Endpoint<D> {
         self.sleep.device_was_full |= put == Put::Busy;
         if put == Put::Started {
             self.putting += 1;
-            self.pair(to).putting += 1;
+            self.used_pair(to).putting += 1;
         }
         put
     }

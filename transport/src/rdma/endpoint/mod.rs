@@ -1,5 +1,6 @@
 //! The transport over a [`Device`]. It has no thread: all happens within the calls of its owner.
 
+mod closing;
 mod contact;
 mod liveness;
 mod memory;
@@ -8,10 +9,11 @@ mod send;
 mod sleep;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io;
 use std::sync::Arc;
 use std::time::Instant;
+use std::{io, mem};
 
+use self::closing::{Closing, Connections};
 use self::contact::Contact;
 use self::liveness::{Liveness, Pulse};
 use self::sleep::Sleep;
@@ -34,6 +36,11 @@ struct Undelivered(DeviceError);
 #[derive(Default)]
 struct Pair {
     contact: Contact,
+    /// How many of its connections have been closed.
+    epoch: u64,
+    closing: Option<Closing>,
+    /// The rank's count of uses at this pair's last one.
+    last_use: u64,
     pulse: Pulse,
     key: u64,
     /// The longest payload and put that both ends take.
@@ -52,6 +59,19 @@ struct Pair {
     overtakers: BTreeMap<u32, (Header, Vec<u8>)>,
 }
 
+impl Pair {
+    /// Whether it has a connection that takes packets and puts.
+    #[inline]
+    fn is_open(&self) -> bool {
+        self.contact.handshake.is_ready() && self.closing.is_none()
+    }
+
+    /// Whether both ends have settled on this fabric, even if their connection is closed now.
+    fn has_agreed(&self) -> bool {
+        self.contact.handshake.is_ready() || self.epoch > 0
+    }
+}
+
 /// One rank's frames, puts and sleep over `D`.
 pub struct Endpoint<D> {
     device: D,
@@ -68,6 +88,9 @@ pub struct Endpoint<D> {
     putting: usize,
     /// The peers whose answer to a greeting is due.
     asking: Vec<Peer>,
+    /// The peers to ask once fewer are being asked.
+    queued: VecDeque<Peer>,
+    connections: Connections,
     /// No route is looked for before this time.
     next_route: Instant,
     beacon: Beacon,
@@ -78,7 +101,7 @@ pub struct Endpoint<D> {
 
 impl<D: Device> Endpoint<D> {
     pub fn new(device: D, job: &Job) -> io::Result<Self> {
-        Ok(Self {
+        let mut endpoint = Self {
             key: key_of(job, job.me),
             pairs: PeerMap::new(job.size),
             free_slots: device.pool().send_slots().rev().collect(),
@@ -87,6 +110,8 @@ impl<D: Device> Endpoint<D> {
             registered: 0,
             putting: 0,
             asking: Vec::new(),
+            queued: VecDeque::new(),
+            connections: Connections::default(),
             next_route: Instant::now(),
             beacon: Beacon::new()?,
             liveness: Liveness::default(),
@@ -94,7 +119,9 @@ impl<D: Device> Endpoint<D> {
             failure: None,
             job: job.clone(),
             device,
-        })
+        };
+        endpoint.share_device_among(1);
+        Ok(endpoint)
     }
 
     /// Lets other hosts tell this rank from a dead one while it is stopped. Call it before `address`.
@@ -107,6 +134,15 @@ impl<D: Device> Endpoint<D> {
     #[inline]
     fn pair(&mut self, peer: Peer) -> &mut Pair {
         self.pairs.get_or_insert_with(peer, Pair::default)
+    }
+
+    /// The pair, for a use that puts off its closing.
+    #[inline]
+    fn used_pair(&mut self, peer: Peer) -> &mut Pair {
+        self.connections.uses += 1;
+        let pair = self.pairs.get_or_insert_with(peer, Pair::default);
+        pair.last_use = self.connections.uses;
+        pair
     }
 
     /// Keeps the first failure for `progress` to report.
@@ -139,7 +175,7 @@ impl<D: Device> Endpoint<D> {
 unsafe impl<D: Device> Transport for Endpoint<D> {
     fn capabilities(&self, peer: Peer) -> Capabilities {
         let (sizes, own_payload) = (self.device.sizes(), self.device.pool().shape.packet - HEAD);
-        let pair = self.pairs.get(peer).filter(|pair| pair.contact.handshake.is_ready());
+        let pair = self.pairs.get(peer).filter(|pair| pair.has_agreed());
         let (payload, put) =
             pair.map_or((own_payload, sizes.longest_put), |pair| (pair.longest_payload, pair.longest_put));
         Capabilities {
@@ -157,7 +193,12 @@ unsafe impl<D: Device> Transport for Endpoint<D> {
 
     fn progress(&mut self, _: Option<Peer>, sink: &mut dyn Sink) -> Result<()> {
         if self.failure.is_none() {
+            // First, so that the owner has had its chance to use a connection that the last call made.
+            if mem::take(&mut self.connections.is_short) {
+                self.close_idlest();
+            }
             self.deliver(sink);
+            self.go_on_closing();
             self.send_owed_notices();
             if self.sleep.clock_has_ticked() {
                 self.repeat_greetings();

@@ -79,15 +79,18 @@ impl<D: Device> Endpoint<D> {
         if !pair.contact.handshake.is_ready() {
             self.hear(peer, Message::Confirmation);
         }
-        if head.kind == Head::PROBE {
-            self.send_notice(peer);
+        match head.kind {
+            Head::FRAME => return self.deliver_in_order(head, payload, sink),
+            Head::PROBE => self.send_notice(peer),
+            Head::LAST => self.heard_last(peer),
+            _ => {}
         }
-        if head.kind == Head::FRAME { self.deliver_in_order(head, payload, sink) } else { Continue(()) }
+        Continue(())
     }
 
     /// A provider that has several protocols may complete a short packet before an earlier long one.
     fn deliver_in_order(&mut self, head: Head, payload: &[u8], sink: &mut dyn Sink) -> ControlFlow<()> {
-        let (peer, pair) = (Peer(head.from), self.pair(Peer(head.from)));
+        let (peer, pair) = (Peer(head.from), self.used_pair(Peer(head.from)));
         if head.sequence != pair.consumed {
             pair.overtakers.insert(head.sequence, (head.header, payload.to_vec()));
             return Continue(());

@@ -10,7 +10,10 @@ use crate::{Header, Payload, Peer};
 impl<D: Device> Endpoint<D> {
     #[inline]
     pub(super) fn send_frame(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
-        let pair = self.pairs.get(to).filter(|pair| pair.contact.handshake.is_ready())?;
+        let Some(pair) = self.pairs.get(to).filter(|pair| pair.is_open()) else {
+            self.reopen(to);
+            return None;
+        };
         let len = payload.fit(pair.longest_payload)?;
         // A peer leaves as many slots free as it holds, so that one which is stopped cannot hold them all.
         if pair.sending >= self.free_slots.len() || pair.sent.wrapping_sub(pair.acknowledged) >= WINDOW {
@@ -19,13 +22,17 @@ impl<D: Device> Endpoint<D> {
         }
         let head = Head { kind: Head::FRAME, sequence: pair.sent, header, ..self.head_for(to) };
         self.post(to, Mode::Reliable, head, len, |body| payload.copy_to(body))?;
-        let pair = self.pair(to);
+        let pair = self.used_pair(to);
         (pair.sent, pair.reported) = (head.sequence.wrapping_add(1), head.consumed);
         Some(len)
     }
 
     /// Says whether there was buffer space. A probe may go one slot beyond the peer's share.
     pub(super) fn send_probe(&mut self, to: Peer) -> bool {
+        // The last packet of a connection stands in for a probe.
+        if !self.pair(to).is_open() {
+            return true;
+        }
         let head = Head { kind: Head::PROBE, ..self.head_for(to) };
         self.pair(to).sending <= self.free_slots.len()
             && self.post(to, Mode::Probe, head, 0, |_| ()).is_some()
@@ -33,6 +40,10 @@ impl<D: Device> Endpoint<D> {
 
     /// Tells `to` that this rank is ready and runs, and what it has consumed, as soon as there is buffer space.
     pub(super) fn send_notice(&mut self, to: Peer) {
+        // The last packet of a connection says as much.
+        if !self.pair(to).is_open() {
+            return;
+        }
         let head = Head { kind: Head::NOTICE, ..self.head_for(to) };
         self.pair(to).reported = head.consumed;
         if self.post(to, Mode::Reliable, head, 0, |_| ()).is_none() && !self.owed_notices.contains(&to) {
@@ -46,7 +57,7 @@ impl<D: Device> Endpoint<D> {
     }
 
     #[inline]
-    fn head_for(&self, to: Peer) -> Head {
+    pub(super) fn head_for(&self, to: Peer) -> Head {
         let (key, consumed) = self.pairs.get(to).map_or((0, 0), |pair| (pair.key, pair.consumed));
         Head { key, from: self.job.me.0, consumed, ..Head::default() }
     }

@@ -1,5 +1,7 @@
 //! An endpoint's flow control, on the fake device.
 
+mod closing;
+
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
@@ -17,6 +19,8 @@ use crate::{
     conformance,
 };
 
+/// The most ranks in a test.
+const MOST: usize = 6;
 const RANKS: [Peer; 3] = [Peer(0), Peer(1), Peer(2)];
 /// Far more turns than any state of the queues needs to drain.
 const TURNS: usize = 100_000;
@@ -28,7 +32,7 @@ fn content(number: u64, len: usize) -> Vec<u8> {
 /// Checks the order and the bytes of what arrives. It asks for a break at every third frame.
 #[derive(Default)]
 struct Inbox {
-    received: [u64; 3],
+    received: [u64; MOST],
     completed: BTreeSet<Token>,
 }
 
@@ -48,7 +52,7 @@ impl Sink for Inbox {
 struct Rank {
     endpoint: Endpoint<Fake>,
     inbox: Inbox,
-    sent: [u64; 3],
+    sent: [u64; MOST],
 }
 
 impl Rank {
@@ -77,12 +81,14 @@ impl Rank {
     }
 }
 
-/// Three ranks on one thread, which have not met.
-fn strangers(fabric: &Arc<Mutex<Fabric>>) -> [Rank; 3] {
+/// Ranks on one thread, which have not met.
+fn strangers<const SIZE: usize>(fabric: &Arc<Mutex<Fabric>>) -> [Rank; SIZE] {
     let job = Job::join(&*in_process(1)[0], Settings::default()).unwrap();
-    RANKS.map(|me| {
-        let endpoint = Endpoint::new(Fake::open(me, fabric), &Job { me, size: 3, ..job.clone() }).unwrap();
-        Rank { endpoint, inbox: Inbox::default(), sent: [0; 3] }
+    std::array::from_fn(|rank| {
+        let me = Peer(rank as u32);
+        let endpoint =
+            Endpoint::new(Fake::open(me, fabric), &Job { me, size: SIZE as u32, ..job.clone() }).unwrap();
+        Rank { endpoint, inbox: Inbox::default(), sent: [0; MOST] }
     })
 }
 
@@ -116,7 +122,8 @@ fn run_until(ranks: &mut [Rank], mut is_done: impl FnMut(&mut [Rank]) -> bool) {
 }
 
 fn all_arrived(ranks: &mut [Rank]) -> bool {
-    (0..3).all(|from| (0..3).all(|to| ranks[from].sent[to] == ranks[to].inbox.received[from]))
+    (0..ranks.len())
+        .all(|from| (0..ranks.len()).all(|to| ranks[from].sent[to] == ranks[to].inbox.received[from]))
 }
 
 /// Random frames and puts between all ranks, which take turns unfairly.
@@ -237,7 +244,7 @@ fn a_rank_does_not_sleep_on_buffer_space_that_has_returned() {
 
 #[test]
 fn an_end_that_has_promised_follows_a_peer_whose_frames_come_another_way() {
-    let mut ranks = strangers(&Fabric::new(1, false));
+    let mut ranks = strangers::<3>(&Fabric::new(1, false));
     assert!(matches!(connect(&mut ranks, Peer(0), Peer(1)), Connection::Pending));
     ranks[0].progress();
     ranks[1].progress();
