@@ -142,7 +142,7 @@ impl Runtime {
     /// Leaves the job. Every rank calls it, once no transfer can move any further.
     pub(crate) fn leave(&self) -> Result<()> {
         self.lock().state.engine.fabric.flush();
-        // No rank closes until all have stopped waiting, so a closed path always means a failure.
+        // No rank closes until all have stopped waiting, so a path that breaks always means a failure.
         // Meanwhile the progress thread sends what is left.
         self.bootstrap.barrier("waiting for every rank to finalize")?;
         let mut locked = self.lock();

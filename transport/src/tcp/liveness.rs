@@ -24,7 +24,11 @@ pub(super) struct Liveness {
     counters: Counters,
     /// The length of the silence when the first segment after the limit was seen to have left.
     last_try: Option<Duration>,
+    /// The same for the first segment of the whole silence.
+    first_try: Option<Duration>,
     /// The silence has lasted long enough for a warning.
+    is_long: bool,
+    /// And a segment has gone unanswered. A healthy connection may be silent for longer, between two keepalives.
     pub(super) is_suspect: bool,
 }
 
@@ -34,6 +38,8 @@ impl Default for Liveness {
             silence: Silence::new(MAX_CHECK_GAP),
             counters: Counters::default(),
             last_try: None,
+            first_try: None,
+            is_long: false,
             is_suspect: false,
         }
     }
@@ -46,17 +52,20 @@ impl Liveness {
             return Verdict::Wait;
         }
         let tried = std::mem::replace(&mut self.counters, counters).tries != counters.tries;
+        let length = self.silence.length(now);
+        let is_unanswered = |first: &mut Option<Duration>| {
+            *first = first.or(tried.then_some(length));
+            first.is_some_and(|at| length >= at + ANSWER_TIME)
+        };
+        let has_failed_try = is_unanswered(&mut self.first_try);
         // The silence of an idle connection may be one keepalive older than the outage.
         match self.silence.judge(now, limit + socket::keepalive_idle(limit) + ANSWER_TIME) {
-            Verdict::Lost => {
-                let length = self.silence.length(now);
-                self.last_try = self.last_try.or(tried.then_some(length));
-                let unanswered = self.last_try.is_some_and(|at| length >= at + ANSWER_TIME);
-                if unanswered { Verdict::Lost } else { Verdict::Wait }
-            }
+            Verdict::Lost if is_unanswered(&mut self.last_try) => Verdict::Lost,
             verdict => {
-                self.is_suspect |= verdict == Verdict::Warn;
-                verdict
+                self.is_long |= verdict == Verdict::Warn;
+                let warns = self.is_long && has_failed_try && !self.is_suspect;
+                self.is_suspect |= warns;
+                if warns { Verdict::Warn } else { Verdict::Wait }
             }
         }
     }
@@ -85,6 +94,12 @@ mod tests {
             }
         }
         verdicts
+    }
+
+    #[test]
+    fn the_pause_between_two_keepalives_gets_no_warning() {
+        assert_eq!(verdicts(&[38], 0), []);
+        assert_eq!(verdicts(&[38], 1000), [(40, Verdict::Warn)]);
     }
 
     #[test]

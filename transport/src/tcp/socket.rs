@@ -105,7 +105,7 @@ fn configure(socket: &Socket, silence_limit: Duration) -> io::Result<()> {
     socket.set_tcp_keepalive(&keepalive)
 }
 
-/// The longest silence on a healthy connection. It stays well below the 30 s that get a warning.
+/// The silence before the first keepalive. The kernel then keeps to the longer interval, even if they are answered.
 pub(super) fn keepalive_idle(silence_limit: Duration) -> Duration {
     Duration::from_secs((silence_limit.as_secs() / 3).clamp(1, 10))
 }
