@@ -105,7 +105,6 @@ fn alltoall() {
     compare("alltoall", &["direct"], |ranks| [8, 64, 256, 512, 1024].map(|block| block * ranks));
 }
 
-/// The figures in `docs/performance.md`.
 #[test]
 #[ignore = "it takes minutes and 8 GiB, and only prints"]
 fn times_on_large_clusters() {
