@@ -52,10 +52,13 @@ impl Matcher {
         while let Some((peer, id)) = self.first_starved(next) {
             next = Peer(peer.0 + 1);
             let (allowance, weight) = (common.peers.allowance, cost(common.requests[id].len));
+            // A sender that has gone on to another send is not blocked in the first, and may only have lost its core.
+            let is_blocked =
+                self.starved.range((peer, id)..).nth(1).is_none_or(|&(sender, _)| sender != peer);
             let state = common.peers.get(peer);
             state.stalled = match stall {
                 Stall::Tick => state.stalled.saturating_add(1),
-                Stall::Sleep(awaited) if awaited == Some(peer) => {
+                Stall::Sleep(awaited) if awaited == Some(peer) && is_blocked => {
                     state.stalled.saturating_mul(2).saturating_add(1)
                 }
                 Stall::Sleep(_) => state.stalled,
