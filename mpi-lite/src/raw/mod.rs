@@ -20,7 +20,7 @@ pub use buffered::SendBuffer;
 pub use cartesian::{Axis, Cartesian, balance_dimensions};
 pub use communicator::Communicator;
 pub use completion::Patience;
-pub use datatype::{DarrayAxis, Datatype, Distribution, Order, Primitive, Recipe, SubarrayAxis};
+pub use datatype::{DarrayAxis, Datatype, Distribution, Order, Primitive, Recipe, Run, SubarrayAxis};
 pub use generalized::{Cleanup, Generalized};
 pub use group::{Group, Likeness};
 pub(crate) use op::UserFunction;

@@ -114,6 +114,20 @@ proptest! {
     }
 
     #[test]
+    fn the_runs_of_any_range_name_its_bytes(datatype in datatype(), count in 0..4usize, ends: [Index; 2]) {
+        let bytes = Model::of(&datatype.0).array(count).bytes();
+        let mut ends = ends.map(|end| end.index(bytes.len() + 1));
+        ends.sort();
+        let mut named = Vec::new();
+        for run in datatype.0.runs(ends[0]..ends[1]) {
+            prop_assert!(run.size() > 0);
+            let starts = (0..run.count as isize).map(|block| run.start + block * run.stride);
+            named.extend(starts.flat_map(|start| start..start + run.len as isize));
+        }
+        prop_assert_eq!(&named, &bytes[ends[0]..ends[1]]);
+    }
+
+    #[test]
     fn any_piece_is_packed_and_unpacked_by_itself(
         datatype in datatype(), count in 0..4usize, cuts in vec(any::<Index>(), 0..5), from_bottom: bool,
     ) {

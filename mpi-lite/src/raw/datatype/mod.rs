@@ -9,6 +9,7 @@ mod external;
 mod layout;
 mod primitive;
 mod recipe;
+mod runs;
 mod transfer;
 mod typemap;
 
@@ -21,6 +22,7 @@ pub use array::{DarrayAxis, Distribution, Order, SubarrayAxis};
 pub(crate) use primitive::Kind;
 pub use primitive::Primitive;
 pub use recipe::Recipe;
+pub use runs::Run;
 use typemap::Typemap;
 
 use super::{Access, Buffer};
