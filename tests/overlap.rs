@@ -40,6 +40,6 @@ fn the_progress_thread_runs_callbacks_only_under_thread_multiple() {
 }
 
 #[test]
-fn a_rank_that_leaves_no_work_behind_has_no_thread() {
+fn a_rank_with_no_pending_work_has_no_thread() {
     finishes_over("shm", "blocking_calls_need_no_thread");
 }

@@ -16,7 +16,7 @@ use crate::engine::{Context, Engine, Outcome, RequestId, Stage, Status};
 pub struct Locked<'a> {
     pub(super) state: Guard<'a, State>,
     pub(super) runtime: &'a Runtime,
-    /// What this thread leaves behind is taken care of.
+    /// Pending work will go on after this thread lets go of the lock.
     pub(super) is_arranged: bool,
     was_panicking: bool,
 }
@@ -144,7 +144,7 @@ impl Locked<'_> {
     #[cold]
     pub(super) fn close(&mut self, reason: &str) {
         if !self.runtime.is_over() {
-            self.state.watchdog.end_duty();
+            self.state.watchdog.end_watch();
             self.engine().fabric.close(transport::Error::Closed(reason.to_owned()));
             self.runtime.over.store(true, Ordering::Release);
             self.state.waiters.sleepers.iter().for_each(Wake::wake_by_ref);

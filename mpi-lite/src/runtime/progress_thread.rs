@@ -1,6 +1,6 @@
 //! Progress while the program computes.
 //!
-//! A call that leaves work behind sets a timer, and a local peer that is kept waiting can wake the thread sooner.
+//! A call that returns with work pending sets a timer, and a local peer that is kept waiting can wake the thread sooner.
 //! The thread then makes progress and sleeps on the transports, until the program's next call takes them back.
 
 use std::io;
@@ -13,7 +13,7 @@ use mpi_lite_transport::Wait;
 
 use super::locked::Locked;
 use super::state::{Runtime, Standstill, State, TICK};
-use super::watchdog::Bed;
+use super::watchdog::WakeUps;
 
 /// The longest that a transfer or a held frame waits for a program that computes.
 const SOON: Duration = Duration::from_millis(1);
@@ -25,7 +25,7 @@ const SPIN: Duration = Duration::from_micros(30);
 const STALL: Duration = Duration::from_micros(20);
 
 impl Locked<'_> {
-    /// Makes sure that what this thread leaves behind goes on without it.
+    /// Makes sure that pending work goes on after this thread returns to the program.
     #[inline(never)]
     pub(super) fn hand_over(&mut self) {
         if self.runtime.is_over() {
@@ -34,7 +34,7 @@ impl Locked<'_> {
         if self.state.waiters.count > 0 {
             return self.tell_watcher();
         }
-        self.relieve_progress_thread();
+        self.take_transports_back();
         let (has_networks, has_posted) = (self.engine().fabric.has_networks(), self.engine().has_posted());
         let mut is_urgent = self.has_open_work() || has_networks && has_posted;
         if !self.state.watchdog.is_started {
@@ -67,10 +67,10 @@ impl Locked<'_> {
 
     /// Takes the transports back, if the progress thread sleeps on them.
     #[inline(always)]
-    pub(super) fn relieve_progress_thread(&mut self) {
-        if self.state.watchdog.is_on_duty() {
+    pub(super) fn take_transports_back(&mut self) {
+        if self.state.watchdog.is_watching() {
             mpi_lite_transport::cold_path();
-            self.state.watchdog.end_duty();
+            self.state.watchdog.end_watch();
             self.engine().fabric.disarm();
         }
     }
@@ -102,18 +102,19 @@ impl Locked<'_> {
         self.engine().fabric.shm().into_iter().for_each(|shm| shm.set_wakeable(wakeable));
     }
 
-    /// A program that leaves no work behind and has no network never gets here, and so has no thread.
+    /// A program that has no network and whose calls return with no work pending never gets here,
+    /// and so has no thread.
     #[cold]
     fn start_progress_thread(&mut self) {
         self.state.watchdog.is_started = true;
-        let started = Bed::new().map_err(io::Error::from).and_then(|bed| {
-            self.engine().fabric.shm().map_or(Ok(()), |shm| bed.watch(shm.wake_up_descriptor(), true))?;
-            let (bed, runtime) = (Arc::new(bed), self.runtime.this.clone());
-            let its_bed = Arc::clone(&bed);
-            Ok((bed, mpi_lite_bootstrap::spawn_thread("async", move || run(&its_bed, &runtime))?))
+        let started = WakeUps::new().map_err(io::Error::from).and_then(|wake_ups| {
+            self.engine().fabric.shm().map_or(Ok(()), |shm| wake_ups.add(shm.wake_up_descriptor(), true))?;
+            let (wake_ups, runtime) = (Arc::new(wake_ups), self.runtime.this.clone());
+            let shared = Arc::clone(&wake_ups);
+            Ok((wake_ups, mpi_lite_bootstrap::spawn_thread("async", move || run(&shared, &runtime))?))
         });
         match started {
-            Ok((bed, thread)) => self.state.watchdog.adopt(bed, thread),
+            Ok((wake_ups, thread)) => self.state.watchdog.adopt(wake_ups, thread),
             Err(error) => mpi_lite_bootstrap::say(&format!(
                 "{} cannot start its progress thread, so its transfers move only within MPI calls: {error}",
                 self.runtime.job.location()
@@ -123,7 +124,7 @@ impl Locked<'_> {
 
     /// What the progress thread does each time that it wakes.
     fn serve(&mut self, by_peer: bool) {
-        let at_rest = self.state.watchdog.end_duty();
+        let at_rest = self.state.watchdog.end_watch();
         self.state.watchdog.set(None);
         if at_rest.is_some() {
             self.engine().fabric.disarm();
@@ -145,7 +146,7 @@ impl Locked<'_> {
             }
         }
         match self.progress_until_idle() {
-            Ok(true) => self.begin_duty(),
+            Ok(true) => self.begin_watch(),
             Ok(false) => {}
             // The program's next call finds the failure, and ends the job.
             Err(_) => self.is_arranged = true,
@@ -166,7 +167,7 @@ impl Locked<'_> {
         Ok(false)
     }
 
-    fn begin_duty(&mut self) {
+    fn begin_watch(&mut self) {
         self.wake_slow_peers(true);
         let wait = if self.has_open_work() {
             self.engine().fabric.arm()
@@ -181,20 +182,20 @@ impl Locked<'_> {
         let again = self.state.standstill.since.elapsed().clamp(SOON, TICK);
         let wait = if self.engine().has_transfers() { wait.or(Wait::at_most(again)) } else { wait };
         let traffic = self.engine().traffic();
-        self.state.watchdog.begin_duty(wait, traffic);
+        self.state.watchdog.begin_watch(wait, traffic);
         self.is_arranged = true;
     }
 }
 
 /// The thread holds its rank only while it is awake, so that a rank which is dropped ends it.
-fn run(bed: &Bed, runtime: &Weak<Runtime>) {
+fn run(wake_ups: &WakeUps, runtime: &Weak<Runtime>) {
     let Some(rank) = runtime.upgrade() else { return };
     rank.state.become_guest();
     rank.lock().state.threads.note_progress_thread();
     drop(rank);
     shorten_time_slice();
     loop {
-        let by_peer = bed.sleep();
+        let by_peer = wake_ups.sleep();
         let Some(rank) = runtime.upgrade() else { return };
         let mut locked = rank.lock();
         if rank.is_over() {

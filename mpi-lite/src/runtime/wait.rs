@@ -148,7 +148,7 @@ impl Locked<'_> {
     /// One turn of progress, and of the tasks that it lets go on. Says whether anything happened.
     #[inline(always)]
     fn advance(&mut self, hint: Option<Peer>) -> bool {
-        self.relieve_progress_thread();
+        self.take_transports_back();
         self.state.waiters.turns += 1;
         match self.engine().progress(hint) {
             Ok(moved) => self.run_tasks(true) || moved,

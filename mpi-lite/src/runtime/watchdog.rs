@@ -14,23 +14,23 @@ use rustix::time::{
 
 use crate::engine::Traffic;
 
-/// The descriptors that the thread shares with the rest of the rank.
-pub(super) struct Bed {
+/// What can wake the thread. The rest of the rank shares it.
+pub(super) struct WakeUps {
     epoll: OwnedFd,
     timer: OwnedFd,
 }
 
-impl Bed {
+impl WakeUps {
     pub fn new() -> rustix::io::Result<Self> {
         let timer =
             timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK)?;
-        let bed = Self { epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?, timer };
-        bed.watch(bed.timer.as_fd(), false)?;
-        Ok(bed)
+        let wake_ups = Self { epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?, timer };
+        wake_ups.add(wake_ups.timer.as_fd(), false)?;
+        Ok(wake_ups)
     }
 
     /// `by_peer` says that the descriptor is readable when a peer asks for the thread.
-    pub fn watch(&self, descriptor: BorrowedFd<'_>, by_peer: bool) -> rustix::io::Result<()> {
+    pub fn add(&self, descriptor: BorrowedFd<'_>, by_peer: bool) -> rustix::io::Result<()> {
         epoll::add(&self.epoll, descriptor, epoll::EventData::new_u64(by_peer.into()), epoll::EventFlags::IN)
     }
 
@@ -52,7 +52,7 @@ impl Bed {
 /// The rank's side of its progress thread. With no thread, setting the timer does nothing.
 #[derive(Default)]
 pub(super) struct Watchdog {
-    bed: Option<Arc<Bed>>,
+    wake_ups: Option<Arc<WakeUps>>,
     thread: Option<JoinHandle<()>>,
     /// There has been an attempt to start the thread.
     pub is_started: bool,
@@ -63,12 +63,12 @@ pub(super) struct Watchdog {
     /// The program's turns of progress when it last set the timer.
     turns: u64,
     /// While the thread sleeps on the armed transports: what it waits for, and the counts when it began.
-    duty: Option<(Wait, Traffic)>,
+    watch: Option<(Wait, Traffic)>,
 }
 
 impl Watchdog {
-    pub fn adopt(&mut self, bed: Arc<Bed>, thread: JoinHandle<()>) {
-        (self.bed, self.thread) = (Some(bed), Some(thread));
+    pub fn adopt(&mut self, wake_ups: Arc<WakeUps>, thread: JoinHandle<()>) {
+        (self.wake_ups, self.thread) = (Some(wake_ups), Some(thread));
     }
 
     pub fn take_thread(&mut self) -> Option<JoinHandle<()>> {
@@ -97,39 +97,40 @@ impl Watchdog {
     pub fn set(&mut self, period: Option<Duration>) {
         let after = period.map_or(Duration::ZERO, |period| period.max(Duration::from_nanos(1)));
         self.timer = period.map(|period| (Instant::now() + period, period));
-        self.bed.iter().for_each(|bed| bed.set_timer(after));
+        self.wake_ups.iter().for_each(|wake_ups| wake_ups.set_timer(after));
     }
 
     #[inline(always)]
-    pub fn is_on_duty(&self) -> bool {
-        self.duty.is_some()
+    pub fn is_watching(&self) -> bool {
+        self.watch.is_some()
     }
 
     /// Has the thread sleep until `wait` ends.
-    pub fn begin_duty(&mut self, wait: Wait, traffic: Traffic) {
+    pub fn begin_watch(&mut self, wait: Wait, traffic: Traffic) {
         // Short of kernel memory, the timer stands in for a descriptor.
-        let is_watched = self.for_each_descriptor(&wait, |bed, descriptor| bed.watch(descriptor, false));
+        let is_watched =
+            self.for_each_descriptor(&wait, |wake_ups, descriptor| wake_ups.add(descriptor, false));
         self.set(if is_watched { wait.timeout() } else { Some(Duration::from_millis(1)) });
-        self.duty = Some((wait, traffic));
+        self.watch = Some((wait, traffic));
     }
 
-    /// Takes the transports away from the thread without waking it. Gives the counts when its duty began.
-    pub fn end_duty(&mut self) -> Option<Traffic> {
-        let (wait, traffic) = mem::take(&mut self.duty)?;
-        self.for_each_descriptor(&wait, |bed, descriptor| epoll::delete(&bed.epoll, descriptor));
+    /// Takes the transports away from the thread without waking it. Gives the counts when it began to watch them.
+    pub fn end_watch(&mut self) -> Option<Traffic> {
+        let (wait, traffic) = mem::take(&mut self.watch)?;
+        self.for_each_descriptor(&wait, |wake_ups, descriptor| epoll::delete(&wake_ups.epoll, descriptor));
         Some(traffic)
     }
 
     fn for_each_descriptor(
         &self,
         wait: &Wait,
-        step: impl Fn(&Bed, BorrowedFd<'_>) -> rustix::io::Result<()>,
+        step: impl Fn(&WakeUps, BorrowedFd<'_>) -> rustix::io::Result<()>,
     ) -> bool {
-        // SAFETY: a duty ends before the transports that own the descriptors are closed.
+        // SAFETY: a watch ends before the transports that own the descriptors are closed.
         let descriptors = wait.descriptors().iter().map(|&raw| unsafe { BorrowedFd::borrow_raw(raw) });
-        self.bed
-            .as_ref()
-            .is_some_and(|bed| descriptors.filter(|&descriptor| step(bed, descriptor).is_err()).count() == 0)
+        self.wake_ups.as_ref().is_some_and(|wake_ups| {
+            descriptors.filter(|&descriptor| step(wake_ups, descriptor).is_err()).count() == 0
+        })
     }
 }
 
