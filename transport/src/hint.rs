@@ -1,10 +1,6 @@
 //! A hint for the compiler.
 
-#[rustversion::since(1.95)]
-pub use std::hint::cold_path;
-
-/// Marks a branch as rare, at the cost of a few instructions where the standard library cannot.
-#[rustversion::before(1.95)]
+/// Marks a branch as rare. The standard library has this only from Rust 1.95.
 #[cold]
 #[inline]
 pub fn cold_path() {}
