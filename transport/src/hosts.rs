@@ -1,5 +1,7 @@
 //! The job's map of hosts.
 
+use std::sync::Arc;
+
 use bytemuck::{Pod, Zeroable};
 use mpi_lite_bootstrap::{Bootstrap, MAX_VALUE};
 
@@ -8,6 +10,20 @@ use crate::{Peer, Result};
 /// The launcher's keys for a host's ranks, and for the parts of the whole map.
 const RANKS: &str = "ranks";
 const MAP: &str = "hosts";
+
+/// Where the job's ranks are, as one of them sees it.
+pub struct Locality {
+    /// Which host each rank is on.
+    pub hosts: Hosts,
+    /// The ranks of this host, this one included, in order.
+    pub neighbours: Vec<Peer>,
+}
+
+impl Locality {
+    pub(crate) fn on_one_host(neighbours: Vec<Peer>) -> Arc<Self> {
+        Arc::new(Self { hosts: Hosts::new(&[0]), neighbours })
+    }
+}
 
 /// Which host each rank is on. A host is a set of ranks that can share memory. Hosts are numbered
 /// from 0, in the order of their lowest ranks.

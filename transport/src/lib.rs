@@ -31,7 +31,7 @@ pub use fence::Fence;
 pub use frame::{GRAIN, Header, Payload};
 #[doc(hidden)]
 pub use hint::cold_path;
-pub use hosts::Hosts;
+pub use hosts::{Hosts, Locality};
 pub use interface::*;
 pub use job::{Job, Secret};
 pub use mpi_lite_bootstrap as bootstrap;

@@ -53,7 +53,7 @@ impl Runtime {
         let wake_up = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| {
             Error::new(ErrorClass::Other, format!("{} cannot make an eventfd: {error}", job.me))
         })?;
-        let (neighbours, hosts) = (router.neighbours().to_vec(), router.hosts().clone());
+        let locality = Arc::clone(router.locality());
         let state = State {
             engine: Engine::new(router, job.size, engine::allowance(job.size)),
             backoff: Default::default(),
@@ -76,8 +76,7 @@ impl Runtime {
             wake_up: Arc::new(wake_up),
             bootstrap,
             job,
-            neighbours,
-            hosts,
+            locality,
             contexts_drawn: AtomicU64::new(0),
             names: Default::default(),
             threaded: AtomicBool::new(false),
@@ -102,18 +101,18 @@ impl Runtime {
 
     /// The ranks that can share memory with this one, itself included, in order.
     pub fn neighbours(&self) -> &[Peer] {
-        &self.neighbours
+        &self.locality.neighbours
     }
 
     /// Which host each rank is on.
     pub fn hosts(&self) -> &Hosts {
-        &self.hosts
+        &self.locality.hosts
     }
 
     /// Whether the whole job is on this host.
     #[inline(always)]
     pub(crate) fn is_on_one_host(&self) -> bool {
-        self.neighbours.len() == self.job.size as usize
+        self.neighbours().len() == self.job.size as usize
     }
 
     /// The name of the transport to `peer`, once one has been chosen.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use mpi_lite_bootstrap::Bootstrap;
-use mpi_lite_transport::{Backoff, Hosts, Idle, Job, Peer, Router};
+use mpi_lite_transport::{Backoff, Idle, Job, Locality, Router};
 
 use super::lock::BiasedLock;
 use super::task_table::Tasks;
@@ -43,8 +43,7 @@ pub struct Runtime {
     pub(super) wake_up: Arc<OwnedFd>,
     pub(super) bootstrap: Arc<dyn Bootstrap>,
     pub(super) job: Job,
-    pub(super) neighbours: Vec<Peer>,
-    pub(super) hosts: Hosts,
+    pub(super) locality: Arc<Locality>,
     pub(super) contexts_drawn: AtomicU64,
     /// What the program has called its communicators.
     pub(super) names: parking_lot::Mutex<BTreeMap<Context, String>>,

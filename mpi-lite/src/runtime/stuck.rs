@@ -56,7 +56,7 @@ impl Locked<'_> {
 
     /// Gives more credit to senders that have run out, if that is due.
     pub(super) fn offer_credit(&mut self, stall: Stall) {
-        let ranks = self.runtime.neighbours.len();
+        let ranks = self.runtime.neighbours().len();
         self.engine().extend_credit(stall, |held| memory::share(held, ranks));
     }
 

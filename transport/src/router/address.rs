@@ -1,38 +1,34 @@
 //! What a rank publishes so that other hosts can reach it.
 
 use mpi_lite_bootstrap::{Bootstrap, Error};
+use serde::{Deserialize, Serialize};
 
 use crate::{Peer, Result};
 
 /// The launcher's key for a rank's [`Addresses`].
 const KEY: &str = "addresses";
 
-/// A rank's host name, and then a name and an endpoint address for each of its transports.
-#[derive(Debug, PartialEq)]
-pub struct Addresses(Vec<Vec<u8>>);
+/// A rank's host name and its endpoint addresses.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Addresses {
+    host: String,
+    /// Each with the name of its transport.
+    endpoints: Vec<(String, Vec<u8>)>,
+}
 
 impl Addresses {
     pub fn new<'a>(host: &str, entries: impl Iterator<Item = (&'a str, Vec<u8>)>) -> Self {
-        let entries = entries.flat_map(|(name, address)| [name.into(), address]);
-        Self([host.into()].into_iter().chain(entries).collect())
+        Self { host: host.into(), endpoints: entries.map(|(name, address)| (name.into(), address)).collect() }
     }
 
-    /// Each field follows its length in two bytes. The launcher refuses more than 16 KiB in all.
+    /// The launcher refuses more than 16 KiB.
     pub fn publish(&self, bootstrap: &dyn Bootstrap) -> Result<()> {
-        let fields =
-            self.0.iter().flat_map(|field| [&(field.len() as u16).to_le_bytes()[..], field].concat());
-        Ok(bootstrap.put(KEY, &Vec::from_iter(fields))?)
+        Ok(bootstrap.put(KEY, &postcard::to_stdvec(self).expect("strings and bytes can be encoded"))?)
     }
 
     /// Reads what [`publish`](Self::publish) wrote.
-    pub fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let mut fields = Vec::new();
-        while let Some((len, rest)) = bytes.split_first_chunk() {
-            let (field, rest) = rest.split_at_checked(u16::from_le_bytes(*len).into())?;
-            fields.push(field.to_vec());
-            bytes = rest;
-        }
-        (bytes.is_empty() && fields.len() % 2 == 1).then_some(Self(fields))
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
     }
 
     pub fn fetch(bootstrap: &dyn Bootstrap, peer: Peer) -> Result<Self> {
@@ -41,11 +37,11 @@ impl Addresses {
     }
 
     pub fn host(&self) -> String {
-        String::from_utf8_lossy(&self.0[0]).into_owned()
+        self.host.clone()
     }
 
     /// The endpoint address for the transport with this name.
     pub fn of(&self, transport: &str) -> Option<&[u8]> {
-        self.0[1..].chunks(2).find(|entry| entry[0] == transport.as_bytes()).map(|entry| &entry[1][..])
+        self.endpoints.iter().find(|(name, _)| name == transport).map(|(_, address)| &address[..])
     }
 }

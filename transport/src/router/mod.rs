@@ -16,7 +16,8 @@ use crate::cold_path;
 use crate::loopback::Loopback;
 use crate::shm::{Placement, Shm};
 use crate::{
-    Capabilities, Error, Header, Hosts, Location, Payload, Peer, RemoteMemory, Result, Sink, Transport, Wait,
+    Capabilities, Error, Header, Locality, Location, Payload, Peer, RemoteMemory, Result, Sink, Transport,
+    Wait,
 };
 
 /// Every so many polls ignore the hint, so that a busy peer starves no other. Between them, a rank
@@ -34,8 +35,6 @@ pub struct Router {
     loopback: Loopback,
     networks: Networks,
     here: Location,
-    neighbours: Vec<Peer>,
-    hosts: Hosts,
     placement: Option<Placement>,
     failure: Option<Error>,
 }
@@ -43,12 +42,12 @@ pub struct Router {
 impl Router {
     /// The ranks of this host, this one included, in order.
     pub fn neighbours(&self) -> &[Peer] {
-        &self.neighbours
+        &self.locality().neighbours
     }
 
-    /// Which host each rank is on.
-    pub fn hosts(&self) -> &Hosts {
-        &self.hosts
+    /// Where the job's ranks are. It never changes, so it may be shared beyond the router's lock.
+    pub fn locality(&self) -> &Arc<Locality> {
+        &self.networks.locality
     }
 
     /// Shared memory, if it serves any peer.

@@ -11,8 +11,8 @@ use super::coalesce::{Batch, Coalescer, Unbatch};
 use super::fallback::{self, MAX_REASON, UNUSED_PORT};
 use super::select::Opened;
 use crate::{
-    Connection, Destination, Error, Header, Job, Location, Network, Payload, Peer, PeerMap, Result, Sink,
-    Token,
+    Connection, Destination, Error, Header, Job, Locality, Location, Network, Payload, Peer, PeerMap, Result,
+    Sink, Token,
 };
 
 /// No transport serves a pair.
@@ -36,8 +36,7 @@ pub struct Networks {
     pub open: Vec<Box<dyn Network>>,
     pub coalescer: Coalescer,
     routes: PeerMap<Route>,
-    /// The ranks that could share memory with this one.
-    neighbours: Vec<Peer>,
+    pub locality: Arc<Locality>,
     /// The first transport is the program's own.
     has_own: bool,
     /// A fallback to TCP has been reported.
@@ -53,7 +52,7 @@ impl Networks {
             open,
             coalescer,
             routes,
-            neighbours: Vec::new(),
+            locality: Locality::on_one_host(vec![job.me]),
             has_own: false,
             has_warned: false,
             bootstrap,
@@ -62,15 +61,10 @@ impl Networks {
     }
 
     /// Takes what is open, and tells the job how to reach it. A barrier must follow.
-    pub fn publish(
-        &mut self,
-        own: Option<Box<dyn Network>>,
-        mut opened: Opened,
-        neighbours: &[Peer],
-    ) -> Result<Addresses> {
+    pub fn publish(&mut self, own: Option<Box<dyn Network>>, mut opened: Opened) -> Result<Addresses> {
         let note =
             opened.unused_port.take().map(|reason| (UNUSED_PORT, reason.bytes().take(MAX_REASON).collect()));
-        (self.has_own, self.neighbours) = (own.is_some(), neighbours.to_vec());
+        self.has_own = own.is_some();
         self.open = own.into_iter().chain(opened.into_networks()).collect();
         self.routes = PeerMap::new(self.job.size);
         let entries =
@@ -116,11 +110,12 @@ impl Networks {
                 }
             }
         }
-        let shm = match (self.job.settings.allows(TransportKind::Shm), self.neighbours.contains(&peer)) {
-            (false, _) => "MPI_LITE_TRANSPORT leaves it out",
-            (true, true) => "`ulimit -f` or `-v` leaves too little for it",
-            (true, false) => "they share no memory",
-        };
+        let shm =
+            match (self.job.settings.allows(TransportKind::Shm), self.locality.neighbours.contains(&peer)) {
+                (false, _) => "MPI_LITE_TRANSPORT leaves it out",
+                (true, true) => "`ulimit -f` or `-v` leaves too little for it",
+                (true, false) => "they share no memory",
+            };
         let both_have_tcp = self.job.settings.allows(TransportKind::Tcp) && addresses.of("tcp").is_some();
         // A program that brings its own transport may well have left TCP out itself.
         let advice = match both_have_tcp || self.has_own {

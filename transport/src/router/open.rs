@@ -9,7 +9,7 @@ use super::select::Opened;
 use super::{Router, fallback};
 use crate::loopback::Loopback;
 use crate::shm::{Host, Shm};
-use crate::{Hosts, Job, Network, Result, Scope};
+use crate::{Hosts, Job, Locality, Network, Result, Scope};
 
 const OPENING: &str = "waiting for every rank to open its network endpoints";
 
@@ -32,8 +32,6 @@ impl Router {
             loopback: Loopback::new(job.me),
             networks: Networks::none(job, Arc::clone(&bootstrap)),
             here: job.location(),
-            neighbours: vec![job.me],
-            hosts: Hosts::new(&[0]),
             placement: None,
             failure: None,
         };
@@ -41,29 +39,30 @@ impl Router {
             return Ok(router);
         }
         if let Some((host, placement)) = Host::discover(job, &*bootstrap)? {
-            router.neighbours = host.ranks();
+            router.networks.locality = Locality::on_one_host(host.ranks());
             router.placement = Some(placement);
-            if router.neighbours.len() > 1 && job.settings.allows(TransportKind::Shm) {
+            if router.neighbours().len() > 1 && job.settings.allows(TransportKind::Shm) {
                 router.shm = Shm::open(job, host)?;
             }
         }
-        let one_host = router.neighbours.len() == job.size as usize;
+        let one_host = router.neighbours().len() == job.size as usize;
         if one_host && router.shm.is_some() {
             return Ok(router);
         }
         let mut opened = Opened::new(job, if one_host { Scope::Loopback } else { Scope::Network })?;
-        opened.share_devices_among(router.neighbours.len());
+        opened.share_devices_among(router.neighbours().len());
         if !one_host {
-            Hosts::publish(&*bootstrap, &router.neighbours)?;
+            Hosts::publish(&*bootstrap, router.neighbours())?;
             bootstrap.barrier(OPENING)?;
             opened.open_beacon_ports();
         }
-        let addresses = router.networks.publish(own, opened, &router.neighbours)?;
+        let addresses = router.networks.publish(own, opened)?;
         if one_host {
             bootstrap.barrier(OPENING)?;
         } else {
             // Its barrier also covers the addresses.
-            router.hosts = Hosts::gather(&*bootstrap)?;
+            let (hosts, neighbours) = (Hosts::gather(&*bootstrap)?, router.neighbours().to_vec());
+            router.networks.locality = Arc::new(Locality { hosts, neighbours });
         }
         fallback::at_start(job, &*bootstrap, &addresses)?;
         Ok(router)
