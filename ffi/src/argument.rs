@@ -10,21 +10,21 @@ use std::{ptr, slice};
 use mpi_lite::raw;
 
 use crate::abi::{self, Aint, Comm, Datatype, Errhandler, Group, Info, Message, Op, Request};
-use crate::failure::{Result, ensure, failure};
+use crate::failure::{Result, Subject, ensure, failure};
 
 /// What an entry point may take.
 pub trait Argument {
-    /// The communicator whose handler gets the call's errors.
+    /// The object whose handler gets the call's errors.
     #[inline(always)]
-    fn comm(&self) -> Option<Comm> {
+    fn subject(&self) -> Option<Subject> {
         None
     }
 }
 
 impl Argument for Comm {
     #[inline(always)]
-    fn comm(&self) -> Option<Comm> {
-        Some(*self)
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Comm(*self))
     }
 }
 

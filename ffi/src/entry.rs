@@ -10,16 +10,16 @@
 //!
 //! That exports `MPI_Send` and `PMPI_Send` with `C = c_int`, and their `_c` forms with `C = i64`.
 //! `MPI_Count` and `MPI_Aint` are both `i64`, so `C` serves for displacements too. A failure goes, with
-//! the call's name, to the error handler of the first `Comm` parameter. The handler runs after the body has
-//! returned, with no lock held and nothing left to drop, so it may throw or call `longjmp`.
+//! the call's name, to the error handler of the first parameter that has one. The handler runs after the body
+//! has returned, with no lock held and nothing left to drop, so it may throw or call `longjmp`.
 //!
 //! The busiest calls follow their body with `fast_path { ... }`, which is tried first. It gives
 //! the result if it did the whole job, and otherwise has done nothing: a bad argument is the body's to report.
 
 use std::ffi::c_int;
 
-use crate::abi::{self, Comm};
-use crate::failure::Result;
+use crate::abi;
+use crate::failure::{Result, Subject};
 use crate::process;
 use crate::raise::raise;
 use crate::unwind::abort_on_panic;
@@ -67,11 +67,11 @@ macro_rules! anytime_calls {
         $crate::entry::export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
             #[inline(never)]
             extern "C-unwind" fn request_path($($parameter: $type),*) -> std::ffi::c_int {
-                let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
-                $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
+                let subject = None$(.or($crate::argument::Argument::subject(&$parameter)))*;
+                $crate::entry::run(concat!("MPI_", $name), subject, #[inline(always)] move || $body)
             }
-            let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
-            match $crate::entry::fast_path(concat!("MPI_", $name), comm, #[inline(always)] move || $fast_path) {
+            let subject = None$(.or($crate::argument::Argument::subject(&$parameter)))*;
+            match $crate::entry::fast_path(concat!("MPI_", $name), subject, #[inline(always)] move || $fast_path) {
                 Some(code) => code,
                 None => {
                     mpi_lite::transport::cold_path();
@@ -82,8 +82,8 @@ macro_rules! anytime_calls {
     };
     (@form $name:expr, ($($parameter:ident: $type:ty),*) $body:block) => {
         $crate::entry::export!($name, extern "C-unwind" fn($($parameter: $type),*) -> std::ffi::c_int {
-            let comm = None$(.or($crate::argument::Argument::comm(&$parameter)))*;
-            $crate::entry::run(concat!("MPI_", $name), comm, #[inline(always)] move || $body)
+            let subject = None$(.or($crate::argument::Argument::subject(&$parameter)))*;
+            $crate::entry::run(concat!("MPI_", $name), subject, #[inline(always)] move || $body)
         });
     };
     ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?) $body:block)*) => {
@@ -106,10 +106,10 @@ pub(crate) use {anytime_calls, calls, export};
 
 /// Runs the body of a call, and gives its error code.
 #[inline(always)]
-pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result<()>) -> c_int {
+pub fn run(call: &'static str, subject: Option<Subject>, body: impl FnOnce() -> Result<()>) -> c_int {
     match abort_on_panic(call, body) {
         Ok(()) => abi::SUCCESS,
-        Err(failure) => raise(call, comm, failure),
+        Err(failure) => raise(call, subject, failure),
     }
 }
 
@@ -117,7 +117,7 @@ pub fn run(call: &'static str, comm: Option<Comm>, body: impl FnOnce() -> Result
 #[inline(always)]
 pub fn fast_path(
     call: &'static str,
-    comm: Option<Comm>,
+    subject: Option<Subject>,
     attempt: impl FnOnce() -> Option<Result>,
 ) -> Option<c_int> {
     if !process::is_running() {
@@ -125,7 +125,7 @@ pub fn fast_path(
     }
     match abort_on_panic(call, attempt)? {
         Ok(()) => Some(abi::SUCCESS),
-        // Taking its address keeps `comm` on the stack, which leaves one more register for the message.
-        Err(failure) => Some(raise(call, *std::hint::black_box(&comm), failure)),
+        // Taking its address keeps `subject` on the stack, which leaves one more register for the message.
+        Err(failure) => Some(raise(call, *std::hint::black_box(&subject), failure)),
     }
 }

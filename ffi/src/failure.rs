@@ -4,6 +4,12 @@ use std::ffi::c_int;
 
 use crate::abi::{self, Comm};
 
+/// The object whose handler gets an error.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject {
+    Comm(Comm),
+}
+
 /// What went wrong. It is one word, so that a `Result` travels in registers.
 #[derive(Debug)]
 pub struct Failure(pub Box<Details>);
@@ -14,8 +20,8 @@ pub struct Details {
     pub code: c_int,
     /// Names the offending value.
     pub message: String,
-    /// The communicator whose handler is called, where that is not a parameter of the call.
-    pub comm: Option<Comm>,
+    /// Whose handler is called, where that is not a parameter of the call.
+    pub subject: Option<Subject>,
     /// What the call returns, where that is not the code that the handler gets.
     pub returned: Option<c_int>,
 }
@@ -45,13 +51,13 @@ impl Failure {
     #[cold]
     #[inline(never)]
     pub fn new(code: c_int, message: impl FnOnce() -> String) -> Self {
-        Self(Box::new(Details { code, message: message(), comm: None, returned: None }))
+        Self(Box::new(Details { code, message: message(), subject: None, returned: None }))
     }
 
-    /// Sends the failure to the handler of `comm`.
+    /// Sends the failure to the handler of `subject`.
     #[cold]
-    pub fn on(mut self, comm: Comm) -> Self {
-        self.0.comm = Some(comm);
+    pub fn on(mut self, subject: impl Into<Subject>) -> Self {
+        self.0.subject = Some(subject.into());
         self
     }
 
@@ -60,6 +66,12 @@ impl Failure {
     pub fn returning(mut self, code: c_int) -> Self {
         self.0.returned = Some(code);
         self
+    }
+}
+
+impl From<Comm> for Subject {
+    fn from(comm: Comm) -> Self {
+        Self::Comm(comm)
     }
 }
 

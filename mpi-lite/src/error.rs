@@ -34,8 +34,32 @@ pub enum ErrorClass {
     Truncate = 15,
     /// A failure of the launcher, the network or the system.
     Other = 16,
+    /// No permission for a file.
+    Access = 20,
+    /// An unusable access mode for a file.
+    AccessMode = 21,
+    /// An unusable file name.
+    BadFile = 23,
+    /// A file that must not exist does.
+    FileExists = 28,
+    /// Another process is using the file.
+    FileInUse = 29,
+    /// Any other failure to read or write a file.
+    Io = 35,
     /// No memory.
     NoMemory = 39,
+    /// The ranks of a collective call disagree on an argument.
+    NotSame = 40,
+    /// The file system is full.
+    NoSpace = 41,
+    /// A file or a directory is missing.
+    NoSuchFile = 42,
+    /// The user's disk quota is used up.
+    Quota = 44,
+    /// The file or its file system cannot be written.
+    ReadOnly = 45,
+    /// An unknown data representation.
+    UnsupportedDatarep = 54,
     /// A call outside the subset.
     Unsupported = 55,
 }

@@ -7,11 +7,11 @@ use crate::prelude::*;
 
 calls!(
     fn Comm_create_errhandler(callback: Option<Callback>, handler: Out<Errhandler>) {
-        handler.set(Errhandler::new(callback.ok_or_else(|| failure!(ERR_ARG, "the function is null"))?))
+        handler.set(Errhandler::new::<Comm>(callback)?)
     }
 
     fn Comm_set_errhandler(comm: Comm, handler: Errhandler) {
-        comm.peek()?.handler.set(handler)
+        comm.peek()?.handler.set::<Comm>(handler)
     }
 
     fn Comm_get_errhandler(comm: Comm, handler: Out<Errhandler>) {

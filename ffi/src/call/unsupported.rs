@@ -30,12 +30,12 @@ fn other_call(call: &str, area: &str) -> c_int {
 }
 
 fn call_on_comm(call: &str, area: &str, comm: usize) -> c_int {
-    raise(call, Some(Comm(comm)), refusal(area))
+    raise(call, Some(Comm(comm).into()), refusal(area))
 }
 
 /// A call that starts a session is told which handler to use.
 fn call_with_handler(call: &str, area: &str, handler: usize) -> c_int {
-    invoke(Errhandler(handler), abi::COMM_NULL, call, refusal(area))
+    invoke(Errhandler(handler), abi::COMM_NULL.0, call, refusal(area))
 }
 
 /// The standard makes errors on files return. Many programs never look, so the first is also printed.
@@ -44,7 +44,7 @@ fn file_call(call: &str, area: &str) -> c_int {
     let failure = refusal(area);
     let warn = || mpi_lite_bootstrap::say(&format!("{call}: {}", failure.0.message));
     abort_on_panic(call, || WARNING.call_once(warn));
-    invoke(abi::ERRORS_RETURN, abi::COMM_NULL, call, failure)
+    invoke(abi::ERRORS_RETURN, abi::COMM_NULL.0, call, failure)
 }
 
 /// The tool interface calls no handler, and has error codes of its own.
@@ -52,5 +52,5 @@ fn tool_call(call: &str, area: &str) -> c_int {
     let mut failure = refusal(area);
     failure.0.code =
         if call == "MPI_T_init_thread" { abi::T_ERR_CANNOT_INIT } else { abi::T_ERR_NOT_INITIALIZED };
-    invoke(abi::ERRORS_RETURN, abi::COMM_NULL, call, failure)
+    invoke(abi::ERRORS_RETURN, abi::COMM_NULL.0, call, failure)
 }

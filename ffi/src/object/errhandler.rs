@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::handle::handle_kind;
 use crate::prelude::*;
 
-pub type Callback = unsafe extern "C-unwind" fn(*mut Comm, *mut c_int, ...);
+/// It gets the handle of a communicator, a window or a file.
+pub type Callback = unsafe extern "C-unwind" fn(*mut usize, *mut c_int, ...);
 
 pub struct Handler {
-    /// `None` for a predefined handler.
-    callback: Option<Callback>,
-    /// The program's copies of the handle, and the communicators that use it. The last one frees the handle.
+    /// The program's function, and the noun of the kind of object that it is for. `None` for a predefined handler.
+    callback: Option<(Callback, &'static str)>,
+    /// The program's copies of the handle, and the objects that use it. The last one frees the handle.
     users: AtomicUsize,
 }
 
@@ -26,13 +27,15 @@ impl Object for Handler {
 }
 
 impl Errhandler {
-    pub fn new(callback: Callback) -> Self {
-        Self::register(Handler { callback: Some(callback), users: AtomicUsize::new(1) })
+    /// A handler for objects with handles of kind `H`.
+    pub fn new<H: Handle>(callback: Option<Callback>) -> Result<Self> {
+        let callback = callback.ok_or_else(|| failure!(ERR_ARG, "the function is null"))?;
+        Ok(Self::register(Handler { callback: Some((callback, H::NOUN)), users: AtomicUsize::new(1) }))
     }
 
     /// The program's function, unless the handler is predefined or invalid.
     pub fn callback(self) -> Option<Callback> {
-        self.peek().ok()?.callback
+        Some(self.peek().ok()?.callback?.0)
     }
 
     fn retain(self) -> Result<Self> {
@@ -48,7 +51,7 @@ impl Errhandler {
     }
 }
 
-/// The handler that the program chose for a communicator, if it chose one.
+/// The handler that the program chose for an object, if it chose one.
 #[derive(Default)]
 pub struct HandlerSlot(Mutex<Option<Errhandler>>);
 
@@ -58,7 +61,11 @@ impl HandlerSlot {
         *lock(&self.0) = inherited;
     }
 
-    pub fn set(&self, handler: Errhandler) -> Result {
+    /// The object has a handle of kind `H`.
+    pub fn set<H: Handle>(&self, handler: Errhandler) -> Result {
+        if let Some((_, noun)) = handler.peek()?.callback {
+            ensure!(noun == H::NOUN, ERR_ARG, "the error handler is for a {noun}, not for a {}", H::NOUN);
+        }
         let previous = lock(&self.0).replace(handler.retain()?);
         previous.map_or(Ok(()), Errhandler::release)
     }
