@@ -82,6 +82,52 @@ fn a_faster_network_that_is_dead_loses_the_race() {
     assert!(assert_path("last", setup, &["eth0"]).contains("best first: 10.2.0.2:"));
 }
 
+/// Two equal links that are faster than eth0.
+const TWINS: &str = "cable twin0 10.2.0 25000; cable twin1 10.3.0 25000";
+
+#[test]
+fn equal_links_carry_equal_shares_by_stripes_or_by_ranks() {
+    if skipped() {
+        return;
+    }
+    let measure = r#"for ranks in 1 2; do
+        job $ranks "$MPI_LITE" bench msgrate -m 512K:512K -i 1 -x 0 >&2
+        on node2 'cd /sys/class/net; echo $(cat eth0/statistics/rx_bytes twin?/statistics/rx_bytes)'; done"#;
+    let mut before = [0; 3];
+    let output = script("last", &format!("{TWINS}\n{measure}")).success();
+    assert_eq!(output.lines().count(), 2, "{output}");
+    for line in output.lines() {
+        let mut counts = line.split(' ').map(|count| count.parse::<u64>().unwrap());
+        let [slow, one, other] = before.each_mut().map(|before| {
+            let now = counts.next().unwrap();
+            now - std::mem::replace(before, now)
+        });
+        assert!(
+            slow < 100_000 && one + other > 32 << 20 && 3 * one.min(other) > 2 * one.max(other),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn a_dead_one_of_two_equal_links_loses_every_race() {
+    if !skipped() {
+        let setup = format!(r#"{TWINS}; on node2 "$(drop 'ip saddr 10.2.0.0/24')""#);
+        assert!(assert_path("last", &setup, &["twin1"]).contains("striped over 2 links"));
+    }
+}
+
+#[test]
+fn a_striped_message_outlives_an_outage_of_one_link_and_a_deadlock_after_it_is_proved() {
+    if skipped() {
+        return;
+    }
+    let outage = "$(drop 'ip saddr 10.3.0.0/24') (sleep 2; nft delete table inet t) &";
+    let outcome = script("last", &format!(r#"{TWINS}; job 1 "$NETWORK" long-then-stuck "{outage}""#));
+    assert_fails_with(&outcome, &["deadlock", "MPI_Recv"]);
+    assert_eq!(outcome.stdout, "arrived\narrived\n");
+}
+
 #[test]
 fn interfaces_can_be_chosen_and_excluded() {
     if skipped() {

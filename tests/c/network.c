@@ -52,6 +52,12 @@ int main(int argc, char **argv) {
         last_rank_runs_command();
         if (rank == 0) sleep(2);
         meet(1 - rank);
+    } else if (!strcmp(argv[1], "long-then-stuck")) {
+        exchange_with_each();
+        last_rank_runs_command();
+        exchange_with_each();
+        puts("arrived"), fflush(stdout);
+        MPI_Recv(NULL, 0, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
     } else if (!strcmp(argv[1], "finalize")) {
         meet(1 - rank);
         last_rank_runs_command();

@@ -51,6 +51,7 @@ impl Router {
         }
         let mut opened = Opened::new(job, if one_host { Scope::Loopback } else { Scope::Network })?;
         opened.share_devices_among(router.neighbours().len());
+        opened.share_links_among(router.neighbours());
         if !one_host {
             Hosts::publish(&*bootstrap, router.neighbours())?;
             bootstrap.barrier(OPENING)?;

@@ -8,7 +8,7 @@ use crate::ofi::{self, Ofi};
 use crate::rdma::{Device, Endpoint, OpenError, ports};
 use crate::tcp::Tcp;
 use crate::verbs::{self, Verbs};
-use crate::{Error, Job, Network, Result, Scope};
+use crate::{Error, Job, Network, Peer, Result, Scope};
 
 /// An RDMA transport that the user asked for cannot be opened.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +42,11 @@ impl Opened {
     /// The `ranks` of a host use the same device, whose queue pairs are limited.
     pub fn share_devices_among(&mut self, ranks: usize) {
         self.verbs.iter_mut().for_each(|endpoint| endpoint.share_device_among(ranks));
+    }
+
+    /// The ranks of a host spread over its equal TCP links.
+    pub fn share_links_among(&mut self, neighbours: &[Peer]) {
+        self.tcp.iter_mut().for_each(|tcp| tcp.share_links_among(neighbours));
     }
 
     /// A job works without them, so they take only the ports that all ranks' other listeners have left.

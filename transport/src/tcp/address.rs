@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::error::Failure;
 use super::interfaces::{Interface, Kind, interfaces};
+use super::links::Sharing;
 use crate::{Job, Scope};
 
 /// More than a host has networks; the launcher carries them for every rank.
@@ -24,6 +25,7 @@ pub(super) struct EndpointAddress {
     pub(super) port: u16,
     /// Equal for ranks that share a kernel and a network namespace, and so a loopback interface.
     pub(super) stack: u64,
+    pub(super) sharing: Sharing,
     /// Best first.
     pub(super) interfaces: Vec<Interface>,
 }
@@ -38,6 +40,8 @@ pub(super) struct Route {
     pub(super) last_resort: bool,
     /// Why it is never dialled.
     pub(super) skipped: Option<String>,
+    /// It is as good as the best, and has interfaces of its own at both ends.
+    pub(super) is_equal_best: bool,
 }
 
 impl fmt::Display for Route {
@@ -54,7 +58,13 @@ impl EndpointAddress {
     pub(super) fn of_listener(job: &Job, scope: Scope, bound: SocketAddr) -> Result<Self, Failure> {
         let lo = Interface { name: "lo".into(), ip: bound.ip(), prefix: 0, kind: Kind::Loopback, speed: 0 };
         let interfaces = if scope == Scope::Loopback { vec![lo] } else { interfaces(&job.settings)? };
-        Ok(Self { host: job.host.clone(), port: bound.port(), stack: network_stack(), interfaces })
+        Ok(Self {
+            host: job.host.clone(),
+            port: bound.port(),
+            stack: network_stack(),
+            sharing: Sharing::ALONE,
+            interfaces,
+        })
     }
 
     /// The published form, which has the best addresses only.
@@ -89,11 +99,26 @@ impl EndpointAddress {
             let label = format!("{}, {}", theirs.name, theirs.nature());
             ranked.push((
                 (skipped.is_some(), remote, kind, Reverse(speed), routed),
-                Route { address, label, last_resort: remote && !kind.is_preferred(), skipped },
+                mine.filter(|_| kind <= Kind::Virtual).map(|mine| [&mine.name, &theirs.name]),
+                Route {
+                    address,
+                    label,
+                    last_resort: remote && !kind.is_preferred(),
+                    skipped,
+                    is_equal_best: false,
+                },
             ));
         }
-        ranked.sort_by_key(|(rank, _)| *rank);
-        ranked.into_iter().map(|(_, route)| route).collect()
+        ranked.sort_by_key(|(rank, ..)| *rank);
+        let (best, mut taken) = (ranked.first().map(|(rank, ..)| *rank), Vec::<[&String; 2]>::new());
+        let judge = |(rank, ends, route): (_, Option<[_; 2]>, Route)| {
+            let is_free =
+                |ends: &[_; 2]| taken.iter().all(|other| other[0] != ends[0] && other[1] != ends[1]);
+            let ends = ends.filter(|ends| Some(rank) == best && is_free(ends));
+            taken.extend(ends);
+            Route { is_equal_best: ends.is_some(), ..route }
+        };
+        ranked.into_iter().map(judge).collect()
     }
 }
 
@@ -135,7 +160,13 @@ mod tests {
             interface("docker0", "172.17.0.1".to_owned(), Kind::HostBridge, 0),
             interface("virbr0", format!("192.168.0.{n}"), Kind::HostBridge, 0),
         ];
-        EndpointAddress { host: "a host".to_owned(), port: 4100, stack: n, interfaces }
+        EndpointAddress {
+            host: "a host".to_owned(),
+            port: 4100,
+            stack: n,
+            sharing: Sharing::ALONE,
+            interfaces,
+        }
     }
 
     fn on_link(destination: SocketAddr) -> Option<IpAddr> {
@@ -168,6 +199,30 @@ mod tests {
     #[test]
     fn ranks_of_one_host_try_loopback_first_and_skip_nothing() {
         assert_eq!(order(&host(1).routes_to(&host(1), on_link)), "lo ib0 eno1 tun0 docker0? virbr0? ");
+    }
+
+    #[test]
+    fn links_are_equal_if_they_are_as_fast_and_share_no_interface() {
+        let equal = |extra: &[(&str, &str, u32)]| {
+            let [here, there] = [1, 2].map(|n| {
+                let mut host = host(n);
+                let like = host.interfaces[1].clone();
+                host.interfaces.extend(extra.iter().map(|&(name, network, speed)| Interface {
+                    name: name.into(),
+                    ip: format!("{network}{n}").parse().unwrap(),
+                    speed,
+                    ..like.clone()
+                }));
+                host
+            });
+            let on_link = |to: SocketAddr| here.interfaces.iter().find(|it| it.shares_network_with(to.ip()));
+            let mut routes = here.routes_to(&there, |to| Some(on_link(to)?.ip));
+            routes.retain(|route| route.is_equal_best);
+            order(&routes)
+        };
+        assert_eq!(equal(&[("ib1", "10.0.0.", 100_000), ("ib2", "10.3.0.", 56_000)]), "ib0 ib1 ");
+        // A second address of one interface, and a second interface to which Linux routes nothing.
+        assert_eq!(equal(&[("ib0", "fd00::", 100_000), ("ib1", "10.2.0.1", 100_000)]), "ib0 ");
     }
 
     #[test]

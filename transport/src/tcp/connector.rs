@@ -20,8 +20,8 @@ use super::budget::Budget;
 use super::dial::Dial;
 use super::error::Failure;
 use super::handshake::{Greeting, Stage, Step, TAKEN};
-use super::socket;
 use super::stream::Stream;
+use super::{lane, socket};
 use crate::{Error, Job, Location, Peer, Result, Scope};
 
 /// How often deadlines are checked, while there are any.
@@ -107,6 +107,13 @@ impl Connector {
         })
     }
 
+    /// Raises the limit on descriptors, and with it the budget, for a job whose pairs have lanes.
+    pub(super) fn make_room_for_lanes(&mut self) {
+        if socket::make_room_for(u64::from(self.job.size + lane::count(&self.job)) + MAX_STRANGERS as u64) {
+            self.budget = Budget::within(socket::file_limit());
+        }
+    }
+
     /// Readable when [`progress`](Self::progress) has work other than a deadline.
     pub(super) fn wake_up_descriptor(&self) -> impl AsFd {
         self.poll.registry()
@@ -132,13 +139,17 @@ impl Connector {
 
     /// Asks for a race among the addresses of `peer`, unless there is one or a connection.
     pub(super) fn dial(&mut self, peer: Peer) {
-        let is_dialling =
-            self.dials.contains_key(&peer) || self.queued.iter().any(|dial| dial.there.rank == peer);
+        let is_dialling = self.dials.contains_key(&peer) || self.queued.iter().any(|dial| dial.peer == peer);
         if !is_dialling
             && !self.connected.contains(&peer)
             && let Some((host, routes)) = self.routes.get(&peer).cloned()
         {
-            let mut dial = Dial::new(Location { rank: peer, host }, routes, &self.job.settings);
+            let mut dial = Dial::new(
+                peer,
+                Location { rank: lane::rank_of(&self.job, peer), host },
+                routes,
+                &self.job.settings,
+            );
             match self.proven.get(&peer) {
                 Some(&ip) => dial.resume_at(ip),
                 None => dial.recognize(&self.answered),
@@ -211,7 +222,7 @@ impl Connector {
         while self.dials.len() < self.budget.dials()
             && let Some(dial) = self.queued.pop_front()
         {
-            self.dials.insert(dial.there.rank, dial);
+            self.dials.insert(dial.peer, dial);
         }
     }
 
@@ -347,7 +358,7 @@ impl Connector {
 
     /// When two offers cross, the lower rank's stands.
     fn wants_offer_from(&self, peer: Peer) -> bool {
-        !(self.connected.contains(&peer) || self.job.me < peer && self.has_offered(peer))
+        !(self.connected.contains(&peer) || lane::own_end(&self.job, peer) < peer && self.has_offered(peer))
     }
 
     fn has_offered(&self, peer: Peer) -> bool {
@@ -357,15 +368,17 @@ impl Connector {
     }
 
     fn install(&mut self, Attempt { socket, address, origin, .. }: Attempt, theirs: Greeting) {
-        let (peer, there) = (theirs.from, Location { rank: theirs.from, host: theirs.host });
+        let (peer, there) =
+            (theirs.from, Location { rank: lane::rank_of(&self.job, theirs.from), host: theirs.host });
         let how = match (origin, self.dials.remove(&peer)) {
             (Origin::Dialled { route, .. }, Some(dial)) => format!("at {}", dial.route(route)),
             _ => format!("which called from {}", address.ip()),
         };
         let is_first = self.proven.insert(peer, address.ip()).is_none();
         let level = if is_first { log::Level::Info } else { log::Level::Debug };
-        log::log!(level, "{} has a TCP connection to {there}, {how}", self.job.location());
-        self.queued.retain(|dial| dial.there.rank != peer);
+        let kind = if lane::is_lane(&self.job, peer) { "lane" } else { "connection" };
+        log::log!(level, "{} has a TCP {kind} to {there}, {how}", self.job.location());
+        self.queued.retain(|dial| dial.peer != peer);
         // The peer's other calls go too, or a late offer could pass for a redial.
         self.attempts.retain(|_, attempt| !attempt.is_dialling(peer) && !attempt.handshake.is_with(peer));
         // If this fails, the socket's events name a token that is gone, and are ignored.
@@ -373,6 +386,6 @@ impl Connector {
         self.connected.insert(peer);
         self.answered.insert(address.ip());
         self.starved = None;
-        self.made.push(Stream::new(socket, there, address.ip()));
+        self.made.push(Stream::new(socket, peer, there, address.ip()));
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use mpi_lite_bootstrap::Settings;
 
 use super::address::Route;
-use crate::Location;
+use crate::{Location, Peer};
 
 /// The head start of an address over the next: far above a round trip, and all that a dead one costs.
 const STAGGER: Duration = Duration::from_millis(250);
@@ -44,6 +44,8 @@ struct Runner {
 
 #[derive(Default)]
 pub(super) struct Dial {
+    /// The rank that is dialled, or its lane.
+    pub(super) peer: Peer,
     pub(super) there: Location,
     runners: Vec<Runner>,
     timeout: Duration,
@@ -62,7 +64,7 @@ pub(super) struct Dial {
 }
 
 impl Dial {
-    pub(super) fn new(there: Location, routes: Vec<Route>, settings: &Settings) -> Self {
+    pub(super) fn new(peer: Peer, there: Location, routes: Vec<Route>, settings: &Settings) -> Self {
         let runner = |route: Route| Runner {
             progress: if route.skipped.is_some() { Progress::Hopeless } else { Progress::Untried },
             failure: route.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
@@ -70,7 +72,15 @@ impl Dial {
         };
         let runners = routes.into_iter().map(runner).collect();
         let (timeout, silence_limit) = (settings.timeout, settings.silence_limit());
-        Self { there, runners, timeout, silence_limit, turn: (Duration::ZERO, FIRST_TURN), ..Self::default() }
+        Self {
+            peer,
+            there,
+            runners,
+            timeout,
+            silence_limit,
+            turn: (Duration::ZERO, FIRST_TURN),
+            ..Self::default()
+        }
     }
 
     /// Notes whether the peer shares an address with a rank that has `answered`.
@@ -221,9 +231,11 @@ mod tests {
             label: String::new(),
             last_resort,
             skipped: None,
+            is_equal_best: false,
         };
-        let there = Location { rank: crate::Peer(1), host: String::new() };
-        let mut dial = Dial::new(there, [false, false, true].map(route).into(), &Settings::default());
+        let there = Location { rank: Peer(1), host: String::new() };
+        let mut dial =
+            Dial::new(Peer(1), there, [false, false, true].map(route).into(), &Settings::default());
         assert_eq!([dial.start(ZERO), dial.start(ZERO)], [Some(0), None]);
         dial
     }

@@ -7,12 +7,13 @@
 
 use std::io;
 
+use super::lane;
 use crate::job::random;
 use crate::{Job, Peer};
 
 const MAGIC: &[u8; 8] = b"mpi-lite";
 /// Changes with the handshake or the framing. The greeting's first 12 bytes and its size never do.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const NONCE: usize = 16;
 /// The longest host name on Linux.
 const HOST: usize = 64;
@@ -49,7 +50,7 @@ pub(super) struct Greeting {
 
 impl Greeting {
     fn encode(job: &Job, to: Peer) -> io::Result<Vec<u8>> {
-        let numbers = [VERSION, job.me.0, to.0].map(u32::to_le_bytes);
+        let numbers = [VERSION, lane::own_end(job, to).0, to.0].map(u32::to_le_bytes);
         let nonce = random::<NONCE>()?;
         let mut bytes = [MAGIC, numbers.as_flattened(), &nonce, job.host.as_bytes()].concat();
         bytes.resize(GREETING, 0);
@@ -157,7 +158,9 @@ impl Handshake {
             Stage::Offer if !job.secret.verify(&self.statement("dialler"), message) => {
                 return reject(Mismatch::OtherJob);
             }
-            Stage::Offer if theirs.to != job.me || theirs.from.0 >= job.size => {
+            Stage::Offer
+                if theirs.to != lane::own_end(job, theirs.from) || theirs.from.0 >= lane::count(job) =>
+            {
                 return reject(Mismatch::Misdirected(theirs));
             }
             Stage::Offer => Step::Offered(theirs),

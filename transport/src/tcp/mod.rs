@@ -4,6 +4,9 @@
 //! by `inbox`, and the `poller` says which socket is next. All of it happens within the owner's calls.
 //!
 //! When the `budget` of descriptors is spent, the idlest streams are closed. The next frame dials again.
+//!
+//! Between hosts with several equal links, `links` picks one for a pair. It may also give the pair a `lane` on each,
+//! over which long messages go in a `stripe`.
 
 mod address;
 mod attempt;
@@ -17,11 +20,14 @@ pub mod fuzzing;
 mod handshake;
 mod inbox;
 mod interfaces;
+mod lane;
+mod links;
 mod liveness;
 mod outbox;
 mod poller;
 mod socket;
 mod stream;
+mod stripe;
 #[cfg(test)]
 mod tests;
 
@@ -41,9 +47,10 @@ use self::outbox::Sender;
 use self::poller::{Event, Poller};
 pub(crate) use self::socket::{connect, listen, make_room_for, stream};
 use self::stream::Stream;
+use self::stripe::Stripes;
 use crate::{
-    Capabilities, Connection, Error, Header, Job, Network, Payload, Peer, PeerMap, Result, Scope, Sink,
-    Transport, Wait,
+    Capabilities, Connection, Destination, Error, Header, Job, Network, Payload, Peer, PeerMap, Put,
+    RemoteKey, RemoteMemory, Result, Scope, Sink, Token, Transport, Wait,
 };
 
 const CAPABILITIES: Capabilities = Capabilities {
@@ -65,6 +72,7 @@ pub struct Tcp {
     streams: PeerMap<Stream>,
     poller: Poller,
     sender: Sender,
+    stripes: Stripes,
     spare_inboxes: Vec<BytesMut>,
     /// Counts sends and reads, to tell which stream was used least recently.
     uses: u64,
@@ -83,14 +91,34 @@ impl Tcp {
             job: job.clone(),
             poller: Poller::new(connector.wake_up_descriptor()).map_err(Failure::Poll).map_err(failed)?,
             connector,
-            streams: PeerMap::new(job.size),
+            streams: PeerMap::new(lane::count(job)),
             sender: Sender::default(),
+            stripes: Stripes::new(job),
             spare_inboxes: Vec::new(),
             uses: 0,
             has_new_space: false,
             next_liveness_check: Instant::now(),
             failure: None,
         })
+    }
+
+    /// Spreads this host's ranks, its `neighbours` and this one, over its equal links. Call it before `address`.
+    pub(crate) fn share_links_among(&mut self, neighbours: &[Peer]) {
+        let index = neighbours.partition_point(|&rank| rank < self.job.me);
+        self.connector.address.sharing =
+            links::Sharing { index: index as u32, ranks: neighbours.len() as u32 };
+    }
+
+    /// Learns where `peer` is, and which links the pair takes. A lane is dialled by its first put.
+    fn introduce(&mut self, peer: Peer, host: &str, plan: links::Plan) {
+        if !plan.lanes.is_empty() {
+            self.stripes.add_pair(peer, plan.lanes.len() as u32);
+            self.connector.make_room_for_lanes();
+        }
+        for (index, routes) in (0..).zip(plan.lanes) {
+            self.connector.introduce(lane::to(&self.job, peer, index), host.to_owned(), routes);
+        }
+        self.connector.introduce(peer, host.to_owned(), plan.routes);
     }
 
     /// Keeps the first failure for `progress` to report.
@@ -125,7 +153,11 @@ impl Tcp {
         let Some(stream) = self.streams.get_mut(peer) else { return Ok(ControlFlow::Continue(())) };
         let mut reads = 0;
         let flow = loop {
-            let flow = match stream.inbox.deliver(peer, sink) {
+            let delivered = match lane::is_lane(&self.job, peer) {
+                false => stream.inbox.deliver(peer, sink),
+                true => self.stripes.deliver(stream, sink),
+            };
+            let flow = match delivered {
                 Ok(flow) => flow,
                 Err(error) => return self.close_or_fail(peer, error),
             };
@@ -202,7 +234,7 @@ impl Tcp {
     #[cold]
     fn make_connections(&mut self) -> Result<()> {
         for mut stream in self.connector.progress()? {
-            let peer = stream.there.rank;
+            let peer = stream.peer;
             stream.outbox = self.sender.unconnected.remove(&peer).unwrap_or_default();
             stream.last_use = self.uses;
             self.streams.get_or_insert_with(peer, || stream);
@@ -234,11 +266,11 @@ impl Tcp {
     }
 }
 
-// SAFETY: the only memory that is lent to it is that of a direct receive. An inbox writes within its
-// bounds, only during `progress`, and forgets it when it reports the token.
+// SAFETY: lent memory is that of a direct receive or a put. An inbox writes within its bounds, only
+// during `progress`, and forgets it when it reports the token.
 unsafe impl Transport for Tcp {
-    fn capabilities(&self, _: Peer) -> Capabilities {
-        CAPABILITIES
+    fn capabilities(&self, peer: Peer) -> Capabilities {
+        Capabilities { zero_copy: self.stripes.put_lengths(peer), ..CAPABILITIES }
     }
 
     fn try_send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
@@ -260,7 +292,9 @@ unsafe impl Transport for Tcp {
 
     fn progress(&mut self, hint: Option<Peer>, sink: &mut dyn Sink) -> Result<()> {
         self.or_fail(|tcp| {
-            if tcp.handle_events(sink)?.is_break() {
+            if tcp.stripes.has_sent() && tcp.stripes.report_sent(sink).is_break()
+                || tcp.handle_events(sink)?.is_break()
+            {
                 return Ok(());
             }
             tcp.poller.poll(hint.filter(|&peer| tcp.streams.get(peer).is_some()), tcp.connector.is_busy());
@@ -276,7 +310,9 @@ unsafe impl Transport for Tcp {
     fn arm(&mut self) -> Wait {
         let armed = self.poller.arm(&mut self.streams);
         match self.or_fail(|tcp| armed.map_err(|error| Failure::Poll(error).breaks(&tcp.job))) {
-            _ if mem::take(&mut self.has_new_space) || self.failure.is_some() => Wait::NOT_AT_ALL,
+            _ if mem::take(&mut self.has_new_space) || self.stripes.has_sent() || self.failure.is_some() => {
+                Wait::NOT_AT_ALL
+            }
             Some(wait) if self.connector.is_busy() => wait.or(Wait::at_most(connector::TICK)),
             wait => wait.unwrap_or(Wait::NOT_AT_ALL),
         }
@@ -297,10 +333,44 @@ impl Network for Tcp {
             return Connection::Refused(Arc::new(Failure::UnreadableAddress(peer)));
         };
         let routes = self.connector.address.routes_to(&theirs, address::source_for);
-        let ranking = Vec::from_iter(routes.iter().map(ToString::to_string)).join("; ");
-        self.connector.introduce(peer, theirs.host, routes);
+        let plan =
+            links::Plan::new((self.job.me, self.connector.address.sharing), (peer, theirs.sharing), routes);
+        let description = plan.to_string();
+        self.introduce(peer, &theirs.host, plan);
         self.connector.dial(peer);
         self.or_fail(Self::make_connections);
-        Connection::Ready(format!("best first: {ranking}"))
+        Connection::Ready(description)
+    }
+
+    fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
+        Some(self)
+    }
+}
+
+// SAFETY: a put's source is read within the call. Registered memory is written as for a direct receive.
+unsafe impl RemoteMemory for Tcp {
+    unsafe fn register(&mut self, from: Peer, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
+        // SAFETY: the caller's promise. Only a frame of its length is let into the memory.
+        Some(self.stripes.register(from, unsafe { Destination::new(memory, token) }))
+    }
+
+    fn deregister(&mut self, token: Token) {
+        // A peer has both begun a put and declined it. No inbox may go on filling that memory.
+        if !self.stripes.deregister(token) {
+            self.streams = PeerMap::new(0);
+            self.failure.get_or_insert(Failure::Malformed.breaks(&self.job));
+        }
+    }
+
+    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Put {
+        // SAFETY: the caller's promise.
+        let payload = Payload::from(unsafe { &*memory });
+        let mut turns = self.stripes.turns(to).peekable();
+        if turns.peek().is_none() || payload.size() > MAX_PAYLOAD {
+            return Put::Declined;
+        }
+        let taken =
+            turns.find(|&index| self.try_send(lane::to(&self.job, to, index), key, payload).is_some());
+        taken.inspect(|&index| self.stripes.note_put(to, index, token)).map_or(Put::Busy, |_| Put::Started)
     }
 }

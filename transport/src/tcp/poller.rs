@@ -102,13 +102,13 @@ impl Poller {
     pub(super) fn watch(&mut self, stream: &mut Stream) -> io::Result<()> {
         let wanted = match stream.outbox.is_empty() {
             false => EventFlags::IN | EventFlags::OUT,
-            true if self.hot == Some(stream.there.rank) => EventFlags::empty(),
+            true if self.hot == Some(stream.peer) => EventFlags::empty(),
             true => EventFlags::IN,
         };
         let before = mem::replace(&mut stream.watched, wanted);
         self.blocked += usize::from(wanted.contains(EventFlags::OUT));
         self.blocked -= usize::from(before.contains(EventFlags::OUT));
-        let key = EventData::new_u64(stream.there.rank.0.into());
+        let key = EventData::new_u64(stream.peer.0.into());
         match (before.is_empty(), wanted.is_empty()) {
             _ if before == wanted => {}
             (true, _) => epoll::add(&self.epoll, &stream.socket, key, wanted)?,
@@ -120,7 +120,7 @@ impl Poller {
 
     /// Forgets a stream that is about to be closed.
     pub(super) fn remove(&mut self, stream: &Stream) -> io::Result<()> {
-        self.hot.take_if(|hot| *hot == stream.there.rank);
+        self.hot.take_if(|hot| *hot == stream.peer);
         self.streak.1 = 0;
         self.streams -= 1;
         self.blocked -= usize::from(stream.watched.contains(EventFlags::OUT));

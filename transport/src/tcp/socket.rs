@@ -199,13 +199,11 @@ pub(super) fn file_limit() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-/// Raises the soft limit on descriptors, if it is too low for `sockets` beside the program's files.
-pub(crate) fn make_room_for(sockets: u64) {
+/// Raises the soft limit on descriptors, if it is too low for `sockets` beside the program's files. Tells whether it did.
+pub(crate) fn make_room_for(sockets: u64) -> bool {
     let mut limit = getrlimit(Resource::Nofile);
     let wanted = (sockets + PROGRAM_FILES).min(limit.maximum.unwrap_or(u64::MAX));
-    if limit.current.is_some_and(|current| current < wanted) {
-        limit.current = Some(wanted);
-        // A rank that does run short closes idle connections.
-        let _ = setrlimit(Resource::Nofile, limit);
-    }
+    // A rank that does run short closes idle connections.
+    limit.current.replace(wanted).is_some_and(|current| current < wanted)
+        && setrlimit(Resource::Nofile, limit).is_ok()
 }

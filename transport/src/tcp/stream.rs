@@ -28,6 +28,8 @@ const CLOSING_TIME: Duration = Duration::from_millis(250);
 
 pub(super) struct Stream {
     pub(super) socket: Socket,
+    /// The rank at the other end, or its lane.
+    pub(super) peer: Peer,
     pub(super) there: Location,
     ip: IpAddr,
     pub(super) inbox: Inbox,
@@ -42,10 +44,11 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub(super) fn new(socket: Socket, there: Location, ip: IpAddr) -> Self {
+    pub(super) fn new(socket: Socket, peer: Peer, there: Location, ip: IpAddr) -> Self {
         let (inbox, outbox, liveness) = Default::default();
         Self {
             socket,
+            peer,
             there,
             ip,
             inbox,

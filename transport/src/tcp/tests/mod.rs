@@ -1,6 +1,7 @@
 //! What is particular to TCP, over loopback. The conformance suite covers the rest.
 
 mod closing;
+mod stripes;
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -126,6 +127,7 @@ fn listening_at(address: SocketAddr, like: &End) -> EndpointAddress {
         host: "node1".to_owned(),
         port: address.port(),
         stack: like.address().stack,
+        sharing: like.address().sharing,
         interfaces,
     }
 }
