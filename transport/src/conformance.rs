@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 
 use mpi_lite_bootstrap::Bootstrap;
 
-use crate::{Destination, GRAIN, Header, Payload, Peer, Put, RemoteKey, Result, Router, Sink, Token, Wait};
+use crate::{
+    Destination, GRAIN, Header, Payload, Peer, Put, RemoteKey, RemoteMemory, Result, Router, Sink, Token,
+    Wait,
+};
 
 /// A sleep that lasts this long has missed its wake-up, however loaded the machine is.
 const NEVER: Duration = Duration::from_secs(120);
@@ -19,6 +22,10 @@ const LAST: u64 = u64::MAX;
 const KEY: u64 = u64::MAX - 1;
 const FRAGMENT: u64 = u64::MAX - 2;
 const NO_KEY: RemoteKey = [u64::MAX; 2];
+/// The longest put, write or read that is tried.
+const LONGEST: usize = 5_000_003;
+/// The token of each write and read.
+const ONE_SIDED: Token = 6;
 /// Fills memory that has not been written.
 const BLANK: u8 = 0xee;
 
@@ -35,6 +42,7 @@ pub fn check(router: Router, bootstrap: &dyn Bootstrap, name: &str) {
     }
     rank.a_full_peer_holds_up_only_its_own_frames();
     rank.puts_cross();
+    rank.exposed_memory_is_written_and_read();
     rank.a_lost_peer_is_reported();
 }
 
@@ -219,9 +227,9 @@ impl Rank<'_> {
         let lengths =
             self.router.capabilities(peer).and_then(|path| path.zero_copy).filter(|_| self.me.0 < 2);
         if let Some((shortest, longest)) = lengths.map(|lengths| lengths.into_inner()) {
-            for (token, len) in [0, 2].into_iter().zip([shortest, longest.min(5_000_003)]) {
-                self.exchange_by_puts(peer, len, token);
-            }
+            self.exchange_by_puts(peer, shortest, 0, false);
+            self.exchange_by_puts(peer, longest.min(LONGEST), 2, false);
+            self.exchange_by_puts(peer, shortest, 4, true);
         }
         self.meet();
     }
@@ -239,9 +247,12 @@ impl Rank<'_> {
         self.inbox.keys.remove(0)
     }
 
-    fn exchange_by_puts(&mut self, peer: Peer, len: usize, token: Token) {
+    fn exchange_by_puts(&mut self, peer: Peer, len: usize, token: Token, retains: bool) {
         // A failed check unwinds while the memory is lent, so it is never freed.
         let (source, target) = (content(7, len + 2).leak(), vec![BLANK; len + 2].leak());
+        let retained = if retains { vec![&raw mut *source, &raw mut *target] } else { Vec::new() };
+        // SAFETY: the memory is never freed.
+        retained.iter().for_each(|&memory| unsafe { self.router.retain(memory) });
         // One spare byte at each end makes the address odd, and shows a write out of bounds.
         let (from, into) = (&raw const source[1..=len], &raw mut target[1..=len]);
         // SAFETY: the memory is left alone until its token comes back.
@@ -265,6 +276,69 @@ impl Rank<'_> {
         } else if key != NO_KEY {
             self.router.remote_memory(peer).unwrap().deregister(token);
         }
+        retained.into_iter().for_each(|memory| self.router.release(memory));
+    }
+
+    /// Rank 0 writes rank 1's memory, and reads it back. A transport may decline any step.
+    fn exposed_memory_is_written_and_read(&mut self) {
+        let peer = Peer(self.me.0 ^ 1);
+        let lengths = self.router.capabilities(peer).and_then(|path| path.zero_copy);
+        if let Some(longest) = lengths.filter(|_| self.me.0 < 2).map(|lengths| LONGEST.min(*lengths.end())) {
+            for len in [1, 100, 3000, 70_000, longest].map(|len| len.min(longest)) {
+                if self.me.0 == 0 { self.write_and_read(peer, len) } else { self.be_written(peer, len) }
+            }
+        }
+        self.meet();
+    }
+
+    fn be_written(&mut self, origin: Peer, len: usize) {
+        // The exposed range lies within another that is retained, and is itself retained twice.
+        let whole: *mut [u8] = vec![BLANK; len + 5].leak();
+        let part = std::ptr::slice_from_raw_parts_mut(whole.cast::<u8>().wrapping_add(1), len + 3);
+        // SAFETY: the memory is never freed.
+        [whole, part, part].into_iter().for_each(|memory| unsafe { self.router.retain(memory) });
+        let key = self.router.remote_memory(origin).unwrap().expose(origin, part);
+        self.router.release(part);
+        self.swap(origin, key.unwrap_or(NO_KEY));
+        let is_written = self.swap(origin, NO_KEY)[0] == 1;
+        let middle = if is_written { content(9, len) } else { vec![BLANK; len] };
+        // SAFETY: the origin has seen its write complete, and only reads from now on.
+        let found = unsafe { &*whole };
+        assert!(found == [&[BLANK; 3], &middle[..], &[BLANK; 2]].concat(), "write of {len} bytes");
+        self.swap(origin, NO_KEY);
+        [whole, part].into_iter().for_each(|memory| self.router.release(memory));
+    }
+
+    fn write_and_read(&mut self, target: Peer, len: usize) {
+        let (source, copy) = (content(9, len).leak(), vec![!BLANK; len + 2].leak());
+        let (key, into) = (self.swap(target, NO_KEY), &raw mut copy[1..=len]);
+        let write = |remote: &mut dyn RemoteMemory| {
+            // SAFETY: the source never changes.
+            unsafe { remote.write(target, source, key, 2, ONE_SIDED) }
+        };
+        let is_written = key != NO_KEY && self.complete(target, write);
+        self.swap(target, [is_written.into(); 2]);
+        // SAFETY: the copy is left alone until its token comes back.
+        let read = |remote: &mut dyn RemoteMemory| unsafe { remote.read(target, into, key, 2, ONE_SIDED) };
+        if is_written && self.complete(target, read) {
+            assert!(*copy == [&[!BLANK], &source[..], &[!BLANK]].concat(), "read of {len} bytes");
+        }
+        self.swap(target, NO_KEY);
+    }
+
+    /// Starts a write or a read, and waits for it. Says whether the transport took it.
+    fn complete(&mut self, peer: Peer, start: impl Fn(&mut dyn RemoteMemory) -> Put) -> bool {
+        loop {
+            match start(self.router.remote_memory(peer).unwrap()) {
+                Put::Started => break,
+                Put::Busy => self.step(),
+                Put::Declined => return false,
+            }
+        }
+        while self.inbox.completed.pop_if(|token| *token == ONE_SIDED).is_none() {
+            self.step();
+        }
+        true
     }
 
     fn a_lost_peer_is_reported(mut self) {

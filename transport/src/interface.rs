@@ -157,21 +157,24 @@ impl Destination {
     }
 }
 
-/// What a peer needs in order to write to registered memory.
+/// What a peer needs in order to reach registered or exposed memory.
 pub type RemoteKey = [u64; 2];
 
-/// What became of a [`RemoteMemory::put`].
+/// What became of a put, a write or a read of [`RemoteMemory`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Put {
-    /// Each end will be told its own token. Puts are not ordered with frames or with each other.
+    /// Its token will be reported, and for a put the target's too. It is not ordered with frames or with others.
     Started,
     /// The device has no space now. Its return ends a sleep.
     Busy,
-    /// The source cannot be registered.
+    /// The transport cannot do it, as when this end's memory cannot be registered. The caller uses frames instead.
     Declined,
 }
 
-/// Writes from one rank's memory into another's.
+/// Moves bytes between one rank's memory and another's.
+///
+/// A *put* fills memory that its target has registered for it, and both ends hear of it. A *write* or a *read* is
+/// one-sided: it reaches memory that its target has exposed, and only the origin hears of it. A transport may leave those out.
 ///
 /// # Safety
 /// As for [`Transport`].
@@ -191,4 +194,50 @@ pub unsafe trait RemoteMemory {
     /// # Safety
     /// `memory` is readable, and is unchanged until `token` is reported or the transport is dropped.
     unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Put;
+
+    /// Learns that `memory` is long-lived, so one registration may serve every transfer within it.
+    /// Retained ranges may overlap or repeat.
+    ///
+    /// # Safety
+    /// The memory stays mapped until it is [released](Self::release) or the transport is dropped.
+    unsafe fn retain(&mut self, _memory: *mut [u8]) {}
+
+    /// Undoes one [`retain`](Self::retain) of just this range. The last one voids its keys.
+    fn release(&mut self, _memory: *mut [u8]) {}
+
+    /// A key with which `to` may write and read `memory`, which is just a range that is retained, until it is released.
+    fn expose(&mut self, _to: Peer, _memory: *mut [u8]) -> Option<RemoteKey> {
+        None
+    }
+
+    /// Copies `source` to `offset` in the memory that `to` has exposed as `key`, and reports `token` once it is there.
+    /// Its length is from 1 to the end of [`Capabilities::zero_copy`]. An access out of bounds fails the transport.
+    ///
+    /// # Safety
+    /// `source` is readable, and is unchanged until `token` is reported or the transport is dropped.
+    unsafe fn write(
+        &mut self,
+        _to: Peer,
+        _source: *const [u8],
+        _key: RemoteKey,
+        _offset: usize,
+        _token: Token,
+    ) -> Put {
+        Put::Declined
+    }
+
+    /// The reverse of [`write`](Self::write). It reports `token` once `into` is filled.
+    ///
+    /// # Safety
+    /// `into` is writable, and is left alone until `token` is reported or the transport is dropped.
+    unsafe fn read(
+        &mut self,
+        _from: Peer,
+        _into: *mut [u8],
+        _key: RemoteKey,
+        _offset: usize,
+        _token: Token,
+    ) -> Put {
+        Put::Declined
+    }
 }

@@ -81,12 +81,26 @@ calls!(
         let code =
             unsafe { libc::posix_memalign(&mut memory, alignment.max(DEFAULT_ALIGNMENT), size as usize) };
         ensure!(code == 0, ERR_NO_MEM, "cannot allocate {size} bytes");
+        // SAFETY: the block is new, and `Free_mem` releases it first.
+        unsafe { crate::process::runtime().retain_memory(block(memory)) };
         address.set(memory)
     }
 
     fn Free_mem(memory: Memory) {
         // SAFETY: the standard requires memory from `MPI_Alloc_mem`.
-        unsafe { libc::free(memory.address().cast()) };
+        unsafe {
+            crate::process::runtime().release_memory(block(memory.address().cast()));
+            libc::free(memory.address().cast());
+        }
         Ok(())
     }
 );
+
+/// All of the allocator's block at `start`.
+///
+/// # Safety
+/// `start` is null, or comes from `malloc` or its kin and has not been freed.
+unsafe fn block(start: *mut c_void) -> *mut [u8] {
+    // SAFETY: the caller's promise.
+    std::ptr::slice_from_raw_parts_mut(start.cast(), unsafe { libc::malloc_usable_size(start) })
+}

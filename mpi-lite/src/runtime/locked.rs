@@ -64,6 +64,20 @@ impl Runtime {
         self.over.load(Ordering::Acquire)
     }
 
+    /// Lets the networks keep `memory` registered. Retained ranges may overlap or repeat.
+    ///
+    /// # Safety
+    /// The memory stays mapped until it is [released](Self::release_memory) or the rank [is over](Self::is_over).
+    pub unsafe fn retain_memory(&self, memory: *mut [u8]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.lock().engine().fabric.retain(memory) }
+    }
+
+    /// Undoes one [`retain_memory`](Self::retain_memory) of just this range.
+    pub fn release_memory(&self, memory: *mut [u8]) {
+        self.lock().engine().fabric.release(memory);
+    }
+
     /// Ends the whole job. The caller does not hold the lock.
     pub fn abort(&self, status: i32, message: &str) -> ! {
         // A rank that is a thread unwinds from here.

@@ -10,7 +10,7 @@ use super::domain::{Domain, Object, Region};
 use super::offer::Offer;
 use super::sys::*;
 use crate::rdma::*;
-use crate::{Job, Peer, PeerMap, Put, RemoteKey, Token, Wait};
+use crate::{Job, Peer, PeerMap, RemoteKey, Token, Wait};
 
 /// Packets no longer than what providers send without a round trip of their own.
 const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 192, sends: 56 };
@@ -65,7 +65,8 @@ impl Context {
 /// The fields are in the order in which they must be closed.
 pub struct Ofi {
     endpoint: Object<fid_ep>,
-    fragments: HashMap<Token, (Box<Context>, Region)>,
+    fragments: HashMap<Token, Box<Context>>,
+    registry: Registry<Region>,
     region: Region,
     domain: Domain,
     /// One for each slot.
@@ -106,6 +107,14 @@ fn fit(offer: &Offer, ranks: u32) -> (Sizes, Shape) {
     (Sizes { longest_put: sizes.longest_put.min(longest), fragments, ..sizes }, shape)
 }
 
+fn flags(access: Access) -> u32 {
+    match access {
+        Access::Source => FI_SEND | FI_WRITE,
+        Access::Target => flags(Access::Source) | FI_RECV | FI_READ,
+        Access::Exposed => flags(Access::Target) | FI_REMOTE_READ | FI_REMOTE_WRITE,
+    }
+}
+
 impl Ofi {
     pub fn open(offer: Offer, job: &Job) -> Result<Self> {
         let (sizes, best) = fit(&offer, job.size);
@@ -115,12 +124,13 @@ impl Ofi {
         }
         let completions = (best.receives + best.sends) as usize + 4 * sizes.fragments;
         let mut domain = Domain::open(offer, job.size as usize, completions)?;
+        domain.last_key = secret_number(job, b"ofi key");
         let (endpoint, name) = domain.endpoint()?;
         let (pool, region) = match domain.requires(FI_MR_LOCAL) {
             true => {
                 // SAFETY: the pool outlives its region.
                 with_pool(best, |pool| unsafe {
-                    domain.register(&endpoint, pool.memory(), FI_SEND | FI_RECV)
+                    domain.register(&endpoint, pool.memory(), flags(Access::Target))
                 })?
             }
             false => (Pool::new(best)?, Region::NONE),
@@ -128,6 +138,7 @@ impl Ofi {
         let mut device = Self {
             contexts: (0..pool.send_slots().end).map(|slot| Context::new(Operation::Receive(slot))).collect(),
             fragments: HashMap::new(),
+            registry: Registry::new(if domain.offer.is_hardware() { lock_limit() / 4 } else { usize::MAX }),
             unposted: Vec::new(),
             unsent: 0,
             handles: PeerMap::new(job.size),
@@ -152,6 +163,27 @@ impl Ofi {
     #[inline]
     fn handle(&self, peer: Peer) -> fi_addr_t {
         *self.handles.get(peer).expect("a peer is attached before any other use")
+    }
+
+    /// Has `post` start a request on lent memory, with a context that is kept until the completion.
+    fn start_lent(
+        &mut self,
+        peer: Peer,
+        token: Token,
+        step: &'static str,
+        post: impl FnOnce(*mut c_void) -> isize,
+    ) -> Result<Posted> {
+        // A cancelled receive with this token has yet to end.
+        if self.fragments.contains_key(&token) {
+            return Ok(Posted::Full);
+        }
+        let context = Box::new(Context::new(Operation::Put(peer, token)));
+        match post(context.raw()) {
+            FULL => return Ok(Posted::Full),
+            code => self.domain.library.check(step, code)?,
+        }
+        self.fragments.insert(token, context);
+        Ok(Posted::Started)
     }
 
     /// Lets go of a request that has ended with `len` bytes.
@@ -207,7 +239,7 @@ impl Drop for Ofi {
         }
         // An endpoint that has regions bound to it cannot be closed.
         if self.domain.requires(FI_MR_ENDPOINT) {
-            self.fragments.values_mut().for_each(|(_, region)| *region = Region::NONE);
+            self.registry = Registry::new(0);
             self.region = Region::NONE;
         }
     }
@@ -216,6 +248,7 @@ impl Drop for Ofi {
 // SAFETY: a request's memory is reported only at its completion, and the endpoint is closed before the pool.
 unsafe impl Device for Ofi {
     const NAME: &'static str = "ofi";
+    type Region = Region;
 
     fn description(&self) -> &str {
         &self.domain.offer.name
@@ -277,53 +310,116 @@ unsafe impl Device for Ofi {
         Ok(())
     }
 
-    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
+    fn registry(&mut self) -> &mut Registry<Region> {
+        &mut self.registry
+    }
+
+    unsafe fn register(&mut self, memory: *mut [u8], access: Access) -> Option<Region> {
+        // SAFETY: the caller's promise.
+        unsafe { self.domain.register(&self.endpoint, memory, flags(access)) }.ok()
+    }
+
+    unsafe fn expect_put(&mut self, memory: *mut [u8], region: &Region, token: Token) -> Option<RemoteKey> {
         // A cancelled receive with this tag has yet to end, and no put may match it.
         if self.fragments.contains_key(&token) {
             return None;
         }
         let (endpoint, tag) = (self.endpoint.0, self.tag | u64::from(token));
         let context = Box::new(Context::new(Operation::Fill(token)));
-        // SAFETY: the caller's promise. The context and the region are kept until the completion.
+        // SAFETY: the caller's promise. The context is kept until the completion.
         unsafe {
-            let region = self.domain.register(&self.endpoint, memory, FI_RECV).ok()?;
             let (call, start) = ((*(*endpoint).tagged).recv, memory.cast());
             let code =
                 call(endpoint, start, memory.len(), region.descriptor, ANY_SOURCE, tag, 0, context.raw());
-            (code == 0).then(|| self.fragments.insert(token, (context, region)))?;
+            (code == 0).then(|| self.fragments.insert(token, context))?;
         }
         Some([tag, 0])
     }
 
     /// The request may end later, but only the put that was declined could have matched its tag.
-    fn deregister(&mut self, token: Token) {
-        if let Some((context, region)) = self.fragments.get_mut(&token) {
+    fn forget_put(&mut self, token: Token) {
+        if let Some(context) = self.fragments.get(&token) {
             context.operation.set(Operation::Deregistered(token));
             // SAFETY: the endpoint is open, and the context is kept until the request has ended.
             unsafe { ((*(*self.endpoint.0).ops).cancel)(self.endpoint.id(), context.raw()) };
-            *region = Region::NONE;
         }
     }
 
-    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put> {
-        // SAFETY: the provider only reads, which the caller allows.
-        let region = unsafe { self.domain.register(&self.endpoint, memory.cast_mut(), FI_SEND) };
-        let Some(region) = region.ok().filter(|_| !self.fragments.contains_key(&token)) else {
-            return Ok(Put::Declined);
-        };
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        memory: *const [u8],
+        region: &Region,
+        key: RemoteKey,
+        token: Token,
+    ) -> Result<Posted> {
         let (endpoint, start, handle) = (self.endpoint.0, memory.cast(), self.handle(to));
-        let context = Box::new(Context::new(Operation::Put(to, token)));
-        // SAFETY: the caller's promise. The context and the region are kept until the completion.
-        let code = unsafe {
-            let call = (*(*endpoint).tagged).send;
-            call(endpoint, start, memory.len(), region.descriptor, handle, key[0], context.raw())
+        // SAFETY: the caller's promise.
+        self.start_lent(to, token, "fi_tsend", |context| unsafe {
+            ((*(*endpoint).tagged).send)(
+                endpoint,
+                start,
+                memory.len(),
+                region.descriptor,
+                handle,
+                key[0],
+                context,
+            )
+        })
+    }
+
+    fn is_one_sided(&self) -> bool {
+        self.domain.offer.has_rma
+    }
+
+    fn key_of(&self, memory: *mut [u8], region: &Region) -> RemoteKey {
+        [if self.domain.requires(FI_MR_VIRT_ADDR) { memory.cast::<u8>() as u64 } else { 0 }, region.key]
+    }
+
+    unsafe fn access(
+        &mut self,
+        peer: Peer,
+        direction: Direction,
+        local: Local<'_, Region>,
+        (key, offset): (RemoteKey, usize),
+    ) -> Result<Posted> {
+        let (start, len, mut descriptor) = match local {
+            Local::Slot(slot, len) => (self.pool.start(slot), len, self.region.descriptor),
+            Local::Lent(memory, region, _) => (memory.cast(), memory.len(), region.descriptor),
         };
-        match code {
-            FULL => return Ok(Put::Busy),
-            code => self.domain.library.check("fi_tsend", code)?,
+        let (endpoint, addr) = (self.endpoint.0, self.handle(peer));
+        let ours = iovec { iov_base: start.cast(), iov_len: len };
+        let theirs = fi_rma_iov { addr: key[0].wrapping_add(offset as u64), len, key: key[1] };
+        let request = zeroed!(fi_msg_rma {
+            msg_iov: &ours,
+            desc: &mut descriptor,
+            iov_count: 1,
+            addr,
+            rma_iov: &theirs,
+            rma_iov_count: 1
+        });
+        // SAFETY: the request is read during the call, and the rest is the caller's promise.
+        let post = |context| unsafe {
+            let (calls, request) = (&*(*endpoint).rma, fi_msg_rma { context, ..request });
+            match direction {
+                Direction::Write => {
+                    (calls.writemsg)(endpoint, &request, (FI_COMPLETION | FI_DELIVERY_COMPLETE).into())
+                }
+                Direction::Read => (calls.readmsg)(endpoint, &request, FI_COMPLETION.into()),
+            }
+        };
+        let step = if direction == Direction::Write { "fi_writemsg" } else { "fi_readmsg" };
+        match local {
+            Local::Lent(_, _, token) => self.start_lent(peer, token, step, post),
+            Local::Slot(slot, _) => {
+                // Like a probe, it is no backlog: its origin waits for the token.
+                self.contexts[slot as usize].operation.set(Operation::Send(peer, slot, Mode::Probe));
+                match post(self.contexts[slot as usize].raw()) {
+                    FULL => Ok(Posted::Full),
+                    code => self.domain.library.check(step, code).map(|()| Posted::Started),
+                }
+            }
         }
-        self.fragments.insert(token, (context, region));
-        Ok(Put::Started)
     }
 
     #[inline]

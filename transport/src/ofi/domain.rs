@@ -58,14 +58,17 @@ impl<T> Drop for Object<T> {
 /// Memory as the provider wants it described: registered, or not at all.
 pub struct Region {
     pub descriptor: *mut c_void,
+    pub key: u64,
     _registration: Option<Object<fid_mr>>,
 }
 
 // SAFETY: the descriptor is part of the registration.
 unsafe impl Send for Region {}
+// SAFETY: a shared reference only reads the fields.
+unsafe impl Sync for Region {}
 
 impl Region {
-    pub const NONE: Self = Self { descriptor: ptr::null_mut(), _registration: None };
+    pub const NONE: Self = Self { descriptor: ptr::null_mut(), key: 0, _registration: None };
 }
 
 /// What an endpoint is made from. The fields are in the order in which they must be closed.
@@ -77,7 +80,8 @@ pub struct Domain {
     pub offer: Offer,
     pub library: &'static Library,
     signal: Option<RawFd>,
-    last_key: u64,
+    /// Counts from a secret number, so that no one outside the job can guess a key.
+    pub last_key: u64,
 }
 
 impl Domain {
@@ -134,7 +138,7 @@ impl Domain {
         self.offer.domain.mr_mode as u32 & mode != 0
     }
 
-    /// Registers memory for this end's own requests, if the provider needs that.
+    /// Registers memory if peers are to reach it, or if the provider needs that for this end's own requests.
     ///
     /// # Safety
     /// The provider may use the memory as `access` says until the region is dropped.
@@ -144,10 +148,12 @@ impl Domain {
         memory: *mut [u8],
         access: u32,
     ) -> Result<Region> {
-        if !self.requires(FI_MR_LOCAL) {
+        if !self.requires(FI_MR_LOCAL) && access & FI_REMOTE_WRITE == 0 {
             return Ok(Region::NONE);
         }
-        self.last_key += 1;
+        let access = if self.offer.has_rma { access } else { access & (FI_SEND | FI_RECV) };
+        let unused_bits = 64 - 8 * self.offer.domain.mr_key_size.clamp(1, 8);
+        self.last_key = self.last_key.wrapping_add(1) & u64::MAX >> unused_bits;
         let (library, domain, key, none) = (self.library, &self.domain, self.last_key, ptr::null_mut());
         // SAFETY: the objects are open, and the rest is the caller's promise.
         unsafe {
@@ -158,7 +164,7 @@ impl Domain {
                 library.check("fi_mr_bind", region.bind(endpoint, 0))?;
                 library.check("fi_mr_enable", region.control(FI_ENABLE, none))?;
             }
-            Ok(Region { descriptor: (*region.0).mem_desc, _registration: Some(region) })
+            Ok(Region { descriptor: (*region.0).mem_desc, key: (*region.0).key, _registration: Some(region) })
         }
     }
 

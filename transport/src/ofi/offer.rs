@@ -64,6 +64,7 @@ pub struct Offer {
     pub domain_name: String,
     pub ip: Option<IpAddr>,
     pub address_format: u32,
+    pub has_rma: bool,
     pub domain: fi_domain_attr,
     pub endpoint: fi_ep_attr,
     pub sends: fi_tx_attr,
@@ -89,6 +90,7 @@ impl Offer {
             Self {
                 name: format!("{domain_name}{place} through {provider}"),
                 address_format: raw.addr_format,
+                has_rma: raw.caps & u64::from(FI_RMA) != 0,
                 domain: *raw.domain_attr,
                 endpoint: *raw.ep_attr,
                 sends: *raw.tx_attr,
@@ -127,7 +129,7 @@ fn ask(library: &'static Library) -> Result<Vec<Offer>> {
     // SAFETY: a blank description has all its attributes.
     unsafe {
         let wanted = &mut *hints.raw();
-        wanted.caps = (FI_MSG | FI_TAGGED).into();
+        wanted.caps = (FI_MSG | FI_TAGGED | FI_RMA).into();
         wanted.mode = FI_CONTEXT | FI_CONTEXT2;
         (*wanted.ep_attr).type_ = FI_EP_RDM;
         let domain = &mut *wanted.domain_attr;
@@ -137,7 +139,12 @@ fn ask(library: &'static Library) -> Result<Vec<Offer>> {
         domain.mr_mode =
             (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT) as c_int;
     }
-    hints.matches().map_err(|cause| {
+    let without_rma = |_| {
+        // SAFETY: the description is this function's alone.
+        unsafe { (*hints.raw()).caps &= !u64::from(FI_RMA) };
+        hints.matches()
+    };
+    hints.matches().or_else(without_rma).map_err(|cause| {
         let chosen = std::env::var("FI_PROVIDER").map(|chosen| format!(" with FI_PROVIDER={chosen}"));
         DeviceError::NoProvider { setting: chosen.unwrap_or_default(), cause: cause.into() }
     })

@@ -4,9 +4,16 @@
 use libc::*;
 
 pub const FI_MSG: u32 = 2;
+pub const FI_RMA: u32 = 4;
 pub const FI_TAGGED: u32 = 8;
+pub const FI_READ: u32 = 256;
+pub const FI_WRITE: u32 = 512;
 pub const FI_RECV: u32 = 1024;
 pub const FI_SEND: u32 = 2048;
+pub const FI_REMOTE_READ: u32 = 4096;
+pub const FI_REMOTE_WRITE: u32 = 8192;
+pub const FI_COMPLETION: u32 = 16777216;
+pub const FI_DELIVERY_COMPLETE: u32 = 268435456;
 pub const FI_MR_LOCAL: u32 = 4;
 pub const FI_MR_VIRT_ADDR: u32 = 16;
 pub const FI_MR_ALLOCATED: u32 = 32;
@@ -14,6 +21,12 @@ pub const FI_MR_PROV_KEY: u32 = 64;
 pub const FI_MR_ENDPOINT: u32 = 512;
 pub const FI_CONTEXT: u64 = 576460752303423488;
 pub const FI_CONTEXT2: u64 = 4503599627370496;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct iovec {
+    pub iov_base: *mut c_void,
+    pub iov_len: usize,
+}
 pub const FI_EAVAIL: _bindgen_ty_1 = 259;
 pub const FI_ETRUNC: _bindgen_ty_1 = 265;
 pub type _bindgen_ty_1 = c_uint;
@@ -345,7 +358,7 @@ pub struct fid_ep {
     pub ops: *mut fi_ops_ep,
     pub cm: *mut fi_ops_cm,
     pub msg: *mut fi_ops_msg,
-    pub rma: *mut c_void,
+    pub rma: *mut fi_ops_rma,
     pub tagged: *mut fi_ops_tagged,
     pub atomic: *mut c_void,
     pub collective: *mut c_void,
@@ -363,6 +376,48 @@ pub struct fi_ops_cm {
     reject: usize,
     shutdown: usize,
     join: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_rma_iov {
+    pub addr: u64,
+    pub len: usize,
+    pub key: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_msg_rma {
+    pub msg_iov: *const iovec,
+    pub desc: *mut *mut c_void,
+    pub iov_count: usize,
+    pub addr: fi_addr_t,
+    pub rma_iov: *const fi_rma_iov,
+    pub rma_iov_count: usize,
+    pub context: *mut c_void,
+    pub data: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_ops_rma {
+    pub size: usize,
+    pub read: unsafe extern "C" fn(
+        *mut fid_ep,
+        *mut c_void,
+        usize,
+        *mut c_void,
+        fi_addr_t,
+        u64,
+        u64,
+        *mut c_void,
+    ) -> isize,
+    readv: usize,
+    pub readmsg: unsafe extern "C" fn(*mut fid_ep, *const fi_msg_rma, u64) -> isize,
+    write: usize,
+    writev: usize,
+    pub writemsg: unsafe extern "C" fn(*mut fid_ep, *const fi_msg_rma, u64) -> isize,
+    inject: usize,
+    writedata: usize,
+    injectdata: usize,
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -406,11 +461,12 @@ crate::rdma::library! {
 
 #[cfg(test)]
 crate::rdma::testing::layout_test! {
-    ["rdma/fi_cm.h", "rdma/fi_errno.h", "rdma/fi_tagged.h"]
+    ["rdma/fi_cm.h", "rdma/fi_errno.h", "rdma/fi_rma.h", "rdma/fi_tagged.h"]
+    iovec: iov_base iov_len;
     fi_tx_attr: caps mode inject_size size;
     fi_rx_attr: caps mode size;
     fi_ep_attr: type_ max_msg_size mem_tag_format;
-    fi_domain_attr: domain name threading data_progress resource_mgmt av_type mr_mode caps mode;
+    fi_domain_attr: domain name threading data_progress resource_mgmt av_type mr_mode mr_key_size caps mode;
     fi_fabric_attr: fabric name prov_name;
     fi_info: next caps mode addr_format src_addr handle tx_attr rx_attr ep_attr domain_attr fabric_attr;
     fi_ops: size close bind control;
@@ -431,14 +487,19 @@ crate::rdma::testing::layout_test! {
     fid_domain: fid ops mr;
     fi_ops_ep: size cancel;
     fi_ops_msg: size recv send;
-    fid_ep: fid ops cm msg tagged atomic;
+    fid_ep: fid ops cm msg rma tagged atomic;
     fi_ops_cm: size getname;
+    fi_rma_iov: addr len key;
+    fi_msg_rma: msg_iov desc iov_count addr rma_iov rma_iov_count context;
+    fi_ops_rma: size read readmsg writemsg;
     fi_ops_tagged: size recv send;
     =
-    FI_MSG FI_TAGGED FI_RECV FI_SEND
-    FI_MR_LOCAL FI_MR_VIRT_ADDR FI_MR_ALLOCATED FI_MR_PROV_KEY
-    FI_MR_ENDPOINT FI_CONTEXT FI_CONTEXT2 FI_EAVAIL
-    FI_ETRUNC FI_SOCKADDR_IN FI_SOCKADDR_IN6 FI_PROGRESS_MANUAL
-    FI_THREAD_DOMAIN FI_RM_ENABLED FI_EP_RDM FI_GETWAIT
-    FI_ENABLE FI_WAIT_NONE FI_WAIT_FD FI_CQ_FORMAT_MSG
+    FI_MSG FI_RMA FI_TAGGED FI_READ
+    FI_WRITE FI_RECV FI_SEND FI_REMOTE_READ
+    FI_REMOTE_WRITE FI_COMPLETION FI_DELIVERY_COMPLETE FI_MR_LOCAL
+    FI_MR_VIRT_ADDR FI_MR_ALLOCATED FI_MR_PROV_KEY FI_MR_ENDPOINT
+    FI_CONTEXT FI_CONTEXT2 FI_EAVAIL FI_ETRUNC
+    FI_SOCKADDR_IN FI_SOCKADDR_IN6 FI_PROGRESS_MANUAL FI_THREAD_DOMAIN
+    FI_RM_ENABLED FI_EP_RDM FI_GETWAIT FI_ENABLE
+    FI_WAIT_NONE FI_WAIT_FD FI_CQ_FORMAT_MSG
 }

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{DeviceError, Pool, Result, Slot};
-use crate::{Peer, Put, RemoteKey, Token, Wait};
+use super::{DeviceError, Pool, Registry, Result, Slot};
+use crate::{Peer, RemoteKey, Token, Wait};
 
 /// What suits a device, within its limits. Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,33 @@ pub enum Mode {
     Last,
 }
 
-/// What became of a send.
+/// What registered memory is for. Each allows all that those before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// The source of a put or a write.
+    Source,
+    /// The destination of a put or a read.
+    Target,
+    /// Peers' writes and reads.
+    Exposed,
+}
+
+/// Which way a one-sided access goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Write,
+    Read,
+}
+
+/// The origin's side of a one-sided access.
+pub enum Local<'a, R> {
+    /// So many bytes of a send slot. It ends in [`Completion::Sent`].
+    Slot(Slot, usize),
+    /// Memory within a region. It ends in [`Completion::PutDone`].
+    Lent(*mut [u8], &'a R, Token),
+}
+
+/// What became of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Posted {
     /// The bytes were taken, and no completion follows.
@@ -60,9 +86,9 @@ pub enum Completion {
     Received(Slot, Range<usize>),
     /// A send slot is free again.
     Sent(Peer, Slot),
-    /// Registered memory has been filled, and is no longer registered.
+    /// A put that was expected has arrived.
     Filled(Token),
-    /// A put has let go of its source.
+    /// A put has let go of its source, or a write or a read is done.
     PutDone(Peer, Token),
     /// Something sent to the peer did not arrive.
     Lost(Peer, DeviceError),
@@ -76,6 +102,8 @@ pub enum Completion {
 pub unsafe trait Device: Send {
     /// The transport's name.
     const NAME: &'static str;
+    /// Registered memory, which dropping deregisters.
+    type Region: Send + Sync;
 
     fn description(&self) -> &str;
     fn sizes(&self) -> Sizes;
@@ -112,16 +140,61 @@ pub unsafe trait Device: Send {
     /// Posts a receive slot that the caller gives up.
     fn receive(&mut self, slot: Slot) -> Result<()>;
 
-    /// # Safety
-    /// As for [`RemoteMemory::register`](crate::RemoteMemory::register).
-    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey>;
-
-    /// Takes back registered memory, whose token is then never reported.
-    fn deregister(&mut self, token: Token);
+    fn registry(&mut self) -> &mut Registry<Self::Region>;
 
     /// # Safety
-    /// As for [`RemoteMemory::put`](crate::RemoteMemory::put).
-    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put>;
+    /// Whatever part of `memory` a request or a key names may be used as `access` says.
+    unsafe fn register(&mut self, memory: *mut [u8], access: Access) -> Option<Self::Region>;
+
+    /// Gives the key for one put that fills `memory`.
+    ///
+    /// # Safety
+    /// As for [`RemoteMemory::register`](crate::RemoteMemory::register). `region` covers the memory for as long.
+    unsafe fn expect_put(
+        &mut self,
+        memory: *mut [u8],
+        region: &Self::Region,
+        token: Token,
+    ) -> Option<RemoteKey>;
+
+    /// Expects a put no more. Its token is never reported.
+    fn forget_put(&mut self, token: Token);
+
+    /// Whether a request to `peer` is sure to find the queue full, so that nothing need be registered for it.
+    fn is_full(&self, _peer: Peer) -> bool {
+        false
+    }
+
+    /// # Safety
+    /// As for [`RemoteMemory::put`](crate::RemoteMemory::put). `region` covers the memory for as long.
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        memory: *const [u8],
+        region: &Self::Region,
+        key: RemoteKey,
+        token: Token,
+    ) -> Result<Posted>;
+
+    /// Whether it can expose memory, and [access](Self::access) a peer's.
+    fn is_one_sided(&self) -> bool {
+        true
+    }
+
+    /// The key for `memory`, which is just what `region` exposes.
+    fn key_of(&self, memory: *mut [u8], region: &Self::Region) -> RemoteKey;
+
+    /// Writes or reads at an offset from a key. It completes once the bytes are in their destination.
+    ///
+    /// # Safety
+    /// `local` is the device's until the completion.
+    unsafe fn access(
+        &mut self,
+        peer: Peer,
+        direction: Direction,
+        local: Local<'_, Self::Region>,
+        remote: (RemoteKey, usize),
+    ) -> Result<Posted>;
 
     /// Makes progress, and adds a batch of completions to `found`.
     fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()>;

@@ -1,14 +1,15 @@
 //! A device in memory that takes every liberty which [`Device`] allows. A seed decides when.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, Weak};
 use std::{ptr, slice};
 
 use fastrand::Rng;
 
 use super::packet::HEAD;
-use super::{Completion, Device, DeviceError, Mode, Pool, Posted, Result, Shape, Sizes, Slot};
-use crate::{Peer, Put, RemoteKey, Token, Wait};
+use super::*;
+use crate::{Peer, RemoteKey, Token, Wait};
 
 pub const SHAPE: Shape = Shape { packet: HEAD + 2048, receives: 4, sends: 12 };
 pub const SIZES: Sizes = Sizes { shortest_put: 1, longest_put: 4096, fragments: 16, ..Sizes::HARDWARE };
@@ -22,6 +23,37 @@ enum Request {
     Inline(Vec<u8>),
     Send { slot: Slot, address: usize, len: usize },
     Put { address: usize, token: Token, theirs: Token },
+    Access { direction: Direction, ours: Range<usize>, theirs: (RemoteKey, usize), done: Done },
+}
+
+#[derive(Clone, Copy)]
+enum Done {
+    Slot(Slot),
+    Token(Token),
+}
+
+pub struct Registered {
+    addresses: Range<usize>,
+    access: Access,
+    key: u64,
+}
+
+impl Registered {
+    /// The addresses of `memory`, which the region must cover.
+    fn check(&self, memory: *const [u8], access: Access) -> Range<usize> {
+        let (start, end) = (memory.expose_provenance(), memory.addr() + memory.len());
+        assert!(self.addresses.start <= start && end <= self.addresses.end && access <= self.access);
+        start..end
+    }
+}
+
+/// # Safety
+/// Both stretches are lent to open devices, and hold `len` bytes.
+unsafe fn copy(source: usize, target: usize, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        ptr::copy::<u8>(ptr::with_exposed_provenance(source), ptr::with_exposed_provenance_mut(target), len)
+    };
 }
 
 #[derive(Default)]
@@ -29,6 +61,8 @@ struct Port {
     /// The receive slots that are posted, with their addresses.
     posted: VecDeque<(Slot, usize)>,
     registered: HashMap<Token, (usize, usize)>,
+    /// By key: all that were ever made.
+    regions: Vec<Weak<Registered>>,
     completions: Vec<Completion>,
     buffered: VecDeque<Vec<u8>>,
     /// By peer: the number of this end, and that of the end which it has joined.
@@ -73,6 +107,12 @@ impl Fabric {
         }))
     }
 
+    /// How many regions a rank has made, and how many of them are left.
+    pub fn regions(&self, rank: Peer) -> (usize, usize) {
+        let regions = &self.ports[&rank].regions;
+        (regions.len(), regions.iter().filter_map(Weak::upgrade).count())
+    }
+
     fn loses_greeting(&mut self) -> bool {
         self.is_moody && self.connections < usize::MAX && self.random.u8(..4) == 0
     }
@@ -99,6 +139,20 @@ impl Fabric {
             Request::Put { address, token, theirs } => {
                 (address, port.registered[&theirs].1, Some(Completion::PutDone(to, token)))
             }
+            Request::Access { direction, ref ours, theirs: (key, offset), done } => {
+                let region = port.regions[key[1] as usize].upgrade().expect("the memory is still exposed");
+                let theirs = region.addresses.start + offset;
+                assert!(region.access == Access::Exposed && theirs + ours.len() <= region.addresses.end);
+                let (source, target) =
+                    if direction == Direction::Write { (ours.start, theirs) } else { (theirs, ours.start) };
+                // SAFETY: one stretch is lent and the other exposed.
+                unsafe { copy(source, target, ours.len()) };
+                self.ports.get_mut(&from).unwrap().completions.push(match done {
+                    Done::Slot(slot) => Completion::Sent(to, slot),
+                    Done::Token(token) => Completion::PutDone(to, token),
+                });
+                return true;
+            }
         };
         let (target, arrived) = if let Request::Put { theirs, .. } = *request {
             (port.registered.remove(&theirs).unwrap().0, Completion::Filled(theirs))
@@ -116,13 +170,7 @@ impl Fabric {
             return false;
         };
         // SAFETY: both stretches are lent to open devices, and hold `len` bytes.
-        unsafe {
-            ptr::copy::<u8>(
-                ptr::with_exposed_provenance(source),
-                ptr::with_exposed_provenance_mut(target),
-                len,
-            )
-        };
+        unsafe { copy(source, target, len) };
         port.completions.push(arrived);
         self.ports.get_mut(&from).unwrap().completions.extend(done);
         true
@@ -135,13 +183,14 @@ pub struct Fake {
     fabric: Arc<Mutex<Fabric>>,
     requests: Vec<(Peer, Mode, Request)>,
     pool: Pool,
+    registry: Registry<Arc<Registered>>,
 }
 
 impl Fake {
     pub fn open(me: Peer, fabric: &Arc<Mutex<Fabric>>) -> Self {
         fabric.lock().unwrap().ports.insert(me, Port::default());
-        let mut fake =
-            Self { me, fabric: Arc::clone(fabric), requests: Vec::new(), pool: Pool::new(SHAPE).unwrap() };
+        let (pool, registry) = (Pool::new(SHAPE).unwrap(), Registry::new(usize::MAX));
+        let mut fake = Self { me, fabric: Arc::clone(fabric), requests: Vec::new(), pool, registry };
         fake.pool.receive_slots().for_each(|slot| fake.receive(slot).unwrap());
         fake
     }
@@ -150,7 +199,15 @@ impl Fake {
         step(self.fabric.lock().unwrap().ports.get_mut(&self.me).unwrap())
     }
 
-    fn is_full(&self, peer: Peer) -> bool {
+    fn post(&mut self, peer: Peer, request: Request) -> Result<Posted> {
+        if self.refuses(peer) {
+            return Ok(Posted::Full);
+        }
+        self.requests.push((peer, Mode::Reliable, request));
+        Ok(Posted::Started)
+    }
+
+    fn refuses(&self, peer: Peer) -> bool {
         let (mut fabric, queued) =
             (self.fabric.lock().unwrap(), self.requests.iter().filter(|(to, ..)| *to == peer));
         let is_full = queued.count() == DEPTH || fabric.is_moody && fabric.random.u8(..8) == 0;
@@ -168,6 +225,7 @@ impl Drop for Fake {
 // SAFETY: memory is forgotten when its completion is queued, and a device that is dropped leaves the fabric.
 unsafe impl Device for Fake {
     const NAME: &'static str = "fake";
+    type Region = Arc<Registered>;
 
     fn description(&self) -> &str {
         "fake0"
@@ -219,7 +277,7 @@ unsafe impl Device for Fake {
     }
 
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
-        if self.is_full(peer) {
+        if self.refuses(peer) {
             return Ok(Posted::Full);
         }
         if mode == Mode::Greeting && self.fabric.lock().unwrap().loses_greeting() {
@@ -250,30 +308,71 @@ unsafe impl Device for Fake {
         Ok(())
     }
 
-    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
+    fn registry(&mut self) -> &mut Registry<Self::Region> {
+        &mut self.registry
+    }
+
+    unsafe fn register(&mut self, memory: *mut [u8], access: Access) -> Option<Self::Region> {
         if self.fabric.lock().unwrap().registration_fails() {
             return None;
         }
         self.with_port(|port| {
+            let addresses = memory.expose_provenance()..memory.addr() + memory.len();
+            let region = Arc::new(Registered { addresses, access, key: port.regions.len() as u64 });
+            port.regions.push(Arc::downgrade(&region));
+            Some(region)
+        })
+    }
+
+    unsafe fn expect_put(
+        &mut self,
+        memory: *mut [u8],
+        region: &Self::Region,
+        token: Token,
+    ) -> Option<RemoteKey> {
+        self.with_port(|port| {
             assert!(port.registered.len() < SIZES.fragments, "the receive queue overflows");
-            port.registered.insert(token, (memory.expose_provenance(), memory.len()));
+            port.registered.insert(token, (region.check(memory, Access::Target).start, memory.len()));
         });
         Some([token.into(), 0])
     }
 
-    fn deregister(&mut self, token: Token) {
+    fn forget_put(&mut self, token: Token) {
         self.with_port(|port| port.registered.remove(&token)).expect("the memory is registered");
     }
 
-    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put> {
-        if self.is_full(to) {
-            return Ok(Put::Busy);
-        } else if self.fabric.lock().unwrap().registration_fails() {
-            return Ok(Put::Declined);
-        }
-        let put = Request::Put { address: memory.expose_provenance(), token, theirs: key[0] as Token };
-        self.requests.push((to, Mode::Reliable, put));
-        Ok(Put::Started)
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        memory: *const [u8],
+        region: &Self::Region,
+        key: RemoteKey,
+        token: Token,
+    ) -> Result<Posted> {
+        let address = region.check(memory, Access::Source).start;
+        self.post(to, Request::Put { address, token, theirs: key[0] as Token })
+    }
+
+    fn key_of(&self, _: *mut [u8], region: &Self::Region) -> RemoteKey {
+        [0, region.key]
+    }
+
+    unsafe fn access(
+        &mut self,
+        peer: Peer,
+        direction: Direction,
+        local: Local<'_, Self::Region>,
+        theirs: (RemoteKey, usize),
+    ) -> Result<Posted> {
+        let access = if direction == Direction::Write { Access::Source } else { Access::Target };
+        let (ours, done) = match local {
+            Local::Slot(slot, len) => {
+                let start = self.pool.start(slot).expose_provenance();
+                (start..start + len, Done::Slot(slot))
+            }
+            Local::Lent(memory, region, token) => (region.check(memory, access), Done::Token(token)),
+        };
+        self.post(peer, Request::Access { direction, ours, theirs, done })
     }
 
     fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {

@@ -16,6 +16,7 @@ mod handshake;
 pub(crate) mod packet;
 mod pool;
 pub(crate) mod ports;
+mod registry;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
@@ -29,4 +30,5 @@ pub(crate) use endpoint::Endpoint;
 pub(crate) use error::{DeviceError, Result};
 pub(crate) use foreign::{library, text, zeroed};
 pub(crate) use packet::secret_number;
-pub(crate) use pool::{Pool, Shape, Slot, failed_call, raise_lock_limit, with_pool};
+pub(crate) use pool::{Pool, Shape, Slot, failed_call, lock_limit, raise_lock_limit, with_pool};
+pub(crate) use registry::Registry;

@@ -88,12 +88,10 @@ impl Pool {
 
 /// The largest pool, up to `best`, that `register` accepts within the limit on locked memory.
 pub fn with_pool<R>(best: Shape, mut register: impl FnMut(&Pool) -> Result<R>) -> Result<(Pool, R)> {
-    let limit = getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX);
     let mut shape = best;
     loop {
-        // Queues and fragments count against the limit too. It may not bind root.
-        let leaves_enough = shape.bytes() as u64 <= limit / 2 || geteuid().is_root();
-        if leaves_enough || shape.smaller().is_none() {
+        // Queues and fragments count against the limit too.
+        if shape.bytes() <= lock_limit() / 2 || shape.smaller().is_none() {
             let pool = Pool::new(shape)?;
             match register(&pool) {
                 Ok(registered) => return Ok((pool, registered)),
@@ -103,6 +101,12 @@ pub fn with_pool<R>(best: Shape, mut register: impl FnMut(&Pool) -> Result<R>) -
         }
         shape = shape.smaller().unwrap_or(shape);
     }
+}
+
+/// How many bytes this process may lock. The limit may not bind root.
+pub fn lock_limit() -> usize {
+    let limit = getrlimit(Resource::Memlock).current.filter(|_| !geteuid().is_root());
+    limit.map_or(usize::MAX, |bytes| bytes as usize)
 }
 
 /// Raises the soft limit on locked memory as far as it goes.

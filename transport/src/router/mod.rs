@@ -178,6 +178,25 @@ impl Router {
         self.networks.open[index].remote_memory()
     }
 
+    /// [`RemoteMemory::retain`], on every network.
+    ///
+    /// # Safety
+    /// The memory stays mapped until it is [released](Self::release) or the router is closed.
+    pub unsafe fn retain(&mut self, memory: *mut [u8]) {
+        // SAFETY: the caller's promise.
+        self.each_remote_memory(|remote| unsafe { remote.retain(memory) });
+    }
+
+    /// [`RemoteMemory::release`], on every network.
+    pub fn release(&mut self, memory: *mut [u8]) {
+        self.each_remote_memory(|remote| remote.release(memory));
+    }
+
+    /// Also after a failure, since the networks stay open until the router is closed.
+    fn each_remote_memory(&mut self, step: impl FnMut(&mut dyn RemoteMemory)) {
+        self.networks.open.iter_mut().filter_map(|network| network.remote_memory()).for_each(step);
+    }
+
     /// Whether frames for other ranks still need a flush or progress in order to leave.
     pub fn has_backlog(&self) -> bool {
         self.networks.has_backlog()

@@ -28,6 +28,8 @@ pub struct Owned<T>(NonNull<T>, unsafe extern "C" fn(*mut T) -> c_int);
 
 // SAFETY: libibverbs may be called from any thread.
 unsafe impl<T> Send for Owned<T> {}
+// SAFETY: the same.
+unsafe impl<T> Sync for Owned<T> {}
 
 impl<T> Owned<T> {
     /// # Safety
@@ -69,13 +71,17 @@ pub struct Address {
     pub greeter: u32,
     lid: u16,
     partition: u16,
-    pub mtu: u16,
+    pub mtu: u8,
+    /// How many reads it serves at once on one connection.
+    pub reads: u8,
     /// An index into [`KINDS`].
     kind: u8,
     /// Packets need a global routing header.
     global: u8,
 }
 
+/// The most reads in flight on one connection. Mellanox's adapters serve no more.
+const READS: c_int = 16;
 /// Ports reach each other only if they are of one kind.
 const KINDS: [&str; 4] = ["InfiniBand", "RoCE v1", "RoCE v2 over IPv4", "RoCE v2 over IPv6"];
 const INFINIBAND: u8 = 0;
@@ -144,13 +150,14 @@ impl Adapter {
             None => ROCE_IPV6,
         };
         let global = roce || u32::from(state.flags) & IB_UVERBS_QPF_GRH_REQUIRED != 0;
-        let (lid, mtu) = (state.lid, state.active_mtu as u16);
+        let (lid, mtu) = (state.lid, state.active_mtu as u8);
         let address = Address {
             gid: gid.address.octets(),
             greeter: 0,
             lid,
             partition,
             mtu,
+            reads: limits.max_qp_rd_atom.min(READS) as u8,
             kind,
             global: global.into(),
         };

@@ -1,6 +1,6 @@
 //! The device: a reliable queue pair for each peer in use, and one for datagrams that sets them up.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::mem::{self, MaybeUninit};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use super::queue_pair::{QueuePair, Queues};
 use super::sys::*;
 use crate::rdma::ports::Port;
 use crate::rdma::*;
-use crate::{Job, Peer, PeerMap, Put, RemoteKey, Token, Wait};
+use crate::{Job, Peer, PeerMap, RemoteKey, Token, Wait};
 
 /// Under 4 MiB, so that the common limit of 8 MiB of locked memory leaves some for fragments.
 const POOL: Shape = Shape { packet: (16 << 10) + 64, receives: 192, sends: 56 };
@@ -33,7 +33,7 @@ const DATAGRAM: u64 = 2 << 62;
 /// What a signalled request holds until it completes.
 enum Held {
     Slot(Slot),
-    Put(Token, #[expect(dead_code, reason = "kept for its drop")] Region),
+    Lent(Token),
 }
 
 /// The way to a peer, and the connection to it once that is made.
@@ -57,7 +57,8 @@ struct Connection {
 pub struct Verbs {
     greeter: QueuePair,
     routes: PeerMap<Route>,
-    registered: HashMap<Token, Region>,
+    expected: HashSet<Token>,
+    registry: Registry<Region>,
     queues: Queues,
     region: Region,
     pool: Pool,
@@ -78,6 +79,18 @@ fn route(routes: &mut PeerMap<Route>, peer: Peer) -> &mut Route {
 #[inline]
 fn connection(routes: &mut PeerMap<Route>, peer: Peer) -> &mut Connection {
     route(routes, peer).connection.as_mut().expect("a pair has joined before it sends")
+}
+
+fn buffer_in(region: &Region, memory: *const [u8]) -> ibv_sge {
+    ibv_sge { addr: memory.cast::<u8>() as u64, length: memory.len() as u32, lkey: region.local_key }
+}
+
+/// A request for the memory at `offset` from `key`.
+fn remote_request(opcode: ibv_wr_opcode, key: RemoteKey, offset: usize) -> ibv_send_wr {
+    let mut request = zeroed!(ibv_send_wr { opcode });
+    request.wr.rdma.remote_addr = key[0].wrapping_add(offset as u64);
+    request.wr.rdma.rkey = key[1] as u32;
+    request
 }
 
 impl Verbs {
@@ -109,7 +122,8 @@ impl Verbs {
         let mut device = Self {
             greeter: QueuePair::for_datagrams(&adapter, &queues, sends, key)?,
             routes: PeerMap::new(job.size),
-            registered: HashMap::new(),
+            expected: HashSet::new(),
+            registry: Registry::new(lock_limit() / 4),
             depth: DEPTH.min(requests),
             inline: 0,
             silence_limit: job.settings.silence_limit(),
@@ -166,7 +180,7 @@ impl Verbs {
     /// Posts a request, which is signalled if it holds something.
     ///
     /// # Safety
-    /// The buffer is inline, or is what `held` keeps registered.
+    /// The buffer is inline, or is registered until what is `held` is reported.
     #[inline]
     unsafe fn post(
         &mut self,
@@ -176,6 +190,9 @@ impl Verbs {
         held: Option<Held>,
     ) -> Result<Posted> {
         let connection = connection(&mut self.routes, peer);
+        if connection.queued == self.depth {
+            return Ok(Posted::Full);
+        }
         request.wr_id = RELIABLE | u64::from(peer.0);
         request.send_flags |= if held.is_some() { IBV_SEND_SIGNALED } else { 0 };
         // SAFETY: the caller's promise, and `held` is kept until the completion.
@@ -216,7 +233,7 @@ impl Verbs {
                 // SAFETY: both members of the union are plain numbers.
                 let token = unsafe { work.__bindgen_anon_1.imm_data };
                 self.receive(slot)?;
-                return Ok(self.registered.remove(&token).map(|_| Completion::Filled(token)));
+                return Ok(self.expected.remove(&token).then_some(Completion::Filled(token)));
             }
             RECEIVE => {
                 let start = if work.qp_num == self.greeter.number { ROUTING_HEADER } else { 0 };
@@ -230,16 +247,17 @@ impl Verbs {
                 connection.queued -= count;
                 match held {
                     Held::Slot(slot) => Completion::Sent(peer, slot),
-                    Held::Put(token, _) => Completion::PutDone(peer, token),
+                    Held::Lent(token) => Completion::PutDone(peer, token),
                 }
             }
         }))
     }
 }
 
-// SAFETY: a slot or a region is held until its completion, and the queue pairs are destroyed before either.
+// SAFETY: a slot or a token is held until its completion, and the queue pairs are destroyed before any region.
 unsafe impl Device for Verbs {
     const NAME: &'static str = "verbs";
+    type Region = Region;
 
     fn description(&self) -> &str {
         &self.adapter.description
@@ -309,9 +327,6 @@ unsafe impl Device for Verbs {
         }
         let (depth, inline) = (self.depth, len <= self.inline as usize);
         let connection = connection(&mut self.routes, peer);
-        if connection.queued == depth {
-            return Ok(Posted::Full);
-        }
         // The queue drains only at a signalled request, so there is one in every quarter of it.
         let signalled = !inline || mode != Mode::Reliable || connection.unsignalled >= depth / 4;
         let send_flags = if inline { IBV_SEND_INLINE } else { 0 };
@@ -329,36 +344,71 @@ unsafe impl Device for Verbs {
         }
     }
 
-    unsafe fn register(&mut self, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
-        let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
-        // SAFETY: the caller's promise, which lasts for as long as the region is in `registered`.
-        let region = unsafe { self.adapter.register(memory, access) }.ok()?;
-        // The token comes back as the write's immediate data.
-        let key = [memory.cast::<u8>() as u64, u64::from(token) << 32 | u64::from(region.remote_key)];
-        self.registered.insert(token, region);
-        Some(key)
+    fn registry(&mut self) -> &mut Registry<Region> {
+        &mut self.registry
     }
 
-    fn deregister(&mut self, token: Token) {
-        self.registered.remove(&token);
-    }
-
-    unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Result<Put> {
-        if connection(&mut self.routes, to).queued == self.depth {
-            return Ok(Put::Busy);
-        }
-        // SAFETY: no access flag means that the device only reads, which the caller allows.
-        let Ok(region) = (unsafe { self.adapter.register(memory.cast_mut(), 0) }) else {
-            return Ok(Put::Declined);
+    unsafe fn register(&mut self, memory: *mut [u8], access: Access) -> Option<Region> {
+        let flags = match access {
+            Access::Source => 0,
+            Access::Target => IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
+            Access::Exposed => IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
         };
-        let buffer =
-            ibv_sge { addr: memory.cast::<u8>() as u64, length: memory.len() as u32, lkey: region.local_key };
-        let mut request = zeroed!(ibv_send_wr { opcode: IBV_WR_RDMA_WRITE_WITH_IMM });
-        request.wr.rdma.remote_addr = key[0];
-        request.wr.rdma.rkey = key[1] as u32;
+        // SAFETY: the caller's promise.
+        unsafe { self.adapter.register(memory, flags) }.ok()
+    }
+
+    unsafe fn expect_put(&mut self, memory: *mut [u8], region: &Region, token: Token) -> Option<RemoteKey> {
+        self.expected.insert(token);
+        // The token comes back as the write's immediate data.
+        let [address, key] = self.key_of(memory, region);
+        Some([address, u64::from(token) << 32 | key])
+    }
+
+    fn forget_put(&mut self, token: Token) {
+        self.expected.remove(&token);
+    }
+
+    fn is_full(&self, peer: Peer) -> bool {
+        let connection = self.routes.get(peer).and_then(|route| route.connection.as_ref());
+        connection.is_some_and(|connection| connection.queued == self.depth)
+    }
+
+    unsafe fn put(
+        &mut self,
+        to: Peer,
+        memory: *const [u8],
+        region: &Region,
+        key: RemoteKey,
+        token: Token,
+    ) -> Result<Posted> {
+        let mut request = remote_request(IBV_WR_RDMA_WRITE_WITH_IMM, key, 0);
         request.__bindgen_anon_1.imm_data = (key[1] >> 32) as Token;
-        // SAFETY: the region is held.
-        unsafe { self.post(to, request, buffer, Some(Held::Put(token, region))) }.map(|_| Put::Started)
+        // SAFETY: the caller's promise.
+        unsafe { self.post(to, request, buffer_in(region, memory), Some(Held::Lent(token))) }
+    }
+
+    fn key_of(&self, memory: *mut [u8], region: &Region) -> RemoteKey {
+        [memory.cast::<u8>() as u64, region.remote_key.into()]
+    }
+
+    unsafe fn access(
+        &mut self,
+        peer: Peer,
+        direction: Direction,
+        local: Local<'_, Region>,
+        (key, offset): (RemoteKey, usize),
+    ) -> Result<Posted> {
+        let (buffer, held) = match local {
+            Local::Slot(slot, len) => (self.buffer(slot, len), Held::Slot(slot)),
+            Local::Lent(memory, region, token) => (buffer_in(region, memory), Held::Lent(token)),
+        };
+        let is_write = direction == Direction::Write;
+        let mut request =
+            remote_request(if is_write { IBV_WR_RDMA_WRITE } else { IBV_WR_RDMA_READ }, key, offset);
+        request.send_flags = if is_write && buffer.length <= self.inline { IBV_SEND_INLINE } else { 0 };
+        // SAFETY: the caller's promise.
+        unsafe { self.post(peer, request, buffer, Some(held)) }
     }
 
     #[inline]

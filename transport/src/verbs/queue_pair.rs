@@ -158,8 +158,8 @@ impl QueuePair {
     pub fn reliable(adapter: &Adapter, queues: &Queues, depth: u32, inline: u32) -> Result<Self> {
         let pair = Self::new(adapter, queues, IBV_QPT_RC, depth, inline)?;
         let (pkey_index, port_num) = (adapter.partition_index, adapter.port);
-        let settings =
-            zeroed!(ibv_qp_attr { pkey_index, port_num, qp_access_flags: IBV_ACCESS_REMOTE_WRITE });
+        let qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+        let settings = zeroed!(ibv_qp_attr { pkey_index, port_num, qp_access_flags });
         pair.advance(IBV_QPS_INIT, settings, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)?;
         Ok(pair)
     }
@@ -183,8 +183,8 @@ impl QueuePair {
             timeout: ack_timeout(outage),
             retry_cnt: RETRIES,
             rnr_retry: RETRY_FOR_EVER,
-            max_rd_atomic: adapter.limits.max_qp_init_rd_atom.min(1) as u8,
-            max_dest_rd_atomic: adapter.limits.max_qp_rd_atom.min(1) as u8,
+            max_rd_atomic: adapter.limits.max_qp_init_rd_atom.min(peer.reads.into()) as u8,
+            max_dest_rd_atomic: adapter.address.reads,
         });
         let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
         self.advance(

@@ -123,6 +123,7 @@ pub union ibv_wc__bindgen_ty_1 {
 }
 pub const IBV_ACCESS_LOCAL_WRITE: ibv_access_flags = 1;
 pub const IBV_ACCESS_REMOTE_WRITE: ibv_access_flags = 2;
+pub const IBV_ACCESS_REMOTE_READ: ibv_access_flags = 4;
 pub type ibv_access_flags = c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -257,8 +258,10 @@ pub struct ibv_qp_attr {
     pub alt_timeout: u8,
     pub rate_limit: u32,
 }
+pub const IBV_WR_RDMA_WRITE: ibv_wr_opcode = 0;
 pub const IBV_WR_RDMA_WRITE_WITH_IMM: ibv_wr_opcode = 1;
 pub const IBV_WR_SEND: ibv_wr_opcode = 2;
+pub const IBV_WR_RDMA_READ: ibv_wr_opcode = 4;
 pub type ibv_wr_opcode = c_uint;
 pub const IBV_SEND_SIGNALED: ibv_send_flags = 2;
 pub const IBV_SEND_INLINE: ibv_send_flags = 8;
@@ -461,7 +464,6 @@ pub struct ibv_context {
 
 crate::rdma::library! {
     ibv_wc_status_str: unsafe extern "C" fn(ibv_wc_status) -> *const c_char;
-    ibv_fork_init: unsafe extern "C" fn() -> c_int;
     ibv_get_device_list: unsafe extern "C" fn(*mut c_int) -> *mut *mut c_void;
     ibv_free_device_list: unsafe extern "C" fn(*mut *mut c_void);
     ibv_get_device_name: unsafe extern "C" fn(*mut c_void) -> *const c_char;
@@ -486,12 +488,13 @@ crate::rdma::library! {
     ibv_destroy_qp: unsafe extern "C" fn(*mut ibv_qp) -> c_int;
     ibv_create_ah: unsafe extern "C" fn(*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
     ibv_destroy_ah: unsafe extern "C" fn(*mut ibv_ah) -> c_int;
+    ibv_fork_init: unsafe extern "C" fn() -> c_int;
 }
 
 #[cfg(test)]
 crate::rdma::testing::layout_test! {
     ["infiniband/verbs.h"]
-    ibv_device_attr: max_mr_size max_qp_wr max_sge max_cqe max_qp_rd_atom max_qp_init_rd_atom max_srq_wr;
+    ibv_device_attr: max_mr_size max_qp max_qp_wr max_sge max_cqe max_qp_rd_atom max_qp_init_rd_atom max_srq_wr;
     ibv_port_attr: state active_mtu max_msg_sz lid flags;
     ibv_wc: wr_id status opcode byte_len qp_num pkey_index;
     ibv_mw_bind_info: addr length;
@@ -516,11 +519,12 @@ crate::rdma::testing::layout_test! {
     ibv_context: device ops;
     =
     IB_UVERBS_QPF_GRH_REQUIRED IBV_WC_SUCCESS IBV_WC_RECV_RDMA_WITH_IMM IBV_ACCESS_LOCAL_WRITE
-    IBV_ACCESS_REMOTE_WRITE IBV_QPT_RC IBV_QPT_UD IBV_QP_STATE
-    IBV_QP_ACCESS_FLAGS IBV_QP_PKEY_INDEX IBV_QP_PORT IBV_QP_QKEY
-    IBV_QP_AV IBV_QP_PATH_MTU IBV_QP_TIMEOUT IBV_QP_RETRY_CNT
-    IBV_QP_RNR_RETRY IBV_QP_RQ_PSN IBV_QP_MAX_QP_RD_ATOMIC IBV_QP_MIN_RNR_TIMER
-    IBV_QP_SQ_PSN IBV_QP_MAX_DEST_RD_ATOMIC IBV_QP_DEST_QPN IBV_QPS_INIT
-    IBV_QPS_RTR IBV_QPS_RTS IBV_WR_RDMA_WRITE_WITH_IMM IBV_WR_SEND
-    IBV_SEND_SIGNALED IBV_SEND_INLINE
+    IBV_ACCESS_REMOTE_WRITE IBV_ACCESS_REMOTE_READ IBV_QPT_RC IBV_QPT_UD
+    IBV_QP_STATE IBV_QP_ACCESS_FLAGS IBV_QP_PKEY_INDEX IBV_QP_PORT
+    IBV_QP_QKEY IBV_QP_AV IBV_QP_PATH_MTU IBV_QP_TIMEOUT
+    IBV_QP_RETRY_CNT IBV_QP_RNR_RETRY IBV_QP_RQ_PSN IBV_QP_MAX_QP_RD_ATOMIC
+    IBV_QP_MIN_RNR_TIMER IBV_QP_SQ_PSN IBV_QP_MAX_DEST_RD_ATOMIC IBV_QP_DEST_QPN
+    IBV_QPS_INIT IBV_QPS_RTR IBV_QPS_RTS IBV_WR_RDMA_WRITE
+    IBV_WR_RDMA_WRITE_WITH_IMM IBV_WR_SEND IBV_WR_RDMA_READ IBV_SEND_SIGNALED
+    IBV_SEND_INLINE
 }

@@ -333,5 +333,5 @@ impl<D: Device> Endpoint<D> {
 
 /// What a greeting's proof covers. The number is the version of the protocol.
 fn statement(to: Peer, signed: &[u8]) -> Vec<u8> {
-    [b"rdma greeting 5", &to.0.to_le_bytes()[..], signed].concat()
+    [b"rdma greeting 6", &to.0.to_le_bytes()[..], signed].concat()
 }

@@ -16,6 +16,7 @@ use std::{io, mem};
 use self::closing::{Closing, Connections};
 use self::contact::Contact;
 use self::liveness::{Liveness, Pulse};
+use self::memory::Bounce;
 use self::sleep::Sleep;
 use super::beacon::Beacon;
 use super::packet::{HEAD, key_of};
@@ -79,6 +80,8 @@ pub struct Endpoint<D> {
     key: u64,
     pairs: PeerMap<Pair>,
     free_slots: Vec<Slot>,
+    /// By slot.
+    bounces: Vec<Option<Bounce>>,
     /// What the device has reported, and no sink has had yet.
     completions: VecDeque<Completion>,
     /// The peers for whose notice there was no buffer space.
@@ -105,6 +108,7 @@ impl<D: Device> Endpoint<D> {
             key: key_of(job, job.me),
             pairs: PeerMap::new(job.size),
             free_slots: device.pool().send_slots().rev().collect(),
+            bounces: (0..device.pool().send_slots().end).map(|_| None).collect(),
             completions: VecDeque::new(),
             owed_notices: Vec::new(),
             registered: 0,
@@ -171,7 +175,7 @@ impl<D: Device> Endpoint<D> {
     }
 }
 
-// SAFETY: only the device touches lent memory. Its tokens are passed on once, and it is dropped with the endpoint.
+// SAFETY: the device's tokens are passed on once, after any copy out of a slot, and it is dropped with the endpoint.
 unsafe impl<D: Device> Transport for Endpoint<D> {
     fn capabilities(&self, peer: Peer) -> Capabilities {
         let (sizes, own_payload) = (self.device.sizes(), self.device.pool().shape.packet - HEAD);

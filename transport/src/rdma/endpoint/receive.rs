@@ -40,10 +40,12 @@ impl<D: Device> Endpoint<D> {
             }
             Completion::Filled(token) => {
                 self.registered -= 1;
+                self.device.registry().take_back(token);
                 return sink.completed(token);
             }
             Completion::PutDone(peer, token) => {
                 self.putting -= 1;
+                self.device.registry().take_back(token);
                 self.pair(peer).putting -= 1;
                 self.sleep.space_returned();
                 return sink.completed(token);
@@ -52,6 +54,9 @@ impl<D: Device> Endpoint<D> {
                 self.free_slots.push(slot);
                 self.pair(peer).sending -= 1;
                 self.sleep.space_returned();
+                if let Some(token) = self.finish_bounce(slot) {
+                    return sink.completed(token);
+                }
             }
             Completion::Lost(peer, error) => self.undelivered(peer, error),
         }

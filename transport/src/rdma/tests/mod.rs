@@ -230,6 +230,26 @@ fn one_peer_gets_only_its_share_of_the_puts() {
 }
 
 #[test]
+fn retained_memory_is_registered_once_and_until_its_last_release() {
+    let (fabric, mut ranks) = connected(1);
+    let (source, regions) = (content(1, 9000).leak(), || fabric.lock().unwrap().regions(Peer(0)));
+    let whole = &raw mut *source;
+    // SAFETY: the memory is never freed.
+    (0..2).for_each(|_| unsafe { ranks[0].endpoint.retain(whole) });
+    assert_eq!(regions(), (0, 0));
+    for (token, part) in (0..).zip(source.chunks(3000)) {
+        let (key, _) = ranks[1].register(Peer(0), part.len(), token).unwrap();
+        assert_eq!(ranks[0].put(Peer(1), part, key, token), Put::Started);
+        run_until(&mut ranks, |ranks| ranks[0].inbox.completed.contains(&token));
+    }
+    for left in [1, 0] {
+        ranks[0].endpoint.release(whole);
+        assert_eq!(regions(), (1, left));
+    }
+    assert_eq!(ranks[0].endpoint.expose(Peer(1), whole), None);
+}
+
+#[test]
 fn a_rank_does_not_sleep_on_buffer_space_that_has_returned() {
     let (_fabric, mut ranks) = connected(1);
     let stays_awake = |rank: &mut Rank| rank.endpoint.arm().timeout() == Some(Duration::ZERO);
