@@ -49,6 +49,7 @@ fn unsupported() -> String {
         let by_value = |c_type: &str| position(c_type).filter(|&at| !parameters[at].contains('*'));
         let (route, at) = match (by_value("MPI_Comm "), by_value("MPI_Errhandler ")) {
             _ if name.starts_with("MPI_T_") => ("tool_call", None),
+            _ if name.starts_with("MPI_Comm_spawn") => ("spawn_call", None),
             _ if area == "MPI-IO" => ("file_call", None),
             (at @ Some(_), _) => ("call_on_comm", at),
             (None, at @ Some(_)) => ("call_with_handler", at),

@@ -2,7 +2,8 @@
 
 mod support;
 
-use support::{build_c, job, run};
+use support::shell::cluster;
+use support::{build_c, job, run, skipped_without};
 
 fn passes(source: &str, transport: &str, sizes: &[usize]) {
     let program = build_c(source);
@@ -29,4 +30,37 @@ fn communicators_over_shared_memory() {
 #[test]
 fn communicators_over_tcp() {
     passes("tests/c/communicators.c", "tcp", &[5]);
+}
+
+#[test]
+fn topologies_over_both_transports() {
+    passes("tests/c/topologies.c", "shm", &[1, 2, 6]);
+    passes("tests/c/topologies.c", "tcp", &[4]);
+}
+
+#[test]
+fn intercommunicators_over_both_transports() {
+    passes("tests/c/intercommunicators.c", "shm", &[2, 7]);
+    passes("tests/c/intercommunicators.c", "tcp", &[4]);
+}
+
+#[test]
+fn persistent_collectives_over_both_transports() {
+    passes("tests/c/persistent.c", "shm", &[1, 2, 5]);
+    passes("tests/c/persistent.c", "tcp", &[3]);
+}
+
+#[test]
+fn topologies_intercommunicators_and_persistent_collectives_on_two_uneven_hosts() {
+    if skipped_without("root and network namespaces", support::shell::has_cluster("")) {
+        return;
+    }
+    let jobs = ["topologies", "intercommunicators", "persistent"].map(|name| {
+        let program = build_c(&format!("tests/c/{name}.c"));
+        format!("mpi-lite run --launcher-exec on --host node1:6,node2:2 '{}'", program.display())
+    });
+    assert_eq!(
+        cluster(&[], &jobs.join(" && ")).success(),
+        "links between hosts: 3, reordered 2\nok\nok\nok\n"
+    );
 }

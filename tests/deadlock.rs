@@ -67,6 +67,12 @@ fn collectives_that_do_not_match_are_reported() {
         ("different_roots", &["MPI_Bcast: the ranks probably disagree about its root"]),
         ("extra_collective", &["different numbers of collective calls: rank 0 is after", "the others after"]),
         ("skipped_collective", &["MPI_Wait", "in MPI_Barrier for rank 3, which has called MPI_Finalize"]),
+        (
+            "one_sided_edge",
+            &["rank 2 waits in MPI_Neighbor_alltoall for rank 4", "disagree about who are neighbours"],
+        ),
+        ("never_started", &["MPI_Bcast_init, persistent collective 1", "did not start the request"]),
+        ("lone_disconnect", &["rank 1 waits in MPI_Comm_disconnect"]),
     ]);
 }
 

@@ -100,6 +100,11 @@ impl<T: Copy> Out<T> {
 pub struct Array<T>(*const T);
 
 impl<T> Array<T> {
+    /// Where it is, which may be one of MPI's constants.
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
     /// The elements, where the standard says that there are `len`.
     #[inline(always)]
     pub fn slice<'call>(self, len: usize) -> Result<&'call [T]> {
@@ -114,6 +119,11 @@ impl<T> Array<T> {
 pub struct ArrayOut<T>(*mut T);
 
 impl<T> ArrayOut<T> {
+    /// Where it is, which may be one of MPI's constants.
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
     /// The elements, where the standard says that there are `len`.
     #[inline(always)]
     pub fn slice<'call>(self, len: usize) -> Result<&'call mut [T]> {

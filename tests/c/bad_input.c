@@ -108,7 +108,7 @@ static void routes(void) {
 
     CHECK(MPI_Send(room, 1, MPI_BYTE, 77, 0, child) == MPI_ERR_RANK && blamed == child && value == MPI_ERR_RANK);
     CHECK(MPI_Comm_size(MPI_COMM_NULL, &size) == MPI_ERR_COMM && blamed == MPI_COMM_SELF);
-    MPI_Alltoallw_init(0, 0, 0, 0, 0, 0, 0, 0, child, MPI_INFO_NULL, &request);
+    MPI_Psend_init(0, 0, 0, 0, 0, 0, child, MPI_INFO_NULL, &request);
     CHECK(blamed == child && value == MPI_ERR_UNSUPPORTED_OPERATION);
     CHECK(MPI_Comm_call_errhandler(child, MPI_ERR_OTHER) == MPI_SUCCESS && value == MPI_ERR_OTHER);
 
@@ -133,6 +133,8 @@ int main(int argc, char **argv) {
     if (!strcmp(mistake, "abort") && rank == 1) MPI_Abort(WORLD, 42);
     if (!strcmp(mistake, "unsupported")) MPI_Win_fence(0, MPI_WIN_NULL);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (!strcmp(mistake, "spawn") && rank == 1)
+        MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, WORLD, &meetings, MPI_ERRCODES_IGNORE);
     values();
     handles();
     outside_the_subset();

@@ -1,38 +1,14 @@
-/* Every collective in its four forms, on any number of ranks. The algorithms have tests of their own:
+/* Every collective in its six forms, on any number of ranks. The algorithms have tests of their own:
  * these are about the arguments. */
-#include "harness.h"
+#include "forms.h"
 
 #include <limits.h>
 #include <sys/mman.h>
 
-#define EACH(i, n) for (int i = 0; i < (n); i++)
-#define MOST_RANKS 32
-#define GAP (-7)
-
-static int root, large, started;
-static MPI_Request request;
+static int root;
 /* An int with a gap after it. */
 static MPI_Datatype spaced;
 static int *in, *out;
-
-/* Makes a call in the current form. Arrays of counts go through `CALL_V`. */
-#define AWAIT(call) (call, MPI_Wait(&request, MPI_STATUS_IGNORE))
-#define EITHER(name, iname, ...) (started ? AWAIT(iname(__VA_ARGS__, &request)) : name(__VA_ARGS__))
-#define CALL(name, iname, ...) \
-    (large ? EITHER(MPI_##name##_c, MPI_##iname##_c, __VA_ARGS__) : EITHER(MPI_##name, MPI_##iname, __VA_ARGS__))
-
-/* Counts and displacements, in the width of the current form. */
-typedef union {
-    int narrow[MOST_RANKS];
-    MPI_Count wide[MOST_RANKS];
-} Numbers;
-
-static void put(Numbers *numbers, int index, int value) {
-    if (large) numbers->wide[index] = value;
-    else numbers->narrow[index] = value;
-}
-
-static int value(int from, int to, int index) { return from * 1000003 + to * 1009 + index; }
 
 static void clear(int count) { EACH(i, 2 * (count + 3) * size) in[i] = out[i] = GAP; }
 
@@ -210,7 +186,7 @@ static void far_flung_reductions(void *first, void *second, MPI_Aint extent, int
         int results = call == 4 ? share : (call == 1 && rank != root) || ranks == 0 ? 0 : count;
         void *at_root = rank == root ? MPI_IN_PLACE : MPI_BOTTOM;
         EACH(i, count) *far_int(i, 0) = rank + i, *far_int(i, 1) = -rank - i;
-        started = !started;
+        way = (way + 1) % WAYS;
         if (call == 0) CALL(Allreduce, Iallreduce, MPI_IN_PLACE, MPI_BOTTOM, count, type, ops[user], WORLD);
         if (call == 1) CALL(Reduce, Ireduce, at_root, MPI_BOTTOM, count, type, ops[user], root, WORLD);
         if (call == 2) CALL(Scan, Iscan, MPI_IN_PLACE, MPI_BOTTOM, count, type, ops[user], WORLD);
@@ -321,7 +297,7 @@ static void bad_arguments(void) {
 /* A rank that is sent less than it expects is told, and no rank is left waiting. */
 static void too_little_data(int count) {
     int last = rank == size - 1, code;
-    for (started = 0; started < 2; started++) {
+    for (way = 0; way < WAYS; way++) {
         code = CALL(Bcast, Ibcast, out, count + last, MPI_INT, 0, WORLD);
         if (last && size > 1) FAILS(code, MPI_ERR_COUNT, "are expected");
         else CHECK(code == MPI_SUCCESS);
@@ -365,16 +341,15 @@ int main(void) {
     static const int counts[] = {0, 1, 50, 20000};
     start(MPI_THREAD_SINGLE);
     CHECK(size <= MOST_RANKS);
-    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
-    MPI_Type_commit(&spaced);
+    spaced = spaced_int();
     in = malloc(2 * 20003 * size * sizeof(int)), out = malloc(2 * 20003 * size * sizeof(int));
 
-    EACH(c, 4) EACH(form, 8) {
-        int count = counts[c], in_place = form >> 2;
-        large = form & 1, started = form >> 1 & 1, root = (root + 1) % size;
+    EACH(c, 4) EACH(form, 4 * WAYS) {
+        int count = counts[c], in_place = form >> 1 & 1;
+        large = form & 1, way = form >> 2, root = (root + 1) % size;
         /* Long data takes long, and does not depend on the form. */
-        if (count > 50 && (size > 8 || (form != 0 && form != 7))) continue;
-        EITHER(MPI_Barrier, MPI_Ibarrier, WORLD);
+        if (count > 50 && (size > 8 || (form != 0 && form != 11))) continue;
+        BARRIER(WORLD);
         broadcast(count);
         gather_and_scatter(count, in_place);
         uneven_gather_and_scatter(count, in_place);

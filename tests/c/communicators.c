@@ -167,7 +167,6 @@ static void intercommunicators(void) {
         CHECK(total == (1 << size) - 1);
         MPI_Comm_free(&merged);
     }
-    REFUSED(inter, MPI_Bcast(&rank, 1, MPI_INT, MPI_ROOT, inter), MPI_ERR_UNSUPPORTED_OPERATION, "intercommunicators");
     REFUSED(half, MPI_Intercomm_merge(half, 0, &merged), MPI_ERR_COMM, "intercommunicator");
     REFUSED(inter, MPI_Cart_create(inter, 0, NULL, NULL, 0, &copy), MPI_ERR_COMM, "intercommunicator");
     REFUSED(half, MPI_Intercomm_create(half, local, WORLD, 0, 7, &copy), MPI_ERR_RANK, "local leader");

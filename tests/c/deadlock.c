@@ -59,6 +59,23 @@ static void skipped_collective(void) {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static void one_sided_edge(void) {
+    MPI_Comm graph;
+    int none[1] = {0};
+    MPI_Dist_graph_create_adjacent(WORLD, rank == 2, (int[]){4}, none, 0, none, none, MPI_INFO_NULL, 0, &graph);
+    MPI_Neighbor_alltoall(data, 1, MPI_BYTE, data + 1, 1, MPI_BYTE, graph);
+}
+
+static void never_started(void) {
+    MPI_Bcast_init(data, 4, MPI_BYTE, 0, WORLD, MPI_INFO_NULL, &request);
+    if (rank > 0) MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void lone_disconnect(void) {
+    if (rank == 1) MPI_Comm_disconnect(&meetings);
+}
+
 static void long_sends(void) { MPI_Send(data, LONG, MPI_BYTE, next, 0, WORLD); }
 
 static void receives(void) { receive_from(previous, 3); }
@@ -244,6 +261,7 @@ static const struct {
     CASE(polling_loop),    CASE(stopped_process),     CASE(threads_one_late),   CASE(generalized_request),
     CASE(never_ending),    CASE(threads_joined),      CASE(restless_helper),    CASE(one_late_thread),
     CASE(woken_by_a_timer), CASE(woken_by_a_process), CASE(woken_by_a_timeout),
+    CASE(one_sided_edge),  CASE(never_started),       CASE(lone_disconnect),
 };
 
 int main(int count, char **arguments) {

@@ -1,160 +1,187 @@
 //! Collectives. An argument that means nothing on a rank is not looked at there.
 
-use mpi_lite::raw::collective::{self as call, Blocks, Operands, Rooted};
+use mpi_lite::raw::collective::{self as call, Blocks, Inter, Operands, Role, Rooted};
 
-use crate::entry::calls;
+use super::blocks::{even, for_each_rank, mixed, uneven};
+use super::forms::collectives;
 use crate::object::op::Scope;
 use crate::prelude::*;
 
-/// Exports a collective and its non-blocking twin. The body describes the call to a communicator.
-macro_rules! collectives {
-    ($(fn $blocking:ident / $started:ident $(<$count:ident>)?
-        ($($parameter:ident: $type:ty,)* @$comm:ident) $body:block $(fast_path $fast_path:block)?)*) => {$(
-        calls!(
-            fn $blocking $(<$count>)? ($($parameter: $type,)* handle: Comm) {
-                let held = handle.get()?;
-                let $comm = held.raw.for_collectives()?;
-                Ok($comm.run($body)?)
-            } $(fast_path {
-                // It blocks, so it is only for a communicator that no other thread can free meanwhile.
-                let $comm = &handle.lasting()?.raw;
-                $fast_path
-            })?
-
-            fn $started $(<$count>)? ($($parameter: $type,)* handle: Comm, request: Out<Request>) {
-                let held = handle.get()?;
-                let $comm = held.raw.for_collectives()?;
-                request.checked()?.set(Request::started($comm.start($body)?, handle))
-            }
-        );
-    )*};
-}
-
 collectives!(
-    fn Barrier / Ibarrier(@comm) {
+    fn Barrier / Ibarrier / Barrier_init(@comm) {
         call::Barrier {}
+    } inter {
+        Inter::Barrier
     }
 
-    fn Bcast / Ibcast<C>(data: Memory, count: C, datatype: Datatype, root: c_int, @comm) {
+    fn Bcast / Ibcast / Bcast_init<C>(data: Memory, count: C, datatype: Datatype, root: c_int, @comm) {
         call::Broadcast { root: comm.root(root)?, data: data.buffer(count, datatype)? }
+    } inter {
+        let data = || data.buffer(count, datatype);
+        Inter::Broadcast(inter_role(comm, root, data, data)?)
     }
 
-    fn Gather / Igather<C>(
+    fn Gather / Igather / Gather_init<C>(
         own: Memory, own_count: C, own_type: Datatype,
         all: Memory, count: C, datatype: Datatype, root: c_int, @comm
     ) {
-        let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm));
+        let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?;
         call::Gather { role, root }
+    } inter {
+        let all = || even(all, count, datatype, comm.remote()?.size());
+        Inter::Gather(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
     }
 
-    fn Gatherv / Igatherv<C>(
+    fn Gatherv / Igatherv / Gatherv_init<C>(
         own: Memory, own_count: C, own_type: Datatype,
         all: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, root: c_int, @comm
     ) {
-        let (root, all) = (comm.root(root)?, || uneven(all, counts, places, datatype, comm));
+        let (root, all) = (comm.root(root)?, || uneven(all, counts, places, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Uneven)?;
         call::Gather { role, root }
+    } inter {
+        let all = || uneven(all, counts, places, datatype, comm.remote()?.size());
+        Inter::Gatherv(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
     }
 
-    fn Scatter / Iscatter<C>(
+    fn Scatter / Iscatter / Scatter_init<C>(
         all: Memory, count: C, datatype: Datatype,
         own: Memory, own_count: C, own_type: Datatype, root: c_int, @comm
     ) {
-        let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm));
+        let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?;
         call::Scatter { role, root }
+    } inter {
+        let all = || even(all, count, datatype, comm.remote()?.size());
+        Inter::Scatter(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
     }
 
-    fn Scatterv / Iscatterv<C>(
+    fn Scatterv / Iscatterv / Scatterv_init<C>(
         all: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype,
         own: Memory, own_count: C, own_type: Datatype, root: c_int, @comm
     ) {
-        let (root, all) = (comm.root(root)?, || uneven(all, counts, places, datatype, comm));
+        let (root, all) = (comm.root(root)?, || uneven(all, counts, places, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Uneven)?;
         call::Scatter { role, root }
+    } inter {
+        let all = || uneven(all, counts, places, datatype, comm.remote()?.size());
+        Inter::Scatterv(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
     }
 
-    fn Allgather / Iallgather<C>(
+    fn Allgather / Iallgather / Allgather_init<C>(
         own: Memory, own_count: C, own_type: Datatype, all: Memory, count: C, datatype: Datatype, @comm
     ) {
         let own = unless_in_place(own, || own.buffer(own_count, own_type))?;
-        call::Allgather { own, all: even(all, count, datatype, comm)? }
+        call::Allgather { own, all: even(all, count, datatype, comm.size())? }
+    } inter {
+        let own = not_in_place(own)?.buffer(own_count, own_type)?;
+        Inter::Allgather { own, all: even(all, count, datatype, comm.remote()?.size())? }
     }
 
-    fn Allgatherv / Iallgatherv<C>(
+    fn Allgatherv / Iallgatherv / Allgatherv_init<C>(
         own: Memory, own_count: C, own_type: Datatype,
         all: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, @comm
     ) {
         let own = unless_in_place(own, || own.buffer(own_count, own_type))?;
-        call::Allgather { own, all: uneven(all, counts, places, datatype, comm)? }
+        call::Allgather { own, all: uneven(all, counts, places, datatype, comm.size())? }
+    } inter {
+        let own = not_in_place(own)?.buffer(own_count, own_type)?;
+        Inter::Allgather { own, all: uneven(all, counts, places, datatype, comm.remote()?.size())? }
     }
 
-    fn Alltoall / Ialltoall<C>(
+    fn Alltoall / Ialltoall / Alltoall_init<C>(
         data: Memory, data_count: C, data_type: Datatype, into: Memory, count: C, datatype: Datatype, @comm
     ) {
-        let data = unless_in_place(data, || even(data, data_count, data_type, comm))?;
-        call::Alltoall { data, into: even(into, count, datatype, comm)? }
+        let data = unless_in_place(data, || even(data, data_count, data_type, comm.size()))?;
+        call::Alltoall { data, into: even(into, count, datatype, comm.size())? }
+    } inter {
+        let (data, size) = (not_in_place(data)?, comm.remote()?.size());
+        let data = even(data, data_count, data_type, size)?;
+        Inter::Alltoall { data, into: even(into, count, datatype, size)? }
     }
 
-    fn Alltoallv / Ialltoallv<C>(
+    fn Alltoallv / Ialltoallv / Alltoallv_init<C>(
         data: Memory, data_counts: Array<C>, data_places: Array<C>, data_type: Datatype,
         into: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, @comm
     ) {
-        let data = unless_in_place(data, || uneven(data, data_counts, data_places, data_type, comm))?;
-        call::Alltoall { data, into: uneven(into, counts, places, datatype, comm)? }
+        let data = unless_in_place(data, || uneven(data, data_counts, data_places, data_type, comm.size()))?;
+        call::Alltoall { data, into: uneven(into, counts, places, datatype, comm.size())? }
+    } inter {
+        let (data, size) = (not_in_place(data)?, comm.remote()?.size());
+        let data = uneven(data, data_counts, data_places, data_type, size)?;
+        Inter::Alltoall { data, into: uneven(into, counts, places, datatype, size)? }
     }
 
-    fn Alltoallw / Ialltoallw<C>(
+    fn Alltoallw / Ialltoallw / Alltoallw_init<C>(
         data: Memory, data_counts: Array<C>, data_places: Array<C>, data_types: Array<Datatype>,
         into: Memory, counts: Array<C>, places: Array<C>, datatypes: Array<Datatype>, @comm
     ) {
-        let data = unless_in_place(data, || mixed(data, data_counts, data_places, data_types, comm))?;
-        call::Alltoallw { data, into: mixed(into, counts, places, datatypes, comm)? }
+        let data = unless_in_place(data, || mixed(data, data_counts, data_places, data_types, comm.size()))?;
+        call::Alltoallw { data, into: mixed(into, counts, places, datatypes, comm.size())? }
+    } inter {
+        let (data, size) = (not_in_place(data)?, comm.remote()?.size());
+        let data = mixed(data, data_counts, data_places, data_types, size)?;
+        Inter::Alltoallw { data, into: mixed(into, counts, places, datatypes, size)? }
     }
 
-    fn Reduce / Ireduce<C>(
+    fn Reduce / Ireduce / Reduce_init<C>(
         input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, root: c_int, @comm
     ) {
         let root = comm.root(root)?;
         let results = if comm.rank() == root { Some(count.into()) } else { None };
         call::Reduce { operands: operands(input, count.into(), output, results, datatype, op)?, root }
+    } inter {
+        let only = |memory| operands(memory, count.into(), memory, None, datatype, op);
+        Inter::Reduce(inter_role(comm, root, || only(output), || only(input))?)
     }
 
-    fn Allreduce / Iallreduce<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm) {
+    fn Allreduce / Iallreduce / Allreduce_init<C>(
+        input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm
+    ) {
         call::Allreduce { operands: operands(input, count.into(), output, Some(count.into()), datatype, op)? }
+    } inter {
+        let (input, count) = (not_in_place(input)?, count.into());
+        Inter::Allreduce { operands: operands(input, count, output, Some(count), datatype, op)? }
     } fast_path {
         let (input, output) = (if input.is_in_place() { output } else { input }, output.plain(count, datatype)?);
         let (primitive, operator) = (raw::Primitive::from_handle(datatype.0)?, raw::Operator::from_handle(op.0)?);
         Some(comm.try_allreduce(input.plain(count, datatype)?, output, primitive, operator)?.map_err(Into::into))
     }
 
-    fn Scan / Iscan<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm) {
+    fn Scan / Iscan / Scan_init<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm) {
         call::Scan { operands: operands(input, count.into(), output, Some(count.into()), datatype, op)? }
     }
 
-    fn Exscan / Iexscan<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm) {
+    fn Exscan / Iexscan / Exscan_init<C>(
+        input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm
+    ) {
         let results = if comm.rank() == 0 { 0 } else { count.into() };
         call::ExclusiveScan { operands: operands(input, count.into(), output, Some(results), datatype, op)? }
     }
 
-    fn Reduce_scatter_block / Ireduce_scatter_block<C>(
+    fn Reduce_scatter_block / Ireduce_scatter_block / Reduce_scatter_block_init<C>(
         input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm
     ) {
-        let total = for_each_rank(count, comm)?;
+        let total = for_each_rank(count, comm.size())?;
         let operands = operands(input, total, output, Some(count.into()), datatype, op)?;
         call::ReduceScatter { operands, counts: None }
+    } inter {
+        let (input, total) = (not_in_place(input)?, for_each_rank(count, comm.size())?);
+        let operands = operands(input, total, output, Some(count.into()), datatype, op)?;
+        Inter::ReduceScatter { operands, counts: None }
     }
 
-    fn Reduce_scatter / Ireduce_scatter<C>(
+    fn Reduce_scatter / Ireduce_scatter / Reduce_scatter_init<C>(
         input: Memory, output: Memory, counts: Array<C>, datatype: Datatype, op: Op, @comm
     ) {
-        let counts = counts.slice(comm.size())?.iter().map(|&count| length(count));
-        let counts: Vec<_> = counts.collect::<Result<_>>()?;
-        let total = counts.iter().try_fold(0i64, |total, &count| total.checked_add(count as i64));
-        let total = total.ok_or_else(|| failure!(ERR_COUNT, "the sum of the counts is too large"))?;
+        let (counts, total) = shares(counts, comm.size())?;
         let operands = operands(input, total, output, Some(counts[comm.rank()] as i64), datatype, op)?;
         call::ReduceScatter { operands, counts: Some(counts) }
+    } inter {
+        let (input, (counts, total)) = (not_in_place(input)?, shares(counts, comm.size())?);
+        let operands = operands(input, total, output, Some(counts[comm.rank()] as i64), datatype, op)?;
+        Inter::ReduceScatter { operands, counts: Some(counts) }
     }
 );
 
@@ -178,60 +205,30 @@ fn role(
     }
 }
 
-#[inline(always)]
-fn for_each_rank(count: impl Into<i64>, comm: &raw::Communicator) -> Result<i64> {
-    let (count, size) = (length(count)? as i64, comm.size() as i64);
-    count.checked_mul(size).ok_or_else(|| failure!(ERR_COUNT, "count {count} is too large for {size} ranks"))
+fn not_in_place(memory: Memory) -> Result<Memory> {
+    ensure!(!memory.is_in_place(), ERR_BUFFER, "MPI_IN_PLACE is not allowed on an intercommunicator");
+    Ok(memory)
 }
 
-/// `count` elements for each rank, one block after another.
-#[inline(always)]
-fn even<C: Into<i64> + Copy>(
-    memory: Memory,
-    count: C,
-    datatype: Datatype,
+/// This rank's part in a call with a `root`, on an intercommunicator.
+fn inter_role<R, M>(
     comm: &raw::Communicator,
-) -> Result<Blocks> {
-    let len = memory.buffer(count, datatype)?.len();
-    Ok(Blocks::Even { whole: memory.buffer(for_each_rank(count, comm)?, datatype)?, len })
+    root: c_int,
+    of_root: impl FnOnce() -> Result<R>,
+    own: impl FnOnce() -> Result<M>,
+) -> Result<Role<R, M>> {
+    Ok(match root {
+        abi::ROOT => Role::Root(of_root()?),
+        abi::PROC_NULL => Role::Bystander,
+        _ => Role::Member { root: comm.remote_root(root)?, own: own()? },
+    })
 }
 
-/// The blocks of a `v` call, whose places count elements.
-fn uneven<C: Into<i64> + Copy>(
-    memory: Memory,
-    counts: Array<C>,
-    places: Array<C>,
-    datatype: Datatype,
-    comm: &raw::Communicator,
-) -> Result<Blocks> {
-    // A block that is not empty refuses the null datatype itself.
-    let extent = if datatype == abi::DATATYPE_NULL { 0 } else { datatype.raw()?.extent() as i64 };
-    let blocks = counts.slice(comm.size())?.iter().zip(places.slice(comm.size())?);
-    let block =
-        |(&count, &place): (&C, &C)| displaced(memory, place.into().wrapping_mul(extent), count, datatype);
-    blocks.map(block).collect::<Result<_>>().map(Blocks::Uneven)
-}
-
-/// The blocks of a `w` call, whose places count bytes. An empty block needs no datatype.
-fn mixed<C: Into<i64> + Copy>(
-    memory: Memory,
-    counts: Array<C>,
-    places: Array<C>,
-    datatypes: Array<Datatype>,
-    comm: &raw::Communicator,
-) -> Result<Blocks> {
-    let size = comm.size();
-    let (counts, places, datatypes) = (counts.slice(size)?, places.slice(size)?, datatypes.slice(size)?);
-    let block = |rank: usize| match counts[rank].into() {
-        0 => Ok(raw::Buffer::EMPTY),
-        count => displaced(memory, places[rank].into(), count, datatypes[rank]),
-    };
-    (0..size).map(block).collect::<Result<_>>().map(Blocks::Uneven)
-}
-
-fn displaced(memory: Memory, bytes: i64, count: impl Into<i64>, datatype: Datatype) -> Result<raw::Buffer> {
-    ensure!(!memory.is_in_place(), ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
-    memory.offset(bytes).buffer(count, datatype)
+/// The counts of a reduce-scatter among `size` ranks, and their sum.
+fn shares(counts: Array<impl Into<i64> + Copy>, size: usize) -> Result<(Vec<usize>, i64)> {
+    let counts: Vec<_> = counts.slice(size)?.iter().map(|&count| length(count)).collect::<Result<_>>()?;
+    let total = counts.iter().try_fold(0i64, |total, &count| total.checked_add(count as i64));
+    Ok((counts, total.ok_or_else(|| failure!(ERR_COUNT, "the sum of the counts is too large"))?))
 }
 
 /// `count` operands at `input`. The rank gets so many `results` at `output`; with `None`, that means nothing.

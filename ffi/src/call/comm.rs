@@ -1,4 +1,4 @@
-//! The calls on a communicator that need no other rank.
+//! The calls that ask about a communicator, and those that end it.
 
 use crate::entry::calls;
 use crate::prelude::*;
@@ -15,6 +15,17 @@ calls!(
     fn Comm_free(comm: Out<Comm>) {
         let handle = comm.get()?;
         handle.free().map_err(|failure| failure.on(handle))?;
+        comm.set(abi::COMM_NULL)
+    }
+
+    fn Comm_disconnect(comm: Out<Comm>) {
+        let handle = comm.get()?;
+        let disconnect = || {
+            let held = handle.get()?;
+            handle.refuse_predefined()?;
+            Ok(held.raw.disconnect()?)
+        };
+        disconnect().and_then(|()| handle.free()).map_err(|failure| failure.on(handle))?;
         comm.set(abi::COMM_NULL)
     }
 

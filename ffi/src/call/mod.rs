@@ -1,6 +1,7 @@
 //! The exported functions. Nothing else in the crate uses them.
 
 mod attribute;
+mod blocks;
 mod buffered;
 mod collective;
 mod comm;
@@ -10,11 +11,14 @@ mod datatype;
 mod environment;
 mod errhandler;
 mod error_code;
+mod forms;
+mod graph;
 mod group;
 mod info;
 mod init;
 mod integer;
 mod name;
+mod neighbour;
 mod op;
 mod p2p;
 mod probe;

@@ -40,11 +40,14 @@ calls!(
         dimensions: c_int,
         lengths: Array<c_int>,
         periodic: Array<c_int>,
-        _reorder: c_int,
+        reorder: c_int,
         new: Out<Comm>,
     ) {
         let grid = grid(dimensions, lengths, periodic)?;
-        comm.construct(new, |comm| comm.with_grid(grid))
+        comm.construct(
+            new,
+            |comm| if reorder != 0 { comm.with_compact_grid(grid) } else { comm.with_grid(grid) },
+        )
     }
 
     fn Cart_map(
@@ -64,7 +67,12 @@ calls!(
     }
 
     fn Topo_test(comm: Comm, kind: Out<c_int>) {
-        kind.set(comm.peek()?.raw.topology().map_or(abi::UNDEFINED, |_| abi::CART))
+        kind.set(match comm.peek()?.raw.topology() {
+            Some(raw::Topology::Cartesian(_)) => abi::CART,
+            Some(raw::Topology::Graph(_)) => abi::GRAPH,
+            Some(raw::Topology::Distributed(_)) => abi::DIST_GRAPH,
+            None => abi::UNDEFINED,
+        })
     }
 
     fn Cartdim_get(comm: Comm, dimensions: Out<c_int>) {

@@ -47,6 +47,17 @@ fn file_call(call: &str, area: &str) -> c_int {
     invoke(abi::ERRORS_RETURN, abi::COMM_NULL.0, call, failure)
 }
 
+/// Ends the job whatever the handler. A pool spawns its workers from a thread of its own, and after an error
+/// there the program waits for ever, outside MPI, where no deadlock report can see it.
+fn spawn_call(call: &str, _area: &str) -> c_int {
+    let failure = failure!(
+        ERR_UNSUPPORTED_OPERATION,
+        "not supported by mpi-lite, which cannot start processes in a running job. Start all of them with \
+         mpiexec; for mpi4py's MPIPoolExecutor, run `mpiexec -n N python -m mpi4py.futures PROGRAM`"
+    );
+    invoke(abi::ERRORS_ARE_FATAL, abi::COMM_NULL.0, call, failure)
+}
+
 /// The tool interface calls no handler, and has error codes of its own.
 fn tool_call(call: &str, area: &str) -> c_int {
     let mut failure = refusal(area);

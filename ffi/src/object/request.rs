@@ -50,6 +50,11 @@ impl Request {
         Ok(Self::register(RequestObject::Persistent { request, abridged_comm }))
     }
 
+    /// An inactive request for a persistent collective.
+    pub fn prepared(comm: Comm, start: impl Fn() -> RequestId + Send + Sync + 'static) -> Result<Self> {
+        Self::persistent(comm, raw::Buffer::EMPTY, move |_, _| Ok(start()))
+    }
+
     /// The id in an ordinary request's handle. The engine may not know it.
     #[inline(always)]
     pub fn ordinary(self) -> Option<RequestId> {

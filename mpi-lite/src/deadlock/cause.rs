@@ -116,7 +116,8 @@ impl Job<'_> {
                 let (mine, theirs) = (kind.name(), other.name());
                 // Ranks that are still in their calls are better named all at once, by `cycle`.
                 let left = self.obstacle(came.peer?).is_none_or(|now| now.collective != came.collective);
-                return (same_context && number == other_number && kind != other && left)
+                let same_place = number == other_number && kind.is_persistent() == other.is_persistent();
+                return (same_context && same_place && kind != other && left)
                     .then(|| format!("rank {rank} called {mine} where {sender} called {theirs}"));
             }
             let waits = format!("rank {rank} waits for {} from {}", wanted.tag_text(), wanted.peer_text());
@@ -151,6 +152,17 @@ impl Job<'_> {
                 let waits = format!("rank {rank} waits in {} for {peer}", kind.name());
                 let last = self.obstacle(other).filter(|last| last.context == entry.context);
                 match last.and_then(|last| last.collective) {
+                    _ if kind.is_persistent() => {
+                        format!(
+                            "{waits}, which has called MPI_Finalize: it probably did not start the request"
+                        )
+                    }
+                    _ if has_neighbours(kind) => {
+                        format!(
+                            "{waits}, which has called MPI_Finalize: either it skipped the call, or {}",
+                            disagreement(kind)
+                        )
+                    }
                     Some((_, made)) if made > number && has_root(kind) => {
                         format!("{waits}, which has left it: {}", disagreement(kind))
                     }
@@ -250,8 +262,13 @@ fn disagreement(kind: Collective) -> &'static str {
     match kind {
         Collective::CommCreateGroup => "the ranks probably disagree about its group or its tag",
         Collective::IntercommCreate => "the ranks probably disagree about its leaders or its tag",
+        _ if has_neighbours(kind) => "the ranks probably disagree about who are neighbours",
         _ => "the ranks probably disagree about its root or its counts",
     }
+}
+
+fn has_neighbours(kind: Collective) -> bool {
+    kind.name().starts_with("MPI_Neighbor_")
 }
 
 fn has_root(kind: Collective) -> bool {

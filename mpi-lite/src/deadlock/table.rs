@@ -120,7 +120,8 @@ impl Writer {
     fn detail(&self, entry: &Entry) -> String {
         let (peer, tag, bytes) = (self.peer(entry), entry.tag_text(), entry.bytes);
         if let Some((kind, number)) = entry.collective {
-            let call = format!("{}, collective call {}", kind.name(), number + 1);
+            let counted = if kind.is_persistent() { "persistent collective" } else { "collective call" };
+            let call = format!("{}, {counted} {}", kind.name(), number + 1);
             return match (self.style, entry.action) {
                 (Style::AbsoluteOutsideCollectives | Style::RelativeOutsideCollectives, _) => call,
                 (_, Action::Arrival) => format!("{call}, from {peer}"),

@@ -99,7 +99,7 @@ impl Cartesian {
     }
 
     /// Each axis, with the difference in rank between neighbours along it.
-    fn strides(&self) -> impl Iterator<Item = (Axis, usize)> {
+    pub(super) fn strides(&self) -> impl Iterator<Item = (Axis, usize)> {
         self.axes.iter().scan(self.size, |stride, &axis| {
             *stride /= axis.len;
             Some((axis, *stride))

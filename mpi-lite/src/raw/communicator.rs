@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use super::cartesian::Cartesian;
 use super::group::Group;
 use super::placement::Placement;
+use super::sides::Sides;
+use super::topology::{Neighbourhood, Topology};
 use crate::engine::Context;
+use crate::error::{Error, ErrorClass, Result};
 use crate::runtime::Runtime;
 
 /// A group of ranks with a message space of its own. Operations in flight do not depend on it,
@@ -18,10 +20,13 @@ pub struct Communicator {
     /// Whom point-to-point ranks name: the group, or an intercommunicator's remote group.
     pub(super) partners: Group,
     group: Group,
-    inter: bool,
-    pub(super) topology: Option<Cartesian>,
+    /// Only an intercommunicator has them.
+    sides: Option<Arc<Sides>>,
+    pub(super) neighbourhood: Option<Arc<Neighbourhood>>,
     /// How many collective calls have begun.
     collectives: AtomicU32,
+    /// How many persistent collectives have been made. They are counted apart, as one may outlast a wrap of the other count.
+    persistent_collectives: AtomicU32,
 }
 
 impl Communicator {
@@ -31,11 +36,12 @@ impl Communicator {
             rank: group.rank_of(runtime.job().me).expect("a communicator includes its rank"),
             runtime,
             context: AtomicU64::new(context.0),
-            inter: remote.is_some(),
+            sides: remote.clone().map(|remote| Arc::new(Sides::new(group.clone(), remote))),
             partners: remote.unwrap_or_else(|| group.clone()),
             group,
-            topology: None,
+            neighbourhood: None,
             collectives: AtomicU32::new(0),
+            persistent_collectives: AtomicU32::new(0),
         }
     }
 
@@ -92,7 +98,46 @@ impl Communicator {
     /// The other side, if this is an intercommunicator.
     #[inline]
     pub fn remote_group(&self) -> Option<&Group> {
-        self.inter.then_some(&self.partners)
+        self.sides.is_some().then_some(&self.partners)
+    }
+
+    /// The other side, for a call that needs an intercommunicator.
+    pub fn remote(&self) -> Result<&Group> {
+        Ok(&self.sides()?.remote)
+    }
+
+    pub(super) fn sides(&self) -> Result<&Arc<Sides>> {
+        self.sides.as_ref().ok_or_else(|| Error::new(ErrorClass::Comm, "the call needs an intercommunicator"))
+    }
+
+    /// This communicator, for a call that is not defined on an intercommunicator.
+    #[inline(always)]
+    pub fn intra(&self) -> Result<&Self> {
+        let refusal =
+            |_| Err(Error::new(ErrorClass::Comm, "the call is not defined on an intercommunicator"));
+        self.remote_group().map_or(Ok(self), refusal)
+    }
+
+    /// The members of both sides, if there are two, in an order that all agree on; and this rank's place.
+    pub(super) fn everyone(&self) -> (&Group, usize) {
+        self.sides.as_ref().map_or((&self.group, self.rank), |sides| sides.everyone(self.rank))
+    }
+
+    /// How the ranks are connected, if the communicator was made with a topology.
+    pub fn topology(&self) -> Option<&Topology> {
+        self.neighbourhood.as_ref().map(|neighbourhood| &neighbourhood.topology)
+    }
+
+    /// How many blocks this rank receives in a neighbour collective, and how many it sends.
+    #[inline]
+    pub fn degrees(&self) -> Result<[usize; 2]> {
+        Ok(self.neighbourhood()?.degrees)
+    }
+
+    #[inline]
+    pub(super) fn neighbourhood(&self) -> Result<&Arc<Neighbourhood>> {
+        let lacks = || Error::new(ErrorClass::Topology, "the communicator has no topology, so no neighbours");
+        self.neighbourhood.as_ref().ok_or_else(lacks)
     }
 
     /// Which of the group's ranks share a host, unless all do.
@@ -108,6 +153,11 @@ impl Communicator {
         let number = self.collectives.load(Ordering::Relaxed);
         self.collectives.store(number.wrapping_add(1), Ordering::Relaxed);
         number
+    }
+
+    /// Counts a persistent collective, and gives its number.
+    pub(super) fn count_persistent_collective(&self) -> u32 {
+        self.persistent_collectives.fetch_add(1, Ordering::Relaxed)
     }
 }
 

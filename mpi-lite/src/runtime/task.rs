@@ -13,6 +13,7 @@ use super::task_table::{Handle, Task};
 use crate::engine::{Context, Outcome, RequestId, Stage};
 
 /// A task's way to wait for requests.
+#[derive(Clone)]
 pub struct Waiter {
     runtime: Arc<Runtime>,
     handle: Arc<Handle>,

@@ -12,10 +12,32 @@ impl<'job> Comm<'job> {
     /// The ends of a `periodic` axis are joined. See [`Grid`] for an example.
     #[doc(alias = "MPI_Cart_create", alias = "MPI_Dims_create")]
     pub fn grid<const N: usize>(&self, shape: [usize; N], periodic: [bool; N]) -> Result<Grid<'job, N>> {
+        Ok(Grid(self.child(self.raw.with_grid(self.balanced(shape, periodic)?)?)))
+    }
+
+    /// As [`grid`](Self::grid), but renumbers the ranks so that each host has a compact block of the grid.
+    /// Neighbours then send less between hosts, and the last bits of a floating-point reduction depend on the hosts.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(4, |world| {
+    /// let grid = world.compact_grid([0, 0], [true, true])?;
+    /// assert_eq!(grid.coordinates(), [grid.rank() / 2, grid.rank() % 2]);
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "reorder")]
+    pub fn compact_grid<const N: usize>(
+        &self,
+        shape: [usize; N],
+        periodic: [bool; N],
+    ) -> Result<Grid<'job, N>> {
+        Ok(Grid(self.child(self.raw.with_compact_grid(self.balanced(shape, periodic)?)?)))
+    }
+
+    fn balanced<const N: usize>(&self, shape: [usize; N], periodic: [bool; N]) -> Result<Cartesian> {
         let mut lengths = shape.map(|len| len.try_into().unwrap_or(u32::MAX));
         balance_dimensions(self.size() as u32, &mut lengths)?;
         let axes = (0..N).map(|axis| Axis { len: lengths[axis] as usize, periodic: periodic[axis] });
-        Ok(Grid(self.child(self.raw.with_grid(Cartesian::new(axes.collect())?)?)))
+        Cartesian::new(axes.collect())
     }
 }
 
@@ -36,7 +58,7 @@ pub struct Grid<'job, const N: usize>(Comm<'job>);
 
 impl<'job, const N: usize> Grid<'job, N> {
     fn topology(&self) -> &Cartesian {
-        self.0.raw.topology().expect("a grid has a topology")
+        self.0.raw.grid().expect("a grid has a topology")
     }
 
     /// The number of ranks along each axis.

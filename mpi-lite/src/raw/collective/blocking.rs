@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::task::{self, Poll, Waker};
 
 use super::channel::{Channel, Started};
-use super::port::Port;
+use super::port::{Port, Regroup};
 use crate::buffer::{Buffer, Plain};
 use crate::collective_kind::Collective;
 use crate::deadlock::Call;
@@ -161,6 +161,21 @@ impl Port for BlockingPort<'_> {
             self.exchange_by_requests(to, data, from, into);
         }
         ready(())
+    }
+}
+
+impl Regroup for BlockingPort<'_> {
+    type Part<'a>
+        = BlockingPort<'a>
+    where
+        Self: 'a;
+
+    fn among<'a>(&'a self, group: &'a Group, rank: usize) -> BlockingPort<'a> {
+        BlockingPort { runtime: self.runtime, kind: self.kind, channel: self.channel.among(group, rank) }
+    }
+
+    fn absorb(&self, part: BlockingPort<'_>) {
+        self.channel.absorb(part.channel);
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) struct Channel<G> {
     pub peers: G,
     pub rank: usize,
     me: Peer,
-    context: Context,
+    pub context: Context,
     lane: Lane,
     tag: i32,
     pub error: Cell<Option<Error>>,
@@ -49,6 +49,19 @@ impl<G: Borrow<Group>> Channel<G> {
             allows_spare_room: Cell::new(false),
             has_locked: Cell::new(false),
         }
+    }
+
+    /// For the same call, among other `peers`.
+    pub fn among<H>(&self, peers: H, rank: usize) -> Channel<H> {
+        let Self { me, context, lane, tag, .. } = *self;
+        let (error, allows_spare_room, has_locked) = Default::default();
+        Channel { peers, rank, me, context, lane, tag, error, allows_spare_room, has_locked }
+    }
+
+    /// Keeps what such a channel has met.
+    pub fn absorb<H>(&self, part: Channel<H>) {
+        self.note(part.error.take());
+        self.has_locked.set(self.has_locked.get() || part.has_locked.get());
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 //! ranks, so that it crosses each link about once. The order of a reduction's operands depends only on the number
 //! of ranks and on the amount and type of the data, and not on the hosts.
 //!
-//! To make a call, give its [`Operation`] to a communicator's `run` or `start`.
+//! To make a call, give its [`Operation`] to a communicator's `run`, `start` or `prepare`.
 
 mod allgather;
 mod allreduce;
@@ -18,6 +18,9 @@ mod cluster;
 mod fast;
 mod gather;
 mod halving;
+mod inter;
+mod inter_operation;
+mod neighbour;
 mod nonblocking;
 mod operands;
 mod operation;
@@ -28,6 +31,7 @@ mod reduce;
 mod reduce_scatter;
 mod relay;
 mod ring;
+mod route;
 mod scan;
 mod scatter;
 mod scratch;
@@ -41,17 +45,21 @@ mod tests;
 
 pub(crate) use allgather::concatenate;
 pub(crate) use allreduce::allreduce;
+pub(crate) use barrier::barrier;
 pub(crate) use blocking::BlockingPort;
 pub use blocks::{Blocks, Rooted};
 pub(crate) use broadcast::broadcast;
+pub use inter::Role;
+pub use inter_operation::Inter;
+pub use neighbour::Neighbours;
 pub use operands::Operands;
 pub use operation::*;
 pub(crate) use port::Port;
+pub(crate) use route::route;
 #[cfg(test)]
 pub(crate) use {
     allgather::allgather,
     alltoall::alltoall,
-    barrier::barrier,
     gather::gather,
     reduce::reduce,
     reduce_scatter::reduce_scatter,

@@ -1,17 +1,18 @@
 //! The port on which non-blocking collectives run.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::Poll;
 
 use super::channel::{Channel, Started};
-use super::port::Port;
+use super::port::{Port, Regroup};
 use crate::buffer::Buffer;
 use crate::collective_kind::Collective;
 use crate::engine::{Outcome, RequestId, Status};
 use crate::raw::communicator::Communicator;
 use crate::raw::group::Group;
 use crate::raw::placement::Placement;
-use crate::runtime::Waiter;
+use crate::runtime::{Runtime, Waiter};
 
 /// The port of a non-blocking call: each step suspends its task.
 pub struct TaskPort {
@@ -64,6 +65,38 @@ impl Port for TaskPort {
     }
 }
 
+impl Regroup for TaskPort {
+    type Part<'a> = Self;
+
+    fn among(&self, group: &Group, rank: usize) -> Self {
+        Self { waiter: self.waiter.clone(), channel: self.channel.among(group.clone(), rank) }
+    }
+
+    fn absorb(&self, part: Self) {
+        self.channel.absorb(part.channel);
+    }
+}
+
+/// Starts `algorithm` as a task whose messages go by `channel`.
+///
+/// # Safety
+/// As for `Runtime::spawn`.
+pub(super) unsafe fn start_on(
+    runtime: &Arc<Runtime>,
+    channel: Channel<Group>,
+    has_callback: bool,
+    algorithm: impl AsyncFnOnce(&TaskPort),
+) -> RequestId {
+    let context = channel.context;
+    let task = async move |waiter| {
+        let port = TaskPort { waiter, channel };
+        algorithm(&port).await;
+        Outcome { status: Status::EMPTY, error: port.channel.error.take() }
+    };
+    // SAFETY: the caller's promise, and the port is tied to no thread.
+    unsafe { runtime.spawn(context, has_callback, task) }
+}
+
 impl Communicator {
     /// The non-blocking form of [`collective_among`](Self::collective_among).
     ///
@@ -77,13 +110,7 @@ impl Communicator {
         has_callback: bool,
         algorithm: impl AsyncFnOnce(&TaskPort),
     ) -> RequestId {
-        let channel = Channel::next(self, kind, group, rank);
-        let task = async move |waiter| {
-            let port = TaskPort { waiter, channel };
-            algorithm(&port).await;
-            Outcome { status: Status::EMPTY, error: port.channel.error.take() }
-        };
-        // SAFETY: the caller's promise, and the port is tied to no thread.
-        unsafe { self.runtime().spawn(self.context(), has_callback, task) }
+        // SAFETY: the caller's promise.
+        unsafe { start_on(self.runtime(), Channel::next(self, kind, group, rank), has_callback, algorithm) }
     }
 }

@@ -1,6 +1,7 @@
 //! The typed memory of a reduction, and how what arrives is combined with it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::scratch::{SPARE_BYTES, Scratch};
 use super::sparse::SparseArea;
@@ -16,13 +17,14 @@ const MOST_PADDING: usize = 4096;
 const SPARSE_RATIO: usize = 4;
 
 /// What one rank gives to a reduction, and where its result goes.
+#[derive(Clone)]
 pub struct Operands {
     reduction: Reduction,
     input: *mut u8,
     output: *mut u8,
     count: usize,
     /// Where a user operation is shown sparse operands, one item of each at a time.
-    rooms: Option<Box<[SparseArea; 2]>>,
+    rooms: Option<Arc<[SparseArea; 2]>>,
 }
 
 // SAFETY: the memory is lent to the library or is its own, whichever thread makes progress.
@@ -34,6 +36,7 @@ impl Operands {
     /// # Safety
     /// As for [`Buffer::new`]: `input` has `count` readable items, and `output` has space for all that
     /// the call gives this rank, which may be nothing. The two are equal or do not overlap.
+    /// Of the result and its clones, only one is in a call at a time.
     #[inline]
     pub unsafe fn new(reduction: Reduction, input: *const u8, output: *mut u8, count: usize) -> Result<Self> {
         reduction.datatype().size_of(count)?;
@@ -55,14 +58,14 @@ impl Operands {
 }
 
 /// Also checks that `count` items fit in the address space.
-fn rooms_if_sparse(reduction: &Reduction, count: usize) -> Result<Option<Box<[SparseArea; 2]>>> {
+fn rooms_if_sparse(reduction: &Reduction, count: usize) -> Result<Option<Arc<[SparseArea; 2]>>> {
     let datatype = reduction.datatype();
     let most = SPARE_BYTES.max(datatype.size_of(count)?.saturating_mul(SPARSE_RATIO));
     if datatype.span(count)?.len() <= most || reduction.stream_kernel().is_some() {
         return Ok(None);
     }
     let area = || SparseArea::reserve(padded(datatype.span(1)?, datatype));
-    Ok(Some(Box::new([area()?, area()?])))
+    Ok(Some(Arc::new([area()?, area()?])))
 }
 
 /// Adds the padding, and rounds outwards, so that displacement zero is as aligned as the memory.

@@ -1,6 +1,9 @@
-//! A collective call as a value, which a communicator runs to its end or starts as a request.
+//! A collective call as a value, which a communicator runs to its end, starts as a request or makes persistent.
 
 use std::fmt::Display;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::allgather::allgather;
 use super::allreduce::allreduce;
@@ -8,54 +11,80 @@ use super::alltoall::alltoall;
 use super::barrier::barrier;
 use super::blocks::{Blocks, Rooted};
 use super::broadcast::broadcast;
+use super::channel::Channel;
 use super::gather::gather;
+use super::nonblocking::start_on;
 use super::operands::Operands;
-use super::port::Port;
+use super::port::Regroup;
 use super::reduce::reduce;
 use super::reduce_scatter::reduce_scatter;
 use super::scan::{exclusive_scan, scan};
 use super::scatter::scatter;
 use crate::buffer::Buffer;
 use crate::collective_kind::Collective;
-use crate::engine::RequestId;
+use crate::engine::{Lane, RequestId};
 use crate::error::{Error, ErrorClass, Result};
 use crate::raw::communicator::Communicator;
+use crate::raw::group::Group;
+use crate::runtime::Runtime;
 
 impl Communicator {
     /// Takes part in a collective call.
     #[inline(always)]
     pub fn run(&self, operation: impl Operation) -> Result<()> {
-        let port = self.collective(operation.check(self.for_collectives()?)?);
-        port.run(operation.run(&port))
+        let (kind, setting) = operation.check(self)?;
+        let port = self.collective(kind);
+        port.run(operation.run(&port, setting))
     }
 
     /// Starts to take part in a collective call.
     pub fn start(&self, operation: impl Operation) -> Result<RequestId> {
-        let kind = operation.check(self.for_collectives()?)?;
-        // SAFETY: the operation borrows nothing, and the algorithms keep nothing that is tied to a thread.
-        Ok(unsafe {
-            self.start_collective_among(
-                kind,
-                self.group().clone(),
-                self.rank(),
-                operation.has_callback(),
-                async move |port| operation.run(port).await,
-            )
-        })
+        let (kind, setting) = operation.check(self)?;
+        let channel = Channel::next(self, kind, self.group().clone(), self.rank());
+        Ok(start(self.runtime(), channel, operation, setting.clone()))
     }
 
-    /// This communicator, unless it is an intercommunicator.
-    #[inline(always)]
-    pub fn for_collectives(&self) -> Result<&Self> {
-        const REFUSAL: &str =
-            "not supported by mpi-lite: its subset leaves out collectives on intercommunicators";
-        self.remote_group().map_or(Ok(self), |_| Err(Error::new(ErrorClass::Unsupported, REFUSAL)))
+    /// Makes a persistent collective: a function that starts the call anew, once its last start is complete.
+    ///
+    /// All ranks prepare their calls in the same order, and may then start them in any. The function does
+    /// not depend on the communicator.
+    pub fn prepare<O: Operation>(
+        &self,
+        operation: O,
+    ) -> Result<impl Fn() -> RequestId + Send + Sync + use<O>> {
+        let (kind, setting) = operation.check(self)?;
+        let tag = kind.persistent().tag(self.count_persistent_collective());
+        let channel = Channel::new(self, Lane::Collective, tag, self.group().clone(), self.rank());
+        let (runtime, originals) =
+            (Arc::clone(self.runtime()), Mutex::new((channel, operation, setting.clone())));
+        Ok(move || {
+            // A start may call the program's function, so the lock is let go first.
+            let (channel, operation, setting) = {
+                let (channel, operation, setting) = &*originals.lock();
+                (channel.among(channel.peers.clone(), channel.rank), operation.clone(), setting.clone())
+            };
+            start(&runtime, channel, operation, setting)
+        })
     }
 
     /// Checks that `root` is one of the ranks.
     #[inline(always)]
     pub fn root(&self, root: impl TryInto<usize> + Display + Copy) -> Result<usize> {
         root.try_into().ok().filter(|&rank| rank < self.size()).ok_or_else(|| bad_root(root, self.size()))
+    }
+}
+
+fn start<O: Operation>(
+    runtime: &Arc<Runtime>,
+    channel: Channel<Group>,
+    operation: O,
+    setting: O::Setting,
+) -> RequestId {
+    // SAFETY: the operation borrows nothing, and the algorithms keep nothing that is tied to a thread.
+    unsafe {
+        start_on(runtime, channel, operation.has_callback(), async move |port| {
+            operation.run(port, &setting).await
+        })
     }
 }
 
@@ -69,22 +98,26 @@ fn bad_root(root: impl Display, size: usize) -> Error {
 
 /// One rank's arguments to a collective call.
 #[allow(private_bounds)] // The algorithms are not public, and `start` relies on what they hold while they wait.
-pub trait Operation: Algorithm + Send + 'static {}
+pub trait Operation: Algorithm + Clone + Send + 'static {}
 
 pub(crate) trait Algorithm {
+    /// What it needs of the communicator, beyond a port.
+    type Setting: Clone + Send + 'static;
+
     /// Checks the arguments against the communicator, and says which call this is.
-    fn check(&self, comm: &Communicator) -> Result<Collective>;
+    fn check<'a>(&self, comm: &'a Communicator) -> Result<(Collective, &'a Self::Setting)>;
 
     /// Whether it runs a function of the program's.
     fn has_callback(&self) -> bool;
 
-    async fn run(self, port: &impl Port);
+    async fn run(self, port: &impl Regroup, setting: &Self::Setting);
 }
 
 macro_rules! operations {
     ($($name:ident { $($field:ident: $type:ty),* }
         |$comm:ident| $check:expr, $algorithm:ident $arguments:tt;)*) => {$(
-        #[doc = concat!("The arguments of the collective call `", stringify!($algorithm), "`.")]
+        #[doc = concat!("The arguments of the collective call `", stringify!($algorithm), "` on an intracommunicator.")]
+        #[derive(Clone)]
         #[allow(missing_docs)] // They are MPI's.
         pub struct $name { $(pub $field: $type),* }
 
@@ -92,10 +125,12 @@ macro_rules! operations {
 
         #[allow(unused_variables)] // Each method needs only some of the fields.
         impl Algorithm for $name {
+            type Setting = ();
+
             #[inline(always)]
-            fn check(&self, $comm: &Communicator) -> Result<Collective> {
-                let Self { $($field),* } = self;
-                $check
+            fn check(&self, $comm: &Communicator) -> Result<(Collective, &'static ())> {
+                let (Self { $($field),* }, $comm) = (self, $comm.intra()?);
+                Result::map($check, |kind| (kind, &()))
             }
 
             fn has_callback(&self) -> bool {
@@ -104,7 +139,7 @@ macro_rules! operations {
             }
 
             #[inline(always)]
-            async fn run(self, port: &impl Port) {
+            async fn run(self, port: &impl Regroup, (): &()) {
                 let Self { $($field),* } = self;
                 operations!(@call $algorithm port $arguments).await;
             }
@@ -137,7 +172,7 @@ operations! {
         |comm| check_role(comm, role, *root, [Kind::Scatter, Kind::Scatterv]),
         scatter(role, root);
     Allgather { own: Option<Buffer>, all: Blocks }
-        |comm| check_blocks(comm, all, [Kind::Allgather, Kind::Allgatherv]),
+        |comm| check_blocks(comm.size(), all, [Kind::Allgather, Kind::Allgatherv]),
         allgather(own, all);
     Alltoall { data: Option<Blocks>, into: Blocks }
         |comm| check_alltoall(comm, data, into, Kind::Alltoallv),
@@ -152,7 +187,7 @@ operations! {
         |comm| Ok(Kind::Allreduce),
         allreduce(&operands);
     ReduceScatter { operands: Operands, counts: Option<Vec<usize>> }
-        |comm| check_shares(comm, operands.items()[0].count(), counts.as_deref()),
+        |comm| check_shares(comm.size(), operands, counts.as_deref()),
         reduce_scatter(&operands, counts.as_deref());
     Scan { operands: Operands }
         |comm| Ok(Kind::Scan),
@@ -163,17 +198,17 @@ operations! {
 }
 
 #[inline]
-fn check_blocks(comm: &Communicator, blocks: &Blocks, [even, uneven]: [Kind; 2]) -> Result<Kind> {
+pub(super) fn check_blocks(size: usize, blocks: &Blocks, [even, uneven]: [Kind; 2]) -> Result<Kind> {
     match blocks {
-        Blocks::Even { whole, len } if len.checked_mul(comm.size()) == Some(whole.len()) => Ok(even),
-        Blocks::Uneven(blocks) if blocks.len() == comm.size() => Ok(uneven),
-        _ => Err(unshared(comm)),
+        Blocks::Even { whole, len } if len.checked_mul(size) == Some(whole.len()) => Ok(even),
+        Blocks::Uneven(blocks) if blocks.len() == size => Ok(uneven),
+        _ => Err(unshared(size)),
     }
 }
 
 fn check_role(comm: &Communicator, role: &Rooted, root: usize, [even, uneven]: [Kind; 2]) -> Result<Kind> {
     match (role, comm.root(root)? == comm.rank()) {
-        (Rooted::Root { all, .. }, true) => check_blocks(comm, all, [even, uneven]),
+        (Rooted::Root { all, .. }, true) => check_blocks(comm.size(), all, [even, uneven]),
         (Rooted::Even(_), false) => Ok(even),
         (Rooted::Uneven(_), false) => Ok(uneven),
         _ => Err(Error::new(
@@ -194,23 +229,21 @@ fn check_alltoall(comm: &Communicator, data: &Option<Blocks>, into: &Blocks, une
             "the send and receive buffers are the same; use MPI_IN_PLACE",
         ));
     }
-    check_blocks(comm, data.as_ref().unwrap_or(into), [Kind::Alltoall, uneven])?;
-    check_blocks(comm, into, [Kind::Alltoall, uneven])
+    check_blocks(comm.size(), data.as_ref().unwrap_or(into), [Kind::Alltoall, uneven])?;
+    check_blocks(comm.size(), into, [Kind::Alltoall, uneven])
 }
 
-fn check_shares(comm: &Communicator, total: usize, counts: Option<&[usize]>) -> Result<Kind> {
+pub(super) fn check_shares(size: usize, operands: &Operands, counts: Option<&[usize]>) -> Result<Kind> {
+    let total = operands.items()[0].count();
     let left = |counts: &[usize]| counts.iter().try_fold(total, |left, &count| left.checked_sub(count));
     match counts {
-        None if total.is_multiple_of(comm.size()) => Ok(Kind::ReduceScatterBlock),
-        Some(counts) if counts.len() == comm.size() && left(counts) == Some(0) => Ok(Kind::ReduceScatter),
-        _ => Err(unshared(comm)),
+        None if total.is_multiple_of(size) => Ok(Kind::ReduceScatterBlock),
+        Some(counts) if counts.len() == size && left(counts) == Some(0) => Ok(Kind::ReduceScatter),
+        _ => Err(unshared(size)),
     }
 }
 
 #[cold]
-fn unshared(comm: &Communicator) -> Error {
-    Error::new(
-        ErrorClass::Count,
-        format!("the data does not make one block for each of {} ranks", comm.size()),
-    )
+fn unshared(size: usize) -> Error {
+    Error::new(ErrorClass::Count, format!("the data does not make one block for each of {size} ranks"))
 }

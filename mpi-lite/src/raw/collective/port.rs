@@ -1,6 +1,7 @@
 //! What a collective algorithm sees of the library.
 
 use crate::buffer::Buffer;
+use crate::raw::group::Group;
 use crate::raw::placement::Placement;
 
 /// Private, ordered messages among the ranks of one collective call.
@@ -63,4 +64,18 @@ pub trait Port {
         self.send(to, data).await;
         self.wait(receive).await;
     }
+}
+
+/// A port that can give others for the same call, as a call with two groups needs.
+pub trait Regroup: Port {
+    /// Where it can be, that is this very type, so that each algorithm is compiled once.
+    type Part<'a>: Port
+    where
+        Self: 'a;
+
+    /// A port among `group`, in which this rank is `rank`. A rank outside the group may only send and receive.
+    fn among<'a>(&'a self, group: &'a Group, rank: usize) -> Self::Part<'a>;
+
+    /// Ends the use of such a port, and keeps any error that it has met.
+    fn absorb(&self, part: Self::Part<'_>);
 }

@@ -15,6 +15,12 @@ use crate::raw::placement::Placement;
 #[inline]
 pub async fn reduce(port: &impl Port, operands: &Operands, root: usize) {
     let [input, output] = operands.items();
+    to_root(port, input, output, root).await;
+}
+
+/// [`reduce`], into any array.
+#[inline]
+pub(super) async fn to_root(port: &impl Port, input: Items<'_>, output: Items<'_>, root: usize) {
     let placement = port.placement(input.commutes());
     if placement.is_none() && input.bytes() < tuning::LONG_REDUCTION {
         up_the_tree(port, input, output, root).await;

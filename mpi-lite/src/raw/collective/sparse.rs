@@ -13,6 +13,11 @@ pub(super) struct SparseArea {
     displacements: Range<isize>,
 }
 
+// SAFETY: the mapping belongs to no thread.
+unsafe impl Send for SparseArea {}
+// SAFETY: a shared reference gives only the address.
+unsafe impl Sync for SparseArea {}
+
 impl SparseArea {
     pub fn reserve(displacements: Range<isize>) -> Result<Self> {
         let (len, access) = (displacements.len(), ProtFlags::READ | ProtFlags::WRITE);

@@ -62,39 +62,15 @@ impl Communicator {
 
     /// Both sides of an intercommunicator as one group. If only one side says `high`, it comes last.
     pub fn merge(&self, high: bool) -> Result<Self> {
-        let [first, second] = self.sides(self.remote()?);
+        let [first, second] = self.sides()?.in_order(self.group(), self.remote()?);
         let (everyone, rank) = self.everyone();
-        let port = self.collective_among(Collective::IntercommMerge, &everyone, rank);
+        let port = self.collective_among(Collective::IntercommMerge, everyone, rank);
         let mut of_first = [u64::from(high), self.runtime.fresh_context().0];
         let mut of_second = [u64::from(high)];
         port.run(share(&port, &mut of_first, 0))?;
         port.run(share(&port, &mut of_second, first.size()))?;
         let group = if of_first[0] > of_second[0] { second.union(first) } else { everyone.clone() };
         Ok(self.child(Context(of_first[1]), group, None))
-    }
-
-    /// The other side, for a call that needs an intercommunicator.
-    pub fn remote(&self) -> Result<&Group> {
-        self.remote_group().ok_or_else(|| Error::new(ErrorClass::Comm, "the call needs an intercommunicator"))
-    }
-
-    /// This communicator, for a call that is not defined on an intercommunicator.
-    pub(super) fn intra(&self) -> Result<&Self> {
-        let refusal =
-            |_| Err(Error::new(ErrorClass::Comm, "the call is not defined on an intercommunicator"));
-        self.remote_group().map_or(Ok(self), refusal)
-    }
-
-    /// The members of both sides, if there are two, in an order that all agree on; and this rank's place.
-    pub(super) fn everyone(&self) -> (Group, usize) {
-        let Some(remote) = self.remote_group() else { return (self.group().clone(), self.rank) };
-        let [first, second] = self.sides(remote);
-        (first.union(second), if first == remote { remote.size() + self.rank } else { self.rank })
-    }
-
-    fn sides<'a>(&'a self, remote: &'a Group) -> [&'a Group; 2] {
-        let local = self.group();
-        if local.peer(0) < remote.peer(0) { [local, remote] } else { [remote, local] }
     }
 }
 

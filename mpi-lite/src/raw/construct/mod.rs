@@ -27,7 +27,7 @@ impl Communicator {
     pub fn unfinished_duplicate(&self) -> Self {
         let mut copy =
             self.child(self.runtime.fresh_context(), self.group().clone(), self.remote_group().cloned());
-        copy.topology = self.topology.clone();
+        copy.neighbourhood = self.neighbourhood.clone();
         copy
     }
 
@@ -36,10 +36,16 @@ impl Communicator {
         let (everyone, rank) = self.everyone();
         // SAFETY: the task owns all that it uses, and none of that is tied to a thread.
         unsafe {
-            self.start_collective_among(Collective::CommDup, everyone, rank, false, async move |port| {
-                let copy = (*copy).as_ref();
-                copy.set_context(first_rank_context(port, copy.context()).await);
-            })
+            self.start_collective_among(
+                Collective::CommDup,
+                everyone.clone(),
+                rank,
+                false,
+                async move |port| {
+                    let copy = (*copy).as_ref();
+                    copy.set_context(first_rank_context(port, copy.context()).await);
+                },
+            )
         }
     }
 
@@ -81,7 +87,7 @@ impl Communicator {
     /// A collective call that gives all members, on both sides, one fresh context.
     fn agree_on_context(&self, kind: Collective) -> Result<Context> {
         let (everyone, rank) = self.everyone();
-        let port = self.collective_among(kind, &everyone, rank);
+        let port = self.collective_among(kind, everyone, rank);
         port.run(first_rank_context(&port, self.runtime.fresh_context()))
     }
 

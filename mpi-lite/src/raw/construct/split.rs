@@ -58,7 +58,7 @@ impl Communicator {
         let number = if colour.is_some() { rank as i32 } else { !(rank as i32) };
         let first = [number, colour.unwrap_or(0) as i32, key];
         let mine = Run { first, step: [0; 3], len: 1, _padding: 0, context: self.runtime.fresh_context().0 };
-        let port = self.collective_among(kind, &everyone, rank);
+        let port = self.collective_among(kind, everyone, rank);
         let runs = port.run(concatenate(&port, bytemuck::bytes_of(&mine).to_vec(), compress))?;
         let runs: Vec<Run> = bytemuck::pod_collect_to_vec(&runs);
         if colour.is_none() {

@@ -2,6 +2,7 @@
 
 mod clock;
 mod cost;
+mod groups;
 mod mock;
 mod movement;
 mod real;
