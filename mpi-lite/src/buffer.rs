@@ -18,8 +18,8 @@ pub trait Access: Send + Sync {
     /// `base` is the address that the [`Buffer`] was made with, and the range lies within its length.
     unsafe fn read(&self, base: *const u8, offset: usize, into: &mut [u8]);
 
-    /// Stores the stream's bytes from `offset` on. A message is written once, in order, and
-    /// is cut only at multiples of 64 bytes. `bytes` has any alignment.
+    /// Stores the stream's bytes from `offset` on. A message is written once, in order, and is cut only at
+    /// multiples of 64 bytes; what a window gives is cut anywhere. `bytes` has any alignment.
     ///
     /// # Safety
     /// As for [`read`](Self::read), and the memory is writable.

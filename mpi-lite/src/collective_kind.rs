@@ -73,6 +73,9 @@ collectives! {
     DistGraphCreate "MPI_Dist_graph_create",
     DistGraphCreateAdjacent "MPI_Dist_graph_create_adjacent",
     CommDisconnect "MPI_Comm_disconnect",
+    WinCreate "MPI_Win_create",
+    WinFence "MPI_Win_fence",
+    WinFree "MPI_Win_free",
 }
 
 /// A collective's tag has the low bits of its kind, above them its number on the communicator, and then the rest of its kind.

@@ -40,6 +40,10 @@ pub enum ErrorClass {
     AccessMode = 21,
     /// An unusable file name.
     BadFile = 23,
+    /// An address at which no memory is attached.
+    Base = 24,
+    /// A negative displacement.
+    Disp = 26,
     /// A file that must not exist does.
     FileExists = 28,
     /// Another process is using the file.
@@ -58,10 +62,20 @@ pub enum ErrorClass {
     Quota = 44,
     /// The file or its file system cannot be written.
     ReadOnly = 45,
+    /// Memory that cannot be attached to a window.
+    RmaAttach = 46,
+    /// An access outside a window.
+    RmaRange = 48,
+    /// Ranks that cannot share memory.
+    RmaShared = 49,
+    /// A one-sided call that the window's epoch does not allow.
+    RmaSync = 50,
     /// An unknown data representation.
     UnsupportedDatarep = 54,
     /// A call outside the subset.
     Unsupported = 55,
+    /// A window of the wrong kind.
+    RmaFlavour = 57,
 }
 
 /// What went wrong, with the value that caused it.

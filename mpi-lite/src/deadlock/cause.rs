@@ -5,6 +5,7 @@
 
 use super::ranks::{group, ranges};
 use super::state::{Action, Entry, State};
+use super::windows::{self, Holders};
 use crate::collective_kind::Collective;
 use crate::engine::OutOfMemory;
 
@@ -14,7 +15,7 @@ const MOST_NAMED: usize = 4;
 
 /// Causes that differ only in their numbers are given once.
 pub fn likely(states: &[Option<State>]) -> Vec<String> {
-    let job = Job(states);
+    let job = Job(states, Holders::of(states));
     let mut causes: Vec<_> = job.knots().iter().flat_map(|knot| job.explain(knot)).collect();
     if states.iter().flatten().all(State::has_finalized) {
         let made = |_: &State, entry: &Entry| Some(format!("after {}", entry.collective?.1));
@@ -48,7 +49,7 @@ fn and_more(count: usize) -> String {
     if count == 0 { String::new() } else { format!(" (and {count} more like this)") }
 }
 
-struct Job<'a>(&'a [Option<State>]);
+struct Job<'a>(&'a [Option<State>], Holders);
 
 impl Job<'_> {
     fn state(&self, rank: usize) -> Option<&State> {
@@ -65,7 +66,7 @@ impl Job<'_> {
 
     /// The blocked rank that `rank` waits for.
     fn next(&self, rank: usize) -> Option<usize> {
-        self.obstacle(rank)?.peer.filter(|&peer| self.is_blocked(peer))
+        self.1.blocker(rank, self.obstacle(rank)?).filter(|&peer| self.is_blocked(peer))
     }
 
     fn knots(&self) -> Vec<Vec<usize>> {
@@ -83,7 +84,10 @@ impl Job<'_> {
     }
 
     fn explain(&self, knot: &[usize]) -> Vec<String> {
-        let mut causes: Vec<_> = knot.iter().filter_map(|&rank| self.mismatch(rank)).collect();
+        let mut causes: Vec<_> = knot
+            .iter()
+            .filter_map(|&rank| self.lock_or_epoch(rank).or_else(|| self.mismatch(rank)))
+            .collect();
         if causes.is_empty() {
             // A message from another rank may well be for a later receive, so this does not stand alone.
             causes.extend(knot.iter().filter_map(|&rank| self.wrong_source(rank)));
@@ -94,6 +98,12 @@ impl Job<'_> {
             });
         }
         causes
+    }
+
+    fn lock_or_epoch(&self, rank: usize) -> Option<String> {
+        let entry = self.obstacle(rank)?;
+        let blocker = self.1.blocker(rank, entry).and_then(|other| Some((other, &*self.state(other)?.call)));
+        windows::explain(rank, entry, blocker)
     }
 
     /// Each awaited receive or probe of `rank`, with each unmatched message of the same kind.

@@ -6,7 +6,9 @@ use mpi_lite_transport::Peer;
 
 use super::state::{Action, MOST_ENTRIES, printable};
 use crate::collective_kind::Collective;
-use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, OutOfMemory, Pending, RequestId, Stage};
+use crate::engine::{
+    ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, OutOfMemory, Pending, RequestId, Stage, WindowTag,
+};
 
 /// What a thread waits in. It steers the polling, and a deadlock report shows it.
 #[derive(Clone, Copy, Debug)]
@@ -65,10 +67,9 @@ pub fn describe(
         for Item { action, envelope, peer, bytes } in list {
             let (context, peer) = (envelope.context(), peer.map_or(-1, |peer| i64::from(peer.0)));
             let tag = if envelope.lane() == Lane::Subgroup { subgroup_call.tag(0) } else { envelope.tag() };
-            let (action, is_collective) = (action as u8, envelope.lane() != Lane::PointToPoint);
+            let (action, collective) = (action as u8, is_collective(envelope));
             let name = printable(&name(context).unwrap_or_default());
-            let _ =
-                write!(text, "\n{action}\t{}\t{name}\t{peer}\t{tag}\t{bytes}\t{is_collective}", context.0);
+            let _ = write!(text, "\n{action}\t{}\t{name}\t{peer}\t{tag}\t{bytes}\t{collective}", context.0);
         }
     }
     text.into_bytes()
@@ -89,6 +90,16 @@ fn lists(calls: &[Call], pending: &[Pending]) -> [Vec<Item>; 3] {
     let [mut awaited, mut others, mut unmatched] = [calls.iter().filter_map(probe).collect(), vec![], vec![]];
     for &Pending { id, stage, envelope, peer, bytes, synchronous, .. } in pending {
         let action = match stage {
+            Stage::Locking if id.is_none() => Action::Hold,
+            Stage::Locking => Action::Lock,
+            Stage::Flushing => Action::Flush,
+            Stage::Posted if envelope.lane() == Lane::Window => {
+                match envelope.tag() == WindowTag::Post as i32 {
+                    true => Action::AwaitPost,
+                    false => Action::AwaitComplete,
+                }
+            }
+            _ if envelope.lane() == Lane::Window => continue,
             Stage::Posted | Stage::Receiving => Action::Receive,
             Stage::Queued | Stage::Sending if synchronous => Action::SynchronousSend,
             Stage::Queued | Stage::Sending => Action::Send,
@@ -96,6 +107,7 @@ fn lists(calls: &[Call], pending: &[Pending]) -> [Vec<Item>; 3] {
             _ => continue,
         };
         let list = match action {
+            Action::Hold => &mut others,
             _ if action != Action::Arrival && (waits_for_any || is_named(id)) => &mut awaited,
             // Other ranks' finalizing says nothing about this one.
             _ if is_finalize(envelope) => continue,
@@ -119,13 +131,17 @@ fn lists(calls: &[Call], pending: &[Pending]) -> [Vec<Item>; 3] {
     [awaited, others, unmatched]
 }
 
+fn is_collective(envelope: Envelope) -> bool {
+    matches!(envelope.lane(), Lane::Collective | Lane::Subgroup)
+}
+
 fn is_finalize(envelope: Envelope) -> bool {
     envelope.lane() == Lane::Collective
         && matches!(Collective::from_tag(envelope.tag()), Some((Collective::Finalize, _)))
 }
 
 fn same_collective(left: Envelope, right: Envelope) -> bool {
-    left.lane() != Lane::PointToPoint
+    is_collective(left)
         && (left.context(), left.lane(), left.tag()) == (right.context(), right.lane(), right.tag())
 }
 

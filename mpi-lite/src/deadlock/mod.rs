@@ -9,6 +9,7 @@ mod ranks;
 mod state;
 mod table;
 mod tree;
+mod windows;
 
 pub(crate) use describe::{Call, describe};
 pub(crate) use detector::{Detector, Standing, Subject, Verdict};

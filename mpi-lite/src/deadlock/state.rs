@@ -8,7 +8,7 @@ use mpi_lite_bootstrap::MAX_VALUE;
 use mpi_lite_transport::Peer;
 
 use crate::collective_kind::Collective;
-use crate::engine::{ANY_TAG, Context, OutOfMemory};
+use crate::engine::{ANY_TAG, Context, OutOfMemory, WindowTag};
 
 /// How many entries of each list a report shows.
 pub const MOST_ENTRIES: usize = 4;
@@ -23,12 +23,31 @@ pub enum Action {
     SynchronousSend,
     /// A message that no receive has matched.
     Arrival = 5,
+    /// A wait for a window's lock.
+    Lock,
+    /// A lock that the rank has.
+    Hold,
+    /// A wait for a peer's `MPI_Win_post`, and one for its `MPI_Win_complete`.
+    AwaitPost,
+    AwaitComplete,
+    Flush,
 }
 
 impl Action {
     /// By number. The launcher also reads programs that were built with 0.1.0, where 4 is a send with no credit.
-    const ALL: &[Self] =
-        &[Self::Receive, Self::Probe, Self::Send, Self::SynchronousSend, Self::Send, Self::Arrival];
+    const ALL: &[Self] = &[
+        Self::Receive,
+        Self::Probe,
+        Self::Send,
+        Self::SynchronousSend,
+        Self::Send,
+        Self::Arrival,
+        Self::Lock,
+        Self::Hold,
+        Self::AwaitPost,
+        Self::AwaitComplete,
+        Self::Flush,
+    ];
 
     pub fn is_send(self) -> bool {
         matches!(self, Self::Send | Self::SynchronousSend)
@@ -136,6 +155,11 @@ impl Entry {
     /// Such as `rank 3` or `any rank`.
     pub fn peer_text(&self) -> String {
         self.peer.map_or_else(|| "any rank".to_owned(), |peer| format!("rank {peer}"))
+    }
+
+    /// The kind of a lock, which its tag gives.
+    pub fn lock_text(&self) -> &'static str {
+        if self.tag == Some(WindowTag::ExclusiveLock as i32) { "an exclusive lock" } else { "a shared lock" }
     }
 
     /// Such as `tag 3` or `any tag`.

@@ -134,6 +134,12 @@ impl Writer {
             Action::Send => format!("send to {peer}, {tag}, {bytes} bytes"),
             Action::SynchronousSend => format!("synchronous send to {peer}, {tag}, {bytes} bytes"),
             Action::Arrival => format!("from {peer}, {tag}, {bytes} bytes"),
+            Action::Lock => format!("waits for {} on {peer}", entry.lock_text()),
+            Action::Hold if entry.peer.is_none() => "holds a shared lock on every rank".to_owned(),
+            Action::Hold => format!("holds {} on {peer}", entry.lock_text()),
+            Action::AwaitPost => format!("waits for MPI_Win_post on {peer}"),
+            Action::AwaitComplete => format!("waits for MPI_Win_complete on {peer}"),
+            Action::Flush => format!("waits for its accesses to {peer}"),
         }
     }
 

@@ -68,11 +68,7 @@ impl<F: Fabric> Engine<F> {
             }
         }
         let id = self.clients.common.queue_send(to, envelope, data, synchronous);
-        // Other peers wait for the next turn, so that a send costs the same however many are busy.
-        if !self.transmit_to(to) {
-            let busy = &mut self.clients.common.peers.busy;
-            busy.iter().rposition(|&peer| peer == to).map(|at| busy.remove(at));
-        }
+        self.transmit_if_busy(to);
         id
     }
 

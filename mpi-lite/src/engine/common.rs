@@ -59,16 +59,20 @@ impl Common {
         }
     }
 
-    /// Counts a send that is queued, or a receive that has matched a message of several frames.
+    /// Counts a send that is queued, a receive that has matched a message of several frames, or an awaited answer.
     pub fn open_transfer(&mut self, peer: Peer) {
         self.peers.get(peer).transfers += 1;
         self.transfers += 1;
     }
 
-    /// Completes such a transfer.
-    pub fn finish_transfer(&mut self, peer: Peer, id: RequestId, outcome: Outcome) {
+    pub fn close_transfer(&mut self, peer: Peer) {
         self.peers.get(peer).transfers -= 1;
         self.transfers -= 1;
+    }
+
+    /// Closes a transfer, and completes its request.
+    pub fn finish_transfer(&mut self, peer: Peer, id: RequestId, outcome: Outcome) {
+        self.close_transfer(peer);
         self.requests.finish(id, outcome);
     }
 }

@@ -8,12 +8,15 @@ use mpi_lite_transport::{Destination, GRAIN, Header, Peer, Sink, Token};
 use super::common::Common;
 use super::envelope::Envelope;
 use super::frame::Kind;
+use super::one_sided::{Origin, Target};
 use super::tagged::Matcher;
 
 /// The engine's state apart from its fabric, which lends out frames while this changes.
 pub struct Clients {
     pub common: Common,
     pub matcher: Matcher,
+    pub origin: Origin,
+    pub target: Target,
     /// What has arrived for the deadlock proof.
     pub signals: VecDeque<(Peer, Vec<u8>)>,
     /// A peer has sent a frame that makes no sense, which only another version or a corrupted path can cause.
@@ -26,7 +29,7 @@ impl Clients {
     /// Says whether more frames are welcome in this turn. `None` if the frame makes no sense.
     #[inline(never)]
     fn on_frame(&mut self, from: Peer, header: Header, payload: &[u8]) -> Option<bool> {
-        let (Self { common, matcher, .. }, kind) = (&mut *self, Kind::of(header)?);
+        let (Self { common, matcher, origin, target, .. }, kind) = (&mut *self, Kind::of(header)?);
         common.traffic.consumed += u64::from(kind != Kind::Signal);
         match kind {
             Kind::Eager => unreachable!("the caller handles it"),
@@ -39,6 +42,20 @@ impl Clients {
             }
             Kind::Decline => common.on_decline(from, header)?,
             Kind::Credit => common.peers.on_credit(from, header)?,
+            Kind::Access => {
+                return target
+                    .on_access(common, from, header, payload)
+                    .map(|answers| !answers && self.is_patient());
+            }
+            Kind::Reply => {
+                return origin.on_reply(common, from, payload).map(|is_done| !is_done && self.is_patient());
+            }
+            Kind::Refusal => origin.on_refusal(common, from, header, payload)?,
+            Kind::Lock => target.on_lock(common, from, header)?,
+            Kind::Granted => common.on_granted(from, header)?,
+            Kind::Unlock => target.on_unlock(common, from, header)?,
+            Kind::KeyWanted => target.on_key_wanted(common, from, header),
+            Kind::Key => origin.on_key(from, header, payload)?,
             Kind::Signal => {
                 self.signals.push_back((from, (payload.len() <= GRAIN).then(|| payload.to_vec())?))
             }
@@ -92,12 +109,17 @@ impl Sink for Clients {
                 self.matcher.direct_eager(&mut self.common, from, Envelope::from_header(header), len)
             }
             Kind::Data => self.common.direct_data(from, header, len),
+            Kind::Access => self.target.direct_access(&mut self.common, header, len),
+            Kind::Reply => self.origin.direct_reply(&mut self.common, from, len),
             _ => None,
         }
     }
 
     fn completed(&mut self, token: Token) -> ControlFlow<()> {
-        self.common.on_completed(token);
+        match self.target.on_completed(token).or_else(|| self.origin.on_completed(&mut self.common, token)) {
+            Some(()) => self.common.traffic.consumed += 1,
+            None => self.common.on_completed(token),
+        }
         ControlFlow::Break(())
     }
 }

@@ -29,6 +29,17 @@ pub enum Lane {
     Collective,
     /// Collective calls of some of its ranks, told apart by the program's tag.
     Subgroup,
+    /// The synchronisation of a window, with a [`WindowTag`].
+    Window,
+}
+
+/// What a request on a window's lane is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WindowTag {
+    SharedLock,
+    ExclusiveLock,
+    Post,
+    Complete,
 }
 
 /// A context, a lane, a source and a tag, in the form of a frame's header.
@@ -45,6 +56,12 @@ impl Envelope {
     #[inline(always)]
     pub fn new(context: Context, lane: Lane, source: i32, tag: i32) -> Self {
         Self(context.0 << 10 | (lane as u64) << 8, 0).with(source, tag)
+    }
+
+    /// What a report shows of a lock.
+    pub(super) fn of_lock(window: Context, is_exclusive: bool) -> Self {
+        let tag = if is_exclusive { WindowTag::ExclusiveLock } else { WindowTag::SharedLock };
+        Self::new(window, Lane::Window, 0, tag as i32)
     }
 
     #[inline(always)]
@@ -74,7 +91,8 @@ impl Envelope {
         match self.0 >> 8 & 3 {
             0 => Lane::PointToPoint,
             1 => Lane::Collective,
-            _ => Lane::Subgroup,
+            2 => Lane::Subgroup,
+            _ => Lane::Window,
         }
     }
 

@@ -3,6 +3,10 @@
 use mpi_lite_transport::{GRAIN, Header};
 use smallvec::SmallVec;
 
+/// A long transfer yields to arriving frames after this many of its own. In an exchange, taking
+/// turns frame by frame would have each rank read lines that the other is still writing.
+pub const FRAMES_PER_TURN: usize = 32;
+
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident,)*) => {
         /// What a frame is. The client that handles a kind gives the rest of the header its meaning.
@@ -35,6 +39,22 @@ kinds! {
     Decline,
     /// Flow control: eager credits.
     Credit,
+    /// One-sided: a part of a put, a get or an atomic update.
+    Access,
+    /// One-sided: fetched bytes, or an empty receipt.
+    Reply,
+    /// One-sided: an access was outside the attached memory.
+    Refusal,
+    /// One-sided: asks for a window's lock.
+    Lock,
+    /// One-sided: the origin has the lock.
+    Granted,
+    /// One-sided: gives the lock back.
+    Unlock,
+    /// One-sided: asks for the key to a window's remote memory.
+    KeyWanted,
+    /// One-sided: that key.
+    Key,
     /// The deadlock proof. It is not counted as traffic.
     Signal,
 }

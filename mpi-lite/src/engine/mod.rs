@@ -1,4 +1,4 @@
-//! Active messages over a fabric, with flow control, rendezvous and completion. Tag matching is one client.
+//! Active messages over a fabric, with flow control, rendezvous and completion. Tag matching and one-sided access are its clients.
 //!
 //! The engine never blocks, reads no clock and starts no thread, so a simulator can run thousands.
 
@@ -8,6 +8,7 @@ mod dispatch;
 mod envelope;
 mod fabric;
 mod frame;
+mod one_sided;
 mod peers;
 mod pending;
 mod progress;
@@ -15,9 +16,11 @@ mod rendezvous;
 mod request;
 mod status;
 mod tagged;
+mod window_calls;
 
 pub use common::Traffic;
-pub use envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL};
+pub use envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, PROC_NULL, WindowTag};
+pub use one_sided::{ADDRESS_BITS, Access, Completion, Control, Exposed, Footprint, LockKind, PLAIN};
 pub use peers::allowance;
 pub use pending::Pending;
 pub use progress::Engine;

@@ -57,6 +57,8 @@ pub struct Outbox {
     /// Sends whose eager frame, RTS or RTS payload has not left. Their order is MPI's.
     pub sends: VecDeque<RequestId>,
     pub grants: VecDeque<Grant>,
+    /// The one-sided client has frames for the peer. It keeps them itself.
+    pub has_one_sided: bool,
 }
 
 #[derive(Default)]
@@ -93,9 +95,9 @@ impl PeerState {
 
     /// Whether the peer is still busy.
     pub fn settle(&mut self) -> bool {
-        let Outbox { registrations, controls, sends, grants } = &self.outbox;
-        self.is_busy =
-            !(registrations.is_empty() && controls.is_empty() && sends.is_empty() && grants.is_empty());
+        let Outbox { registrations, controls, sends, grants, has_one_sided } = &self.outbox;
+        self.is_busy = *has_one_sided
+            || !(registrations.is_empty() && controls.is_empty() && sends.is_empty() && grants.is_empty());
         self.is_busy
     }
 }

@@ -9,7 +9,7 @@ use super::tagged::Message;
 /// An operation or an unexpected message, as a report shows it.
 #[derive(Clone, Copy, Debug)]
 pub struct Pending {
-    /// An unexpected eager message has none.
+    /// An unexpected eager message has none, nor has a lock that this rank holds.
     pub id: Option<RequestId>,
     /// Where it stands.
     pub stage: Stage,
@@ -29,7 +29,10 @@ pub struct Pending {
 impl Pending {
     pub(super) fn of_request(id: RequestId, request: &Request) -> Self {
         let Request { stage, peer, envelope, ref transfer, .. } = *request;
-        let unmatched = matches!(stage, Stage::Posted | Stage::Task | Stage::Generalized);
+        let unmatched = matches!(
+            stage,
+            Stage::Posted | Stage::Locking | Stage::Flushing | Stage::Task | Stage::Generalized
+        );
         let sending = matches!(stage, Stage::Queued | Stage::Sending);
         Self {
             id: Some(id),
@@ -40,6 +43,10 @@ impl Pending {
             held: request.held.len(),
             synchronous: sending && transfer.synchronous,
         }
+    }
+
+    pub(super) fn of_held_lock(envelope: Envelope, peer: Option<Peer>) -> Self {
+        Self { id: None, stage: Stage::Locking, peer, envelope, bytes: 0, held: 0, synchronous: false }
     }
 
     pub(super) fn of_eager(envelope: Envelope, message: &Message) -> Self {

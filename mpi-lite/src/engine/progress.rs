@@ -1,6 +1,5 @@
 //! The engine itself, and one turn of its progress: drain the outboxes, then dispatch what has arrived.
 
-use std::collections::VecDeque;
 use std::mem;
 
 use mpi_lite_transport::Peer;
@@ -29,7 +28,8 @@ impl<F: Fabric> Engine<F> {
     /// For a job of `size` ranks, all of which give the same [`allowance`](super::allowance).
     pub fn new(fabric: F, size: u32, allowance: usize) -> Self {
         let (common, matcher) = (Common::new(size, allowance), Matcher::default());
-        let clients = Clients { common, matcher, signals: VecDeque::new(), garbled: None, patience: 0 };
+        let (origin, target, signals) = Default::default();
+        let clients = Clients { common, matcher, origin, target, signals, garbled: None, patience: 0 };
         Self { fabric, clients, out_of_memory: None }
     }
 
@@ -70,9 +70,28 @@ impl<F: Fabric> Engine<F> {
         self.clients.common.peers.busy = busy;
     }
 
+    /// [`transmit`](Self::transmit) for one peer. The others wait for the next turn, so that starting
+    /// an operation costs the same however many are busy.
+    pub(super) fn transmit_if_busy(&mut self, to: Peer) {
+        if self.clients.common.peers.get(to).is_busy && !self.transmit_to(to) {
+            let busy = &mut self.clients.common.peers.busy;
+            busy.iter().rposition(|&peer| peer == to).map(|at| busy.remove(at));
+        }
+    }
+
     /// Drains the outbox of a busy peer as far as it goes, and says whether the peer is still busy.
-    pub(super) fn transmit_to(&mut self, peer: Peer) -> bool {
+    fn transmit_to(&mut self, peer: Peer) -> bool {
+        // The program's own accesses come to an end, so they go first. Replies to a peer's need not, so they go last.
+        let has_one_sided = self.clients.common.peers.get(peer).outbox.has_one_sided;
+        if has_one_sided {
+            self.clients.origin.issue(&mut self.clients.common, &mut self.fabric, peer);
+        }
         self.drain(peer);
+        if has_one_sided {
+            let Clients { common, origin, target, .. } = &mut self.clients;
+            target.answer(common, &mut self.fabric, peer);
+            common.peers.get(peer).outbox.has_one_sided = origin.has_steps(peer) || target.has_replies(peer);
+        }
         self.clients.common.peers.get(peer).settle()
     }
 
@@ -138,8 +157,14 @@ impl<F: Fabric> Engine<F> {
 
     /// Whether a receive waits for its message.
     #[inline(always)]
-    pub fn has_posted(&self) -> bool {
+    pub(super) fn has_posted(&self) -> bool {
         !self.clients.matcher.posted.is_empty()
+    }
+
+    /// Whether a peer may send what needs this rank's progress: a message for a posted receive, or a one-sided access.
+    #[inline(always)]
+    pub fn expects_frames(&self) -> bool {
+        self.has_posted() || self.clients.target.has_windows()
     }
 
     /// Whether some peer's short send waits for credit from this rank.

@@ -11,14 +11,11 @@ use mpi_lite_transport::{Destination, GRAIN, Header, Payload, Peer, Put, Token};
 
 use super::common::{Common, Fragment};
 use super::fabric::Fabric;
-use super::frame::{Kind, arguments};
+use super::frame::{FRAMES_PER_TURN, Kind, arguments};
 use super::peers::{Grant, Registration};
 use super::request::{RequestId, Stage, Transfer};
 use super::status::{Status, received};
 
-/// A long message yields to arriving frames after this many of its own. In an exchange, taking
-/// turns frame by frame would have each rank read lines that the other is still writing.
-const FRAMES_PER_TURN: usize = 32;
 /// Registered fragments of one message: enough to hide registration at both ends, and a round trip.
 const PIPELINE: u32 = 4;
 

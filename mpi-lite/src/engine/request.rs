@@ -56,6 +56,10 @@ pub enum Stage {
     Queued,
     /// A send whose RTS has left.
     Sending,
+    /// A request for a window's lock.
+    Locking,
+    /// A wait for earlier one-sided accesses.
+    Flushing,
     /// An operation of several steps, such as a non-blocking collective. The runtime completes it.
     Task,
     /// An operation that any thread of the program may complete.

@@ -20,6 +20,7 @@ pub(crate) mod placement;
 mod sides;
 mod tiling;
 mod topology;
+pub mod window;
 
 pub use buffered::SendBuffer;
 pub use cartesian::{Axis, Cartesian, balance_dimensions};
@@ -34,6 +35,7 @@ pub use op::{Op, Operator, Reduction};
 pub use p2p::{Claimed, SendMode};
 pub use persistent::Persistent;
 pub use topology::Topology;
+pub use window::Window;
 
 pub use crate::buffer::{Access, Buffer, Plain};
 pub use crate::collective_kind::Collective;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use mpi_lite_bootstrap::{Bootstrap, Settings};
+use mpi_lite_transport::shm::Heap;
 use mpi_lite_transport::{self as transport, Fence, Hosts, Job, Peer, Router};
 use rustix::event::{EventfdFlags, eventfd};
 
@@ -113,6 +114,16 @@ impl Runtime {
     #[inline(always)]
     pub(crate) fn is_on_one_host(&self) -> bool {
         self.neighbours().len() == self.job.size as usize
+    }
+
+    /// The memory that this host's ranks can share, if there are others.
+    pub(crate) fn heap(&self) -> Option<Arc<Heap>> {
+        self.lock().engine().fabric.heap().cloned()
+    }
+
+    /// Whether frames to this host's ranks go through shared memory.
+    pub(crate) fn uses_shared_memory(&self) -> bool {
+        self.lock().engine().fabric.shm().is_some()
     }
 
     /// The name of the transport to `peer`, once one has been chosen.

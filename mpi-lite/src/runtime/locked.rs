@@ -183,7 +183,7 @@ impl Drop for Locked<'_> {
         let State { engine, tasks, waiters, watchdog, .. } = &*self.state;
         let has_work = engine.fabric.has_networks() || engine.has_transfers() || !tasks.is_empty();
         if !self.is_arranged
-            && (has_work || waiters.count > 0 || engine.has_posted() && !watchdog.is_wakeable)
+            && (has_work || waiters.count > 0 || engine.expects_frames() && !watchdog.is_wakeable)
         {
             self.hand_over();
         }

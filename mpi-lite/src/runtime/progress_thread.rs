@@ -35,12 +35,13 @@ impl Locked<'_> {
             return self.tell_watcher();
         }
         self.take_transports_back();
-        let (has_networks, has_posted) = (self.engine().fabric.has_networks(), self.engine().has_posted());
-        let mut is_urgent = self.has_open_work() || has_networks && has_posted;
+        let (has_networks, expects_frames) =
+            (self.engine().fabric.has_networks(), self.engine().expects_frames());
+        let mut is_urgent = self.has_open_work() || has_networks && expects_frames;
         if !self.state.watchdog.is_started {
             self.start_progress_thread();
         }
-        if (is_urgent || has_posted) && !self.state.watchdog.is_wakeable {
+        if (is_urgent || expects_frames) && !self.state.watchdog.is_wakeable {
             self.set_wakeable(true);
             // A peer may have tried in vain already.
             is_urgent = true;
@@ -138,7 +139,7 @@ impl Locked<'_> {
             return;
         }
         let has_networks = self.engine().fabric.has_networks();
-        if !self.has_open_work() && !self.engine().has_posted() {
+        if !self.has_open_work() && !self.engine().expects_frames() {
             // Taking unexpected messages would only cost a copy, so peers need not ask.
             self.set_wakeable(self.state.watchdog.is_wakeable && !by_peer);
             if !has_networks {
@@ -176,7 +177,7 @@ impl Locked<'_> {
         };
         // A transport that cannot signal asks for short naps, which an idle rank can do without.
         let is_nap = wait.timeout().is_some_and(|timeout| !timeout.is_zero());
-        let is_idle = !self.has_open_work() && !self.engine().has_posted();
+        let is_idle = !self.has_open_work() && !self.engine().expects_frames();
         let wait = if is_nap && is_idle { wait.postponed_to(EVENTUALLY) } else { wait };
         // A local peer that was inside a call has ignored the wake-up, so it is repeated, ever more slowly.
         let again = self.state.standstill.since.elapsed().clamp(SOON, TICK);

@@ -89,9 +89,12 @@ impl Locked<'_> {
             |call: Call| Call { request: call.request.map(|id| tasks.awaited(id).unwrap_or(id)), ..call };
         let calls = Vec::from_iter(waiters.sleepers.iter().map(|sleeper| shown(sleeper.call)));
         let names = self.runtime.names.lock();
-        deadlock::describe(&calls, engine.pending(), engine.out_of_memory(), |context| {
-            names.get(&context).cloned()
-        })
+        deadlock::describe(
+            &calls,
+            engine.held_locks().chain(engine.pending()),
+            engine.out_of_memory(),
+            |context| names.get(&context).cloned(),
+        )
     }
 }
 

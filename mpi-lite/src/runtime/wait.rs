@@ -68,6 +68,22 @@ impl Runtime {
         })
     }
 
+    /// One turn of progress for a program that may be polling memory. It is not idle, so the deadlock proof
+    /// hears nothing of it, and it gives its core away only as often as a wait would between its spins.
+    #[inline(never)]
+    pub(crate) fn poll_once(&self) {
+        let mut locked = self.lock();
+        let moved = locked.advance(None);
+        let State { backoff, testing, .. } = &mut *locked.state;
+        match (!moved).then(|| backoff.pause(testing, || false)) {
+            Some(Pause::Spin) => return,
+            Some(Pause::Yield) => locked.give_way(),
+            Some(Pause::Sleep) | None => {}
+        }
+        locked.state.testing = Idle::default();
+        locked.tick();
+    }
+
     /// Makes progress for as long as anything happens, within a bound.
     pub(crate) fn catch_up(&self) {
         let mut locked = self.lock();

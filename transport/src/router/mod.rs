@@ -14,7 +14,7 @@ use networks::Networks;
 
 use crate::cold_path;
 use crate::loopback::Loopback;
-use crate::shm::{Placement, Shm};
+use crate::shm::{Heap, Placement, Shm};
 use crate::{
     Capabilities, Error, Header, Locality, Location, Payload, Peer, RemoteMemory, Result, Sink, Transport,
     Wait,
@@ -36,6 +36,7 @@ pub struct Router {
     networks: Networks,
     here: Location,
     placement: Option<Placement>,
+    heap: Option<Arc<Heap>>,
     failure: Option<Error>,
 }
 
@@ -65,6 +66,11 @@ impl Router {
     /// The record of where this host's ranks run.
     pub fn placement(&mut self) -> Option<&mut Placement> {
         self.placement.as_mut()
+    }
+
+    /// The memory that this host's ranks can allocate and share.
+    pub fn heap(&self) -> Option<&Arc<Heap>> {
+        self.heap.as_ref()
     }
 
     /// Whether any peer is reached through a network.
@@ -232,7 +238,7 @@ impl Router {
 
     /// Drops every transport, which ends all use of lent memory. From here on, progress fails with `reason`.
     pub fn close(&mut self, reason: Error) {
-        (self.shm, self.placement) = (None, None);
+        (self.shm, self.placement, self.heap) = (None, None, None);
         self.loopback = Loopback::new(self.here.rank);
         self.failure = Some(reason);
         self.networks.close();

@@ -33,6 +33,7 @@ impl Router {
             networks: Networks::none(job, Arc::clone(&bootstrap)),
             here: job.location(),
             placement: None,
+            heap: None,
             failure: None,
         };
         if job.size == 1 {
@@ -40,7 +41,7 @@ impl Router {
         }
         if let Some((host, placement)) = Host::discover(job, &*bootstrap)? {
             router.networks.locality = Locality::on_one_host(host.ranks());
-            router.placement = Some(placement);
+            (router.placement, router.heap) = (Some(placement), Some(Arc::new(host.heap(job)?)));
             if router.neighbours().len() > 1 && job.settings.allows(TransportKind::Shm) {
                 router.shm = Shm::open(job, host)?;
             }

@@ -8,7 +8,7 @@ use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 use super::attach::Attachment;
 use super::segment::{Member, Plan, Segment, size_limit};
 use super::wake_up::WakeUpSocket;
-use super::{Placement, Shm};
+use super::{Heap, Placement, Shm};
 use crate::{Error, Fence, Job, Peer, Result};
 
 /// The ranks that found each other on this host, before any memory is mapped.
@@ -48,6 +48,12 @@ impl Host {
             Member::roster(&attachment.memory, &mapped, job.size).map_err(|error| failure(job, error))?;
         let placement = Placement::new(mapped, &roster, job.me);
         Ok(Some((Self { attachment, sockets, roster }, placement)))
+    }
+
+    /// The memory that these ranks can allocate and share, whichever transport carries their frames.
+    pub fn heap(&self, job: &Job) -> Result<Heap> {
+        let start = Plan::new(job.size, self.roster.len()).total();
+        Heap::new(Arc::clone(&self.attachment.memory), start).map_err(|error| failure(job, error))
     }
 
     /// The ranks here, this one included, in order.

@@ -5,6 +5,7 @@ mod distance;
 mod doorbell;
 mod endpoint;
 mod fragmenter;
+mod heap;
 mod host;
 mod host_fence;
 mod ping_pong;
@@ -19,5 +20,6 @@ mod timer;
 mod wake_up;
 
 pub use endpoint::{Shm, Take};
+pub use heap::{Block, Heap};
 pub use host::Host;
 pub use placement::{Occasion, Placement};

@@ -1,5 +1,5 @@
 //! The layout of a host's shared memory: a head, a roster, then a doorbell, a pool, rings and large
-//! rings for each rank.
+//! rings for each rank. The heap follows.
 //!
 //! The file is sparse, so only the pages of pairs that talk ever exist.
 
@@ -43,6 +43,8 @@ const MEMBERS: usize = 4;
 /// How many entries of the roster are taken.
 const ENROLLED: usize = 8;
 pub const FENCES: usize = 16;
+/// How much of the [`Heap`](super::Heap) is handed out.
+pub const HEAP_USED: usize = FENCES + size_of::<FenceCounts>();
 const HEAD: usize = size_of::<Apart<u8>>();
 /// Follows a member's `Presence`. It is set by the one rank that uses the member's rings.
 const CLAIM: usize = size_of::<Apart<u8>>() - 4;
@@ -78,11 +80,7 @@ impl Member {
         if self.size_limit < len as u64 {
             return Err(io::Error::other("`ulimit -f` allows no file"));
         }
-        match rustix::fs::ftruncate(memory, len as u64) {
-            // The seal refuses it once another rank has made the file longer.
-            Ok(()) | Err(rustix::io::Errno::PERM) => {}
-            Err(error) => return Err(error.into()),
-        }
+        grow(memory, len as u64)?;
         let roster = Mapping::new(memory, len)?;
         if self.rank >= job_size || !roster.agree(JOB_SIZE, job_size) {
             return Err(io::Error::other("its ranks differ on the size of the job"));
@@ -109,6 +107,15 @@ impl Member {
             return Err(io::Error::other(SAME_RANK));
         }
         Ok(all.into_iter().map(|member| (Peer(member.rank), member)).collect())
+    }
+}
+
+/// Makes the file at least `len` bytes long.
+pub fn grow(memory: &OwnedFd, len: u64) -> io::Result<()> {
+    match rustix::fs::ftruncate(memory, len) {
+        // The seal refuses it once another rank has made the file longer.
+        Ok(()) | Err(rustix::io::Errno::PERM) => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -203,7 +210,7 @@ pub struct Segment {
 impl Segment {
     /// Maps it for member `me`. A ring has one owner at each end, whatever a bootstrap says about ranks.
     pub fn map(memory: &OwnedFd, plan: Plan, me: usize) -> io::Result<Self> {
-        rustix::fs::ftruncate(memory, plan.total() as u64)?;
+        grow(memory, plan.total() as u64)?;
         let segment = Self { mapping: Mapping::new(memory, plan.total())?, plan };
         if !segment.mapping.agree(MEMBERS, plan.members as u32) {
             return Err(io::Error::other("its ranks differ on how many of them there are"));

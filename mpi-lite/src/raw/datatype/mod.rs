@@ -148,7 +148,7 @@ impl Datatype {
 
     /// The displacement of the data of `count` items, if that is one run of bytes.
     #[inline]
-    fn run_start(&self, count: usize) -> Option<isize> {
+    pub(crate) fn run_start(&self, count: usize) -> Option<isize> {
         match &self.0 {
             Repr::Predefined(primitive) if Primitive::contiguous_size(primitive.handle()).is_some() => {
                 Some(0)

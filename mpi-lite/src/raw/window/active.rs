@@ -1,0 +1,147 @@
+//! Synchronisation that the targets take part in: fences, post and start, and the end of the window.
+//!
+//! `MPI_Win_post` and `MPI_Win_complete` send empty messages, which arrive behind the frames of earlier accesses.
+
+use std::mem;
+
+use super::epoch::{Grant, Mode, out_of_step};
+use super::state::{Flavour, Window};
+use crate::engine::{Completion, Envelope, Exposed, Lane, RequestId, WindowTag};
+use crate::raw::collective::barrier;
+use crate::raw::{Buffer, Collective, Group};
+use crate::runtime::{Incoming, Outgoing};
+use crate::{Error, ErrorClass, Result};
+
+impl Window {
+    /// Collective: completes every rank's accesses. If `opens`, an epoch on all ranks follows.
+    pub fn fence(&self, opens: bool) -> Result<()> {
+        self.require_no_epoch()?;
+        // The barrier's message reaches a second rank behind the accesses, and no third could look at them too soon.
+        let completion =
+            if self.comm.size() > 2 { Completion::Remote } else { self.completion_before_message() };
+        let completed = self.complete_and_meet(Collective::WinFence, completion);
+        self.local.epochs.set_mode(if opens { Mode::Fence } else { Mode::Closed });
+        completed
+    }
+
+    /// Lets `origins` access this rank's part, until [`wait`](Self::wait) or [`test`](Self::test) ends that.
+    pub fn post(&self, origins: &Group) -> Result<()> {
+        let origins = self.ranks_of(origins)?;
+        self.require_no_exposure()?;
+        self.sync();
+        let completions = origins.iter().map(|&rank| self.start_receive(rank, WindowTag::Complete)).collect();
+        self.local.epochs.open().completions = Some(completions);
+        origins.into_iter().for_each(|rank| self.send(rank, WindowTag::Post));
+        Ok(())
+    }
+
+    /// Opens an epoch on `targets`, once each has posted.
+    pub fn start(&self, targets: &Group) -> Result<()> {
+        let (targets, epochs) = (self.ranks_of(targets)?, &self.local.epochs);
+        epochs.require_closed()?;
+        let posts = Vec::from_iter(targets.iter().map(|&rank| self.start_receive(rank, WindowTag::Post)));
+        self.wait_for_all("MPI_Win_start", posts)?;
+        targets.iter().for_each(|&rank| self.mark_open(rank, true));
+        epochs.open().targets.extend(targets.into_iter().map(|rank| (rank, Grant::Unlocked)));
+        epochs.set_mode(Mode::Started);
+        Ok(())
+    }
+
+    /// Ends the epoch of [`start`](Self::start).
+    pub fn complete(&self) -> Result<()> {
+        let epochs = &self.local.epochs;
+        if epochs.mode() != Mode::Started {
+            return Err(epochs.misplaced());
+        }
+        epochs.set_mode(Mode::Closed);
+        let targets = mem::take(&mut epochs.open().targets);
+        let unmapped = targets.keys().filter(|&&rank| self.mapped(rank).is_none());
+        let flushes = Vec::from_iter(
+            unmapped.map(|&rank| self.start_completion(rank, self.completion_before_message())),
+        );
+        let completed = self.wait_for_all("MPI_Win_complete", flushes);
+        for rank in targets.into_keys() {
+            self.mark_open(rank, false);
+            self.send(rank, WindowTag::Complete);
+        }
+        completed
+    }
+
+    /// Waits until every origin of [`post`](Self::post) has completed.
+    pub fn wait(&self) -> Result<()> {
+        let completions = self.local.epochs.open().completions.take();
+        self.wait_for_all("MPI_Win_wait", completions.ok_or_else(not_posted)?)
+    }
+
+    /// [`wait`](Self::wait) if that would not block. Says whether it did.
+    pub fn test(&self) -> Result<bool> {
+        let completions = self.local.epochs.open().completions.clone().ok_or_else(not_posted)?;
+        let is_over = self.comm.runtime().test_all(completions.iter().copied().map(Some));
+        if is_over { self.wait().map(|()| true) } else { Ok(false) }
+    }
+
+    /// Refuses a call that needs every epoch to be over, other than a fence's.
+    pub fn require_no_epoch(&self) -> Result<()> {
+        self.local.epochs.require_closed()?;
+        self.require_no_exposure()
+    }
+
+    /// Collective: ends the window, once every rank has called it. No epoch may be open.
+    pub fn free(self) -> Result<()> {
+        self.require_no_epoch()?;
+        let (completed, runtime) =
+            (self.complete_and_meet(Collective::WinFree, Completion::Remote), self.comm.runtime());
+        runtime.lock().engine().withdraw(self.comm.context());
+        self.local.memory().into_iter().for_each(|memory| runtime.lock().engine().fabric.release(memory));
+        completed
+    }
+
+    /// The barrier follows even if an access was refused, since the other ranks wait in it.
+    fn complete_and_meet(&self, kind: Collective, completion: Completion) -> Result<()> {
+        let (completed, port) = (self.complete_all(kind.name(), completion), self.comm.collective(kind));
+        port.run(barrier(&port)).and(completed)
+    }
+
+    /// Only a dynamic window's target may refuse an access, and the origin must wait to hear of that.
+    fn completion_before_message(&self) -> Completion {
+        if self.flavour == Flavour::Dynamic { Completion::Remote } else { Completion::Local }
+    }
+
+    fn require_no_exposure(&self) -> Result<()> {
+        let message = "this rank has called MPI_Win_post, and not yet MPI_Win_wait";
+        if self.local.epochs.open().completions.is_some() { Err(out_of_step(message)) } else { Ok(()) }
+    }
+
+    fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {
+        let stranger = |place| {
+            Error::new(ErrorClass::Group, format!("rank {place} of the group is not in the window's"))
+        };
+        group
+            .members()
+            .enumerate()
+            .map(|(place, peer)| self.group().rank_of(peer).ok_or_else(|| stranger(place)))
+            .collect()
+    }
+
+    fn envelope(&self, source: usize, tag: WindowTag) -> Envelope {
+        Envelope::new(self.comm.context(), Lane::Window, source as i32, tag as i32)
+    }
+
+    fn send(&self, rank: usize, tag: WindowTag) {
+        let message = Outgoing {
+            to: self.group().peer(rank),
+            envelope: self.envelope(self.rank(), tag),
+            data: Buffer::EMPTY,
+        };
+        self.comm.runtime().release(self.comm.runtime().start_send(message, false));
+    }
+
+    fn start_receive(&self, rank: usize, tag: WindowTag) -> RequestId {
+        let (from, pattern) = (Some(self.group().peer(rank)), self.envelope(rank, tag));
+        self.comm.runtime().start_receive(Incoming { from, pattern, into: Buffer::EMPTY })
+    }
+}
+
+fn not_posted() -> Error {
+    out_of_step("this rank has not called MPI_Win_post")
+}
