@@ -6,7 +6,8 @@ use std::{env, fs};
 
 use mpi_lite_abi::{Constant, Function};
 
-const HANDLES: [&str; 8] = ["Comm", "Datatype", "Errhandler", "Group", "Info", "Message", "Op", "Request"];
+const HANDLES: [&str; 9] =
+    ["Comm", "Datatype", "Errhandler", "Group", "Info", "Message", "Op", "Request", "Win"];
 
 fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");

@@ -31,7 +31,8 @@ fn the_table_runs_from_1_byte_to_4_mib() {
 
 #[test]
 fn every_benchmark_validates_on_both_transports() {
-    for name in "latency bw bibw msgrate bcast reduce allreduce allgather alltoall overlap crowd".split(' ') {
+    let names = "latency bw bibw msgrate bcast reduce allreduce allgather alltoall put get acc fop put-bw get-bw overlap crowd";
+    for name in names.split(' ') {
         let table =
             bench(&format!("{name} -n 5 -m 2501:5002 -i 1 -x 1 --validate --tail -t shm,tcp")).success();
         assert!(

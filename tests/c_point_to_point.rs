@@ -71,7 +71,7 @@ fn a_fatal_error_ends_the_job_and_names_its_cause() {
     let program = build_c("tests/c/bad_input.c");
     for (mistake, expected_status, words) in [
         ("fatal", 6, ["MPI_Send: destination rank 77", "MPI_ERR_RANK"]),
-        ("unsupported", 55, ["MPI_Win_fence", "not supported"]),
+        ("unsupported", 55, ["MPI_Pready", "not supported"]),
         ("spawn", 55, ["MPI_Comm_spawn: not supported", "python -m mpi4py.futures"]),
         ("early", 16, ["MPI_Comm_rank", "before MPI_Init"]),
         ("late", 16, ["MPI_Send", "after MPI_Finalize"]),

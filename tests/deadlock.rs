@@ -77,6 +77,22 @@ fn collectives_that_do_not_match_are_reported() {
 }
 
 #[test]
+fn locks_and_epochs_are_reported_only_when_they_cannot_end() {
+    are_reported(&[
+        (
+            "crossed_locks",
+            &["holds an exclusive lock on rank 4", "shared lock on rank 5 of table, and rank 2, which holds"],
+        ),
+        ("forgotten_unlock", &["on every rank", "and rank 2, which holds a lock there, is in MPI_Finalize"]),
+        (
+            "missing_post",
+            &["MPI_Win_post on table, and rank 1, which has not called it, is in MPI_Win_fence"],
+        ),
+    ]);
+    finish(["slow_lock_holder"]);
+}
+
+#[test]
 fn cycles_are_reported() {
     are_reported(&[
         (

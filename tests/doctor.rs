@@ -14,7 +14,7 @@ const SOURCES: &str = r#"
 set -e
 printf '#include <mpi.h>\nint solve(void) { return MPI_File_sync(MPI_FILE_NULL); }\n' >solver.c
 printf '#include <mpi.h>\nint main(void) { MPI_Init(0, 0); MPI_Barrier(MPI_COMM_WORLD);
-    return PMPI_Win_fence(0, MPI_WIN_NULL); }\n' >main.c
+    return PMPI_Pready(0, MPI_REQUEST_NULL); }\n' >main.c
 "#;
 
 #[track_caller]
@@ -152,7 +152,7 @@ fn calls_outside_the_subset_are_found_also_in_libraries() {
     assert_eq!(report["built_for"], "standard-abi");
     assert_eq!(each(&report["mpi_libraries"], "is_mpi_lite"), json!([true]));
     assert_eq!(report["calls_in_subset"], json!(["MPI_Barrier", "MPI_Init"]));
-    assert_eq!(each(&report["calls_outside_subset"], "name"), json!(["MPI_File_sync", "MPI_Win_fence"]));
+    assert_eq!(each(&report["calls_outside_subset"], "name"), json!(["MPI_File_sync", "MPI_Pready"]));
     assert_eq!(each(&report["calls_outside_subset"], "called_by"), json!([["libsolver.so"], ["app"]]));
 }
 
@@ -164,7 +164,7 @@ fn programs_of_other_abis_must_be_rebuilt() {
             with_sources(&format!("{peer}; $home/bin/mpicc main.c -o app; mpi-lite doctor --json app"));
         let report = report(&outcome, 1);
         assert_eq!(report["built_for"], built_for);
-        assert_eq!(each(&report["calls_outside_subset"], "name"), json!(["MPI_Win_fence"]));
+        assert_eq!(each(&report["calls_outside_subset"], "name"), json!(["MPI_Pready"]));
         assert_has(&report["findings"].to_string(), &["Rebuild app", "bin/mpicc"]);
     }
 }

@@ -86,6 +86,14 @@ fn both_heat_solvers_give_the_serial_answer_on_any_grid() {
 }
 
 #[test]
+fn the_histogram_counts_every_number_once() {
+    for (ranks, transport) in [(1, "shm"), (4, "shm"), (3, "tcp")] {
+        let counted = run(&mut job(ranks, transport, artifact("histogram"))).success();
+        assert_eq!(counted, "20000 numbers, of which the slowest takes 278 steps\n");
+    }
+}
+
+#[test]
 fn the_farm_does_every_task_once() {
     for ranks in [1, 4] {
         assert_eq!(

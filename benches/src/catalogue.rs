@@ -2,7 +2,7 @@
 
 use crate::pairs::{self, WINDOW};
 use crate::trial::Trial;
-use crate::{Result, collective, footprint};
+use crate::{Result, collective, footprint, one_sided};
 
 /// Something to measure.
 pub struct Benchmark {
@@ -74,7 +74,7 @@ const COLLECTIVE: Benchmark = Benchmark {
 };
 
 /// Every benchmark.
-pub static BENCHMARKS: [Benchmark; 14] = [
+pub static BENCHMARKS: [Benchmark; 20] = [
     LATENCY,
     BANDWIDTH,
     Benchmark {
@@ -130,6 +130,45 @@ pub static BENCHMARKS: [Benchmark; 14] = [
         blocks: |ranks, _| [ranks; 2],
         measure: collective::alltoall,
         ..COLLECTIVE
+    },
+    Benchmark {
+        name: "put",
+        about: "Latency of a put and a flush",
+        measure: one_sided::put_latency,
+        ..LATENCY
+    },
+    Benchmark {
+        name: "get",
+        about: "Latency of a get and a flush",
+        measure: one_sided::get_latency,
+        ..LATENCY
+    },
+    Benchmark {
+        name: "acc",
+        about: "Latency of an accumulate and a flush",
+        measure: one_sided::accumulate_latency,
+        ..LATENCY
+    },
+    Benchmark {
+        name: "fop",
+        about: "Latency of a fetch-and-op and a flush",
+        sizes: Some([8, 8]),
+        measure: one_sided::fetch_and_op_latency,
+        ..LATENCY
+    },
+    Benchmark {
+        name: "put-bw",
+        about: "Bandwidth of 64 puts and a flush",
+        blocks: LATENCY.blocks,
+        measure: one_sided::put_bandwidth,
+        ..BANDWIDTH
+    },
+    Benchmark {
+        name: "get-bw",
+        about: "Bandwidth of 64 gets and a flush",
+        blocks: LATENCY.blocks,
+        measure: one_sided::get_bandwidth,
+        ..BANDWIDTH
     },
     Benchmark {
         name: "init",

@@ -7,6 +7,7 @@ mod catalogue;
 mod collective;
 mod footprint;
 mod kernel;
+mod one_sided;
 mod pairs;
 mod plan;
 mod plot;

@@ -54,7 +54,7 @@ pub fn message_rate(trial: Trial) -> Result<Vec<f64>> {
     Ok(timing.after(&[megabytes(messages, size), messages]))
 }
 
-fn megabytes(messages: f64, size: usize) -> f64 {
+pub fn megabytes(messages: f64, size: usize) -> f64 {
     messages * size as f64 / 1e6
 }
 

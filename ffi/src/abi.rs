@@ -26,7 +26,7 @@ macro_rules! handle_types {
     )*};
 }
 
-handle_types!(Comm, Datatype, Errhandler, Group, Info, Message, Op, Request);
+handle_types!(Comm, Datatype, Errhandler, Group, Info, Message, Op, Request, Win);
 
 /// The name of a predefined handle, such as `MPI_INT`.
 pub fn constant_name(handle: usize) -> Option<&'static str> {

@@ -9,7 +9,7 @@ use std::{ptr, slice};
 
 use mpi_lite::raw;
 
-use crate::abi::{self, Aint, Comm, Datatype, Errhandler, Group, Info, Message, Op, Request};
+use crate::abi::{self, Aint, Comm, Datatype, Errhandler, Group, Info, Message, Op, Request, Win};
 use crate::failure::{Result, Subject, ensure, failure};
 
 /// What an entry point may take.
@@ -25,6 +25,13 @@ impl Argument for Comm {
     #[inline(always)]
     fn subject(&self) -> Option<Subject> {
         Some(Subject::Comm(*self))
+    }
+}
+
+impl Argument for Win {
+    #[inline(always)]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Win(*self))
     }
 }
 

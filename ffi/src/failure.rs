@@ -2,12 +2,13 @@
 
 use std::ffi::c_int;
 
-use crate::abi::{self, Comm};
+use crate::abi::{self, Comm, Win};
 
 /// The object whose handler gets an error.
 #[derive(Clone, Copy, Debug)]
 pub enum Subject {
     Comm(Comm),
+    Win(Win),
 }
 
 /// What went wrong. It is one word, so that a `Result` travels in registers.
@@ -66,6 +67,12 @@ impl Failure {
     pub fn returning(mut self, code: c_int) -> Self {
         self.0.returned = Some(code);
         self
+    }
+}
+
+impl From<Win> for Subject {
+    fn from(window: Win) -> Self {
+        Self::Win(window)
     }
 }
 

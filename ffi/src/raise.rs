@@ -11,6 +11,10 @@ fn route(subject: Option<Subject>) -> (usize, Errhandler) {
     match subject {
         _ if !process::is_running() => (abi::COMM_NULL.0, abi::ERRORS_ARE_FATAL),
         Some(Subject::Comm(comm)) => route_to_comm(Some(comm)),
+        Some(Subject::Win(window)) => match window.get() {
+            Ok(object) => (window.0, object.handler.chosen().unwrap_or(abi::ERRORS_ARE_FATAL)),
+            Err(_) => route_to_comm(None),
+        },
         None => route_to_comm(None),
     }
 }

@@ -20,6 +20,7 @@
 //! | Overlap transfers and work | [`Comm::scope`] for borrowed buffers, [`Request`] for owned ones |
 //! | Send a struct | [`Plain`], or `Comm::send_object` with the feature `serde` |
 //! | Lay ranks out in a grid | [`Grid`] |
+//! | Read and update other ranks' memory | [`Window`] |
 //! | Call from several threads | [`Comm::share`] |
 //! | Test with several ranks | [`testing`] |
 //! | Move frames without MPI, or plug in a transport | [`transport`], [`run_with`] |

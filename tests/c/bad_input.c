@@ -75,12 +75,11 @@ static void handles(void) {
 }
 
 static void outside_the_subset(void) {
-    MPI_Win window;
     MPI_File file;
     MPI_Session session;
     int unsupported = MPI_ERR_UNSUPPORTED_OPERATION;
-    FAILS(MPI_Win_create(&value, 4, 4, MPI_INFO_NULL, WORLD, &window), unsupported, "MPI_Win_create");
-    FAILS(PMPI_Win_fence(0, MPI_WIN_NULL), unsupported, "MPI_Win_fence");
+    FAILS(MPI_Precv_init(&value, 1, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, NULL), unsupported, "MPI_Precv_init");
+    FAILS(PMPI_Pready(0, MPI_REQUEST_NULL), unsupported, "MPI_Pready");
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
     FAILS(MPI_File_open(WORLD, "x", MPI_MODE_RDONLY, MPI_INFO_NULL, &file), unsupported, "MPI_File_open");
     FAILS(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session), unsupported, "MPI_Session_init");
@@ -131,7 +130,7 @@ int main(int argc, char **argv) {
     start(MPI_THREAD_SINGLE);
     if (!strcmp(mistake, "fatal") && rank == 1) MPI_Send(&value, 1, MPI_INT, 77, 0, WORLD);
     if (!strcmp(mistake, "abort") && rank == 1) MPI_Abort(WORLD, 42);
-    if (!strcmp(mistake, "unsupported")) MPI_Win_fence(0, MPI_WIN_NULL);
+    if (!strcmp(mistake, "unsupported")) MPI_Pready(0, MPI_REQUEST_NULL);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     if (!strcmp(mistake, "spawn") && rank == 1)
         MPI_Comm_spawn("true", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, WORLD, &meetings, MPI_ERRCODES_IGNORE);

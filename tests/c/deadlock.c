@@ -248,6 +248,49 @@ static void never_ending(void) {
     if (rank == 2) pause();
 }
 
+static MPI_Win table(void) {
+    MPI_Win window;
+    void *base;
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, &window);
+    MPI_Win_set_name(window, "table");
+    return window;
+}
+
+/* Ranks 1 and 2 each hold the lock that the other wants next. */
+static void crossed_locks(void) {
+    MPI_Win window = table();
+    if (rank == 1 || rank == 2) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank + 3, 0, window);
+    MPI_Barrier(WORLD);
+    if (rank == 1 || rank == 2) MPI_Win_lock(MPI_LOCK_SHARED, 6 - rank, 0, window);
+}
+
+static void forgotten_unlock(void) {
+    MPI_Win window = table();
+    if (rank == 2) MPI_Win_lock_all(0, window);
+    MPI_Barrier(WORLD);
+    if (rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+}
+
+static void missing_post(void) {
+    MPI_Win window = table();
+    MPI_Group all, target;
+    MPI_Win_get_group(window, &all);
+    MPI_Group_incl(all, 1, &next, &target);
+    if (rank == 0) MPI_Win_start(target, 0, window);
+    MPI_Win_fence(0, window);
+}
+
+/* All other ranks are blocked while rank 1 computes with the lock. */
+static void slow_lock_holder(void) {
+    MPI_Win window = table();
+    if (rank == 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    MPI_Barrier(WORLD);
+    if (rank == 1) usleep(PAUSE_MICROSECONDS);
+    if (rank != 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    MPI_Win_unlock(0, window);
+    MPI_Win_free(&window);
+}
+
 #define CASE(name) {#name, name}
 
 static const struct {
@@ -262,6 +305,7 @@ static const struct {
     CASE(never_ending),    CASE(threads_joined),      CASE(restless_helper),    CASE(one_late_thread),
     CASE(woken_by_a_timer), CASE(woken_by_a_process), CASE(woken_by_a_timeout),
     CASE(one_sided_edge),  CASE(never_started),       CASE(lone_disconnect),
+    CASE(crossed_locks),   CASE(forgotten_unlock),    CASE(missing_post),       CASE(slow_lock_holder),
 };
 
 int main(int count, char **arguments) {

@@ -14,8 +14,8 @@ use crate::support::{MPI_LITE, Outcome, ROOT, SCRATCH, command, lock, prefix, ru
 pub const SHORT_TIMEOUT: (&str, &str) = ("MPI_LITE_TIMEOUT", "3");
 
 /// The programs in `tests/c` that exercise a transport, and their ranks.
-pub const C_TESTS: [(&str, usize); 5] =
-    [("every_byte", 2), ("order", 3), ("truncation", 2), ("requests", 2), ("threads", 3)];
+pub const C_TESTS: [(&str, usize); 6] =
+    [("every_byte", 2), ("order", 3), ("truncation", 2), ("requests", 2), ("threads", 3), ("windows", 2)];
 
 /// Where [`build_programs`] puts one.
 pub fn built(name: &str) -> PathBuf {

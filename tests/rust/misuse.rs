@@ -2,7 +2,7 @@
 
 use std::{mem, thread};
 
-use mpi_lite::{Comm, Op, Plain, Result};
+use mpi_lite::{Comm, Op, Plain, Result, Window};
 
 fn a_forgotten_request_outlives_its_buffer(world: &Comm) -> Result<()> {
     world.scope(|scope| {
@@ -25,6 +25,13 @@ fn a_buffer_is_changed_while_it_is_sent(world: &Comm, data: &mut [u8]) -> Result
         data[0] = 1; // error: E0506
         Ok(())
     })
+}
+
+fn a_window_is_read_after_its_lock_is_gone(window: &Window<u8>) -> Result<u8> {
+    let values = window.lock_own()?;
+    let first = &values[0];
+    drop(values); // error: E0505
+    Ok(*first)
 }
 
 fn a_request_leaves_its_scope(world: &Comm, room: &mut [u8]) {

@@ -4,7 +4,7 @@
 //!
 //! ```
 //! let functions = mpi_lite_abi::functions();
-//! assert!(functions.iter().any(|function| function.name == "MPI_Put_c" && !function.in_subset));
+//! assert!(functions.iter().any(|function| function.name == "MPI_Put_c" && function.in_subset));
 //! ```
 
 /// One C function.

@@ -1,11 +1,10 @@
-//! The attribute calls of communicators and datatypes.
+//! The attribute calls of communicators, datatypes and windows.
 
 use std::sync::Arc;
 
 use crate::entry::calls;
 use crate::object::attribute::{Attributed, Key};
 use crate::prelude::*;
-use crate::process;
 
 fn object<H: Handle>(handle: H) -> Result<Arc<H::Object>> {
     // Shared, because a callback may free the handle.
@@ -35,9 +34,9 @@ fn get<H: Handle<Object: Attributed>>(
     found: Out<c_int>,
 ) -> Result {
     let object = owner.get()?;
-    let stored = match process::predefined_attribute(number) {
-        Some(cell) if H::NOUN == Comm::NOUN => Some(cell.as_ptr() as usize),
-        _ => object.attributes().get(&*Key::find::<H>(number)?),
+    let stored = match object.predefined_attribute(number) {
+        None => object.attributes().get(&*Key::find::<H>(number)?),
+        predefined => predefined,
     };
     found.set(stored.is_some().into())?;
     stored.map_or(Ok(()), |stored| value.set(stored))
@@ -77,3 +76,4 @@ macro_rules! attribute_calls {
 attribute_calls!(Comm: Comm_create_keyval, Comm_free_keyval, Comm_set_attr, Comm_get_attr, Comm_delete_attr);
 attribute_calls!(Comm: Keyval_create, Keyval_free, Attr_put, Attr_get, Attr_delete);
 attribute_calls!(Datatype: Type_create_keyval, Type_free_keyval, Type_set_attr, Type_get_attr, Type_delete_attr);
+attribute_calls!(Win: Win_create_keyval, Win_free_keyval, Win_set_attr, Win_get_attr, Win_delete_attr);

@@ -62,7 +62,7 @@ conversions! {
     Message: Message_toint = to_integer, Message_fromint = from_integer;
     Op: Op_toint = to_integer, Op_fromint = from_integer;
     Request: Request_toint = request_to_integer, Request_fromint = request_from_integer;
+    Win: Win_toint = to_integer, Win_fromint = from_integer;
     isize: File_toint = narrow, File_fromint = widen;
     isize: Session_toint = narrow, Session_fromint = widen;
-    isize: Win_toint = narrow, Win_fromint = widen;
 }

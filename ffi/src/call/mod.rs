@@ -26,3 +26,4 @@ mod request;
 mod status;
 mod topology;
 mod unsupported;
+mod window;

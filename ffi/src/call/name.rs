@@ -1,4 +1,4 @@
-//! The calls that name communicators and datatypes.
+//! The calls that name communicators, datatypes and windows.
 
 use crate::entry::calls;
 use crate::object::name::Name;
@@ -20,6 +20,16 @@ calls!(
 
     fn Comm_get_name(comm: Comm, name: TextOut, len: Out<c_int>) {
         get(comm, |comm| &comm.name, name, len)
+    }
+
+    fn Win_set_name(window: Win, name: Text) {
+        let window = window.peek()?;
+        window.raw.set_name(&String::from_utf8_lossy(window.name.set(name)?));
+        Ok(())
+    }
+
+    fn Win_get_name(window: Win, name: TextOut, len: Out<c_int>) {
+        get(window, |window| &window.name, name, len)
     }
 
     fn Type_set_name(datatype: Datatype, name: Text) {

@@ -1,4 +1,4 @@
-//! Attributes, which communicators and datatypes both carry.
+//! Attributes, which communicators, datatypes and windows carry.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -169,4 +169,9 @@ impl Attributes {
 /// An object that has attributes.
 pub trait Attributed: Object {
     fn attributes(&self) -> &Attributes;
+
+    /// The value of one of the standard's own keys, as C gets it.
+    fn predefined_attribute(&self, _key: c_int) -> Option<usize> {
+        None
+    }
 }

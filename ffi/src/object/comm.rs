@@ -12,6 +12,7 @@ use super::hints::Assertions;
 use super::name::Name;
 use crate::handle::handle_kind;
 use crate::prelude::*;
+use crate::process;
 use crate::unwind::undo_on_failure;
 
 /// The handlers of freed communicators, whose requests may still fail, by index in the table.
@@ -52,6 +53,10 @@ impl AsRef<Communicator> for CommObject {
 impl Attributed for CommObject {
     fn attributes(&self) -> &Attributes {
         &self.attributes
+    }
+
+    fn predefined_attribute(&self, key: c_int) -> Option<usize> {
+        process::predefined_attribute(key).map(|cell| cell.as_ptr() as usize)
     }
 }
 

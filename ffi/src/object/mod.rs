@@ -13,3 +13,4 @@ pub mod message;
 pub mod name;
 pub mod op;
 pub mod request;
+pub mod window;

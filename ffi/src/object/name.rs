@@ -1,4 +1,4 @@
-//! The names of communicators and datatypes.
+//! The names of communicators, datatypes and windows.
 
 use std::sync::Mutex;
 

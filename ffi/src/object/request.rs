@@ -7,6 +7,7 @@ use raw::RequestId;
 
 use super::comm::CommObject;
 use super::generalized::Callbacks;
+use crate::failure::Subject;
 use crate::handle::{handle_kind, invalid};
 use crate::prelude::*;
 use crate::process::runtime;
@@ -14,6 +15,8 @@ use crate::unwind::clean_up_on_exception;
 
 /// Marks the handle of an ordinary request. No table grows this long.
 const ORDINARY: u32 = 1 << 30;
+/// Marks a window in the high half.
+const ON_WINDOW: u32 = 1 << 31;
 
 pub enum RequestObject {
     Persistent { request: raw::Persistent<Failure>, abridged_comm: u32 },
@@ -37,6 +40,11 @@ impl Request {
     #[inline(always)]
     pub fn started(id: RequestId, comm: Comm) -> Self {
         Self((comm.abridged() as usize) << 32 | (ORDINARY | id.number()) as usize)
+    }
+
+    /// The handle for a one-sided access that has just started.
+    pub fn on_window(id: RequestId, window: Win) -> Self {
+        Self(((ON_WINDOW | window.0 as u32) as usize) << 32 | (ORDINARY | id.number()) as usize)
     }
 
     /// An inactive request, which calls `start` whenever it is started.
@@ -119,7 +127,7 @@ impl Request {
             }
         };
         status.into_iter().for_each(|status| status.fill(outcome.status));
-        outcome.error.map_or(Ok(()), |error| Err(Failure::from(error).on(Comm::from_abridged(comm))))
+        outcome.error.map_or(Ok(()), |error| Err(Failure::from(error).on(subject(comm))))
     }
 
     /// Frees the handle of a generalized request, and then runs its free callback.
@@ -147,4 +155,12 @@ impl Request {
         let operation = self.checked_operation(&mut runtime().lock())?;
         Ok((operation, if self.ordinary().is_some() { None } else { Some(self.peek()?) }))
     }
+}
+
+/// The object that the high half of a request's handle names.
+fn subject(abridged: u32) -> Subject {
+    let window = |low| Win(Win::table().handle_at(Win::table().index_of(low as usize)).unwrap_or_default());
+    abridged
+        .checked_sub(ON_WINDOW)
+        .map_or_else(|| Comm::from_abridged(abridged).into(), |low| window(low).into())
 }

@@ -15,6 +15,7 @@ mod reduce;
 mod request;
 mod scope;
 mod uneven;
+mod window;
 
 pub use address::{Any, Destination, Source, Status, Tag, TagPattern};
 pub use comm::{Comm, Shared};
@@ -24,3 +25,4 @@ pub use op::{Integer, Number, Op};
 pub use plain::Plain;
 pub use request::Request;
 pub use scope::Scope;
+pub use window::{ExclusiveLock, OwnLock, SharedLock, Window};

@@ -1,11 +1,14 @@
-//! The biased lock under the orderings that the memory model allows.
+//! The biased lock and a window's locks, under the orderings that the memory model allows.
 //!
-//! Its source file is compiled here again, over checked primitives. The value is a checked cell, so loom
+//! Their source files are compiled here again, over checked primitives. The value is a checked cell, so loom
 //! fails a test if two threads are inside at once, or if one does not see what the last one wrote.
 
+#[path = "../../src/engine/one_sided/control.rs"]
+mod control;
 #[path = "../../src/runtime/lock.rs"]
 mod lock;
 mod sync;
+mod window;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

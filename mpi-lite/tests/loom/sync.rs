@@ -1,10 +1,11 @@
-//! Checked primitives for the biased lock. The asymmetric fence is modelled as a full fence on both sides.
+//! Checked primitives for the locks. The asymmetric fence is modelled as a full fence on both sides.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+pub use loom::hint::spin_loop;
 pub use loom::sync::MutexGuard;
 use loom::sync::atomic::fence;
-pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 pub use loom::thread::yield_now;
 
 /// So few that a short test earns the bias.

@@ -11,6 +11,7 @@ use crate::engine::envelope::Context;
 use crate::engine::fabric::Fabric;
 use crate::engine::request::RequestId;
 
+#[allow(clippy::large_enum_variant)] // A box would cost each access an allocation.
 pub enum Step {
     Access(Access),
     /// With no kind, the origin has given up the lock itself, and the target only serves its queue.

@@ -52,7 +52,7 @@ impl Head {
     pub fn of(header: Header) -> (Self, usize) {
         let (window, word) = arguments(header);
         let [fetches, is_answered, is_described] = [0, 1, 2].map(|flag| word >> (FLAGS + flag) & 1 != 0);
-        let update = (word % (1 << FLAGS) >> ADDRESS_BITS) as u16;
+        let update = ((word % (1 << FLAGS)) >> ADDRESS_BITS) as u16;
         let head = Self { window: Context(window), update, fetches, is_answered, is_described };
         (head, (word % (1 << ADDRESS_BITS)) as usize)
     }

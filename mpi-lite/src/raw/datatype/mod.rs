@@ -161,7 +161,7 @@ impl Datatype {
 
     /// The one primitive that all of its data consists of, if there is one.
     #[inline]
-    pub(crate) fn sole_primitive(&self) -> Option<Primitive> {
+    pub fn sole_primitive(&self) -> Option<Primitive> {
         match &self.0 {
             Repr::Predefined(primitive) => Some(*primitive),
             Repr::Derived(derived) => derived.typemap.sole_primitive,

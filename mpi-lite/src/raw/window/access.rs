@@ -165,7 +165,7 @@ impl Window {
             }
             None => access.over(datatype.runs(range).map(move |run| footprint(run, offset))),
         };
-        let (mut locked, peer) = (self.comm.runtime().lock(), self.group().peer(place.rank));
+        let (mut locked, peer) = (self.runtime().lock(), self.group().peer(place.rank));
         if locked.engine().start_access(peer, access) {
             let id = locked.engine().start_flush(peer, context, Completion::Local);
             locked.finish("a one-sided call", id).into_result()?;

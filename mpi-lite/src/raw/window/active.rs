@@ -3,12 +3,14 @@
 //! `MPI_Win_post` and `MPI_Win_complete` send empty messages, which arrive behind the frames of earlier accesses.
 
 use std::mem;
+use std::sync::Arc;
 
 use super::epoch::{Grant, Mode, out_of_step};
+use super::part::Local;
 use super::state::{Flavour, Window};
 use crate::engine::{Completion, Envelope, Exposed, Lane, RequestId, WindowTag};
 use crate::raw::collective::barrier;
-use crate::raw::{Buffer, Collective, Group};
+use crate::raw::{Buffer, Collective, Context, Group, Runtime};
 use crate::runtime::{Incoming, Outgoing};
 use crate::{Error, ErrorClass, Result};
 
@@ -19,7 +21,9 @@ impl Window {
         // The barrier's message reaches a second rank behind the accesses, and no third could look at them too soon.
         let completion =
             if self.comm.size() > 2 { Completion::Remote } else { self.completion_before_message() };
-        let completed = self.complete_and_meet(Collective::WinFence, completion);
+        let completed = self.complete_all(Collective::WinFence.name(), completion);
+        // Also after a refused access, since the other ranks wait.
+        self.meet(Collective::WinFence)?;
         self.local.epochs.set_mode(if opens { Mode::Fence } else { Mode::Closed });
         completed
     }
@@ -76,7 +80,7 @@ impl Window {
     /// [`wait`](Self::wait) if that would not block. Says whether it did.
     pub fn test(&self) -> Result<bool> {
         let completions = self.local.epochs.open().completions.clone().ok_or_else(not_posted)?;
-        let is_over = self.comm.runtime().test_all(completions.iter().copied().map(Some));
+        let is_over = self.runtime().test_all(completions.iter().copied().map(Some));
         if is_over { self.wait().map(|()| true) } else { Ok(false) }
     }
 
@@ -87,19 +91,48 @@ impl Window {
     }
 
     /// Collective: ends the window, once every rank has called it. No epoch may be open.
-    pub fn free(self) -> Result<()> {
+    ///
+    /// # Safety
+    /// If it succeeds, the window is only dropped, and no rank uses the memory that the library allocated for it.
+    pub unsafe fn free(&self) -> Result<()> {
         self.require_no_epoch()?;
-        let (completed, runtime) =
-            (self.complete_and_meet(Collective::WinFree, Completion::Remote), self.comm.runtime());
-        runtime.lock().engine().withdraw(self.comm.context());
-        self.local.memory().into_iter().for_each(|memory| runtime.lock().engine().fabric.release(memory));
-        completed
+        // A refused access fails the call before the barrier, so that it can be made again.
+        self.complete_all(Collective::WinFree.name(), Completion::Remote)?;
+        self.meet(Collective::WinFree)?;
+        withdraw(self.runtime(), self.comm.context(), &self.local);
+        Ok(())
     }
 
-    /// The barrier follows even if an access was refused, since the other ranks wait in it.
-    fn complete_and_meet(&self, kind: Collective, completion: Completion) -> Result<()> {
-        let (completed, port) = (self.complete_all(kind.name(), completion), self.comm.collective(kind));
-        port.run(barrier(&port)).and(completed)
+    /// As [`free`](Self::free), but it waits for no rank, and all ranks use this form.
+    /// A window with an open epoch, or of a job that is over, stays as it is.
+    ///
+    /// # Safety
+    /// As for `free`, and this rank has completed its accesses.
+    pub(crate) unsafe fn free_later(&self) {
+        if self.require_no_epoch().is_err() || self.runtime().is_over() {
+            return;
+        }
+        let (runtime, context, local) =
+            (Arc::clone(self.runtime()), self.comm.context(), Arc::clone(&self.local));
+        // SAFETY: the task owns all that it uses, and none of that is tied to a thread.
+        let id = unsafe {
+            self.comm.start_collective_among(
+                Collective::WinFree,
+                self.group().clone(),
+                self.rank(),
+                false,
+                async move |port| {
+                    barrier(port).await;
+                    withdraw(&runtime, context, &local);
+                },
+            )
+        };
+        self.runtime().release(id);
+    }
+
+    fn meet(&self, kind: Collective) -> Result<()> {
+        let port = self.comm.collective(kind);
+        port.run(barrier(&port))
     }
 
     /// Only a dynamic window's target may refuse an access, and the origin must wait to hear of that.
@@ -133,13 +166,19 @@ impl Window {
             envelope: self.envelope(self.rank(), tag),
             data: Buffer::EMPTY,
         };
-        self.comm.runtime().release(self.comm.runtime().start_send(message, false));
+        self.runtime().release(self.runtime().start_send(message, false));
     }
 
     fn start_receive(&self, rank: usize, tag: WindowTag) -> RequestId {
         let (from, pattern) = (Some(self.group().peer(rank)), self.envelope(rank, tag));
-        self.comm.runtime().start_receive(Incoming { from, pattern, into: Buffer::EMPTY })
+        self.runtime().start_receive(Incoming { from, pattern, into: Buffer::EMPTY })
     }
+}
+
+fn withdraw(runtime: &Runtime, context: Context, local: &Local) {
+    let mut locked = runtime.lock();
+    locked.engine().withdraw(context);
+    local.memory().into_iter().for_each(|memory| locked.engine().fabric.release(memory));
 }
 
 fn not_posted() -> Error {

@@ -38,6 +38,12 @@ impl Window {
     /// # Safety
     /// As for [`allocate`](Self::allocate), and the memory stays valid until the window is freed.
     pub unsafe fn create(comm: &Communicator, base: *mut u8, size: usize, unit: usize) -> Result<Self> {
+        if size > 1 << ADDRESS_BITS {
+            return Err(Error::new(
+                ErrorClass::Arg,
+                format!("a window of {size} bytes exceeds 2^{ADDRESS_BITS}"),
+            ));
+        }
         Self::new(comm, Flavour::Created, Source::Program(base), size, unit)
     }
 
@@ -180,7 +186,7 @@ fn map(
         };
         let parts = ranks.iter().zip(offsets).enumerate().map(part).collect();
         let own = ranks.partition_point(|&rank| rank < comm.rank());
-        Local { parts, own, is_dynamic, epochs: Epochs::new(), group: comm.group().clone(), block }
+        Local { parts, own, is_dynamic, epochs: Epochs::new(), group: comm.group().clone(), _block: block }
     }))
 }
 

@@ -18,3 +18,9 @@ pub use create::Spacing;
 pub use state::{Flavour, Window};
 
 pub use crate::engine::{Completion, LockKind};
+
+/// What the simulator needs in order to stand in for a window.
+#[cfg(test)]
+pub(crate) mod internals {
+    pub use super::update::Update;
+}

@@ -45,7 +45,7 @@ pub struct Local {
     pub epochs: Epochs,
     pub group: Group,
     /// Holds the parts' locks, and the memory that the library has allocated.
-    pub block: Block,
+    pub _block: Block,
 }
 
 // SAFETY: the block lives as long as this does, and `Window::create` and `attach` ask the same of the program's memory.
@@ -64,14 +64,7 @@ unsafe impl Exposed for Local {
     }
 
     fn accumulate(&self, update: u16, target: &Buffer, operands: &[u8], old: &mut [u8]) -> Option<()> {
-        let update = Update::decode(update).filter(|update| update.fits(target.len(), operands.len()))?;
-        // SAFETY: both slices are borrowed for the call, and only `old` is written. The lengths fit.
-        unsafe {
-            let (operands, old) =
-                (Buffer::new(operands.as_ptr(), operands.len()), Buffer::new(old.as_mut_ptr(), old.len()));
-            update.apply(self.control(), target, &operands, &old);
-        }
-        Some(())
+        Update::serve(update, self.control(), target, operands, old)
     }
 
     fn held_locks(&self) -> Vec<(Option<Peer>, LockKind)> {

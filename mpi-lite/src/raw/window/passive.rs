@@ -101,7 +101,7 @@ impl Window {
         let Some(rank) = self.check_rank(rank)? else { return Ok(()) };
         self.require_passive()?;
         let name = if completion == Completion::Local { "MPI_Win_flush_local" } else { "MPI_Win_flush" };
-        let mut locked = self.comm.runtime().lock();
+        let mut locked = self.runtime().lock();
         let id = locked.engine().start_flush(self.group().peer(rank), self.comm.context(), completion);
         locked.finish(name, id).into_result().map(drop)
     }
@@ -135,18 +135,14 @@ impl Window {
     }
 
     pub(super) fn start_completion(&self, rank: usize, completion: Completion) -> RequestId {
-        self.comm.runtime().lock().engine().start_flush(
-            self.group().peer(rank),
-            self.comm.context(),
-            completion,
-        )
+        self.runtime().lock().engine().start_flush(self.group().peer(rank), self.comm.context(), completion)
     }
 
     pub(super) fn complete_all(&self, name: &'static str, completion: Completion) -> Result<()> {
         let mut flushes = SmallVec::<[_; 16]>::new();
         if !self.is_all_mapped {
-            let (mut locked, context) = (self.comm.runtime().lock(), self.comm.context());
-            let open = locked.engine().open_targets(context, self.comm.runtime().job().me);
+            let (mut locked, context) = (self.runtime().lock(), self.comm.context());
+            let open = locked.engine().open_targets(context, self.runtime().job().me);
             let peers = SmallVec::<[_; 16]>::from_iter(open.filter(|&peer| self.group().contains(peer)));
             flushes
                 .extend(peers.into_iter().map(|peer| locked.engine().start_flush(peer, context, completion)));
@@ -160,8 +156,10 @@ impl Window {
         name: &'static str,
         requests: impl IntoIterator<Item = RequestId>,
     ) -> Result<()> {
-        let outcomes = requests.into_iter().map(|id| self.comm.runtime().wait(name, id).into_result());
-        let result = outcomes.fold(Ok(()), |first, next| first.and(next.map(drop)));
+        let mut result = Ok(());
+        for id in requests {
+            result = result.and(self.runtime().wait(name, id).into_result().map(drop));
+        }
         self.sync();
         result
     }
@@ -189,7 +187,7 @@ impl Window {
             })
         };
         if !self.mapped(rank).is_some_and(|part| tries(part.control())) {
-            let mut locked = self.comm.runtime().lock();
+            let mut locked = self.runtime().lock();
             let id = locked.engine().start_lock(self.group().peer(rank), self.comm.context(), kind);
             locked.finish(name, id);
         }
@@ -205,11 +203,7 @@ impl Window {
             (Some(part), Grant::Locked(kind)) => part.control().unlock(kind).then_some(None)?,
             (None, Grant::Locked(kind)) => Some(kind),
         };
-        Some(self.comm.runtime().lock().engine().start_unlock(
-            self.group().peer(rank),
-            self.comm.context(),
-            kind,
-        ))
+        Some(self.runtime().lock().engine().start_unlock(self.group().peer(rank), self.comm.context(), kind))
     }
 
     fn require_passive(&self) -> Result<()> {

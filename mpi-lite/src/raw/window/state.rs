@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::extents::Extents;
 use super::part::{Local, Part};
 use crate::engine::ADDRESS_BITS;
-use crate::raw::{Communicator, Group};
+use crate::raw::{Communicator, Group, Runtime};
 use crate::{Error, ErrorClass, Result};
 
 /// Where a window's memory comes from.
@@ -52,6 +52,11 @@ impl Window {
         self.comm.rank()
     }
 
+    /// The rank that this window belongs to.
+    pub fn runtime(&self) -> &Arc<Runtime> {
+        self.comm.runtime()
+    }
+
     /// Where its memory comes from.
     pub fn flavour(&self) -> Flavour {
         self.flavour
@@ -90,9 +95,9 @@ impl Window {
             .map(|place| &self.local.parts[place])
     }
 
-    /// `None` for `PROC_NULL`.
+    /// Checks a target's rank. `None` for `PROC_NULL`.
     #[inline]
-    pub(super) fn check_rank(&self, rank: i32) -> Result<Option<usize>> {
+    pub fn check_rank(&self, rank: i32) -> Result<Option<usize>> {
         #[cold]
         fn outside(rank: i32, size: usize) -> Error {
             let message =

@@ -68,7 +68,7 @@ impl Update {
         ((self.operator << 8 | self.primitive as usize) as u16, self.primitive.size())
     }
 
-    pub fn decode(code: u16) -> Option<Self> {
+    fn decode(code: u16) -> Option<Self> {
         let primitive = Primitive::from_handle(Primitive::Byte.handle() & !0xff | usize::from(code & 0xff))?;
         match usize::from(code >> 8) {
             COMPARE_AND_SWAP => Self::compare_and_swap(primitive),
@@ -76,8 +76,26 @@ impl Update {
         }
     }
 
+    /// Applies the update that a frame asks for. `None` if that makes no sense.
+    pub fn serve(
+        code: u16,
+        control: &Control,
+        target: &Buffer,
+        operands: &[u8],
+        old: &mut [u8],
+    ) -> Option<()> {
+        let update = Self::decode(code).filter(|update| update.fits(target.len(), operands.len()))?;
+        // SAFETY: both slices are borrowed for the call, and only `old` is written. The lengths fit.
+        unsafe {
+            let (operands, old) =
+                (Buffer::new(operands.as_ptr(), operands.len()), Buffer::new(old.as_mut_ptr(), old.len()));
+            update.apply(control, target, &operands, &old);
+        }
+        Some(())
+    }
+
     /// Whether it makes sense for a target of `len` bytes.
-    pub fn fits(self, len: usize, operands: usize) -> bool {
+    fn fits(self, len: usize, operands: usize) -> bool {
         match self.method {
             Method::CompareAndSwap => len == self.primitive.size() && operands == 2 * len,
             Method::Fetch => len.is_multiple_of(self.primitive.size()) && operands == 0,

@@ -170,7 +170,7 @@ impl Subject for &Rank {
 
     fn state(&self) -> Vec<u8> {
         let engine = self.engine();
-        let pending = engine.pending().map(|pending| Pending {
+        let pending = engine.held_locks().chain(engine.pending()).map(|pending| Pending {
             peer: pending.peer.map(|peer| Peer(engine.fabric.rank(peer) as u32)),
             ..pending
         });

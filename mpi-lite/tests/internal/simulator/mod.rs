@@ -8,6 +8,7 @@ mod interpreter;
 mod job;
 mod model;
 mod network;
+mod one_sided;
 mod program;
 
 use std::cell::RefCell;

@@ -60,6 +60,8 @@ pub enum Step {
     Deliver(usize),
     /// A put moves its bytes.
     Copy { from: Lent, into: Lent },
+    /// A write or a read moves its bytes. Only its origin hears of it.
+    Access { local: Lent, remote: *mut u8, is_write: bool },
     /// A rank learns that the network has let go of some memory.
     Complete { rank: usize, token: Token },
 }
@@ -123,6 +125,12 @@ impl Network {
             Step::Run(_) => unreachable!("ranks are run by their job"),
             Step::Deliver(path) => (self.paths[path].to, Arrival::Frame { path }),
             Step::Complete { rank, token } => (rank, Arrival::Completed { token }),
+            Step::Access { local: Lent { rank, token, memory }, remote, is_write } => {
+                let (from, to) = if is_write { (memory.cast(), remote) } else { (remote, memory.cast()) };
+                // SAFETY: the origin lends that many bytes until it hears of the end, and the target has exposed them.
+                unsafe { ptr::copy_nonoverlapping(from, to, memory.len()) };
+                return self.steps.push(Step::Complete { rank, token });
+            }
             Step::Copy { from, into } => {
                 // SAFETY: both ends lend that many bytes until they hear of the end.
                 unsafe {
@@ -174,6 +182,27 @@ impl Endpoint {
     /// Whether nothing has arrived.
     pub fn is_idle(&self) -> bool {
         self.network.borrow().arrivals[self.me].is_empty()
+    }
+}
+
+impl Endpoint {
+    /// A key is the address and the length of the exposed memory.
+    fn access(
+        &mut self,
+        memory: *mut [u8],
+        [base, len]: RemoteKey,
+        offset: usize,
+        token: Token,
+        is_write: bool,
+    ) -> Put {
+        let network = &mut *self.network.borrow_mut();
+        assert!((1..=*ZERO_COPY.end()).contains(&memory.len()) && offset + memory.len() <= len as usize);
+        if network.random.u8(..6) == 0 {
+            return Put::Declined;
+        }
+        let remote = ptr::with_exposed_provenance_mut(base as usize + offset);
+        network.steps.push(Step::Access { local: Lent { rank: self.me, token, memory }, remote, is_write });
+        Put::Started
     }
 }
 
@@ -277,6 +306,26 @@ unsafe impl RemoteMemory for Endpoint {
         (network.random.u8(..6) > 0).then_some(())?;
         assert!(network.registered.insert((self.me, token), Lent { rank: self.me, token, memory }).is_none());
         Some([token.into(), 0])
+    }
+
+    fn expose(&mut self, _: Peer, memory: *mut [u8]) -> Option<RemoteKey> {
+        (self.network.borrow_mut().random.u8(..6) > 0)
+            .then(|| [memory.expose_provenance() as u64, memory.len() as u64])
+    }
+
+    unsafe fn write(
+        &mut self,
+        _: Peer,
+        source: *const [u8],
+        key: RemoteKey,
+        offset: usize,
+        token: Token,
+    ) -> Put {
+        self.access(source.cast_mut(), key, offset, token, true)
+    }
+
+    unsafe fn read(&mut self, _: Peer, into: *mut [u8], key: RemoteKey, offset: usize, token: Token) -> Put {
+        self.access(into, key, offset, token, false)
     }
 
     fn deregister(&mut self, token: Token) {

@@ -1,0 +1,5 @@
+//! One-sided calls.
+
+mod access;
+mod life;
+mod synchronise;
