@@ -45,6 +45,39 @@ fn each_schedulers_file_places_ranks() {
     }
 }
 
+/// A stand-in for ssh, which runs `script` and contacts nobody.
+fn with_ssh(script: &str, variables: &str, options: &str) -> Outcome {
+    let setup =
+        format!("printf '#!/bin/bash\\n%s\\n' '{script}' >ssh; chmod +x ssh; PATH=$PWD:$PATH {variables}");
+    with(&setup, "<1>", &format!("run {options} true"))
+}
+
+#[test]
+fn ssh_gets_the_arguments_of_the_mpi_operator() {
+    let show = r#"echo "[$*]" >&2"#;
+    for (file, arguments) in [
+        ("OMPI_MCA_orte_default_hostfile", "OMPI_MCA_plm_rsh_args"),
+        ("I_MPI_HYDRA_HOST_FILE", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"),
+        ("HYDRA_HOST_FILE", "HYDRA_LAUNCH_EXTRA_ARGS"),
+    ] {
+        let pod = format!("K_MPI_JOB_ROLE=launcher {file}=hosts {arguments}='-o ConnectionAttempts=10'");
+        assert_fails(&with_ssh(show, &pod, ""), 70, &[" -o ConnectionAttempts=10 198.51.100.1 "]);
+        assert_fails(&with_ssh(show, &pod, "--launcher-exec ssh"), 70, &["[198.51.100.1 "]);
+        assert_fails(&with_ssh(show, &format!("{pod}\\'"), ""), 1, &[arguments, "quote"]);
+    }
+}
+
+#[test]
+fn an_agent_names_both_versions_if_they_differ() {
+    let outcome = with_ssh("mpi-lite --agent 0.1.0 30000", "", "-f hosts");
+    let parts =
+        ["198.51.100.1: cannot start an agent", "+protocol.", "the launcher is 0.1.0: install the same"];
+    assert!(
+        outcome.status == Some(70) && parts.iter().all(|part| outcome.stderr.contains(part)),
+        "{outcome:?}"
+    );
+}
+
 #[test]
 fn options_and_slurm_come_before_the_file() {
     let placement =

@@ -36,8 +36,10 @@ pub enum Error {
     #[error("cannot run {program}: {source}")]
     Spawn { program: String, source: io::Error },
     /// An agent was started by a launcher that it cannot talk to.
-    #[error("this is mpi-lite {agent}, and the launcher is another version")]
-    Version { agent: &'static str },
+    #[error(
+        "this host has mpi-lite {agent}, but the launcher is {launcher}: install the same version on every host"
+    )]
+    Version { agent: &'static str, launcher: String },
     /// An agent's connection to the launcher closed.
     #[error("lost the launcher")]
     LauncherLost,

@@ -4,7 +4,8 @@ use std::{env, iter};
 
 use mpi_lite_bootstrap::host_name;
 
-use super::{node_files, unread};
+use super::node_files::{self, NodeFile};
+use super::unread;
 use crate::hosts::{self, MAX_RANKS, checked_name, count};
 use crate::topology::parse_cpus;
 use crate::{Error, Host, Result, Starter};
@@ -25,6 +26,8 @@ pub struct Allocation {
     pub here: Option<String>,
     /// The CPUs for each rank, if the scheduler says.
     pub cpus_per_task: Option<u32>,
+    /// What the scheduler wants ssh to be given.
+    pub ssh_arguments: Vec<String>,
 }
 
 /// What the environment says about the hosts of a job.
@@ -60,8 +63,10 @@ impl Scheduler {
         } else if let Some(allocation) = lsf(variable, host_name)? {
             Some(allocation)
         } else {
-            node_files::read(variable)?
-                .map(|(scheduler, hosts)| listed(scheduler, Starter::Ssh, hosts, host_name))
+            node_files::read(variable)?.map(|NodeFile { scheduler, hosts, ssh_arguments }| Allocation {
+                ssh_arguments,
+                ..listed(scheduler, Starter::Ssh, hosts, host_name)
+            })
         };
         Ok(allocation
             .map(Self::Granted)
@@ -103,7 +108,14 @@ fn slurm(variable: Variables<'_>, in_step: bool) -> Result<Option<Allocation>> {
     };
     let hosts = names.iter().enumerate().map(host).collect();
     let here = variable("SLURMD_NODENAME").filter(|_| !in_step);
-    Ok(Some(Allocation { scheduler: "Slurm", starter: Starter::Slurm, hosts, here, cpus_per_task }))
+    Ok(Some(Allocation {
+        scheduler: "Slurm",
+        starter: Starter::Slurm,
+        hosts,
+        here,
+        cpus_per_task,
+        ssh_arguments: Vec::new(),
+    }))
 }
 
 /// Expands `gpu[01-03,7],rack[1-2]n[1-4]`, to at most [`MAX_RANKS`] names.
@@ -184,7 +196,7 @@ fn listed(scheduler: &'static str, starter: Starter, hosts: Vec<Host>, host_name
     let is_here =
         |name: &&String| *name == host_name || is_short_for(name, host_name) || is_short_for(host_name, name);
     let here = hosts.iter().map(|host| &host.name).find(is_here).cloned();
-    Allocation { scheduler, starter, hosts, here, cpus_per_task: None }
+    Allocation { scheduler, starter, hosts, here, cpus_per_task: None, ssh_arguments: Vec::new() }
 }
 
 /// A line for each slot.

@@ -18,6 +18,8 @@ pub struct Site {
     /// For each program, its hosts with their slots, as listed: a host may come again. `None` is a slot for each core.
     pub slots: Vec<Vec<(usize, Option<u32>)>>,
     pub starter: Starter,
+    /// What the scheduler wants ssh to be given.
+    pub ssh_arguments: Vec<String>,
     pub cpus_per_task: Option<u32>,
     /// What the scheduler calls this host, if this process holds all of the job's CPUs here.
     pub granted_name: Option<String>,
@@ -45,6 +47,7 @@ impl Site {
             hosts: Vec::new(),
             slots: Vec::new(),
             starter: job.starter.or(granted.as_ref().map(|granted| granted.starter)).unwrap_or(Starter::Ssh),
+            ssh_arguments: granted.iter().flat_map(|granted| granted.ssh_arguments.clone()).collect(),
             cpus_per_task: granted.as_ref().and_then(|granted| granted.cpus_per_task),
             granted_name: granted.as_ref().and_then(|granted| granted.here.clone()),
             local: None,
@@ -120,6 +123,7 @@ impl Site {
             hosts: hosts.to_vec(),
             slots,
             starter: Starter::Ssh,
+            ssh_arguments: Vec::new(),
             cpus_per_task: None,
             granted_name: None,
             local: None,

@@ -12,7 +12,8 @@ use crate::{Error, Host, Result, Starter};
 /// The first argument with which the launcher starts its own executable on another host.
 /// That process must pass the others to [`serve_as_agent`](crate::serve_as_agent).
 pub const AGENT_FLAG: &str = "--agent";
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Both ends must have the same. Raise the protocol's number with any change to what they tell each other.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+protocol.2");
 
 /// On each host, one task that holds all of the job's CPUs there.
 const STEP: [&str; 8] = [
@@ -53,11 +54,12 @@ fn overlaps(hosts: usize) -> bool {
 }
 
 /// The command that starts an agent on each of the numbered `hosts`, by `starter` or the user's replacement
-/// for it. Only Slurm takes more than one host.
+/// for it. Only Slurm takes more than one host. A replacement may be no ssh, so it gets no `ssh_arguments`.
 pub fn invocation(
     hosts: &[(usize, &Host)],
     starter: Starter,
     replacement: Option<&str>,
+    ssh_arguments: &[String],
     settings: &Settings,
 ) -> Result<Invocation> {
     let executable = env::current_exe()?.into_os_string().into_string();
@@ -75,6 +77,9 @@ pub fn invocation(
     let Some(mut words) = words.ok().filter(|words| !words.is_empty()) else {
         return Err(Error::Invalid(format!("{:?} is not a command", replacement.unwrap_or_default())));
     };
+    if starter == Starter::Ssh && replacement.is_none() {
+        words.extend_from_slice(ssh_arguments);
+    }
     let mut unset = Vec::new();
     if starter == Starter::Slurm {
         let is_about_tasks = |name: &OsString| {
@@ -114,7 +119,10 @@ pub fn invocation(
 /// For an agent: the number of its host, and how long its parent may be silent.
 pub fn parse_arguments(arguments: &[OsString]) -> Result<(usize, Duration)> {
     let words = Vec::from_iter(arguments.iter().map(|word| word.to_str().unwrap_or_default()));
-    let other_version = || Error::Version { agent: VERSION };
+    let other_version = || Error::Version {
+        agent: VERSION,
+        launcher: words.first().copied().unwrap_or("unknown").to_owned(),
+    };
     let (millis, number) = match words[..] {
         [VERSION, millis, number] => (millis, number),
         [VERSION, millis, ref hosts @ ..] if !hosts.is_empty() => {

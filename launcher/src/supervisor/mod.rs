@@ -186,12 +186,18 @@ fn deliver(events: &Sender<Event>) -> impl Fn(LinkEvent) + use<> {
 
 impl Supervisor<'_> {
     fn invocation(&self, hosts: &[usize]) -> Result<Invocation> {
-        let Site { hosts: all, starter, granted_name, .. } = &self.site;
+        let Site { hosts: all, starter, ssh_arguments, granted_name, .. } = &self.site;
         // The user may have listed this host as `localhost`.
         let here = Host { name: granted_name.clone().unwrap_or_default(), ..Host::default() };
         let numbered = |&host: &usize| (host, if self.site.is_local(host) { &here } else { &all[host] });
         let hosts = Vec::from_iter(hosts.iter().map(numbered));
-        remote::invocation(&hosts, *starter, self.job.starter_command.as_deref(), &self.settings)
+        remote::invocation(
+            &hosts,
+            *starter,
+            self.job.starter_command.as_deref(),
+            ssh_arguments,
+            &self.settings,
+        )
     }
 
     /// Starts the agents of `hosts` from here, with one command.
