@@ -11,8 +11,10 @@ use super::{MPI_LITE, Outcome, ROOT, SCRATCH, build_c, command, run};
 const PRELUDE: &str = r#"
 set -u -o pipefail
 export LC_ALL=C
-# The test's own deadline ends a wait that never would.
-await() { until "$@"; do sleep 0.02; done; }
+# A wait this long means that the job has died. What is left of it would hold the script's output open.
+await() { local end=$((SECONDS + 90)); until "$@"; do
+    if ((SECONDS > end)); then echo "gave up waiting for: $*" >&2; kill -KILL $(jobs -p) 2>/dev/null; exit 99; fi
+    sleep 0.02; done; }
 has_lines() { [[ -e $2 && $(wc -l <"$2") -ge $1 ]]; }
 # Every process of a job started as `marked ...`, on any node, carries the mark in its environment.
 marked() { exec env "MARK=$PWD" "$@"; }
