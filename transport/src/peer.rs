@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use rustix::mm::{Advice, madvise};
+
 /// A process, by its rank in the whole job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Peer(pub u32);
@@ -27,10 +29,24 @@ pub struct PeerMap<T> {
     known: Vec<Peer>,
 }
 
+/// Where transparent huge pages are always on, one touch would fill all of a large table.
+fn avoid_huge_pages<T>(table: &mut [T]) {
+    /// The largest page size in use.
+    const PAGE: usize = 64 << 10;
+    let (len, start) = (size_of_val(table), table.as_mut_ptr().cast::<u8>());
+    let skipped = start.align_offset(PAGE);
+    if let whole @ 1.. = len.saturating_sub(skipped) / PAGE * PAGE {
+        // SAFETY: the pages lie within the table, and the advice changes no content.
+        let _ = unsafe { madvise(start.add(skipped).cast(), whole, Advice::LinuxNoHugepage) };
+    }
+}
+
 impl<T> PeerMap<T> {
     /// For a job of `size` ranks.
     pub fn new(size: u32) -> Self {
-        Self { slots: bytemuck::zeroed_slice_box(size as usize), known: Vec::new() }
+        let mut slots = bytemuck::zeroed_slice_box(size as usize);
+        avoid_huge_pages(&mut slots);
+        Self { slots, known: Vec::new() }
     }
 
     /// The state of `peer`, if it has been made.
