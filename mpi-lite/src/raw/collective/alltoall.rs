@@ -15,7 +15,12 @@ pub async fn alltoall(port: &impl Port, data: Option<Blocks>, into: Blocks) {
     if let Some(placement) =
         port.placement(true).filter(|placement| placement.hosts() < port.size() && !is_long)
     {
-        return Box::pin(across_hosts(port, &Cluster::new(port, placement), data.as_ref(), &into)).await;
+        let radix = match into {
+            Blocks::Even { len, .. } => tuning::alltoall_radix(len, port.size(), placement.hosts()),
+            Blocks::Uneven(_) => None,
+        };
+        return Box::pin(across_hosts(port, &Cluster::new(port, placement), data.as_ref(), &into, radix))
+            .await;
     }
     match (&data, &into) {
         (_, &Blocks::Even { len, .. })
@@ -28,12 +33,13 @@ pub async fn alltoall(port: &impl Port, data: Option<Blocks>, into: Blocks) {
     }
 }
 
-/// Short blocks for other hosts are relayed. The rest then go straight to their ranks.
+/// Short blocks for other hosts are relayed, in rounds if there is a `radix`. The rest then go straight to their ranks.
 pub(super) async fn across_hosts<P: Port>(
     port: &P,
     cluster: &Cluster<'_, P>,
     data: Option<&Blocks>,
     into: &Blocks,
+    radix: Option<usize>,
 ) {
     let (placement, sent, mut bundle) = (cluster.placement, data.unwrap_or(into), Bundle::default());
     let is_local = |rank| cluster.local.contains(&placement.position(rank));
@@ -43,10 +49,11 @@ pub(super) async fn across_hosts<P: Port>(
     for to in (0..port.size()).filter(|&to| !is_local(to)) {
         bundle.pack(cluster.me, placement.position(to), &sent.block(to));
     }
-    let following = cluster
-        .relay_to_all(bundle)
-        .await
-        .unpack(&cluster.everyone(), |from| into.block(placement.rank(from)));
+    let arrived = match radix {
+        Some(radix) => cluster.relay_in_rounds(bundle, radix).await,
+        None => cluster.relay_to_all(bundle).await,
+    };
+    let following = arrived.unpack(&cluster.everyone(), |from| into.block(placement.rank(from)));
     let comes = |from| is_local(from) || following.binary_search(&placement.position(from)).is_ok();
     match data {
         Some(data) => {

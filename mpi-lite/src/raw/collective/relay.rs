@@ -4,10 +4,12 @@
 //! it follows by itself.
 
 use std::collections::BTreeMap;
+use std::iter;
 
 use bytemuck::{Pod, Zeroable};
 
 use super::cluster::Cluster;
+use super::pattern::{ahead, behind};
 use super::port::Port;
 use super::tuning;
 use crate::buffer::Buffer;
@@ -51,7 +53,7 @@ impl Bundle {
     /// as where the ranks disagree about the call.
     fn records(&self, size: usize) -> impl Iterator<Item = (Record, &[u8])> {
         let mut rest = &self.0[..];
-        std::iter::from_fn(move || {
+        iter::from_fn(move || {
             let record: Record = bytemuck::pod_read_unaligned(rest.get(..size_of::<Record>())?);
             let len = if record.len == FOLLOWS { 0 } else { record.len as usize };
             Some((record, rest.split_off(..size_of::<Record>() + len)?))
@@ -141,5 +143,25 @@ impl<P: Port> Cluster<'_, P> {
         let bundle =
             bundle.hop(port, partners(), partners(), |record| handler(host_of(record), self.host)).await;
         bundle.hop(port, served, handlers, |record| record.to as usize).await
+    }
+
+    /// The same by Bruck's algorithm between the hosts' first ranks. In each round, a record covers one digit of
+    /// its distance, in this `radix`. That takes fewer messages and connections, but more bytes.
+    pub async fn relay_in_rounds(&self, bundle: Bundle, radix: usize) -> Bundle {
+        let (port, placement, hosts) = (&self.everyone(), self.placement, self.placement.hosts());
+        let (leader, receiver) = (self.local.start, |record: Record| record.to as usize);
+        if self.me != leader {
+            return bundle.hop(port, [leader], [leader], |_| leader).await;
+        }
+        let mut bundle = bundle.hop(port, None, self.local.clone(), |_| leader).await;
+        for unit in iter::successors(Some(1), |unit| Some(unit * radix)).take_while(|&unit| unit < hosts) {
+            let distances = (unit..hosts).step_by(unit).take(radix - 1);
+            let leader_ahead = |distance| placement.on(ahead(self.host, distance, hosts)).start;
+            let from = distances.clone().map(|distance| leader_ahead(hosts - distance));
+            let distance = |record| behind(placement.host(receiver(record)), self.host, hosts);
+            let next = |record| leader_ahead(distance(record) / unit % radix * unit);
+            bundle = bundle.hop(port, distances.map(leader_ahead), from, next).await;
+        }
+        bundle.hop(port, self.local.clone(), None, receiver).await
     }
 }

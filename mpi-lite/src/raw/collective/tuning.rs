@@ -42,6 +42,20 @@ pub fn gathers_round_the_ring(bytes: usize, ranks: usize, hosts: usize) -> bool 
     bytes >= (hosts * (8 << 10)).max(ranks * SHORT_BLOCK)
 }
 
+/// The radix of the rounds in which an alltoall's blocks of `bytes` pass between hosts, if that beats a message for each
+/// pair of hosts. It does where each rank would deal with many hosts, and one rank can carry a host's data.
+pub fn alltoall_radix(bytes: usize, ranks: usize, hosts: usize) -> Option<usize> {
+    /// What precedes each relayed block.
+    const RECORD: usize = 12;
+    /// Relaying this many bytes once takes about as long as one more message.
+    const MESSAGE: usize = 4 << 10;
+    let (each, rounds) = (ranks.div_ceil(hosts), (hosts - 1).ilog(FLAT_RANKS) + 1);
+    // For each other host, the leader relays `each²` blocks in every round, where a rank would send `1 / each` messages.
+    let pays =
+        hosts >= DIRECT_ALLTOALL_RANKS * each && each.pow(3) * (bytes + RECORD) * rounds as usize <= MESSAGE;
+    (2..hosts).find(|radix| radix.pow(rounds) >= hosts).filter(|_| pays)
+}
+
 /// How many ranks meet at a node of the tree, for messages of `bytes` within a host or between hosts.
 pub fn radix(bytes: usize, between_hosts: bool) -> usize {
     if bytes <= if between_hosts { SHORT_BLOCK } else { TINY_BLOCK } { FLAT_RANKS } else { 2 }

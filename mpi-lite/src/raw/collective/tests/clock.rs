@@ -24,6 +24,8 @@ impl Path {
     }
 }
 
+pub const NETWORKS: [(&str, Path); 2] = [("rdma", Path::RDMA), ("tcp", Path::TCP)];
+
 /// A longer message waits for its receive, and for the round trip of the RTS and the CTS.
 const EAGER_LIMIT: usize = 64 << 10;
 /// What a link carries for each message besides its payload.

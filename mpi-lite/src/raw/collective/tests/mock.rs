@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::collections::{BTreeSet, BinaryHeap, HashMap, VecDeque};
 use std::future;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -26,6 +26,8 @@ pub struct Traffic {
     pub most_pending: usize,
     /// Messages and bytes sent to other hosts.
     pub remote: (usize, usize),
+    /// The ranks on other hosts that it exchanged messages with.
+    pub connections: usize,
     /// The virtual time at which it finished.
     pub nanoseconds: u64,
     pending: usize,
@@ -60,11 +62,16 @@ pub struct MockPort<'a> {
     size: usize,
     network: &'a Network,
     traffic: RefCell<Traffic>,
+    remote_peers: RefCell<BTreeSet<usize>>,
 }
 
 impl MockPort<'_> {
     pub fn traffic(&self) -> Traffic {
-        Traffic { nanoseconds: self.network.clocks.borrow().ranks[self.rank], ..*self.traffic.borrow() }
+        Traffic {
+            connections: self.remote_peers.borrow().len(),
+            nanoseconds: self.network.clocks.borrow().ranks[self.rank],
+            ..*self.traffic.borrow()
+        }
     }
 
     fn start(&self, from: usize, to: usize, buffer: Buffer, receiving: bool) -> Completion {
@@ -74,6 +81,9 @@ impl MockPort<'_> {
         *(if receiving { &mut traffic.received } else { &mut traffic.sent }) += buffer.len();
         if !receiving && self.network.hosts[from] != self.network.hosts[to] {
             traffic.remote = (traffic.remote.0 + 1, traffic.remote.1 + buffer.len());
+        }
+        if self.network.hosts[from] != self.network.hosts[to] {
+            self.remote_peers.borrow_mut().insert(if receiving { from } else { to });
         }
         traffic.pending += 1;
         traffic.most_pending = traffic.most_pending.max(traffic.pending);
@@ -174,7 +184,13 @@ pub fn run_over(path: Path, hosts: &[u32], program: impl AsyncFn(&MockPort)) -> 
         placements,
         channels: RefCell::default(),
     };
-    let port = |rank| MockPort { rank, size, network: &network, traffic: RefCell::default() };
+    let port = |rank| MockPort {
+        rank,
+        size,
+        network: &network,
+        traffic: RefCell::default(),
+        remote_peers: RefCell::default(),
+    };
     let ports: Vec<_> = (0..size).map(port).collect();
     let mut ranks: Vec<_> = ports.iter().map(|port| Some(Box::pin(program(port)))).collect();
     let next = || network.runnable.borrow_mut().pop();

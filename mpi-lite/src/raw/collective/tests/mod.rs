@@ -3,6 +3,7 @@
 mod clock;
 mod cost;
 mod groups;
+mod large_clusters;
 mod mock;
 mod movement;
 mod real;

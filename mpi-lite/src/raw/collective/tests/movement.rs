@@ -124,19 +124,32 @@ fn allgather_gives_every_rank_every_block() {
     }
 }
 
+async fn transposes(port: &mock::MockPort<'_>, case: &Case) {
+    let rank = port.rank();
+    let outgoing: Vec<_> = (0..case.size).map(|to| case.block(rank, to)).collect();
+    let expected: Vec<_> = (0..case.size).map(|from| case.block(from, rank)).collect();
+    let (sent, data) = case.lay_out(rank, &outgoing, |_| true);
+    let (received, into) = case.lay_out(rank, &outgoing, |_| case.in_place);
+    alltoall(port, (!case.in_place).then_some(data), into).await;
+    assert!(received.holds(&expected.concat()) && sent.holds(&outgoing.concat()), "{case:?}");
+}
+
 #[test]
 fn alltoall_transposes() {
     let beyond = [(3, SEGMENT / 8 + 1, true, true), (32, 2, true, false), (70, 3, false, false)];
     let beyond = beyond.map(|(size, count, even, in_place)| Case { size, count, even, in_place });
     for case in Case::all(TINY_BLOCK).chain(beyond) {
-        mock::run(case.size, async |port| {
-            let rank = port.rank();
-            let outgoing: Vec<_> = (0..case.size).map(|to| case.block(rank, to)).collect();
-            let expected: Vec<_> = (0..case.size).map(|from| case.block(from, rank)).collect();
-            let (sent, data) = case.lay_out(rank, &outgoing, |_| true);
-            let (received, into) = case.lay_out(rank, &outgoing, |_| case.in_place);
-            alltoall(port, (!case.in_place).then_some(data), into).await;
-            assert!(received.holds(&expected.concat()) && sent.holds(&outgoing.concat()), "{case:?}");
-        });
+        mock::run(case.size, async |port| transposes(port, &case).await);
+    }
+}
+
+#[test]
+fn alltoall_goes_in_rounds_among_many_hosts_of_few_ranks() {
+    // The hosts are uneven, and no power of the radix. They take two rounds and three.
+    for (size, hosts, in_place) in [(60, 37, false), (75, 67, true)] {
+        let case = Case { size, count: 1, even: true, in_place };
+        let layout = Vec::from_iter((0..size as u32).map(|rank| rank % hosts));
+        let ranks = mock::run_on(&layout, async |port| transposes(port, &case).await);
+        assert!(ranks.iter().all(|rank| rank.remote.0 <= 11));
     }
 }

@@ -3,7 +3,7 @@
 //! Run with `--nocapture` for the times.
 
 use super::Array;
-use super::clock::Path;
+use super::clock::{NETWORKS, Path};
 use super::mock::{self, MockPort};
 use crate::raw::collective::cluster::Cluster;
 use crate::raw::collective::{self as algorithms, Blocks, Operands, Port, halving, ring, tree, tuning};
@@ -11,7 +11,6 @@ use crate::raw::{Operator, Reduction};
 
 /// One set of thresholds serves both networks, so it cannot be the best on each.
 const MOST_LOSS: f64 = 1.6;
-const NETWORKS: [(&str, Path); 2] = [("rdma", Path::RDMA), ("tcp", Path::TCP)];
 
 /// The microseconds until the last rank is done. `bytes` is the length of the longest buffer.
 fn microseconds(path: Path, [hosts, each]: [u32; 2], call: &str, algorithm: &str, bytes: usize) -> f64 {
@@ -32,7 +31,6 @@ fn microseconds(path: Path, [hosts, each]: [u32; 2], call: &str, algorithm: &str
             let cluster = &Cluster::new(port, port.placement(true).unwrap());
             let (_, segment) = tuning::broadcast_pipeline(bytes, hosts as usize);
             match (call, algorithm) {
-                ("barrier", _) => algorithms::barrier(port).await,
                 ("allreduce", "chosen") => algorithms::allreduce(port, &operands).await,
                 ("allreduce", "tree") => tree::reduce(cluster, input, output, None).await,
                 ("allreduce", "halving") => halving::in_lanes(cluster, input, output, None).await,
@@ -51,6 +49,13 @@ fn microseconds(path: Path, [hosts, each]: [u32; 2], call: &str, algorithm: &str
                 ("allgather", "leaders") => algorithms::allgather::through_leaders(cluster, &all).await,
                 ("allgather", "ring") => ring::share_parts(cluster, |rank| all.block(rank)).await,
                 ("alltoall", "chosen") => algorithms::alltoall(port, Some(sent), all).await,
+                ("alltoall", "pairs") => {
+                    algorithms::alltoall::across_hosts(port, cluster, Some(&sent), &all, None).await
+                }
+                ("alltoall", "rounds") => {
+                    let radix = Some((hosts as usize - 1).isqrt() + 1);
+                    algorithms::alltoall::across_hosts(port, cluster, Some(&sent), &all, radix).await
+                }
                 ("alltoall", "direct") => {
                     algorithms::alltoall::direct(port, &sent, &all, |_| true, |_| true).await
                 }
@@ -61,11 +66,20 @@ fn microseconds(path: Path, [hosts, each]: [u32; 2], call: &str, algorithm: &str
     ranks.iter().map(|rank| rank.nanoseconds).max().unwrap() as f64 / 1e3
 }
 
-/// `sizes` gives the bytes to try, for a number of ranks.
 fn compare<const N: usize>(call: &str, alternatives: &[&str], sizes: fn(usize) -> [usize; N]) {
+    compare_on(&[[4, 8], [20, 4]], call, alternatives, sizes);
+}
+
+/// A shape is the hosts, and the ranks on each. `sizes` gives the bytes to try, for a number of ranks.
+fn compare_on<const N: usize>(
+    shapes: &[[u32; 2]],
+    call: &str,
+    alternatives: &[&str],
+    sizes: fn(usize) -> [usize; N],
+) {
     let mut losses = Vec::new();
-    for ((network, path), shape) in
-        NETWORKS.into_iter().flat_map(|network| [[4, 8], [20, 4]].map(|shape| (network, shape)))
+    for ((network, path), &shape) in
+        NETWORKS.into_iter().flat_map(|network| shapes.iter().map(move |shape| (network, shape)))
     {
         for bytes in sizes((shape[0] * shape[1]) as usize) {
             let time = |algorithm| microseconds(path, shape, call, algorithm, bytes);
@@ -106,15 +120,8 @@ fn alltoall() {
 }
 
 #[test]
-#[ignore = "it takes minutes and 8 GiB, and only prints"]
-fn times_on_large_clusters() {
-    for (call, bytes, each) in
-        [("barrier", 0, 128), ("allreduce", 8, 128), ("broadcast", 1 << 20, 4), ("allreduce", 1 << 20, 4)]
-    {
-        for (network, path) in NETWORKS {
-            let times = [10, 100, 1000].map(|hosts| microseconds(path, [hosts, each], call, "chosen", bytes));
-            println!("{call} of {bytes} B, {each} ranks on each host, {network}: {times:.1?} µs");
-            assert!(times.is_sorted());
-        }
-    }
+fn alltoall_on_many_hosts_of_few_ranks() {
+    compare_on(&[[16, 2], [48, 2]], "alltoall", &["pairs", "rounds"], |ranks| {
+        [8, 512].map(|block| block * ranks)
+    });
 }
