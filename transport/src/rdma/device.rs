@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{DeviceError, Pool, Registry, Result, Slot};
+use super::{Access, DeviceError, Pool, Registry, Result, Slot};
 use crate::{Peer, RemoteKey, Token, Wait};
 
 /// What suits a device, within its limits. Sizes are in bytes.
@@ -40,17 +40,6 @@ pub enum Mode {
     Probe,
     /// Reliably, with a completion, and after all that was sent or put before. It ends a connection.
     Last,
-}
-
-/// What registered memory is for. Each allows all that those before it do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
-    /// The source of a put or a write.
-    Source,
-    /// The destination of a put or a read.
-    Target,
-    /// Peers' writes and reads.
-    Exposed,
 }
 
 /// Which way a one-sided access goes.

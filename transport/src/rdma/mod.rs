@@ -31,4 +31,4 @@ pub(crate) use error::{DeviceError, Result};
 pub(crate) use foreign::{library, text, zeroed};
 pub(crate) use packet::secret_number;
 pub(crate) use pool::{Pool, Shape, Slot, failed_call, lock_limit, raise_lock_limit, with_pool};
-pub(crate) use registry::Registry;
+pub(crate) use registry::{Access, Registry};

@@ -8,11 +8,21 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use super::Access;
 use crate::Token;
 
 /// Registering commits every page, and a longer range may well be meant to stay sparse. Only exposing it does that.
 const LONGEST_UNASKED: usize = 1 << 30;
+
+/// What registered memory is for. Each allows all that those before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// The source of a put or a write.
+    Source,
+    /// The destination of a put or a read.
+    Target,
+    /// Peers' writes and reads.
+    Exposed,
+}
 
 /// The power of two below a range's length, its start and its end. Ranges of one class seldom overlap.
 type Key = (u32, usize, usize);

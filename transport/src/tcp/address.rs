@@ -10,7 +10,6 @@ use sha2::{Digest, Sha256};
 
 use super::error::Failure;
 use super::interfaces::{Interface, Kind, interfaces};
-use super::links::Sharing;
 use crate::{Job, Scope};
 
 /// More than a host has networks; the launcher carries them for every rank.
@@ -28,6 +27,17 @@ pub(super) struct EndpointAddress {
     pub(super) sharing: Sharing,
     /// Best first.
     pub(super) interfaces: Vec<Interface>,
+}
+
+/// A rank's place among those that share its host's links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Sharing {
+    pub(super) index: u32,
+    pub(super) ranks: u32,
+}
+
+impl Sharing {
+    pub(super) const ALONE: Self = Self { index: 0, ranks: 1 };
 }
 
 /// One address of a peer, as this host sees it.

@@ -2,22 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-use super::address::Route;
+use super::address::{Route, Sharing};
 use super::lane::MAX_LANES;
 use crate::Peer;
-
-/// A rank's place among those that share its host's links.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Sharing {
-    pub(super) index: u32,
-    pub(super) ranks: u32,
-}
-
-impl Sharing {
-    pub(super) const ALONE: Self = Self { index: 0, ranks: 1 };
-}
 
 /// The addresses for a pair's connection and for each of its lanes, best first. Each has all of
 /// them, so a link that turns out to be dead costs only a lost race.

@@ -106,7 +106,7 @@ impl Tcp {
     pub(crate) fn share_links_among(&mut self, neighbours: &[Peer]) {
         let index = neighbours.partition_point(|&rank| rank < self.job.me);
         self.connector.address.sharing =
-            links::Sharing { index: index as u32, ranks: neighbours.len() as u32 };
+            address::Sharing { index: index as u32, ranks: neighbours.len() as u32 };
     }
 
     /// Learns where `peer` is, and which links the pair takes. A lane is dialled by its first put.
