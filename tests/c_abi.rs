@@ -3,20 +3,13 @@
 mod support;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::fs;
+use std::path::Path;
 
-use support::{ROOT, SCRATCH, command, job, prefix, run, skipped_without};
+use support::{ROOT, SCRATCH, command, job, mpich, prefix, run};
 
 /// In the MPI Forum's header, but not in MPICH's.
 const BEYOND_MPICH: [&str; 2] = ["MPI_Precv_init_c", "MPI_Psend_init_c"];
-
-fn mpich() -> Option<PathBuf> {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let mpich = cache.join("mpi-peers/mpich");
-    (!skipped_without("conda-forge's mpich 5", mpich.join("include/mpi_abi.h").exists())).then_some(mpich)
-}
 
 /// Every `MPI_` and `PMPI_` name that a header defines or declares.
 fn names_in(header: &Path) -> BTreeSet<String> {
@@ -65,7 +58,9 @@ fn every_constant_type_and_signature_is_the_standard_one() {
     }
 
     let is_function = |name: &&String| names.contains(&format!("P{name}"));
-    let listed: BTreeSet<_> = mpi_lite_abi::functions().into_iter().map(|function| function.name).collect();
+    let current =
+        mpi_lite_abi::functions().into_iter().filter(|function| !function.area.starts_with("Removed"));
+    let listed: BTreeSet<_> = current.map(|function| function.name).collect();
     assert_eq!(
         listed,
         names.iter().filter(is_function).cloned().chain(BEYOND_MPICH.map(String::from)).collect()

@@ -2,9 +2,9 @@
 
 mod support;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::{fs, thread};
 
 use support::{ROOT, SCRATCH, command, lock, run, skipped_without};
 
@@ -37,10 +37,14 @@ fn builds(tool: &str, tree: &Path, recipe: &str) {
         return;
     }
     let script = format!(
-        r#"PATH=$1/bin:$PATH; cp "$2"/tests/build-systems/* "$2/examples/ring.c" .; ({recipe}) >&2; mpirun -np 3 ./ring"#
+        r#"PATH=$1/bin:$PATH; cp -r "$2"/tests/build-systems/* "$2/examples/ring.c" .; ({recipe}) >&2; mpirun -np 3 ./ring"#
     );
     let mut shell = command("sh");
-    shell.args(["-ec", &script, "sh"]).arg(tree).arg(ROOT).current_dir(fresh_folder(tool));
+    shell
+        .args(["-ec", &script, "sh"])
+        .arg(tree)
+        .arg(ROOT)
+        .current_dir(fresh_folder(thread::current().name().unwrap_or(tool)));
     assert_eq!(
         run(shell.env_remove("LD_LIBRARY_PATH")).success(),
         "the token went around 3 ranks and came back as 3\n"
@@ -55,6 +59,20 @@ fn cmake_finds_it() {
 #[test]
 fn meson_finds_it() {
     builds("meson", unpacked(), "meson setup out && meson compile -C out && cp out/ring .");
+}
+
+#[test]
+fn cmake_and_meson_find_the_fortran_modules() {
+    if skipped_without("gfortran", unpacked().join("include/mpi_f08.mod").exists()) {
+        return;
+    }
+    let sources = r#"cp fortran/* "$2/examples/ring.f90" ."#;
+    builds("cmake", unpacked(), &format!("{sources} && cmake . && make"));
+    builds(
+        "meson",
+        unpacked(),
+        &format!("{sources} && meson setup out && meson compile -C out && cp out/ring ."),
+    );
 }
 
 #[test]

@@ -157,15 +157,18 @@ fn calls_outside_the_subset_are_found_also_in_libraries() {
 }
 
 #[test]
-fn programs_of_other_abis_must_be_rebuilt() {
-    for (name, built_for) in [("mpich", "mpich"), ("openmpi", "open-mpi")] {
+fn programs_of_other_abis_need_a_flag_or_a_rebuild() {
+    for (name, built_for, status, advice) in [
+        ("mpich", "mpich", 0, ["no rebuild", "bin/mpiexec --abi mpich app"]),
+        ("openmpi", "open-mpi", 1, ["Rebuild app", "bin/mpicc"]),
+    ] {
         let Some(peer) = peer(name) else { continue };
         let outcome =
             with_sources(&format!("{peer}; $home/bin/mpicc main.c -o app; mpi-lite doctor --json app"));
-        let report = report(&outcome, 1);
+        let report = report(&outcome, status);
         assert_eq!(report["built_for"], built_for);
         assert_eq!(each(&report["calls_outside_subset"], "name"), json!(["MPI_Pready"]));
-        assert_has(&report["findings"].to_string(), &["Rebuild app", "bin/mpicc"]);
+        assert_has(&report["findings"].to_string(), &advice);
     }
 }
 
@@ -187,15 +190,19 @@ fn the_advice_for_a_standard_abi_program_makes_it_run_on_mpi_lite() {
 fn static_fortran_and_plain_programs_are_told_apart() {
     let script = r#"
         echo 'int PMPI_Init(void) { return 0; } int main(void) { return PMPI_Init(); }' | cc -static -xc - -o static
-        echo 'void mpi_init_(void); void work(void) { mpi_init_(); }' | cc -shared -fPIC -xc - -o fortran.so
-        for program in static fortran.so sh mpi-lite; do mpi-lite doctor $program || echo refused $program; done"#;
+        echo 'void mpi_open_port_f08_(void); void work(void) { mpi_open_port_f08_(); }' >work.c
+        cc -shared -fPIC work.c -o fortran.so -Wl,-soname,libmpi_abi.so.0
+        cc -shared -fPIC work.c -o early.so -Wl,--no-as-needed ./fortran.so
+        for program in static fortran.so early.so sh mpi-lite; do mpi-lite doctor $program || echo refused $program; done"#;
     let text = with_sources(script).success();
     assert_has(
         &text,
         &[
             "linked statically",
             "refused static",
-            "from Fortran",
+            "MPI_Open_port",
+            "mpifort",
+            "MPICH 5.0.0 and 5.0.1",
             "refused fortran.so",
             "no MPI\n",
             "built in",

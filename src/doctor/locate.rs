@@ -17,3 +17,6 @@ pub fn installed(file: &str) -> Option<PathBuf> {
     let command = env::current_exe().ok()?;
     command.parent().and_then(Path::parent).map(|tree| tree.join(file)).filter(|file| file.exists())
 }
+
+/// In the tree: what makes the loader pick mpi-lite for a program of MPICH's ABI.
+pub const REDIRECTOR: &str = "lib/mpi-lite/mpich/redirect.so";

@@ -1,5 +1,6 @@
 //! `mpi-lite doctor`: what a job would use and why, and what to do about anything that is wrong.
 
+mod advice;
 mod checkup;
 mod elf;
 mod finding;
@@ -22,6 +23,7 @@ use serde::Serialize;
 use crate::output::{Status, print};
 use checkup::Checkup;
 use finding::{Finding, Level};
+pub use locate::{REDIRECTOR, installed};
 pub use program::why_it_cannot_join;
 
 const EXAMPLES: &str = "\
@@ -49,7 +51,7 @@ pub fn main(options: Options) -> Status {
         if let Ok(Launcher::Pmi { rank: 1.., .. } | Launcher::Pmix { rank: 1.. }) = launcher {
             return Ok(ExitCode::SUCCESS);
         }
-        let program = program::examine(program)?;
+        let program = advice::examine(program)?;
         return conclude(&options, &program, &text::program(&program), &program.findings);
     }
 

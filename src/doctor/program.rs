@@ -1,17 +1,17 @@
 //! Which MPI a binary was built for, and which of its calls mpi-lite lacks.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::env;
 use std::path::{Path, PathBuf};
 
 use mpi_lite::Failure;
 use serde::Serialize;
 
 use super::elf::{self, Binary};
-use super::finding::{Finding, Level};
+use super::finding::Finding;
 use super::locate::{installed, on_path};
 
 const STANDARD_LIBRARY: &str = "libmpi_abi.so.1";
+const OWN_FORTRAN_LIBRARY: &str = "libmpi_lite_fortran.so";
 /// Text that only mpi-lite's code has.
 const OWN_MARK: &str = "MPI_LITE_TRANSPORT";
 /// Text that, with the name of a call, gives away another MPI in a stripped, static program.
@@ -19,8 +19,9 @@ const FOREIGN_MARKS: [&str; 2] = ["MPIR_CVAR_", "OMPI_MCA_"];
 /// Text in an MPI that speaks PMI-1 itself, or loads a library for it at run time.
 const PMI_MARKS: [&str; 2] = ["PMI_FD", "libpmi.so"];
 
-const FORTRAN: &str = "Fortran bindings";
-const NOT_STANDARD: &str = "Extensions and removed calls";
+pub(super) const NOT_STANDARD: &str = "Extensions";
+/// The ends of the names of Fortran's procedures that C does not have.
+const FORTRAN_ONLY: [&str; 6] = ["_fn", "_fn_null", "_sizeof", "_f_sync_reg", "_f2f08", "_f082f"];
 
 /// What a binary was built for. Where files disagree, the last in this order decides.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -55,7 +56,7 @@ impl Flavour {
         let (stem, version) = name.split_once(".so")?;
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| stem.starts_with(prefix));
         Some(match (stem, version) {
-            _ if name == STANDARD_LIBRARY => Self::StandardAbi,
+            _ if [STANDARD_LIBRARY, OWN_FORTRAN_LIBRARY].contains(&name) => Self::StandardAbi,
             ("libmpi", ".20" | ".40") | ("libmpi_cxx" | "libmpi_mpifh" | "libmpi_ibm", _) => Self::OpenMpi,
             _ if starts(&["libmpi_usempi"]) => Self::OpenMpi,
             ("libmpi", ".12") | ("libmpicxx", _) => Self::Mpich,
@@ -77,10 +78,10 @@ pub struct Link {
     pub file: Option<String>,
     pub is_mpi_lite: bool,
     #[serde(skip)]
-    mpi: Flavour,
+    pub(super) mpi: Flavour,
     /// `LD_LIBRARY_PATH` cannot change the pick.
     #[serde(skip)]
-    is_pinned: bool,
+    pub(super) is_pinned: bool,
 }
 
 /// A call that mpi-lite lacks.
@@ -99,6 +100,8 @@ pub struct Program {
     pub calls_in_subset: Vec<String>,
     pub calls_outside_subset: Vec<Call>,
     pub(super) findings: Vec<Finding>,
+    #[serde(skip)]
+    pub(super) missing_libraries: Vec<String>,
 }
 
 /// What a program and the libraries that it loads take from MPI.
@@ -130,7 +133,9 @@ impl Uses {
                     (Some(mpi), found) => uses.links.push(Link {
                         name: name.clone(),
                         needed_by: user.clone(),
-                        is_mpi_lite: found.as_ref().is_some_and(|library| library.mentions(OWN_MARK)),
+                        is_mpi_lite: found
+                            .as_ref()
+                            .is_some_and(|library| name == OWN_FORTRAN_LIBRARY || library.mentions(OWN_MARK)),
                         is_pinned: rpath.iter().any(|folder| folder.join(name).exists()),
                         file: found.map(|library| library.path.display().to_string()),
                         mpi,
@@ -144,11 +149,20 @@ impl Uses {
     }
 }
 
-/// The call behind a symbol such as `PMPI_Send`, `MPIX_Query_cuda_support` or Fortran's `mpi_send_`.
+/// The C name of the call behind a symbol such as `PMPI_Send`, `MPIX_Query_cuda_support` or Fortran's `mpi_send_`.
 fn call_name(symbol: &str) -> Option<String> {
     let name = symbol.strip_prefix(['P', 'p']).unwrap_or(symbol);
-    let is_fortran = name.starts_with("mpi_") && name.ends_with('_');
-    (name.starts_with("MPI_") || name.starts_with("MPIX_") || is_fortran).then(|| name.to_owned())
+    let Some(fortran) =
+        name.strip_prefix("mpi_").or(name.strip_prefix("mpir_")).and_then(|it| it.strip_suffix('_'))
+    else {
+        return (name.starts_with("MPI_") || name.starts_with("MPIX_")).then(|| name.to_owned());
+    };
+    let procedure = ["_f08ts", "_f08", "_cptr"].iter().fold(fortran, |name, end| name.trim_end_matches(end));
+    let (initial, rest) = procedure.split_at_checked(1)?;
+    let name = format!("MPI_{}{rest}", initial.to_uppercase());
+    let is_fortran_only =
+        FORTRAN_ONLY.iter().any(|end| name.to_lowercase().trim_end_matches("_c").ends_with(end));
+    (!is_fortran_only).then_some(name)
 }
 
 /// A bare name is looked up as `mpi-lite run` would: on `PATH`, then here.
@@ -157,7 +171,8 @@ fn locate(name: &Path) -> PathBuf {
     on_path(name).filter(|_| is_bare).unwrap_or(name.to_owned())
 }
 
-pub fn examine(name: &Path) -> Result<Program, Failure> {
+/// All but the findings, which are the job of `advice.rs`.
+pub(super) fn inspect(name: &Path) -> Result<Program, Failure> {
     let path = locate(name);
     let binary =
         Binary::read(&path).map_err(|error| format!("cannot examine {}: {error}", path.display()))?;
@@ -184,9 +199,9 @@ pub fn examine(name: &Path) -> Result<Program, Failure> {
         calls_in_subset: Vec::new(),
         calls_outside_subset: Vec::new(),
         findings: Vec::new(),
+        missing_libraries: uses.missing_libraries,
     };
     program.sort_calls(uses.calls);
-    program.advise(&uses.missing_libraries);
     Ok(program)
 }
 
@@ -208,11 +223,18 @@ pub fn why_it_cannot_join(file: &Path) -> Option<String> {
     }
     Some(format!(
         "{} was built for {} ({name}), which cannot join this job: each rank would run alone. \
-         Rebuild it with {}, or start it with that MPI's own mpiexec",
+         {}Rebuild it with {}, or start it with that MPI's own mpiexec",
         file.display(),
         if mpi == Flavour::OpenMpi { mpi.name() } else { "an MPI without PMI-1" },
-        mpicc(),
+        if is_translated(name) { "Pass --abi mpich to run it on mpi-lite. Or else: " } else { "" },
+        command("mpicc"),
     ))
+}
+
+/// Whether `--abi mpich` replaces this library, or it works on top of the replacement, as the C++ bindings do.
+pub(super) fn is_translated(library: &str) -> bool {
+    let stem = library.rsplit('/').next().and_then(|name| name.strip_suffix(".so.12"));
+    ["libmpi", "libmpifort", "libmpicxx", "libmpich", "libmpichfort", "libmpichcxx"].map(Some).contains(&stem)
 }
 
 /// Whether an MPI library, or one that it needs, looks for a PMI-1 launcher. One that is not found may.
@@ -230,8 +252,9 @@ fn may_speak_pmi(library: Binary, inherited: &[PathBuf]) -> bool {
     false
 }
 
-fn mpicc() -> String {
-    installed("bin/mpicc").map_or("mpi-lite's mpicc".into(), |file| file.display().to_string())
+/// One of mpi-lite's commands, by its path if this one is installed.
+pub(super) fn command(name: &str) -> String {
+    installed(&format!("bin/{name}")).map_or(format!("mpi-lite's {name}"), |file| file.display().to_string())
 }
 
 impl Program {
@@ -249,73 +272,9 @@ impl Program {
                 Some(function) => function.area,
                 // What is a symbol in another MPI may be a macro here.
                 None if is_macro(name.clone()) => continue,
-                None if name.starts_with("mpi_") => FORTRAN,
                 None => NOT_STANDARD,
             };
             self.calls_outside_subset.push(Call { name, area, called_by });
         }
     }
-
-    fn advise(&mut self, missing_libraries: &[String]) {
-        let lacks = |area| self.calls_outside_subset.iter().any(|call| call.area == area);
-        let mut findings = Vec::from_iter(match self.built_for {
-            _ if lacks(FORTRAN) => Some(Level::Problem.finding(
-                "It calls MPI from Fortran, which mpi-lite does not support. Keep the MPI that it was built for.",
-            )),
-            Flavour::None => Some(Level::Warning.finding(
-                "It makes no MPI call that can be seen. If it loads MPI later, as Python does, name that module's .so file.",
-            )),
-            Flavour::BuiltIn => None,
-            Flavour::StandardAbi => self.mpi_libraries.iter().find(|link| !link.is_mpi_lite).map(redirection),
-            _ => Some(Level::Problem.finding(self.rebuilding())),
-        });
-        if lacks(NOT_STANDARD) {
-            findings.push(Level::Problem.finding("mpi-lite's mpi.h and library have no extensions or removed calls. Take those out of the source."));
-        }
-        if self.calls_outside_subset.iter().any(|call| ![FORTRAN, NOT_STANDARD].contains(&call.area)) {
-            findings.push(Level::Warning.finding(
-                "Calls outside the subset link and load, but fail if a run reaches them. Turn off the features that make them.",
-            ));
-        }
-        if !missing_libraries.is_empty() {
-            findings.push(Level::Problem.finding(format!(
-                "The loader would not find {}, so any MPI calls there are not listed. Add the folder to LD_LIBRARY_PATH.",
-                missing_libraries.join(", ")
-            )));
-        }
-        self.findings = findings;
-    }
-
-    fn rebuilding(&self) -> String {
-        let mpicc = mpicc();
-        // A library that needs rebuilding is easily overlooked.
-        let users: BTreeSet<_> = self
-            .mpi_libraries
-            .iter()
-            .filter(|link| link.mpi != Flavour::StandardAbi)
-            .map(|link| &*link.needed_by)
-            .collect();
-        let what = if users.is_empty() { "it".to_owned() } else { Vec::from_iter(users).join(" and ") };
-        format!(
-            "It cannot use mpi-lite as it is. Rebuild {what}, and any library of its own that calls MPI, with {mpicc}."
-        )
-    }
-}
-
-/// How to make a program of the standard ABI load mpi-lite.
-fn redirection(link: &Link) -> Finding {
-    let folder = installed("lib/libmpi_lite.so").and_then(|file| Some(file.parent()?.display().to_string()));
-    let folder = folder.unwrap_or("PREFIX/lib".to_owned());
-    let setting = match env::var_os("LD_LIBRARY_PATH") {
-        _ if link.is_pinned => {
-            format!("LD_PRELOAD={folder}/libmpi_lite.so (its RPATH overrides LD_LIBRARY_PATH)")
-        }
-        Some(_) => format!("LD_LIBRARY_PATH={folder}:$LD_LIBRARY_PATH"),
-        None => format!("LD_LIBRARY_PATH={folder}"),
-    };
-    let (level, fault) = match link.file {
-        Some(_) => (Level::Warning, "would load another MPI"),
-        None => (Level::Problem, "would not find the library"),
-    };
-    level.finding(format!("It needs no rebuild, but {fault}. Run it with {setting}"))
 }

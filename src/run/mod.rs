@@ -1,5 +1,6 @@
 //! `mpi-lite run`: the flags of Open MPI's and Hydra's `mpiexec`, turned into a job.
 
+mod abi;
 mod unknown;
 
 use std::collections::HashSet;
@@ -18,13 +19,14 @@ use mpi_lite_launcher::{
     self as launcher, BindTo, Error, Job, Level, MapBy, OutputFiles, Program, RankBy, Stdin,
 };
 
+use self::abi::Abi;
 use crate::doctor;
 use crate::output::{Status, VERSION, print};
 
 /// The status with which clap refuses a command line.
 const USAGE_STATUS: u8 = 2;
 /// With these, ranks may load other libraries than those that their program names.
-const LOADER_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_LIBRARY_PATH"];
+const LOADER_VARIABLES: [&str; 3] = ["LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,6 +34,7 @@ Examples:
   mpi-lite run -H node1:8,node2:8 ./solver           eight on each of two hosts
   mpi-lite run ./solver                              in a Slurm or LSF job: one for each slot
   mpi-lite run -n 1 ./manager : -n 7 ./worker        two programs in one job
+  mpi-lite run --abi mpich -n 4 python solver.py     a program built for MPICH
   mpi-lite run --dry-run --map-by numa ./solver      see where the ranks would go
   mpi-lite run -n 4 --timeout 60 ./solver            see where a job is stuck
 
@@ -67,6 +70,9 @@ pub struct Options {
     /// Set a variable for this program's ranks
     #[arg(long, num_args = 2, allow_hyphen_values = true, value_names = ["NAME", "VALUE"])]
     env: Vec<OsString>,
+    /// Run programs that were built for another MPI on mpi-lite; mpich also covers Intel MPI and MVAPICH
+    #[arg(long, value_name = "ABI")]
+    abi: Option<Abi>,
     /// Use only these network interfaces; the same as MPI_LITE_INTERFACES
     #[arg(long, value_name = "LIST")]
     iface: Option<OsString>,
@@ -153,6 +159,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 pub fn main(words: &[OsString]) -> Status {
     let mut job = Job::default();
     let (mut parser, mut dry_run, mut ignored) = (Options::command(), false, Vec::new());
+    let mut abi = None;
     parser.build();
     for words in words.split(|word| word == ":") {
         let words = match respell(&parser, words) {
@@ -169,12 +176,14 @@ pub fn main(words: &[OsString]) -> Status {
         });
         let options = Options::from_arg_matches(&matches)?;
         dry_run |= options.dry_run;
+        abi = options.abi.or(abi);
         ignored.extend(options.mca.iter().step_by(2).cloned());
         options.add_to(&mut job)?;
     }
     if !ignored.is_empty() {
         say(&format!("ignoring --mca {}: these are settings of Open MPI", ignored.join(", ")));
     }
+    abi.map_or(Ok(()), |abi| abi.apply_to(&mut job))?;
     for number in 0..job.programs.len() {
         job.programs[number].cannot_join = why_it_cannot_join(&job, number);
     }

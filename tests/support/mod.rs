@@ -108,3 +108,11 @@ pub fn skipped_without(need: &str, met: bool) -> bool {
     }
     !met
 }
+
+/// conda-forge's MPICH. Without it, the test is skipped.
+pub fn mpich() -> Option<PathBuf> {
+    let cache =
+        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let mpich = cache.join("mpi-peers/mpich");
+    (!skipped_without("conda-forge's mpich 5", mpich.join("include/mpi_abi.h").exists())).then_some(mpich)
+}

@@ -1,6 +1,7 @@
 //! The MPI 5.0 standard ABI as two tables, `functions.txt` and `constants.txt`.
 //!
-//! `mpi.h`, the library's constants and its exports of unsupported functions are made from them.
+//! `mpi.h`, the library's constants and its exports of unsupported functions are made from them. So are the
+//! Fortran bindings and the translation of MPICH's ABI, by the program in `bindings/`.
 //!
 //! ```
 //! let functions = mpi_lite_abi::functions();
@@ -65,20 +66,36 @@ pub fn functions() -> Vec<Function> {
 
 /// Every constant of the ABI.
 pub fn constants() -> Vec<Constant> {
-    let (mut constants, mut c_type) = (Vec::new(), "");
-    for line in lines(include_str!("constants.txt")) {
-        let definitions;
-        (c_type, definitions) = heading(line).unwrap_or((c_type, line));
-        for definition in definitions.split_whitespace() {
-            let (name, value) = definition.split_once('=').expect("NAME=VALUE");
-            constants.push(Constant { name: format!("MPI_{name}"), c_type: with_prefix(c_type), value });
+    let constant = |(c_type, name, value): (&str, &str, Option<&'static str>)| Constant {
+        name: format!("MPI_{name}"),
+        c_type: with_prefix(c_type),
+        value: value.expect("NAME=VALUE"),
+    };
+    entries(include_str!("constants.txt")).into_iter().map(constant).collect()
+}
+
+/// The words of a table like `constants.txt`: the `[label]` before each, its name, and what follows its `=`.
+pub fn entries(table: &'static str) -> Vec<(&'static str, &'static str, Option<&'static str>)> {
+    let (mut entries, mut label) = (Vec::new(), "");
+    for line in lines(table) {
+        let words;
+        (label, words) = heading(line).unwrap_or((label, line));
+        for word in words.split_whitespace() {
+            entries.push(
+                word.split_once('=').map_or((label, word, None), |(name, value)| (label, name, Some(value))),
+            );
         }
     }
-    constants
+    entries
 }
 
 /// The text of `mpi.h`.
 pub fn header() -> String {
+    header_from(include_str!("mpi.h.in"), constants())
+}
+
+/// A C header that declares every function, for the ABI that `template` and `constants` describe.
+pub fn header_from(template: &str, constants: Vec<Constant>) -> String {
     let define = |Constant { name, c_type, value }: Constant| match c_type.as_str() {
         "int" if !value.starts_with('-') => format!("#define {name} {value}\n"),
         "int" => format!("#define {name} ({value})\n"),
@@ -95,9 +112,10 @@ pub fn header() -> String {
         let parameters = parameters.join(", ");
         prototypes += &format!("{returns} {name}({parameters});\n{returns} P{name}({parameters});\n");
     }
-    include_str!("mpi.h.in")
+    template
+        .replace("@TYPES@", include_str!("types.h.in"))
         .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
-        .replace("@CONSTANTS@", &constants().into_iter().map(define).collect::<String>())
+        .replace("@CONSTANTS@", &constants.into_iter().map(define).collect::<String>())
         .replace("@FUNCTIONS@", &prototypes)
 }
 

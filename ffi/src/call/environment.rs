@@ -56,15 +56,6 @@ anytime_calls!(
         info.set(Info::new(sizes))
     }
 
-    /// No Fortran compiler's properties are registered.
-    fn Abi_get_fortran_info(info: Out<Info>) {
-        info.set(abi::INFO_NULL)
-    }
-
-    fn Abi_get_fortran_booleans(_size: c_int, _yes: Memory, _no: Memory, is_set: Out<c_int>) {
-        is_set.set(0)
-    }
-
     /// For profilers to intercept. C calls it with more arguments, which the calling convention lets it ignore.
     fn Pcontrol(_level: c_int) {
         Ok(())

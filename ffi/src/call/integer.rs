@@ -1,7 +1,8 @@
 //! Handles as integers. A predefined handle is its own integer.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::entry::export;
 use crate::prelude::*;
@@ -10,8 +11,11 @@ use crate::table::PREDEFINED;
 /// The ABI keeps lower integers for predefined handles.
 const FIRST_FREE: usize = 4096;
 
-/// The ordinary requests that were turned into integers, which hold only the low half.
-static BY_INTEGER: Mutex<BTreeMap<c_int, Request>> = Mutex::new(BTreeMap::new());
+/// The high half of each ordinary request's handle, which has no room in its integer, by the request's number.
+/// Numbers are reused, so these suffice unless more requests than this exist at once.
+static HIGH_HALVES: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
+/// The same for each further power of two.
+static MORE_HIGH_HALVES: [OnceLock<Box<[AtomicU32]>>; 32] = [const { OnceLock::new() }; _];
 
 fn to_integer<H: Handle>(handle: H) -> c_int {
     let bits = handle.bits();
@@ -25,16 +29,31 @@ fn from_integer<H: Handle>(integer: c_int) -> H {
     H::from_bits(bits.checked_sub(FIRST_FREE).map_or(bits, registered))
 }
 
+/// Only a number that the engine gave out `is_real`, and is worth memory.
+fn high_half(id: raw::RequestId, is_real: bool) -> Option<&'static AtomicU32> {
+    let number = id.number() as usize;
+    HIGH_HALVES.get(number).or_else(|| {
+        let (more, len) = (&MORE_HIGH_HALVES[number.ilog2() as usize], 1 << number.ilog2());
+        let make = || more.get_or_init(|| (0..len).map(|_| AtomicU32::new(0)).collect());
+        Some(&more.get().or_else(|| is_real.then(make))?[number - len])
+    })
+}
+
 fn request_to_integer(request: Request) -> c_int {
-    if request.ordinary().is_none() {
+    let Some(cell) = request.ordinary().and_then(|id| high_half(id, true)) else {
         return to_integer(request);
+    };
+    // Threads share the number of every send that is complete at once, so a needless store would cost them.
+    if cell.load(Relaxed) != (request.0 >> 32) as u32 {
+        cell.store((request.0 >> 32) as u32, Relaxed);
     }
-    lock(&BY_INTEGER).insert(request.0 as c_int, request);
     request.0 as c_int
 }
 
 fn request_from_integer(integer: c_int) -> Request {
-    lock(&BY_INTEGER).get(&integer).copied().unwrap_or_else(|| from_integer(integer))
+    let low = integer as u32 as usize;
+    let cell = Request(low).ordinary().and_then(|id| high_half(id, false));
+    cell.map_or_else(|| from_integer(integer), |high| Request((high.load(Relaxed) as usize) << 32 | low))
 }
 
 macro_rules! conversions {

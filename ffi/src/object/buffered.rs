@@ -9,7 +9,7 @@ use crate::process::runtime;
 
 /// `MPI_BUFFER_AUTOMATIC`.
 const AUTOMATIC: usize = 2;
-const _: () = assert!(raw::SendBuffer::OVERHEAD == abi::BSEND_OVERHEAD as usize);
+const _: () = assert!(raw::SendBuffer::OVERHEAD <= abi::BSEND_OVERHEAD as usize);
 
 /// Where a buffer may be attached.
 pub struct BufferSlot(Mutex<Option<Attached>>);

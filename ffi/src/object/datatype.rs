@@ -28,7 +28,12 @@ handle_kind!(Datatype: DatatypeObject, DATATYPE_NULL, "datatype", ERR_TYPE);
 
 impl Object for DatatypeObject {
     fn predefined(handle: usize) -> Option<Self> {
-        raw::Primitive::from_handle(handle).map(|primitive| Self::new(primitive.into(), true))
+        let marker = match Datatype(handle) {
+            abi::LB => Some(raw::Primitive::LowerBound),
+            abi::UB => Some(raw::Primitive::UpperBound),
+            _ => None,
+        };
+        raw::Primitive::from_handle(handle).or(marker).map(|primitive| Self::new(primitive.into(), true))
     }
 }
 

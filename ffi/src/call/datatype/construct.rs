@@ -2,6 +2,7 @@
 
 use raw::{DarrayAxis, Distribution, Order, Recipe, SubarrayAxis};
 
+use super::BLOCK_OF_19;
 use crate::argument::plain_rank;
 use crate::entry::calls;
 use crate::object::datatype::DatatypeObject;
@@ -34,6 +35,27 @@ fn offsets<D: Copy + Into<i64>>(displacements: Array<D>, count: impl Into<i64>) 
     Ok(displacements.slice(length(count)?)?.iter().map(|&at| at.into() as isize).collect())
 }
 
+fn hvector<C: Into<i64>>(count: C, len: C, stride: Aint, old: Datatype) -> Result<Recipe> {
+    let (count, len) = (length(count)?, block_len(len)?);
+    Ok(Recipe::Hvector { count, len, stride: stride as isize, item: item(old)? })
+}
+
+fn hindexed<C: Copy + Into<i64>>(count: C, lens: Array<C>, at: Array<Aint>, old: Datatype) -> Result<Recipe> {
+    let (lens, displacements) = (block_lens(lens, count)?, offsets(at, count)?);
+    Ok(Recipe::Hindexed { lens, displacements, item: item(old)? })
+}
+
+fn structure<C: Copy + Into<i64>>(
+    count: C,
+    lens: Array<C>,
+    at: Array<Aint>,
+    old: Array<Datatype>,
+) -> Result<Recipe> {
+    let (lens, displacements) = (block_lens(lens, count)?, offsets(at, count)?);
+    let items = old.slice(lens.len())?.iter().copied().map(item).collect::<Result<_>>()?;
+    Ok(Recipe::Struct { lens, displacements, items })
+}
+
 fn storage_order(order: c_int) -> Result<Order> {
     match order {
         abi::ORDER_C => Ok(Order::C),
@@ -59,6 +81,7 @@ fn darray_axis(size: i64, distribution: c_int, block: c_int, processes: c_int) -
     };
     let block = match block {
         abi::DISTRIBUTE_DFLT_DARG => None,
+        BLOCK_OF_19 => Some(19),
         // Ignored, whatever it is, but kept for the contents.
         _ if distribution == Distribution::None => Some(block as usize),
         _ => Some(block_len(block)?),
@@ -82,8 +105,7 @@ calls!(
     }
 
     fn Type_create_hvector<C>(count: C, len: C, stride: Aint, old: Datatype, new: Out<Datatype>) {
-        let (count, len) = (length(count)?, block_len(len)?);
-        create::<C>(new, Recipe::Hvector { count, len, stride: stride as isize, item: item(old)? })
+        create::<C>(new, hvector(count, len, stride, old)?)
     }
 
     fn Type_indexed<C>(count: C, lens: Array<C>, at: Array<C>, old: Datatype, new: Out<Datatype>) {
@@ -92,8 +114,7 @@ calls!(
     }
 
     fn Type_create_hindexed<C>(count: C, lens: Array<C>, at: Array<Aint>, old: Datatype, new: Out<Datatype>) {
-        let (lens, displacements) = (block_lens(lens, count)?, offsets(at, count)?);
-        create::<C>(new, Recipe::Hindexed { lens, displacements, item: item(old)? })
+        create::<C>(new, hindexed(count, lens, at, old)?)
     }
 
     fn Type_create_indexed_block<C>(count: C, len: C, at: Array<C>, old: Datatype, new: Out<Datatype>) {
@@ -113,9 +134,7 @@ calls!(
         old: Array<Datatype>,
         new: Out<Datatype>,
     ) {
-        let (lens, displacements) = (block_lens(lens, count)?, offsets(at, count)?);
-        let items = old.slice(lens.len())?.iter().copied().map(item).collect::<Result<_>>()?;
-        create::<C>(new, Recipe::Struct { lens, displacements, items })
+        create::<C>(new, structure(count, lens, at, old)?)
     }
 
     fn Type_create_subarray<C>(
@@ -159,5 +178,26 @@ calls!(
     fn Type_create_resized<C>(old: Datatype, lower_bound: Aint, extent: Aint, new: Out<Datatype>) {
         let (lower_bound, extent) = (lower_bound as isize, extent as isize);
         create::<C>(new, Recipe::Resized { lower_bound, extent, item: item(old)? })
+    }
+);
+
+// MPI-1's names for three of them.
+calls!(
+    fn Type_hvector(count: c_int, len: c_int, stride: Aint, old: Datatype, new: Out<Datatype>) {
+        create::<c_int>(new, hvector(count, len, stride, old)?)
+    }
+
+    fn Type_hindexed(count: c_int, lens: Array<c_int>, at: Array<Aint>, old: Datatype, new: Out<Datatype>) {
+        create::<c_int>(new, hindexed(count, lens, at, old)?)
+    }
+
+    fn Type_struct(
+        count: c_int,
+        lens: Array<c_int>,
+        at: Array<Aint>,
+        old: Array<Datatype>,
+        new: Out<Datatype>,
+    ) {
+        create::<c_int>(new, structure(count, lens, at, old)?)
     }
 );

@@ -2,6 +2,8 @@
 
 use raw::{Distribution, Order, Recipe};
 
+use super::BLOCK_OF_19;
+use super::kind::Kind;
 use crate::entry::calls;
 use crate::object::datatype::DatatypeObject;
 use crate::prelude::*;
@@ -31,7 +33,9 @@ impl Contents<'_> {
         let raw = datatype.raw()?;
         let mut contents =
             Self { combiner: abi::COMBINER_NAMED, large: raw.has_large_counts(), ..Self::default() };
-        if let Some(recipe) = raw.recipe() {
+        if let Some((kind, _)) = Kind::of(raw) {
+            (contents.combiner, contents.integers) = (kind.combiner, kind.arguments());
+        } else if let Some(recipe) = raw.recipe() {
             (contents.combiner, contents.datatypes) = (combiner(recipe), recipe.items());
             contents.add_arguments(recipe);
         }
@@ -91,8 +95,11 @@ impl Contents<'_> {
                     Distribution::Block => abi::DISTRIBUTE_BLOCK,
                     Distribution::Cyclic => abi::DISTRIBUTE_CYCLIC,
                 }));
-                let blocks = axes.iter().map(|axis| axis.block.map(|block| block as c_int));
-                self.integers.extend(blocks.map(|block| block.unwrap_or(abi::DISTRIBUTE_DFLT_DARG)));
+                self.integers.extend(axes.iter().map(|axis| match axis.block {
+                    None => abi::DISTRIBUTE_DFLT_DARG,
+                    Some(19) => BLOCK_OF_19,
+                    Some(block) => block as c_int,
+                }));
                 self.integers.extend(axes.iter().map(|axis| axis.processes as c_int));
                 self.integers.push(order_constant(*order));
             }
@@ -125,9 +132,10 @@ impl Contents<'_> {
         addresses.take("addresses", self.addresses.len())?.copy_from_slice(&self.addresses);
         for (handle, raw) in datatypes.take("datatypes", self.datatypes.len())?.iter_mut().zip(self.datatypes)
         {
-            *handle = match raw.primitive() {
-                Some(primitive) => Datatype(primitive.handle()),
-                None => Datatype::register(DatatypeObject::new(raw.clone(), true)),
+            *handle = match (raw.primitive(), Kind::of(raw)) {
+                (Some(primitive), _) => Datatype(primitive.handle()),
+                (_, Some((_, handle))) => handle,
+                _ => Datatype::register(DatatypeObject::new(raw.clone(), true)),
             };
         }
         Ok(())

@@ -34,6 +34,10 @@ anytime_calls!(
     fn Get_address(location: Memory, address: Out<Aint>) {
         address.set(location.address() as Aint)
     }
+
+    fn Address(location: Memory, address: Out<Aint>) {
+        address.set(location.address() as Aint)
+    }
 );
 
 calls!(
@@ -43,6 +47,19 @@ calls!(
 
     fn Type_size_x(datatype: Datatype, size: Out<Count>) {
         size.set(datatype.raw()?.size() as Count)
+    }
+
+    fn Type_extent(datatype: Datatype, extent: Out<Aint>) {
+        extent.set(datatype.raw()?.extent() as Aint)
+    }
+
+    fn Type_lb(datatype: Datatype, bound: Out<Aint>) {
+        bound.set(datatype.raw()?.lower_bound() as Aint)
+    }
+
+    fn Type_ub(datatype: Datatype, bound: Out<Aint>) {
+        let raw = datatype.raw()?;
+        bound.set((raw.lower_bound() + raw.extent()) as Aint)
     }
 
     fn Get_count<C>(status: Array<Status>, datatype: Datatype, count: Out<C>) {

@@ -33,8 +33,8 @@ macro_rules! primitives {
         }
 
         impl Primitive {
-            /// Every predefined datatype.
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
+            /// Every predefined datatype that has data, which is all but the two markers at the end.
+            pub const ALL: &[Self] = [$(Self::$variant),*].split_last_chunk::<2>().unwrap().0;
 
             /// Its name in C.
             pub const fn name(self) -> &'static str {
@@ -126,6 +126,8 @@ primitives! {
     Real16 = 0xe2, "MPI_REAL16", 16, Real;
     Complex16 = 0xe3, "MPI_COMPLEX16", 16, Complex;
     Complex32 = 0xeb, "MPI_COMPLEX32", 32, Complex;
+    LowerBound = 0xfe, "MPI_LB", 0, Opaque;
+    UpperBound = 0xff, "MPI_UB", 0, Opaque;
 }
 
 /// By the handle's low byte: the primitive, and its size if it has no gap, or else 0.
@@ -142,7 +144,7 @@ const BY_CODE: &[(Option<Primitive>, u8); 256] = &{
 };
 
 impl Primitive {
-    /// The primitive that has this handle in the standard ABI.
+    /// The one of [`ALL`](Self::ALL) that has this handle in the standard ABI.
     #[inline]
     pub const fn from_handle(handle: usize) -> Option<Self> {
         let code = handle.wrapping_sub(FIRST_HANDLE);
@@ -165,7 +167,7 @@ impl Primitive {
     /// The distance between the items of an array. Only the padded pairs exceed their size.
     #[inline]
     pub const fn extent(self) -> usize {
-        self.size().next_power_of_two()
+        if self.size() == 0 { 0 } else { self.size().next_power_of_two() }
     }
 
     /// The alignment that C gives it in a struct.

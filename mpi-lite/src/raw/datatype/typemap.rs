@@ -51,8 +51,8 @@ pub struct Typemap {
     pub(super) data: Option<Span>,
     /// The lower and upper bound, if there is data or they were set.
     pub(super) bounds: Option<Span>,
-    /// Whether the bounds were set. Such bounds prevail over data in every type built on this one.
-    resized: bool,
+    /// Whether the lower and the upper bound were set. Such a bound prevails over data in every type built on this one.
+    is_set: [bool; 2],
     alignment: usize,
     /// How many basic elements it has. A pair is two.
     pub(super) elements: usize,
@@ -65,7 +65,7 @@ impl Typemap {
         layout: Layout::run(0, 0),
         data: None,
         bounds: None,
-        resized: false,
+        is_set: [false; 2],
         alignment: 1,
         elements: 0,
         external_size: 0,
@@ -73,6 +73,10 @@ impl Typemap {
     };
 
     pub(super) fn of(primitive: Primitive) -> Self {
+        if primitive.size() == 0 {
+            let is_set = [Primitive::LowerBound, Primitive::UpperBound].map(|marker| marker == primitive);
+            return Self { bounds: Some(Span { low: 0, high: 0 }), is_set, ..Self::EMPTY };
+        }
         let (mut layout, mut end) = (Layout::run(0, primitive.size()), primitive.size());
         if let Some((value, index)) = primitive.pair().filter(|(value, index)| value.size() < index.size()) {
             let mut both = Sequence::default();
@@ -84,7 +88,7 @@ impl Typemap {
             layout,
             data: Some(Span { low: 0, high: end as isize }),
             bounds: Some(Span { low: 0, high: primitive.extent() as isize }),
-            resized: false,
+            is_set: [false; 2],
             alignment: primitive.alignment(),
             elements: if primitive.pair().is_some() { 2 } else { 1 },
             external_size: primitive.external_size(),
@@ -136,17 +140,34 @@ impl Typemap {
 
     pub(super) fn resized(self, lower_bound: isize, extent: isize) -> Option<Self> {
         let bounds = Span::new(lower_bound, lower_bound.checked_add(extent)?)?;
-        Some(Self { bounds: Some(bounds), resized: true, ..self })
+        Some(Self { bounds: Some(bounds), is_set: [true; 2], ..self })
     }
 
     /// Rounds the extent up to the strictest alignment, as C does with a struct.
     pub(super) fn padded(self) -> Option<Self> {
-        if self.resized {
+        if self.is_set[1] || self.extent() < 0 {
             return Some(self);
         }
         let extent = (self.extent() as usize).next_multiple_of(self.alignment);
         let bounds = map(self.bounds, |Span { low, .. }| Span::new(low, low.checked_add_unsigned(extent)?))?;
         Some(Self { bounds, ..self })
+    }
+
+    /// The bounds of this and `other` together.
+    fn bounds_with(&self, other: &Self) -> Option<Option<Span>> {
+        let (Some(ours), Some(theirs)) = (self.bounds, other.bounds) else {
+            return Some(self.bounds.or(other.bounds));
+        };
+        let pick = |side: usize, ours, theirs, outer: fn(isize, isize) -> isize| match (
+            self.is_set[side],
+            other.is_set[side],
+        ) {
+            (true, false) => ours,
+            (false, true) => theirs,
+            _ => outer(ours, theirs),
+        };
+        Span::new(pick(0, ours.low, theirs.low, isize::min), pick(1, ours.high, theirs.high, isize::max))
+            .map(Some)
     }
 
     /// The parts, one after another in the stream.
@@ -161,12 +182,8 @@ impl Typemap {
             }
             size = size.checked_add_unsigned(part.layout.size)?;
             whole.data = join(whole.data, part.data)?;
-            whole.bounds = match (whole.resized, part.resized) {
-                (true, false) => whole.bounds,
-                (false, true) => part.bounds,
-                _ => join(whole.bounds, part.bounds)?,
-            };
-            whole.resized |= part.resized;
+            whole.bounds = whole.bounds_with(&part)?;
+            whole.is_set = [0, 1].map(|side| whole.is_set[side] || part.is_set[side]);
             whole.alignment = whole.alignment.max(part.alignment);
             whole.elements += part.elements;
             whole.external_size += part.external_size;

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.16)
+project(ring Fortran)
+find_package(MPI 3.1 REQUIRED)
+if(NOT (MPI_Fortran_HAVE_F77_HEADER AND MPI_Fortran_HAVE_F90_MODULE AND MPI_Fortran_HAVE_F08_MODULE))
+    message(FATAL_ERROR "a binding is missing")
+endif()
+add_executable(ring ring.f90)
+target_link_libraries(ring MPI::MPI_Fortran)
