@@ -6,8 +6,8 @@ use std::{env, fs};
 
 use mpi_lite_abi::{Constant, Function};
 
-const HANDLES: [&str; 9] =
-    ["Comm", "Datatype", "Errhandler", "Group", "Info", "Message", "Op", "Request", "Win"];
+const HANDLES: [&str; 10] =
+    ["Comm", "Datatype", "Errhandler", "File", "Group", "Info", "Message", "Op", "Request", "Win"];
 
 fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libmpi_abi.so.1");
@@ -51,7 +51,7 @@ fn unsupported() -> String {
         let (route, at) = match (by_value("MPI_Comm "), by_value("MPI_Errhandler ")) {
             _ if name.starts_with("MPI_T_") => ("tool_call", None),
             _ if name.starts_with("MPI_Comm_spawn") => ("spawn_call", None),
-            _ if area == "MPI-IO" => ("file_call", None),
+            _ if name.starts_with("MPI_Register_datarep") => ("file_call", None),
             (at @ Some(_), _) => ("call_on_comm", at),
             (None, at @ Some(_)) => ("call_with_handler", at),
             (None, None) => ("other_call", None),

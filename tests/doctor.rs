@@ -12,7 +12,7 @@ use support::{Outcome, prefix, skipped_without};
 /// `main.c` makes one call outside the subset, and `solver.c` another.
 const SOURCES: &str = r#"
 set -e
-printf '#include <mpi.h>\nint solve(void) { return MPI_File_sync(MPI_FILE_NULL); }\n' >solver.c
+printf '#include <mpi.h>\nint solve(void) { return MPI_Close_port(0); }\n' >solver.c
 printf '#include <mpi.h>\nint main(void) { MPI_Init(0, 0); MPI_Barrier(MPI_COMM_WORLD);
     return PMPI_Pready(0, MPI_REQUEST_NULL); }\n' >main.c
 "#;
@@ -152,7 +152,7 @@ fn calls_outside_the_subset_are_found_also_in_libraries() {
     assert_eq!(report["built_for"], "standard-abi");
     assert_eq!(each(&report["mpi_libraries"], "is_mpi_lite"), json!([true]));
     assert_eq!(report["calls_in_subset"], json!(["MPI_Barrier", "MPI_Init"]));
-    assert_eq!(each(&report["calls_outside_subset"], "name"), json!(["MPI_File_sync", "MPI_Pready"]));
+    assert_eq!(each(&report["calls_outside_subset"], "name"), json!(["MPI_Close_port", "MPI_Pready"]));
     assert_eq!(each(&report["calls_outside_subset"], "called_by"), json!([["libsolver.so"], ["app"]]));
 }
 

@@ -83,6 +83,15 @@ fn both_heat_solvers_give_the_serial_answer_on_any_grid() {
             assert_eq!(output, format!("after 40 steps the mean temperature is {mean:.6}\n"), "{program:?}");
         }
     }
+
+    // Each run goes on from the checkpoint of the last, and the third has nothing left to do.
+    let checkpoint = Path::new(SCRATCH).join("heat.checkpoint");
+    let _ = fs::remove_file(&checkpoint);
+    let outputs = [(6, "15"), (4, "40"), (1, "1")].map(|(ranks, steps)| {
+        run(job(ranks, "shm", artifact("heat")).args([&SIDE.to_string(), steps]).arg(&checkpoint)).success()
+    });
+    assert_eq!(outputs[1], format!("after 40 steps the mean temperature is {mean:.6}\n"));
+    assert_eq!(outputs[2], outputs[1]);
 }
 
 #[test]

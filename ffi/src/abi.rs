@@ -7,6 +7,8 @@ use std::fmt::{self, Display};
 pub type Aint = i64;
 /// `MPI_Count`.
 pub type Count = i64;
+/// `MPI_Offset`.
+pub type Offset = i64;
 const _: () = assert!(size_of::<Aint>() == size_of::<usize>(), "the C ABI needs a 64-bit target");
 
 macro_rules! handle_types {
@@ -26,7 +28,7 @@ macro_rules! handle_types {
     )*};
 }
 
-handle_types!(Comm, Datatype, Errhandler, Group, Info, Message, Op, Request, Win);
+handle_types!(Comm, Datatype, Errhandler, File, Group, Info, Message, Op, Request, Win);
 
 /// The name of a predefined handle, such as `MPI_INT`.
 pub fn constant_name(handle: usize) -> Option<&'static str> {

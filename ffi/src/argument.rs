@@ -9,7 +9,7 @@ use std::{ptr, slice};
 
 use mpi_lite::raw;
 
-use crate::abi::{self, Aint, Comm, Datatype, Errhandler, Group, Info, Message, Op, Request, Win};
+use crate::abi::{self, Aint, Comm, Datatype, Errhandler, File, Group, Info, Message, Op, Request, Win};
 use crate::failure::{Result, Subject, ensure, failure};
 
 /// What an entry point may take.
@@ -32,6 +32,13 @@ impl Argument for Win {
     #[inline(always)]
     fn subject(&self) -> Option<Subject> {
         Some(Subject::Win(*self))
+    }
+}
+
+impl Argument for File {
+    #[inline(always)]
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::File(*self))
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::ffi::c_int;
 
-use crate::abi::{self, Comm, Win};
+use crate::abi::{self, Comm, File, Win};
 
 /// The object whose handler gets an error.
 #[derive(Clone, Copy, Debug)]
 pub enum Subject {
     Comm(Comm),
     Win(Win),
+    File(File),
 }
 
 /// What went wrong. It is one word, so that a `Result` travels in registers.
@@ -79,6 +80,12 @@ impl From<Win> for Subject {
 impl From<Comm> for Subject {
     fn from(comm: Comm) -> Self {
         Self::Comm(comm)
+    }
+}
+
+impl From<File> for Subject {
+    fn from(file: File) -> Self {
+        Self::File(file)
     }
 }
 

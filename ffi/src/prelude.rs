@@ -5,7 +5,9 @@ pub use std::ffi::c_int;
 pub use mpi_lite::raw;
 
 pub(crate) use crate::abi;
-pub use crate::abi::{Aint, Comm, Count, Datatype, Errhandler, Group, Info, Message, Op, Request, Win};
+pub use crate::abi::{
+    Aint, Comm, Count, Datatype, Errhandler, File, Group, Info, Message, Offset, Op, Request, Win,
+};
 pub use crate::argument::{Array, ArrayOut, Memory, Out, Text, TextOut, length};
 pub use crate::failure::{Failure, Result};
 pub(crate) use crate::failure::{ensure, failure};

@@ -15,7 +15,16 @@ fn route(subject: Option<Subject>) -> (usize, Errhandler) {
             Ok(object) => (window.0, object.handler.chosen().unwrap_or(abi::ERRORS_ARE_FATAL)),
             Err(_) => route_to_comm(None),
         },
+        Some(Subject::File(file)) => route_to_file(file),
         None => route_to_comm(None),
+    }
+}
+
+/// The error of a handle that is no file goes to `MPI_FILE_NULL`, which always has a handler.
+fn route_to_file(file: File) -> (usize, Errhandler) {
+    match file.with_handler(|slot| Ok(slot.chosen())) {
+        Ok(handler) => (file.0, handler.unwrap_or(abi::ERRORS_RETURN)),
+        Err(_) => route_to_file(abi::FILE_NULL),
     }
 }
 
@@ -54,9 +63,11 @@ pub fn invoke(handler: Errhandler, mut handle: usize, call: &str, failure: Failu
         }
         callback
     });
+    let mut left = code;
     if let Some(callback) = callback {
         // SAFETY: the program registered the callback for these parameters.
-        unsafe { callback(&mut handle, &mut { code }) };
+        unsafe { callback(&mut handle, &mut left) };
     }
-    returned
+    // As in other libraries, a handler may change the code that the call returns.
+    if returned == code { left } else { returned }
 }

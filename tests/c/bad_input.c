@@ -75,13 +75,12 @@ static void handles(void) {
 }
 
 static void outside_the_subset(void) {
-    MPI_File file;
     MPI_Session session;
     int unsupported = MPI_ERR_UNSUPPORTED_OPERATION;
     FAILS(MPI_Precv_init(&value, 1, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, NULL), unsupported, "MPI_Precv_init");
     FAILS(PMPI_Pready(0, MPI_REQUEST_NULL), unsupported, "MPI_Pready");
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
-    FAILS(MPI_File_open(WORLD, "x", MPI_MODE_RDONLY, MPI_INFO_NULL, &file), unsupported, "MPI_File_open");
+    FAILS(MPI_Register_datarep("x", NULL, NULL, NULL, NULL), unsupported, "MPI_Register_datarep");
     FAILS(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session), unsupported, "MPI_Session_init");
     FAILS(MPI_T_init_thread(MPI_THREAD_SINGLE, &value), MPI_T_ERR_CANNOT_INIT, "MPI_T_init_thread");
 }

@@ -18,7 +18,7 @@ use graph::Crate;
 
 /// The folders of the crates that are checked.
 const CRATES: &[&str] =
-    &[".", "benches", "bootstrap", "derive", "ffi", "ffi/abi", "launcher", "mpi-lite", "transport"];
+    &[".", "benches", "bootstrap", "derive", "ffi", "ffi/abi", "io", "launcher", "mpi-lite", "transport"];
 
 #[test]
 fn no_crate_has_an_import_cycle() {

@@ -76,12 +76,12 @@ conversions! {
     Comm: Comm_toint = to_integer, Comm_fromint = from_integer;
     Datatype: Type_toint = to_integer, Type_fromint = from_integer;
     Errhandler: Errhandler_toint = to_integer, Errhandler_fromint = from_integer;
+    File: File_toint = to_integer, File_fromint = from_integer;
     Group: Group_toint = to_integer, Group_fromint = from_integer;
     Info: Info_toint = to_integer, Info_fromint = from_integer;
     Message: Message_toint = to_integer, Message_fromint = from_integer;
     Op: Op_toint = to_integer, Op_fromint = from_integer;
     Request: Request_toint = request_to_integer, Request_fromint = request_from_integer;
     Win: Win_toint = to_integer, Win_fromint = from_integer;
-    isize: File_toint = narrow, File_fromint = widen;
     isize: Session_toint = narrow, Session_fromint = widen;
 }

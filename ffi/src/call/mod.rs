@@ -11,6 +11,7 @@ mod datatype;
 mod environment;
 mod errhandler;
 mod error_code;
+mod file;
 mod forms;
 mod fortran;
 mod graph;

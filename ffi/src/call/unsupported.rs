@@ -1,11 +1,8 @@
 //! The functions outside the subset. They are exported so that programs which only mention them load.
 
-use std::sync::Once;
-
 use crate::entry::export;
 use crate::prelude::*;
 use crate::raise::{invoke, raise};
-use crate::unwind::abort_on_panic;
 
 /// Exports a function that fails. `route` gets the parameter that follows the skipped ones, if it wants one.
 macro_rules! unsupported {
@@ -38,13 +35,8 @@ fn call_with_handler(call: &str, area: &str, handler: usize) -> c_int {
     invoke(Errhandler(handler), abi::COMM_NULL.0, call, refusal(area))
 }
 
-/// The standard makes errors on files return. Many programs never look, so the first is also printed.
 fn file_call(call: &str, area: &str) -> c_int {
-    static WARNING: Once = Once::new();
-    let failure = refusal(area);
-    let warn = || mpi_lite_bootstrap::say(&format!("{call}: {}", failure.0.message));
-    abort_on_panic(call, || WARNING.call_once(warn));
-    invoke(abi::ERRORS_RETURN, abi::COMM_NULL.0, call, failure)
+    raise(call, Some(abi::FILE_NULL.into()), refusal(area))
 }
 
 /// Ends the job whatever the handler. A pool spawns its workers from a thread of its own, and after an error

@@ -5,6 +5,7 @@ pub mod buffered;
 pub mod comm;
 pub mod datatype;
 pub mod errhandler;
+pub mod file;
 pub mod generalized;
 pub mod group;
 pub mod hints;

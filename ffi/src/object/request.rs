@@ -15,8 +15,9 @@ use crate::unwind::clean_up_on_exception;
 
 /// Marks the handle of an ordinary request. No table grows this long.
 const ORDINARY: u32 = 1 << 30;
-/// Marks a window in the high half.
+/// These mark a window or a file in the high half.
 const ON_WINDOW: u32 = 1 << 31;
+const ON_FILE: u32 = 1 << 30;
 
 pub enum RequestObject {
     Persistent { request: raw::Persistent<Failure>, abridged_comm: u32 },
@@ -45,6 +46,11 @@ impl Request {
     /// The handle for a one-sided access that has just started.
     pub fn on_window(id: RequestId, window: Win) -> Self {
         Self(((ON_WINDOW | window.0 as u32) as usize) << 32 | (ORDINARY | id.number()) as usize)
+    }
+
+    /// The handle for a read or a write that has just started.
+    pub fn on_file(id: RequestId, file: File) -> Self {
+        Self(((ON_FILE | file.0 as u32) as usize) << 32 | (ORDINARY | id.number()) as usize)
     }
 
     /// An inactive request, which calls `start` whenever it is started.
@@ -159,8 +165,12 @@ impl Request {
 
 /// The object that the high half of a request's handle names.
 fn subject(abridged: u32) -> Subject {
-    let window = |low| Win(Win::table().handle_at(Win::table().index_of(low as usize)).unwrap_or_default());
-    abridged
-        .checked_sub(ON_WINDOW)
-        .map_or_else(|| Comm::from_abridged(abridged).into(), |low| window(low).into())
+    fn at<H: Handle>(low: u32) -> H {
+        H::from_bits(H::table().handle_at(H::table().index_of(low as usize)).unwrap_or_default())
+    }
+    match abridged {
+        ON_WINDOW.. => at::<Win>(abridged - ON_WINDOW).into(),
+        ON_FILE.. => at::<File>(abridged - ON_FILE).into(),
+        _ => Comm::from_abridged(abridged).into(),
+    }
 }

@@ -40,4 +40,4 @@ pub use window::Window;
 pub use crate::buffer::{Access, Buffer, Plain};
 pub use crate::collective_kind::Collective;
 pub use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Outcome, PROC_NULL, RequestId, Status};
-pub use crate::runtime::{Locked, Runtime};
+pub use crate::runtime::{Locked, Runtime, Waiter};

@@ -44,7 +44,7 @@ impl Runtime {
     /// # Safety
     /// Whichever thread makes progress runs the future and drops it, so it holds nothing that is
     /// tied to a thread. All that it borrows outlives the request.
-    pub(crate) unsafe fn spawn<'a, F: Future<Output = Outcome> + 'a>(
+    pub unsafe fn spawn<'a, F: Future<Output = Outcome> + 'a>(
         self: &Arc<Self>,
         context: Context,
         has_callback: bool,

@@ -8,6 +8,15 @@ use crate::entry::calls;
 use crate::object::datatype::DatatypeObject;
 use crate::prelude::*;
 
+/// A handle for a datatype that the program once gave: the predefined one, or a new one that it must free.
+pub fn handed_back(raw: &raw::Datatype) -> Datatype {
+    match (raw.primitive(), Kind::of(raw)) {
+        (Some(primitive), _) => Datatype(primitive.handle()),
+        (_, Some((_, handle))) => handle,
+        _ => Datatype::register(DatatypeObject::new(raw.clone(), true)),
+    }
+}
+
 /// The arguments, sorted by their C type.
 #[derive(Default)]
 struct Contents<'a> {
@@ -132,11 +141,7 @@ impl Contents<'_> {
         addresses.take("addresses", self.addresses.len())?.copy_from_slice(&self.addresses);
         for (handle, raw) in datatypes.take("datatypes", self.datatypes.len())?.iter_mut().zip(self.datatypes)
         {
-            *handle = match (raw.primitive(), Kind::of(raw)) {
-                (Some(primitive), _) => Datatype(primitive.handle()),
-                (_, Some((_, handle))) => handle,
-                _ => Datatype::register(DatatypeObject::new(raw.clone(), true)),
-            };
+            *handle = handed_back(raw);
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! The calls on datatypes.
 
 mod construct;
-mod contents;
+pub mod contents;
 mod kind;
 mod pack;
 mod query;

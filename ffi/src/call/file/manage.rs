@@ -1,0 +1,180 @@
+//! The calls on a file that move no data.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use mpi_lite_io::raw::{self as io, Mode, Representation, Whence};
+
+use crate::call::datatype::contents::handed_back;
+use crate::entry::calls;
+use crate::error_code;
+use crate::object::errhandler::Callback;
+use crate::object::info::{Entries, MEMORY_KINDS};
+use crate::prelude::*;
+
+/// `MPI_DISPLACEMENT_CURRENT`.
+const DISPLACEMENT_CURRENT: Offset = -1;
+
+fn path<'call>(name: Text) -> Result<&'call Path> {
+    Ok(Path::new(OsStr::from_bytes(name.bytes()?)))
+}
+
+fn whence(constant: c_int) -> Result<Whence> {
+    match constant {
+        abi::SEEK_SET => Ok(Whence::Start),
+        abi::SEEK_CUR => Ok(Whence::Current),
+        abi::SEEK_END => Ok(Whence::End),
+        _ => Err(failure!(ERR_ARG, "{constant} is not MPI_SEEK_SET, MPI_SEEK_CUR or MPI_SEEK_END")),
+    }
+}
+
+/// For the calls that have no file yet, whose errors go to the handler of `MPI_FILE_NULL`.
+fn without_file(body: impl FnOnce() -> Result) -> Result {
+    body().map_err(|failure| failure.on(abi::FILE_NULL))
+}
+
+calls!(
+    fn File_open(comm: Comm, name: Text, mode: c_int, hints: Info, file: Out<File>) {
+        without_file(|| {
+            file.set(abi::FILE_NULL)?;
+            let hints = hints.hints()?;
+            file.set(File::new(io::File::open(&comm.get()?.raw, path(name)?, Mode(mode), |key| {
+                hints.get(key)
+            })?))
+        })
+    }
+
+    /// After a failure the old handle stays valid, so that the file's own handler gets the error.
+    fn File_close(file: Out<File>) {
+        let handle = file.get().map_err(|failure| failure.on(abi::FILE_NULL))?;
+        let object = handle.get().map_err(|failure| failure.on(handle))?;
+        file.set(abi::FILE_NULL)?;
+        object.raw.close().map_err(|error| Failure::from(error).on(handle))?;
+        drop(object);
+        handle.unregister().map(drop)
+    }
+
+    fn File_delete(name: Text, hints: Info) {
+        without_file(|| hints.hints().and_then(|_| Ok(io::delete(path(name)?)?)))
+    }
+
+    fn File_sync(file: File) {
+        Ok(file.get()?.raw.sync()?)
+    }
+
+    fn File_get_size(file: File, size: Out<Offset>) {
+        size.set(file.get()?.raw.size()? as Offset)
+    }
+
+    fn File_set_size(file: File, size: Offset) {
+        Ok(file.get()?.raw.set_size(size)?)
+    }
+
+    fn File_preallocate(file: File, size: Offset) {
+        Ok(file.get()?.raw.preallocate(size)?)
+    }
+
+    fn File_get_group(file: File, group: Out<Group>) {
+        let members = file.peek()?.raw.group().clone();
+        group.checked()?.set(Group::new(members))
+    }
+
+    fn File_get_amode(file: File, mode: Out<c_int>) {
+        mode.set(file.peek()?.raw.mode().0)
+    }
+
+    fn File_get_info(file: File, hints: Out<Info>) {
+        let mut in_use = Entries::default();
+        for (key, value) in file.peek()?.raw.hints() {
+            in_use.set(key, &value[..value.floor_char_boundary(abi::MAX_INFO_VAL as usize - 1)]);
+        }
+        in_use.set("mpi_memory_alloc_kinds", MEMORY_KINDS);
+        hints.checked()?.set(Info::new(in_use))
+    }
+
+    fn File_set_info(file: File, hints: Info) {
+        let hints = hints.hints()?;
+        Ok(file.get()?.raw.set_hints(|key| hints.get(key))?)
+    }
+
+    fn File_get_atomicity(file: File, flag: Out<c_int>) {
+        flag.set(file.peek()?.raw.is_atomic().into())
+    }
+
+    fn File_set_atomicity(file: File, flag: c_int) {
+        Ok(file.get()?.raw.set_atomic(flag != 0)?)
+    }
+
+    fn File_set_view(
+        file: File,
+        displacement: Offset,
+        etype: Datatype,
+        filetype: Datatype,
+        name: Text,
+        hints: Info,
+    ) {
+        let (file, hints) = (file.get()?, hints.hints()?);
+        let types = [etype.committed()?.clone(), filetype.committed()?.clone()];
+        let displacement = Some(displacement).filter(|&given| given != DISPLACEMENT_CURRENT);
+        Ok(file
+            .raw
+            .set_view(displacement, types, Representation::named(&name.lossy()?)?, |key| hints.get(key))?)
+    }
+
+    fn File_get_view(
+        file: File,
+        displacement: Out<Offset>,
+        etype: Out<Datatype>,
+        filetype: Out<Datatype>,
+        name: TextOut,
+    ) {
+        let (view, etype, filetype) = (file.peek()?.raw.view(), etype.checked()?, filetype.checked()?);
+        displacement.set(view.displacement as Offset)?;
+        name.set(view.representation.name(), abi::MAX_DATAREP_STRING)?;
+        etype.set(handed_back(&view.etype))?;
+        filetype.set(handed_back(&view.filetype))
+    }
+
+    fn File_get_type_extent<C>(file: File, datatype: Datatype, extent: Out<Aint>) {
+        let _both_forms_are_alike: C;
+        extent.set(file.peek()?.raw.view().representation.layout(datatype.raw()?)?.extent() as Aint)
+    }
+
+    fn File_get_byte_offset(file: File, offset: Offset, bytes: Out<Offset>) {
+        bytes.set(file.peek()?.raw.byte_offset(offset)? as Offset)
+    }
+
+    fn File_get_position(file: File, offset: Out<Offset>) {
+        offset.set(file.peek()?.raw.position()?)
+    }
+
+    fn File_get_position_shared(file: File, offset: Out<Offset>) {
+        offset.set(file.get()?.raw.shared_position()?)
+    }
+
+    fn File_seek(file: File, offset: Offset, origin: c_int) {
+        Ok(file.get()?.raw.seek(offset, whence(origin)?)?)
+    }
+
+    fn File_seek_shared(file: File, offset: Offset, origin: c_int) {
+        Ok(file.get()?.raw.seek_shared(offset, whence(origin)?)?)
+    }
+
+    fn File_create_errhandler(callback: Option<Callback>, handler: Out<Errhandler>) {
+        handler.set(Errhandler::new::<File>(callback)?)
+    }
+
+    fn File_set_errhandler(file: File, handler: Errhandler) {
+        file.with_handler(|slot| slot.set::<File>(handler))
+    }
+
+    fn File_get_errhandler(file: File, handler: Out<Errhandler>) {
+        handler.checked()?.set(file.with_handler(|slot| slot.share())?)
+    }
+
+    fn File_call_errhandler(file: File, code: c_int) {
+        file.with_handler(|_| Ok(()))?;
+        Err(Failure::new(code, || error_code::meaning(code)).returning(abi::SUCCESS))
+    }
+);

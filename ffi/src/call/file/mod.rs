@@ -1,0 +1,4 @@
+//! MPI-IO.
+
+mod access;
+mod manage;

@@ -1,0 +1,173 @@
+//! A file that a group of ranks has opened, and its collective calls. It knows nothing of file pointers.
+
+use std::mem;
+use std::path::Path;
+use std::sync::Arc;
+
+use mpi_lite::raw::Communicator;
+use mpi_lite::{Error, ErrorClass, Result};
+use parking_lot::Mutex;
+
+use crate::call::{Call, both_ways, same};
+use crate::direct;
+use crate::disk::{self, Disk};
+use crate::hints::{Ballot, Hints};
+use crate::merge::{self, Plan, Tuning, choose_aggregators};
+use crate::mode::Mode;
+use crate::queue::Queue;
+use crate::transfer::Transfer;
+
+pub struct Opened {
+    pub comm: Arc<Communicator>,
+    pub disk: Disk,
+    pub mode: Mode,
+    /// Non-blocking collective calls. In one order on all ranks, they can share the communicator.
+    pub collective: Queue,
+    /// The other non-blocking calls, which must not wait for other ranks.
+    pub independent: Queue,
+    merger: Mutex<Merger>,
+}
+
+struct Merger {
+    tuning: Tuning,
+    /// Most files never need them.
+    aggregators: Option<Arc<[usize]>>,
+    /// This rank's buffer as an aggregator, kept for the next call.
+    space: Vec<u8>,
+}
+
+impl Opened {
+    /// Collective: it succeeds on all ranks or on none. Also gives the position at which the file pointers start.
+    pub fn new(parent: &Communicator, path: &Path, mode: Mode, hints: Ballot) -> Result<(Self, usize)> {
+        const NAME: &str = "MPI_File_open";
+        if parent.remote_group().is_some() {
+            return Err(Error::new(ErrorClass::Comm, "an intercommunicator cannot open a file"));
+        }
+        let comm = Arc::new(parent.unfinished_duplicate());
+        parent.runtime().wait(NAME, parent.start_duplicate(Arc::clone(&comm))).into_result()?;
+        comm.set_name(&path.file_name().unwrap_or_default().to_string_lossy());
+        let mut hosts = comm.group().members().map(|peer| comm.runtime().hosts().host_of(peer));
+        let first = hosts.next();
+        let spans_hosts = comm.runtime().hosts().count() > 1 && hosts.any(|host| Some(host) != first);
+        drop(hosts);
+
+        let (disk, tuning, start) = Call::run(&comm, NAME, async |call| {
+            // One rank makes the file, or an exclusive open would fail on all but one.
+            let is_first = comm.rank() == 0;
+            let open = || Disk::open(path, mode, is_first, spans_hosts);
+            let early =
+                mode.check().and_then(|()| (is_first || !mode.has(Mode::CREATE)).then(open).transpose());
+            let [a, b] = both_ways(mode.0.into());
+            let mine = early.as_ref().map_err(Error::clone).and_then(|disk| {
+                let start = disk.as_ref().filter(|_| mode.has(Mode::APPEND)).map_or(Ok(0), Disk::size)?;
+                let ([h, i, j, k, l], block) = (hints, disk.as_ref().map_or(1, |disk| disk.block));
+                Ok([a, b, start as i64, block as i64, h, i, j, k, l])
+            });
+            let [a, b, start, block, hints @ ..] = call.agree(mine).await?;
+            same("the access mode", [a, b])?;
+            let disk = early?.map_or_else(open, Ok);
+            if mode.has(Mode::CREATE) {
+                call.agree_on_success(disk.as_ref().map(drop).map_err(Error::clone)).await?;
+            }
+            let tuning = Tuning { hints: Hints::elected(hints), block: block as usize, spans_hosts };
+            Ok::<_, Error>((disk?, tuning, start as usize))
+        })?;
+        let (collective, independent) = Default::default();
+        let merger = Mutex::new(Merger { tuning, aggregators: None, space: Vec::new() });
+        Ok((Self { comm, disk, mode, collective, independent, merger }, start))
+    }
+
+    /// Runs a blocking collective call, after the non-blocking ones that this rank has started.
+    pub fn call<R>(&self, name: &'static str, steps: impl AsyncFnOnce(&Call<'_>) -> R) -> R {
+        self.independent.drain(&self.comm, name);
+        self.collective.drain(&self.comm, name);
+        Call::run(&self.comm, name, steps)
+    }
+
+    /// Collective: moves this rank's data, and says how many bytes that was.
+    pub async fn transfer(&self, call: &Call<'_>, transfer: &Transfer) -> Result<usize> {
+        let tuning = self.merger.lock().tuning;
+        let Some(span) = tuning.decide(call, transfer).await? else {
+            return direct::transfer(&self.disk, transfer);
+        };
+        let plan = Plan::new(&tuning, self.aggregators(), span);
+        let mut space = mem::take(&mut self.merger.lock().space);
+        let moved = merge::transfer(call, &plan, &self.disk, transfer, &mut space).await;
+        self.merger.lock().space = space;
+        moved
+    }
+
+    fn aggregators(&self) -> Arc<[usize]> {
+        let Merger { tuning, aggregators, .. } = &mut *self.merger.lock();
+        Arc::clone(
+            aggregators.get_or_insert_with(|| choose_aggregators(&self.comm, tuning.hints.aggregators)),
+        )
+    }
+
+    /// What the program has asked for.
+    pub fn hints(&self) -> Hints {
+        self.merger.lock().tuning.hints
+    }
+
+    /// The same, with the defaults filled in.
+    pub fn hints_in_use(&self) -> Hints {
+        let (aggregators, tuning) = (self.aggregators().len(), self.merger.lock().tuning);
+        let mut hints = tuning.hints;
+        (hints.aggregators, hints.buffer_size) = (aggregators, tuning.buffer_size());
+        hints
+    }
+
+    /// All ranks have agreed on the ballot.
+    pub fn set_hints(&self, ballot: Ballot) {
+        let (hints, merger) = (Hints::elected(ballot), &mut *self.merger.lock());
+        if mem::replace(&mut merger.tuning.hints, hints).aggregators != hints.aggregators {
+            merger.aggregators = None;
+        }
+    }
+
+    pub fn require_writable(&self) -> Result<()> {
+        if self.mode.has(Mode::READ_ONLY) {
+            return Err(Error::new(
+                ErrorClass::ReadOnly,
+                format!("{:?} was opened read-only", self.disk.path),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Collective: one rank makes the `change`, between all earlier and all later writes.
+    pub fn resize(&self, name: &'static str, size: i64, change: fn(&Disk, u64) -> Result<()>) -> Result<()> {
+        let negative = || Error::new(ErrorClass::Arg, format!("size {size} is negative"));
+        let checked =
+            self.require_writable().and_then(|()| if size < 0 { Err(negative()) } else { Ok(size) });
+        self.call(name, async |call| {
+            call.agree_on("the size", checked).await?;
+            call.agree_on_success(if self.comm.rank() == 0 {
+                change(&self.disk, size as u64)
+            } else {
+                Ok(())
+            })
+            .await
+        })
+    }
+
+    /// Collective. An aggregator's failure loses the data of others, so all ranks fail.
+    pub fn sync(&self) -> Result<()> {
+        self.call("MPI_File_sync", async |call| call.agree_on_written(self.disk.sync()).await)
+    }
+
+    /// Collective.
+    pub fn close(&self) -> Result<()> {
+        self.call("MPI_File_close", async |call| {
+            let closed = call.agree_on_written(self.disk.close()).await;
+            if !self.mode.has(Mode::DELETE_ON_CLOSE) {
+                return closed;
+            }
+            let deleted = if self.comm.rank() == 0 { disk::delete(&self.disk.path) } else { Ok(()) };
+            // Another handle may have removed it.
+            let deleted =
+                deleted.or_else(|error| (error.class() == ErrorClass::NoSuchFile).then_some(()).ok_or(error));
+            closed.and(call.agree_on_success(deleted).await)
+        })
+    }
+}
