@@ -64,7 +64,10 @@ fn messages_that_do_not_match_are_reported() {
 fn collectives_that_do_not_match_are_reported() {
     are_reported(&[
         ("different_collectives", &["rank 2 is in MPI_Bcast, the others in MPI_Barrier"]),
-        ("different_roots", &["MPI_Bcast: the ranks probably disagree about its root"]),
+        (
+            "different_roots",
+            &["disagree on the root of MPI_Bcast: rank 0 gives root 1, but rank", "gives root 0"],
+        ),
         ("extra_collective", &["different numbers of collective calls: rank 0 is after", "the others after"]),
         ("skipped_collective", &["MPI_Wait", "in MPI_Barrier for rank 3, which has called MPI_Finalize"]),
         (

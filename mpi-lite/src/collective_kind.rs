@@ -85,6 +85,14 @@ const NUMBER_BITS: u32 = 24;
 const _: () = assert!(Collective::ALL.len() <= 1 << (31 - NUMBER_BITS));
 
 impl Collective {
+    /// Whether the call names a root.
+    pub(crate) fn has_root(self) -> bool {
+        use Collective::*;
+        [Bcast, Gather, Gatherv, Scatter, Scatterv, Reduce]
+            .iter()
+            .any(|call| [*call, call.persistent()].contains(&self))
+    }
+
     /// The tag of this call's messages, when it has `number` on its communicator.
     #[inline]
     pub fn tag(self, number: u32) -> i32 {

@@ -36,6 +36,7 @@ mod error;
 pub mod raw;
 mod runtime;
 mod safe;
+mod signature;
 pub mod testing;
 
 pub use bytemuck;

@@ -299,13 +299,13 @@ static void too_little_data(int count) {
     int last = rank == size - 1, code;
     for (way = 0; way < WAYS; way++) {
         code = CALL(Bcast, Ibcast, out, count + last, MPI_INT, 0, WORLD);
-        if (last && size > 1) FAILS(code, MPI_ERR_COUNT, "are expected");
+        if (last && size > 1) FAILS(code, MPI_ERR_COUNT, " bytes");
         else CHECK(code == MPI_SUCCESS);
         code = CALL(Gather, Igather, in, count - (rank == 1 % size), MPI_INT, out, count, spaced, 0, WORLD);
         /* Among a few ranks no block is relayed, and so none can land in the wrong place. */
         CHECK(code == MPI_SUCCESS);
         code = CALL(Allreduce, Iallreduce, in, out, count + (rank == 0), MPI_INT, MPI_BOR, WORLD);
-        if (rank == 0 && size > 1) FAILS(code, MPI_ERR_COUNT, "are expected");
+        if (rank == 0 && size > 1) FAILS(code, MPI_ERR_COUNT, " bytes");
         FAILS(CALL(Alltoall, Ialltoall, in, count - 1, MPI_INT, out, count, MPI_INT, WORLD), MPI_ERR_COUNT, "expected");
     }
 }

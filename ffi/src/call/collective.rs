@@ -1,6 +1,6 @@
 //! Collectives. An argument that means nothing on a rank is not looked at there.
 
-use mpi_lite::raw::collective::{self as call, Blocks, Inter, Operands, Role, Rooted};
+use mpi_lite::raw::collective::{self as call, Blocks, Inter, Operands, Role, Rooted, Typed};
 
 use super::blocks::{even, for_each_rank, mixed, uneven};
 use super::forms::collectives;
@@ -15,7 +15,8 @@ collectives!(
     }
 
     fn Bcast / Ibcast / Bcast_init<C>(data: Memory, count: C, datatype: Datatype, root: c_int, @comm) {
-        call::Broadcast { root: comm.root(root)?, data: data.buffer(count, datatype)? }
+        let call = call::Broadcast { root: comm.root(root)?, data: data.buffer(count, datatype)? };
+        Typed(call, items(data, count, datatype))
     } inter {
         let data = || data.buffer(count, datatype);
         Inter::Broadcast(inter_role(comm, root, data, data)?)
@@ -27,7 +28,7 @@ collectives!(
     ) {
         let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?;
-        call::Gather { role, root }
+        Typed(call::Gather { role, root }, items(own, own_count, own_type))
     } inter {
         let all = || even(all, count, datatype, comm.remote()?.size());
         Inter::Gather(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
@@ -51,7 +52,7 @@ collectives!(
     ) {
         let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?;
-        call::Scatter { role, root }
+        Typed(call::Scatter { role, root }, items(own, own_count, own_type))
     } inter {
         let all = || even(all, count, datatype, comm.remote()?.size());
         Inter::Scatter(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
@@ -73,7 +74,7 @@ collectives!(
         own: Memory, own_count: C, own_type: Datatype, all: Memory, count: C, datatype: Datatype, @comm
     ) {
         let own = unless_in_place(own, || own.buffer(own_count, own_type))?;
-        call::Allgather { own, all: even(all, count, datatype, comm.size())? }
+        Typed(call::Allgather { own, all: even(all, count, datatype, comm.size())? }, items(all, count, datatype))
     } inter {
         let own = not_in_place(own)?.buffer(own_count, own_type)?;
         Inter::Allgather { own, all: even(all, count, datatype, comm.remote()?.size())? }
@@ -94,7 +95,7 @@ collectives!(
         data: Memory, data_count: C, data_type: Datatype, into: Memory, count: C, datatype: Datatype, @comm
     ) {
         let data = unless_in_place(data, || even(data, data_count, data_type, comm.size()))?;
-        call::Alltoall { data, into: even(into, count, datatype, comm.size())? }
+        Typed(call::Alltoall { data, into: even(into, count, datatype, comm.size())? }, items(into, count, datatype))
     } inter {
         let (data, size) = (not_in_place(data)?, comm.remote()?.size());
         let data = even(data, data_count, data_type, size)?;
@@ -188,6 +189,12 @@ collectives!(
 #[inline(always)]
 fn unless_in_place<T>(memory: Memory, describe: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
     if memory.is_in_place() { Ok(None) } else { describe().map(Some) }
+}
+
+/// The type of a buffer's items, if it is predefined and the buffer has any.
+#[inline(always)]
+fn items(memory: Memory, count: impl Into<i64>, datatype: Datatype) -> Option<raw::Primitive> {
+    raw::Primitive::from_handle(datatype.0).filter(|_| count.into() > 0 && !memory.is_in_place())
 }
 
 /// This rank's part in a gather or a scatter.

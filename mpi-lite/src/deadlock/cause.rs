@@ -8,6 +8,7 @@ use super::state::{Action, Entry, State};
 use super::windows::{self, Holders};
 use crate::collective_kind::Collective;
 use crate::engine::OutOfMemory;
+use crate::signature::Signature;
 
 const MOST_CAUSES: usize = 4;
 /// How many ranks of a cycle, or groups of ranks, one sentence names.
@@ -86,7 +87,11 @@ impl Job<'_> {
     fn explain(&self, knot: &[usize]) -> Vec<String> {
         let mut causes: Vec<_> = knot
             .iter()
-            .filter_map(|&rank| self.lock_or_epoch(rank).or_else(|| self.mismatch(rank)))
+            .filter_map(|&rank| {
+                self.lock_or_epoch(rank)
+                    .or_else(|| self.mismatch(rank))
+                    .or_else(|| self.differing_arguments(rank))
+            })
             .collect();
         if causes.is_empty() {
             // A message from another rank may well be for a later receive, so this does not stand alone.
@@ -143,6 +148,22 @@ impl Job<'_> {
         })
     }
 
+    /// Another rank is in the same collective call as `rank`, or has left it a message, with other arguments.
+    fn differing_arguments(&self, rank: usize) -> Option<String> {
+        let ours = self.obstacle(rank)?;
+        let (call, _) = ours.collective?;
+        let awaited = ours.peer.and_then(|peer| Some((peer, self.obstacle(peer)?)));
+        let unmatched = self.state(rank)?.unmatched.entries.iter();
+        let mut others = awaited.into_iter().chain(unmatched.filter_map(|came| Some((came.peer?, came))));
+        others.find_map(|(other, theirs)| {
+            ((theirs.context, theirs.collective) == (ours.context, ours.collective)).then_some(())?;
+            let mut pair = [(rank, ours.signature), (other, theirs.signature)];
+            pair.sort_by_key(|&(rank, _)| rank);
+            let found = Signature::compare(call, pair.map(|(_, signature)| signature), [None; 2])?;
+            Some(found.between(pair.map(|(rank, _)| rank), call))
+        })
+    }
+
     fn wrong_source(&self, rank: usize) -> Option<String> {
         let (wanted, came) = self.near_misses(rank).find(|(wanted, came)| {
             wanted.collective.is_none() && wanted.context == came.context && accepts(wanted.tag, came.tag)
@@ -173,7 +194,7 @@ impl Job<'_> {
                             disagreement(kind)
                         )
                     }
-                    Some((_, made)) if made > number && has_root(kind) => {
+                    Some((_, made)) if made > number && kind.has_root() => {
                         format!("{waits}, which has left it: {}", disagreement(kind))
                     }
                     Some((_, made)) if made > number => {
@@ -279,9 +300,4 @@ fn disagreement(kind: Collective) -> &'static str {
 
 fn has_neighbours(kind: Collective) -> bool {
     kind.name().starts_with("MPI_Neighbor_")
-}
-
-fn has_root(kind: Collective) -> bool {
-    use Collective::*;
-    matches!(kind, Bcast | Gather | Gatherv | Scatter | Scatterv | Reduce)
 }

@@ -70,6 +70,9 @@ pub fn describe(
             let (action, collective) = (action as u8, is_collective(envelope));
             let name = printable(&name(context).unwrap_or_default());
             let _ = write!(text, "\n{action}\t{}\t{name}\t{peer}\t{tag}\t{bytes}\t{collective}", context.0);
+            if collective {
+                let _ = write!(text, "\t{}", envelope.signature().0);
+            }
         }
     }
     text.into_bytes()
@@ -143,6 +146,7 @@ fn is_finalize(envelope: Envelope) -> bool {
 fn same_collective(left: Envelope, right: Envelope) -> bool {
     is_collective(left)
         && (left.context(), left.lane(), left.tag()) == (right.context(), right.lane(), right.tag())
+        && left.signature() == right.signature()
 }
 
 /// How far `message` is from matching `pattern`. A wrong source is the weakest hint.

@@ -9,6 +9,7 @@ use mpi_lite_transport::Peer;
 
 use crate::collective_kind::Collective;
 use crate::engine::{ANY_TAG, Context, OutOfMemory, WindowTag};
+use crate::signature::Signature;
 
 /// How many entries of each list a report shows.
 pub const MOST_ENTRIES: usize = 4;
@@ -67,6 +68,7 @@ pub struct Entry {
     pub bytes: usize,
     /// The collective call that it is part of, and that call's number on the communicator, from 0.
     pub collective: Option<(Collective, u32)>,
+    pub signature: Signature,
 }
 
 /// The most telling entries, and how many more there are.
@@ -133,7 +135,9 @@ impl State {
 impl Entry {
     fn parse(line: &str) -> Option<Self> {
         let fields: Vec<_> = line.split('\t').collect();
-        let [action, context, name, peer, tag, bytes, is_collective] = fields[..] else { return None };
+        let [action, context, name, peer, tag, bytes, is_collective, ref signature @ ..] = fields[..] else {
+            return None;
+        };
         let (context, tag) = (context.parse().ok()?, tag.parse().ok()?);
         let communicator = match (Context(context), name) {
             (Context::WORLD, "") => "MPI_COMM_WORLD".to_owned(),
@@ -149,6 +153,7 @@ impl Entry {
             tag: Some(tag).filter(|&tag| tag != ANY_TAG),
             bytes: bytes.parse().ok()?,
             collective: if is_collective.parse().ok()? { Some(Collective::from_tag(tag)?) } else { None },
+            signature: Signature(signature.first().map_or(Ok(0), |field| field.parse()).ok()?),
         })
     }
 

@@ -116,7 +116,7 @@ impl<F: Fabric> Engine<F> {
             return matcher.unexpected.find(pattern).map(|_| None);
         }
         let ticket = matcher.unexpected.find_exact(pattern)?;
-        let len = matcher.take_eager(common, ticket, into).map(|status| status.bytes);
+        let len = matcher.take_eager(common, ticket, pattern.signature(), into).map(|status| status.bytes);
         self.transmit();
         Some(len)
     }
@@ -142,8 +142,10 @@ impl<F: Fabric> Engine<F> {
     pub fn start_receive(&mut self, from: Option<Peer>, pattern: Envelope, into: Buffer) -> RequestId {
         let Clients { common, matcher, .. } = &mut self.clients;
         let Some(ticket) = matcher.unexpected.find(pattern) else { return self.post(from, pattern, into) };
-        let Some(status) = into.plain().and_then(|into| matcher.take_eager(common, ticket, into)) else {
-            let id = matcher.set_aside(common, ticket);
+        let Some(status) =
+            into.plain().and_then(|into| matcher.take_eager(common, ticket, pattern.signature(), into))
+        else {
+            let id = matcher.set_aside(common, ticket, pattern.signature());
             return self.receive_probed(id, into);
         };
         let id = common.requests.add(Stage::Receiving, from, pattern, Buffer::EMPTY);
@@ -158,12 +160,17 @@ impl<F: Fabric> Engine<F> {
         matcher.probe(pattern, waker).map(|ticket| matcher.status(common, ticket))
     }
 
+    /// The envelopes of the unexpected messages, oldest first.
+    pub fn unexpected(&self) -> impl Iterator<Item = Envelope> {
+        self.clients.matcher.unexpected.iter().map(|(envelope, _)| envelope)
+    }
+
     /// As [`probe`](Self::probe), and sets the message aside so that nothing else matches it.
     pub fn matched_probe(&mut self, pattern: Envelope, waker: Option<&Waker>) -> Option<(RequestId, Status)> {
         let Clients { common, matcher, .. } = &mut self.clients;
         let ticket = matcher.probe(pattern, waker)?;
         let status = matcher.status(common, ticket);
-        Some((matcher.set_aside(common, ticket), status))
+        Some((matcher.set_aside(common, ticket, pattern.signature()), status))
     }
 
     /// Starts to receive a message that has been set aside. The request keeps the message's id.

@@ -27,6 +27,7 @@ pub struct Fragment {
 }
 
 pub struct Common {
+    pub me: Peer,
     pub requests: Requests,
     pub peers: Peers,
     pub traffic: Traffic,
@@ -37,9 +38,10 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn new(size: u32, allowance: usize) -> Self {
+    pub fn new(me: Peer, size: u32, allowance: usize) -> Self {
         let (requests, peers) = (Requests::new(), Peers::new(size, allowance));
         Self {
+            me,
             requests,
             peers,
             traffic: Traffic::default(),

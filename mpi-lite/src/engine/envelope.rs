@@ -2,6 +2,8 @@
 
 use mpi_lite_transport::Header;
 
+use crate::signature::Signature;
+
 /// Matches a message from any rank.
 pub const ANY_SOURCE: i32 = -1;
 /// Matches a message with any tag.
@@ -9,7 +11,7 @@ pub const ANY_TAG: i32 = -2;
 /// A rank that is not there: transfers with it complete at once, and move nothing.
 pub const PROC_NULL: i32 = -3;
 
-/// Keeps the messages of one communicator apart from all others. Below 2^54.
+/// Keeps the messages of one communicator apart from all others. Below [`Context::END`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Context(pub u64);
 
@@ -18,6 +20,8 @@ impl Context {
     pub const WORLD: Self = Self(0);
     /// That of each rank's communicator with itself.
     pub const SELF: Self = Self(1);
+    /// The first that an envelope has no space for.
+    pub const END: Self = Self(1 << CONTEXT_BITS);
 }
 
 /// Keeps a communicator's kinds of traffic apart.
@@ -42,7 +46,13 @@ pub enum WindowTag {
     Complete,
 }
 
-/// A context, a lane, a source and a tag, in the form of a frame's header.
+const CONTEXT_BITS: u32 = u64::BITS - Signature::BITS;
+/// Below the source are the frame's kind and the lane.
+const SOURCE_SHIFT: u32 = 10;
+/// How many ranks an envelope can name.
+pub const MOST_RANKS: u32 = 1 << (i32::BITS - 1 - SOURCE_SHIFT);
+
+/// A frame's header: lane, source and tag in the first word, and context and signature in the second.
 /// As the pattern of a receive, source and tag may be wildcards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Envelope(u64, u64);
@@ -55,7 +65,25 @@ impl Envelope {
     /// The low byte is left for the kind of frame.
     #[inline(always)]
     pub fn new(context: Context, lane: Lane, source: i32, tag: i32) -> Self {
-        Self(context.0 << 10 | (lane as u64) << 8, 0).with(source, tag)
+        Self((lane as u64) << 8, context.0).with(source, tag)
+    }
+
+    /// Adds a signature, where there is none yet.
+    #[inline(always)]
+    pub fn signed(self, Signature(signature): Signature) -> Self {
+        Self(self.0, self.1 | u64::from(signature) << CONTEXT_BITS)
+    }
+
+    /// What it is matched by.
+    #[inline(always)]
+    pub(super) fn unsigned(self) -> Self {
+        Self(self.0, self.context().0)
+    }
+
+    /// What the two ends must agree on once they are matched.
+    #[inline(always)]
+    pub fn signature(self) -> Signature {
+        Signature((self.1 >> CONTEXT_BITS) as u32)
     }
 
     /// What a report shows of a lock.
@@ -66,7 +94,8 @@ impl Envelope {
 
     #[inline(always)]
     fn with(self, source: i32, tag: i32) -> Self {
-        Self(self.0, u64::from(source as u32) | u64::from(tag as u32) << 32)
+        let low = (self.0 as u32 % (1 << SOURCE_SHIFT)) | ((source as u32) << SOURCE_SHIFT);
+        Self(u64::from(low) | u64::from(tag as u32) << 32, self.1)
     }
 
     #[inline(always)]
@@ -83,7 +112,7 @@ impl Envelope {
     /// The communicator.
     #[inline(always)]
     pub fn context(self) -> Context {
-        Context(self.0 >> 10)
+        Context(self.1 % Context::END.0)
     }
 
     /// The kind of traffic.
@@ -99,16 +128,16 @@ impl Envelope {
     /// The sender's rank: in its communicator on the point-to-point lane, else in the job.
     #[inline(always)]
     pub fn source(self) -> i32 {
-        self.1 as i32
+        self.0 as i32 >> SOURCE_SHIFT
     }
 
     /// The tag.
     #[inline(always)]
     pub fn tag(self) -> i32 {
-        (self.1 >> 32) as i32
+        (self.0 >> 32) as i32
     }
 
-    /// Whether this pattern accepts `message`.
+    /// Whether this pattern accepts `message`, and has its signature too.
     #[inline(always)]
     pub fn accepts(self, message: Self) -> bool {
         self == message || self.has_wildcard() && self == message.widened(self.shape())
@@ -117,7 +146,7 @@ impl Envelope {
     /// Nothing but a wildcard is negative.
     #[inline(always)]
     pub(super) fn has_wildcard(self) -> bool {
-        self.1 & (1 << 31 | 1 << 63) != 0
+        self.0 & (1 << 31 | 1 << 63) != 0
     }
 
     #[inline(always)]
@@ -129,8 +158,8 @@ impl Envelope {
     /// so each run of 64 goes to neighbouring lists, which share cache lines and do not collide.
     #[inline(always)]
     pub(super) fn hash(self) -> u32 {
-        let (run, place) = (self.1 & !(63 << 32), self.tag() as u32 % 64);
-        let product = u128::from(run ^ 0x243f_6a88_85a3_08d3) * u128::from(self.0 ^ 0x9e37_79b9_7f4a_7c15);
+        let (run, place) = (self.0 & !(63 << 32), self.tag() as u32 % 64);
+        let product = u128::from(run ^ 0x243f_6a88_85a3_08d3) * u128::from(self.1 ^ 0x9e37_79b9_7f4a_7c15);
         let folded = product as u64 ^ (product >> 64) as u64;
         ((folded ^ folded >> 32) as u32).wrapping_add(place)
     }

@@ -26,8 +26,8 @@ pub struct Engine<F> {
 
 impl<F: Fabric> Engine<F> {
     /// For a job of `size` ranks, all of which give the same [`allowance`](super::allowance).
-    pub fn new(fabric: F, size: u32, allowance: usize) -> Self {
-        let (common, matcher) = (Common::new(size, allowance), Matcher::default());
+    pub fn new(fabric: F, me: Peer, size: u32, allowance: usize) -> Self {
+        let (common, matcher) = (Common::new(me, size, allowance), Matcher::default());
         let (origin, target, signals) = Default::default();
         let clients = Clients { common, matcher, origin, target, signals, garbled: None, patience: 0 };
         Self { fabric, clients, out_of_memory: None }

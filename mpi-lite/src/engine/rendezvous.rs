@@ -204,7 +204,14 @@ impl Common {
         let request = &self.requests[id];
         let is_over = request.transfer.is_over();
         if is_over {
-            self.finish_transfer(peer, id, received(request.envelope, request.len, request.buffer.len()));
+            let outcome = received(
+                &self.me,
+                request.envelope,
+                request.len,
+                request.buffer.len(),
+                request.transfer.signature,
+            );
+            self.finish_transfer(peer, id, outcome);
         }
         is_over
     }

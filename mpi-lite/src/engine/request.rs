@@ -10,6 +10,7 @@ use mpi_lite_transport::Peer;
 use super::envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane};
 use super::status::{Outcome, Status};
 use crate::buffer::Buffer;
+use crate::signature::Signature;
 
 /// Names an operation until its outcome is taken. Numbers are small, and are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -94,6 +95,8 @@ pub struct Transfer {
     pub weight: usize,
     /// Its place in the queue of unexpected messages, while it is one.
     pub ticket: u32,
+    /// That of the receive which has matched it.
+    pub signature: Signature,
 }
 
 /// One operation. An unexpected RTS is one too, and becomes the receive that matches it.
@@ -214,11 +217,11 @@ impl Requests {
         self.finish_with(id, |_| outcome);
     }
 
-    /// Completes an operation with the outcome of a last `step` on its buffer.
+    /// Completes an operation with the outcome of a last `step`.
     #[inline(always)]
-    pub fn finish_with(&mut self, id: RequestId, step: impl FnOnce(&Buffer) -> Outcome) {
+    pub fn finish_with(&mut self, id: RequestId, step: impl FnOnce(&Request) -> Outcome) {
         let request = &mut self[id];
-        let outcome = step(&request.buffer);
+        let outcome = step(request);
         // An operation that is not done has no error to drop.
         mem::forget(mem::replace(&mut request.outcome, outcome));
         request.stage = Stage::Done;

@@ -1,7 +1,11 @@
 //! How an operation ends.
 
+use mpi_lite_transport::Peer;
+
 use super::envelope::{ANY_SOURCE, ANY_TAG, Envelope, Lane, PROC_NULL};
+use crate::collective_kind::Collective;
 use crate::error::{Error, ErrorClass};
+use crate::signature::Signature;
 
 /// What was received, or found by a probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,23 +56,48 @@ impl From<Status> for Outcome {
     }
 }
 
-/// How a receive with `capacity` bytes ends when it meets a message of `len`.
+/// How a receive of `me`, with `capacity` bytes and a `signature`, ends when it meets a message of `len`.
 #[inline(always)]
-pub(super) fn received(envelope: Envelope, len: usize, capacity: usize) -> Outcome {
-    #[cold]
-    fn truncated(envelope: Envelope, len: usize, capacity: usize) -> Error {
-        let source = envelope.source();
-        let message = match envelope.lane() {
-            Lane::PointToPoint => format!("the message from rank {source} with tag {}", envelope.tag()),
-            _ => format!("the data from rank {source} of the job"),
-        };
-        Error::new(
-            ErrorClass::Truncate,
-            format!("{message} has {len} bytes, but the buffer holds only {capacity}"),
-        )
+pub(super) fn received(
+    me: &Peer,
+    envelope: Envelope,
+    len: usize,
+    capacity: usize,
+    signature: Signature,
+) -> Outcome {
+    let error = match envelope.signature() == signature && len <= capacity {
+        true => None,
+        false => disagreement(*me, envelope, [capacity, len], signature)
+            .or_else(|| truncation(envelope, len, capacity)),
+    };
+    Outcome { status: Status::of(envelope, len.min(capacity)), error }
+}
+
+#[cold]
+fn disagreement(me: Peer, envelope: Envelope, lengths: [usize; 2], signature: Signature) -> Option<Error> {
+    let (source, tag, signatures) = (envelope.source(), envelope.tag(), [signature, envelope.signature()]);
+    if envelope.lane() == Lane::PointToPoint {
+        let [ours, theirs] = Signature::differing_items(signatures)?;
+        let text = format!(
+            "the message from rank {source} with tag {tag} holds {theirs}, but is received as {ours}"
+        );
+        return Some(Error::new(ErrorClass::Type, text));
     }
-    Outcome {
-        status: Status::of(envelope, len.min(capacity)),
-        error: (len > capacity).then(|| truncated(envelope, len, capacity)),
-    }
+    let (call, _) = Collective::from_tag(tag)?;
+    let found = Signature::compare(call, signatures, lengths.map(Some))?;
+    Some(Error::new(found.class, found.between([me.0 as i32, source], call)))
+}
+
+#[cold]
+fn truncation(envelope: Envelope, len: usize, capacity: usize) -> Option<Error> {
+    (len > capacity).then_some(())?;
+    let source = envelope.source();
+    let message = match envelope.lane() {
+        Lane::PointToPoint => format!("the message from rank {source} with tag {}", envelope.tag()),
+        _ => format!("the data from rank {source} of the job"),
+    };
+    Some(Error::new(
+        ErrorClass::Truncate,
+        format!("{message} has {len} bytes, but the buffer holds only {capacity}"),
+    ))
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use super::group::Group;
+use super::history::History;
 use super::placement::Placement;
 use super::sides::Sides;
 use super::topology::{Neighbourhood, Topology};
@@ -23,8 +24,7 @@ pub struct Communicator {
     /// Only an intercommunicator has them.
     sides: Option<Arc<Sides>>,
     pub(super) neighbourhood: Option<Arc<Neighbourhood>>,
-    /// How many collective calls have begun.
-    collectives: AtomicU32,
+    pub(super) history: History,
     /// How many persistent collectives have been made. They are counted apart, as one may outlast a wrap of the other count.
     persistent_collectives: AtomicU32,
 }
@@ -40,7 +40,7 @@ impl Communicator {
             partners: remote.unwrap_or_else(|| group.clone()),
             group,
             neighbourhood: None,
-            collectives: AtomicU32::new(0),
+            history: History::new(),
             persistent_collectives: AtomicU32::new(0),
         }
     }
@@ -144,15 +144,6 @@ impl Communicator {
     #[inline(always)]
     pub(super) fn placement(&self) -> Option<&Placement> {
         if self.runtime.is_on_one_host() { None } else { self.group.placement(self.runtime.hosts(), true) }
-    }
-
-    /// Counts a collective call, and gives its number.
-    #[inline(always)]
-    pub(super) fn count_collective(&self) -> u32 {
-        // MPI forbids two threads to begin collectives on one communicator at once.
-        let number = self.collectives.load(Ordering::Relaxed);
-        self.collectives.store(number.wrapping_add(1), Ordering::Relaxed);
-        number
     }
 
     /// Counts a persistent collective, and gives its number.

@@ -21,6 +21,7 @@ impl Communicator {
         if open != 0 {
             self.runtime.drain(Call::named(Collective::Finalize.name()));
         }
-        self.runtime.leave()
+        let agreement = port.run(async { port.check_unexpected(usize::MAX) });
+        self.runtime.leave().and(agreement)
     }
 }

@@ -13,7 +13,7 @@ use super::lock::BiasedLock;
 use super::state::{Runtime, Standstill, State, TICK};
 use super::threads::Threads;
 use crate::deadlock::Detector;
-use crate::engine::{self, Context, Engine};
+use crate::engine::{self, Context, Engine, MOST_RANKS};
 use crate::error::{Error, ErrorClass, Result};
 
 impl Runtime {
@@ -48,6 +48,12 @@ impl Runtime {
         let (threads, opened) = Threads::around(|| -> Result<_> {
             let bootstrap = find()?;
             let job = Job::join(&*bootstrap, settings)?;
+            if job.size > MOST_RANKS {
+                return Err(Error::new(
+                    ErrorClass::Other,
+                    format!("a job has at most {MOST_RANKS} ranks, not {}", job.size),
+                ));
+            }
             Ok((open(&job, Arc::clone(&bootstrap))?, job, bootstrap))
         });
         let (router, job, bootstrap) = opened?;
@@ -56,7 +62,7 @@ impl Runtime {
         })?;
         let locality = Arc::clone(router.locality());
         let state = State {
-            engine: Engine::new(router, job.size, engine::allowance(job.size)),
+            engine: Engine::new(router, job.me, job.size, engine::allowance(job.size)),
             backoff: Default::default(),
             testing: Default::default(),
             tasks: Default::default(),
@@ -146,7 +152,13 @@ impl Runtime {
     /// A context that no rank has drawn or will draw, so a new communicator needs no agreement.
     pub fn fresh_context(&self) -> Context {
         let drawn = self.contexts_drawn.fetch_add(1, Ordering::Relaxed);
-        Context(Context::SELF.0 + 1 + drawn * u64::from(self.job.size) + u64::from(self.job.me.0))
+        let context =
+            Context(Context::SELF.0 + 1 + drawn * u64::from(self.job.size) + u64::from(self.job.me.0));
+        assert!(
+            context < Context::END,
+            "this rank has made {drawn} communicators, and has no context for another"
+        );
+        context
     }
 
     /// Leaves the job. Every rank calls it, once no transfer can move any further.

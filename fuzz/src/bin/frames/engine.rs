@@ -45,7 +45,7 @@ struct Script<'a> {
 }
 
 pub fn play(bytes: &[u8]) {
-    let engine = Engine::new(Puppet::default(), 2, ALLOWANCE);
+    let engine = Engine::new(Puppet::default(), Peer(0), 2, ALLOWANCE);
     let mut script = Script { input: Unstructured::new(bytes), engine, memories: vec![], probed: vec![] };
     script.engine.fabric.has_remote_memory = script.flag();
     while !script.input.is_empty() && script.step().is_ok() {}

@@ -40,7 +40,7 @@ impl Posted {
         if self.fresh.len() == self.fresh.capacity() {
             self.make_room();
         }
-        self.fresh.push((pattern, id));
+        self.fresh.push((pattern.unsigned(), id));
     }
 
     /// Leaves at least as much space as is in use, so that the cost for each receive is constant.
@@ -52,6 +52,7 @@ impl Posted {
 
     /// The receive that [`take`](Self::take) would give.
     pub fn peek(&mut self, message: Envelope) -> Option<RequestId> {
+        let message = message.unsigned();
         match self.fresh.get(self.taken) {
             Some(&(pattern, id)) if self.hashed_now == 0 && pattern.accepts(message) => Some(id),
             _ => {
@@ -64,6 +65,7 @@ impl Posted {
     /// Removes the oldest receive that accepts `message`.
     #[inline(always)]
     pub fn take(&mut self, message: Envelope) -> Option<RequestId> {
+        let message = message.unsigned();
         if self.hashed_now == 0 {
             let &(pattern, id) = self.fresh.get(self.taken)?;
             if pattern.accepts(message) {

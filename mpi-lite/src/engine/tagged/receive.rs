@@ -20,6 +20,7 @@ use crate::engine::frame::Kind;
 use crate::engine::peers::cost;
 use crate::engine::request::{Request, RequestId, Stage, Transfer};
 use crate::engine::status::{Outcome, Status, received};
+use crate::signature::Signature;
 
 /// A payload this short needs no allocation. With it, an entry of the queue is one cache line.
 const INLINE: usize = 24;
@@ -62,9 +63,11 @@ impl Matcher {
         common.requests.finish_with(
             id,
             #[inline(always)]
-            |buffer| match buffer.fill(payload) {
+            |request| match request.envelope.signature() == envelope.signature()
+                && request.buffer.fill(payload)
+            {
                 true => Status::of(envelope, payload.len()).into(),
-                false => unpack(buffer, envelope, payload),
+                false => unpack(&common.me, request, envelope, payload),
             },
         );
         common.peers.repay(peer, cost(payload.len()));
@@ -122,10 +125,10 @@ impl Matcher {
 }
 
 #[inline(always)]
-fn unpack(buffer: &Buffer, envelope: Envelope, payload: &[u8]) -> Outcome {
+fn unpack(me: &Peer, request: &Request, envelope: Envelope, payload: &[u8]) -> Outcome {
     cold_path();
-    buffer.write(0, payload);
-    received(envelope, payload.len(), buffer.len())
+    request.buffer.write(0, payload);
+    received(me, envelope, payload.len(), request.buffer.len(), request.envelope.signature())
 }
 
 /// Makes `request` the receiving end of the message that `rts` announces.
@@ -133,9 +136,17 @@ fn describe(request: &mut Request, peer: Peer, rts: Rts) {
     let Rts { envelope, len, sender, zero_copy, .. } = rts;
     let (rts_payload, paid) =
         rts.payload.map_or((0, 0), |payload| (payload as usize, cost(payload as usize)));
+    let signature = request.envelope.signature();
     (request.peer, request.envelope, request.len) = (Some(peer), envelope, len);
-    request.transfer =
-        Transfer { rts_payload, asked: rts_payload, sender, zero_copy, paid, ..Transfer::default() };
+    request.transfer = Transfer {
+        rts_payload,
+        asked: rts_payload,
+        sender,
+        zero_copy,
+        paid,
+        signature,
+        ..Transfer::default()
+    };
 }
 
 /// Unexpected messages.
@@ -161,7 +172,7 @@ impl Matcher {
     #[inline(never)]
     fn wake_probes(&mut self, envelope: Envelope) {
         self.probes
-            .extract_if(.., |(pattern, _)| pattern.accepts(envelope))
+            .extract_if(.., |(pattern, _)| pattern.unsigned().accepts(envelope.unsigned()))
             .for_each(|(_, waker)| waker.wake());
     }
 
@@ -242,12 +253,19 @@ impl Matcher {
         Status::of(envelope, message.request.map_or(message.payload.len(), |id| common.requests[id].len))
     }
 
-    /// Receives a message from the queue with no request, if it is eager and fits.
+    /// Receives a message from the queue with no request, if it is eager, has that `signature` and fits.
     #[inline(always)]
-    pub fn take_eager(&mut self, common: &mut Common, ticket: Ticket, into: Plain) -> Option<Status> {
+    pub fn take_eager(
+        &mut self,
+        common: &mut Common,
+        ticket: Ticket,
+        signature: Signature,
+        into: Plain,
+    ) -> Option<Status> {
         let (envelope, message) = self.unexpected.get(ticket);
         let (peer, len) = (message.peer, message.payload.len());
-        (message.request.is_none() && into.fill(&message.payload)).then_some(())?;
+        (message.request.is_none() && envelope.signature() == signature && into.fill(&message.payload))
+            .then_some(())?;
         let message = self.unexpected.remove(ticket);
         if len > INLINE {
             cold_path();
@@ -258,9 +276,9 @@ impl Matcher {
         Some(Status::of(envelope, len))
     }
 
-    /// Takes any message out of the queue, as a request that no receive can match.
+    /// Takes any message out of the queue, as a request that no receive can match. It is to have that `signature`.
     #[inline(never)]
-    pub fn set_aside(&mut self, common: &mut Common, ticket: Ticket) -> RequestId {
+    pub fn set_aside(&mut self, common: &mut Common, ticket: Ticket, signature: Signature) -> RequestId {
         let (envelope, _) = self.unexpected.get(ticket);
         let Message { peer, request, payload } = mem::take(self.unexpected.remove(ticket));
         let id = request.unwrap_or_else(|| {
@@ -272,6 +290,7 @@ impl Matcher {
             id
         });
         common.requests[id].stage = Stage::Probed;
+        common.requests[id].transfer.signature = signature;
         id
     }
 

@@ -15,6 +15,14 @@ struct Entry<M> {
     message: M,
 }
 
+impl<M> Entry<M> {
+    /// The pattern of `shape` that finds it.
+    #[inline(always)]
+    fn key(&self, shape: Shape) -> Envelope {
+        self.envelope.unsigned().widened(shape)
+    }
+}
+
 /// Finds the oldest message that a pattern accepts, in a time that does not grow with the queue.
 ///
 /// Most receives are for the oldest message of all. Only when one is not are the messages hashed,
@@ -83,8 +91,8 @@ impl<M: Default> Unexpected<M> {
 
     #[inline(always)]
     fn search(&mut self, shape: Shape, pattern: Envelope) -> Option<u32> {
-        let accepted =
-            |entries: &[Entry<M>], number: u32| entries[number as usize].envelope.widened(shape) == pattern;
+        let pattern = pattern.unsigned();
+        let accepted = |entries: &[Entry<M>], number: u32| entries[number as usize].key(shape) == pattern;
         if self.hashed_count[shape] < self.len {
             if let Some(oldest) = self.all.first(0).filter(|&number| accepted(&self.entries, number)) {
                 return Some(oldest);
@@ -103,14 +111,14 @@ impl<M: Default> Unexpected<M> {
     #[inline(always)]
     fn hash_by(&mut self, shape: Shape) {
         let lists = &mut self.hashed[shape];
-        lists.reserve(self.len, |number| self.entries[number as usize].envelope.widened(shape).hash());
+        lists.reserve(self.len, |number| self.entries[number as usize].key(shape).hash());
         let unhashed = self.len - std::mem::replace(&mut self.hashed_count[shape], self.len);
         let mut next =
             if unhashed == self.len { self.all.first(0) } else { self.all.nth_newest(0, unhashed) };
         while let Some(number) = next {
             let entry = &mut self.entries[number as usize];
             entry.hashed_by |= 1 << shape;
-            lists.push(entry.envelope.widened(shape).hash(), number);
+            lists.push(entry.key(shape).hash(), number);
             next = self.all.next(number);
         }
     }

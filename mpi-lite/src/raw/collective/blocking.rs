@@ -13,12 +13,18 @@ use crate::engine::{Lane, RequestId};
 use crate::error::Result;
 use crate::raw::communicator::Communicator;
 use crate::raw::group::Group;
+use crate::raw::history::History;
 use crate::raw::placement::Placement;
 use crate::runtime::Runtime;
+use crate::signature::Signature;
+
+/// A message that is never received comes to the front of the queue, so a call need look at only these few.
+const OLDEST_UNEXPECTED: usize = 4;
 
 /// The port of a blocking call: each step waits where it stands.
 pub struct BlockingPort<'a> {
     runtime: &'a Runtime,
+    history: &'a History,
     kind: Collective,
     channel: Channel<&'a Group>,
 }
@@ -36,9 +42,21 @@ impl BlockingPort<'_> {
         self.channel.error.take().map_or(Ok(result), Err)
     }
 
+    /// Leaving the lock arranges for the progress thread.
     #[inline(never)]
     fn hand_over(&self) {
-        drop(self.runtime.lock());
+        self.check_unexpected(OLDEST_UNEXPECTED);
+    }
+
+    /// Notes an error if one of so `many` unexpected messages shows that ranks disagreed about a call.
+    pub fn check_unexpected(&self, many: usize) {
+        let mut locked = self.runtime.lock();
+        let mut ours = locked
+            .engine()
+            .unexpected()
+            .take(many)
+            .filter(|message| message.context() == self.channel.context);
+        self.channel.note(ours.find_map(|message| self.history.check(self.runtime.job().me, message)));
     }
 
     #[inline(never)]
@@ -171,7 +189,7 @@ impl Regroup for BlockingPort<'_> {
         Self: 'a;
 
     fn among<'a>(&'a self, group: &'a Group, rank: usize) -> BlockingPort<'a> {
-        BlockingPort { runtime: self.runtime, kind: self.kind, channel: self.channel.among(group, rank) }
+        BlockingPort { channel: self.channel.among(group, rank), ..*self }
     }
 
     fn absorb(&self, part: BlockingPort<'_>) {
@@ -183,7 +201,18 @@ impl Communicator {
     /// Begins the next collective call, as a blocking one among the communicator's group.
     #[inline(always)]
     pub(crate) fn collective(&self, kind: Collective) -> BlockingPort<'_> {
-        self.collective_among(kind, self.group(), self.rank())
+        self.signed_collective(kind, Signature::ANY)
+    }
+
+    /// As [`collective`](Self::collective), for a call whose arguments the ranks compare.
+    #[inline(always)]
+    pub(super) fn signed_collective(&self, kind: Collective, signature: Signature) -> BlockingPort<'_> {
+        self.port(kind, Channel::next(self, kind, signature, self.group(), self.rank()))
+    }
+
+    #[inline(always)]
+    fn port<'a>(&'a self, kind: Collective, channel: Channel<&'a Group>) -> BlockingPort<'a> {
+        BlockingPort { runtime: self.runtime(), history: &self.history, kind, channel }
     }
 
     /// As [`collective`](Self::collective), among `group`, in which this rank is `rank`: both sides
@@ -195,7 +224,7 @@ impl Communicator {
         group: &'a Group,
         rank: usize,
     ) -> BlockingPort<'a> {
-        BlockingPort { runtime: self.runtime(), kind, channel: Channel::next(self, kind, group, rank) }
+        self.port(kind, Channel::next(self, kind, Signature::ANY, group, rank))
     }
 
     /// A blocking call that only `group`, in which this rank is `rank`, takes part in.
@@ -207,7 +236,6 @@ impl Communicator {
         rank: usize,
         tag: i32,
     ) -> BlockingPort<'a> {
-        let channel = Channel::new(self, Lane::Subgroup, tag, group, rank);
-        BlockingPort { runtime: self.runtime(), kind, channel }
+        self.port(kind, Channel::new(self, Lane::Subgroup, tag, Signature::ANY, group, rank))
     }
 }

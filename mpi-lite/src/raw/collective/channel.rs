@@ -13,6 +13,7 @@ use crate::raw::communicator::Communicator;
 use crate::raw::group::Group;
 use crate::raw::placement::Placement;
 use crate::runtime::{Incoming, Locked, Outgoing, Runtime};
+use crate::signature::Signature;
 
 /// How one collective call addresses its ranks, and the first error that it has met.
 pub(super) struct Channel<G> {
@@ -22,6 +23,7 @@ pub(super) struct Channel<G> {
     pub context: Context,
     lane: Lane,
     tag: i32,
+    signature: Signature,
     pub error: Cell<Option<Error>>,
     pub allows_spare_room: Cell<bool>,
     /// Some step has taken the request path.
@@ -31,12 +33,19 @@ pub(super) struct Channel<G> {
 impl<G: Borrow<Group>> Channel<G> {
     /// For the next collective call of `comm`, among `peers`.
     #[inline(always)]
-    pub fn next(comm: &Communicator, kind: Collective, peers: G, rank: usize) -> Self {
-        Self::new(comm, Lane::Collective, kind.tag(comm.count_collective()), peers, rank)
+    pub fn next(comm: &Communicator, kind: Collective, signature: Signature, peers: G, rank: usize) -> Self {
+        Self::new(comm, Lane::Collective, comm.history.begin(kind, signature), signature, peers, rank)
     }
 
     #[inline(always)]
-    pub fn new(comm: &Communicator, lane: Lane, tag: i32, peers: G, rank: usize) -> Self {
+    pub fn new(
+        comm: &Communicator,
+        lane: Lane,
+        tag: i32,
+        signature: Signature,
+        peers: G,
+        rank: usize,
+    ) -> Self {
         let (me, context) = (comm.runtime().job().me, comm.context());
         Self {
             peers,
@@ -45,6 +54,7 @@ impl<G: Borrow<Group>> Channel<G> {
             context,
             lane,
             tag,
+            signature,
             error: Cell::new(None),
             allows_spare_room: Cell::new(false),
             has_locked: Cell::new(false),
@@ -53,9 +63,9 @@ impl<G: Borrow<Group>> Channel<G> {
 
     /// For the same call, among other `peers`.
     pub fn among<H>(&self, peers: H, rank: usize) -> Channel<H> {
-        let Self { me, context, lane, tag, .. } = *self;
+        let Self { me, context, lane, tag, signature, .. } = *self;
         let (error, allows_spare_room, has_locked) = Default::default();
-        Channel { peers, rank, me, context, lane, tag, error, allows_spare_room, has_locked }
+        Channel { peers, rank, me, context, lane, tag, signature, error, allows_spare_room, has_locked }
     }
 
     /// Keeps what such a channel has met.
@@ -66,13 +76,18 @@ impl<G: Borrow<Group>> Channel<G> {
 
     #[inline(always)]
     pub fn route_to(&self, to: usize) -> (Peer, Envelope) {
-        (self.peers.borrow().peer(to), Envelope::new(self.context, self.lane, self.me.0 as i32, self.tag))
+        (self.peers.borrow().peer(to), self.envelope(self.me))
     }
 
     #[inline(always)]
     pub fn route_from(&self, from: usize) -> (Peer, Envelope) {
         let peer = self.peers.borrow().peer(from);
-        (peer, Envelope::new(self.context, self.lane, peer.0 as i32, self.tag))
+        (peer, self.envelope(peer))
+    }
+
+    #[inline(always)]
+    fn envelope(&self, source: Peer) -> Envelope {
+        Envelope::new(self.context, self.lane, source.0 as i32, self.tag).signed(self.signature)
     }
 
     pub fn outgoing(&self, to: usize, data: Buffer) -> Outgoing {
@@ -152,8 +167,10 @@ impl<G: Borrow<Group>> Channel<G> {
         if self.allows_spare_room.get() {
             return;
         }
-        let message =
-            format!("the data from rank {source} of the job has {len} bytes, but {expected} are expected");
+        let message = format!(
+            "the data from rank {source} of the job has {len} bytes, but {expected} are expected on {}",
+            self.me
+        );
         self.note(Some(Error::new(ErrorClass::Count, message)));
     }
 

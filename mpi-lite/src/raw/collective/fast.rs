@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::raw::communicator::Communicator;
 use crate::raw::datatype::Primitive;
 use crate::raw::op::{Kernel, Operator, find_kernel};
+use crate::signature::Signature;
 
 /// The most bytes of operands: a few numbers.
 const FEW: usize = 32;
@@ -54,7 +55,9 @@ impl Communicator {
         let slots = slots.as_mut_ptr();
         // SAFETY: each rank has `FEW` bytes of `slots`, which outlives the call.
         let slot = |rank: usize| Numbers(unsafe { Plain::new(slots.add(rank).cast(), len) }, kernel);
-        let port = self.collective(Collective::Allreduce);
+        let signature =
+            Signature::of_length(len).with_numbers(primitive.numbers()).with_operation(operator.place());
+        let port = self.signed_collective(Collective::Allreduce, signature);
         Some(port.run(within_team(&port, slot, Numbers(input, kernel), Numbers(output, kernel))))
     }
 }

@@ -13,6 +13,7 @@ use crate::collective_kind::Collective as Kind;
 use crate::error::{Error, ErrorClass, Result};
 use crate::raw::communicator::Communicator;
 use crate::raw::sides::Sides;
+use crate::signature::Signature;
 
 /// The arguments of a collective call on an intercommunicator. What one group gives, the other gets, so
 /// [`Blocks`] are those of the remote ranks. Only the `counts` of a reduce-scatter are those of the local ones.
@@ -78,6 +79,18 @@ impl Algorithm for Inter {
             }
         };
         Ok((kind?, sides))
+    }
+
+    /// The two groups number the root differently, so it is left open.
+    fn signature(&self, _: Kind) -> Signature {
+        match self {
+            Self::Broadcast(Role::Root(data) | Role::Member { own: data, .. }) => {
+                Signature::of_length(data.len())
+            }
+            Self::Reduce(Role::Root(operands) | Role::Member { own: operands, .. })
+            | Self::Allreduce { operands } => operands.signature(),
+            _ => Signature::ANY,
+        }
     }
 
     fn has_callback(&self) -> bool {

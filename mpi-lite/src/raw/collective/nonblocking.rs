@@ -13,6 +13,7 @@ use crate::raw::communicator::Communicator;
 use crate::raw::group::Group;
 use crate::raw::placement::Placement;
 use crate::runtime::{Runtime, Waiter};
+use crate::signature::Signature;
 
 /// The port of a non-blocking call: each step suspends its task.
 pub struct TaskPort {
@@ -111,6 +112,13 @@ impl Communicator {
         algorithm: impl AsyncFnOnce(&TaskPort),
     ) -> RequestId {
         // SAFETY: the caller's promise.
-        unsafe { start_on(self.runtime(), Channel::next(self, kind, group, rank), has_callback, algorithm) }
+        unsafe {
+            start_on(
+                self.runtime(),
+                Channel::next(self, kind, Signature::ANY, group, rank),
+                has_callback,
+                algorithm,
+            )
+        }
     }
 }

@@ -9,6 +9,7 @@ use super::tuning;
 use crate::Result;
 use crate::raw::op::combine_streams;
 use crate::raw::{Buffer, Datatype, Reduction};
+use crate::signature::Signature;
 
 /// A user operation may assign whole C structs, and so touch the padding around the data.
 /// Its scratch memory has an extent to spare on either side, up to this many bytes.
@@ -43,6 +44,13 @@ impl Operands {
         let is_derived = reduction.datatype().primitive().is_none();
         let rooms = if is_derived { rooms_if_sparse(&reduction, count)? } else { None };
         Ok(Self { reduction, input: input.cast_mut(), output, count, rooms })
+    }
+
+    /// With no data, the operation and the type do not matter.
+    #[inline(always)]
+    pub(super) fn signature(&self) -> Signature {
+        let bytes = self.items()[0].bytes();
+        if bytes == 0 { Signature::of_length(0) } else { self.reduction.sign(Signature::of_length(bytes)) }
     }
 
     /// Whether the operation is the program's own.

@@ -25,22 +25,24 @@ use crate::collective_kind::Collective;
 use crate::engine::{Lane, RequestId};
 use crate::error::{Error, ErrorClass, Result};
 use crate::raw::communicator::Communicator;
+use crate::raw::datatype::Primitive;
 use crate::raw::group::Group;
 use crate::runtime::Runtime;
+use crate::signature::{Numbers, Signature};
 
 impl Communicator {
     /// Takes part in a collective call.
     #[inline(always)]
     pub fn run(&self, operation: impl Operation) -> Result<()> {
         let (kind, setting) = operation.check(self)?;
-        let port = self.collective(kind);
+        let port = self.signed_collective(kind, operation.signature(kind));
         port.run(operation.run(&port, setting))
     }
 
     /// Starts to take part in a collective call.
     pub fn start(&self, operation: impl Operation) -> Result<RequestId> {
         let (kind, setting) = operation.check(self)?;
-        let channel = Channel::next(self, kind, self.group().clone(), self.rank());
+        let channel = Channel::next(self, kind, operation.signature(kind), self.group().clone(), self.rank());
         Ok(start(self.runtime(), channel, operation, setting.clone()))
     }
 
@@ -54,7 +56,14 @@ impl Communicator {
     ) -> Result<impl Fn() -> RequestId + Send + Sync + use<O>> {
         let (kind, setting) = operation.check(self)?;
         let tag = kind.persistent().tag(self.count_persistent_collective());
-        let channel = Channel::new(self, Lane::Collective, tag, self.group().clone(), self.rank());
+        let channel = Channel::new(
+            self,
+            Lane::Collective,
+            tag,
+            operation.signature(kind),
+            self.group().clone(),
+            self.rank(),
+        );
         let (runtime, originals) =
             (Arc::clone(self.runtime()), Mutex::new((channel, operation, setting.clone())));
         Ok(move || {
@@ -107,6 +116,11 @@ pub(crate) trait Algorithm {
     /// Checks the arguments against the communicator, and says which call this is.
     fn check<'a>(&self, comm: &'a Communicator) -> Result<(Collective, &'a Self::Setting)>;
 
+    /// The arguments that every rank of this `kind` of call must give alike.
+    fn signature(&self, _kind: Collective) -> Signature {
+        Signature::ANY
+    }
+
     /// Whether it runs a function of the program's.
     fn has_callback(&self) -> bool;
 
@@ -133,6 +147,14 @@ macro_rules! operations {
                 Result::map($check, |kind| (kind, &()))
             }
 
+            #[inline(always)]
+            fn signature(&self, kind: Collective) -> Signature {
+                let Self { $($field),* } = self;
+                let signature = Signature::ANY;
+                $(let signature = operations!(@sign $name $field $field signature kind);)*
+                signature
+            }
+
             fn has_callback(&self) -> bool {
                 let Self { $($field),* } = self;
                 false $(|| operations!(@has_callback $field $field))*
@@ -145,6 +167,18 @@ macro_rules! operations {
             }
         }
     )*};
+    (@sign Broadcast data $data:ident $signature:ident $kind:ident) => {
+        Signature::of_length($data.len())
+    };
+    (@sign $name:ident operands $operands:ident $signature:ident $kind:ident) => {
+        $operands.signature()
+    };
+    (@sign $name:ident root $root:ident $signature:ident $kind:ident) => {
+        $signature.with_root($kind, *$root)
+    };
+    (@sign $name:ident $other:ident $value:ident $signature:ident $kind:ident) => {
+        $signature
+    };
     (@has_callback operands $operands:ident) => {
         $operands.has_callback()
     };
@@ -154,6 +188,35 @@ macro_rules! operations {
     (@call $algorithm:ident $port:ident ($($argument:expr),*)) => {
         $algorithm($port, $($argument),*)
     };
+}
+
+/// A call that moves items of this type, if it moves any. The ranks then compare their types too.
+#[derive(Clone)]
+pub struct Typed<O>(pub O, pub Option<Primitive>);
+
+impl<O: Operation> Operation for Typed<O> {}
+
+impl<O: Operation> Algorithm for Typed<O> {
+    type Setting = O::Setting;
+
+    #[inline(always)]
+    fn check<'a>(&self, comm: &'a Communicator) -> Result<(Collective, &'a Self::Setting)> {
+        self.0.check(comm)
+    }
+
+    #[inline(always)]
+    fn signature(&self, kind: Collective) -> Signature {
+        self.0.signature(kind).with_numbers(self.1.map_or(Numbers::Any, Primitive::numbers))
+    }
+
+    fn has_callback(&self) -> bool {
+        self.0.has_callback()
+    }
+
+    #[inline(always)]
+    fn run(self, port: &impl Regroup, setting: &Self::Setting) -> impl Future<Output = ()> {
+        self.0.run(port, setting)
+    }
 }
 
 use Collective as Kind;

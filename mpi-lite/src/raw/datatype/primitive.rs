@@ -1,5 +1,7 @@
 //! The predefined datatypes. Fortran's have the sizes that its compilers give them by default.
 
+use crate::signature::Numbers;
+
 /// The ABI's handles of predefined datatypes are the 256 numbers from this one on.
 const FIRST_HANDLE: usize = 0x200;
 
@@ -143,6 +145,25 @@ const BY_CODE: &[(Option<Primitive>, u8); 256] = &{
     table
 };
 
+const NUMBERS: &[Numbers; 256] = &{
+    let mut table = [Numbers::Any; 256];
+    let mut index = 0;
+    while index < Primitive::ALL.len() {
+        let primitive = Primitive::ALL[index];
+        table[primitive as usize] = match (primitive.kind(), primitive.alignment()) {
+            (Kind::Signed | Kind::Unsigned | Kind::Logical, 2) => Numbers::Integer2,
+            (Kind::Signed | Kind::Unsigned | Kind::Logical, 4) => Numbers::Integer4,
+            (Kind::Signed | Kind::Unsigned | Kind::Logical, 8) => Numbers::Integer8,
+            (Kind::Real | Kind::Complex, 4) => Numbers::Real4,
+            (Kind::Real | Kind::Complex, 8) => Numbers::Real8,
+            (Kind::Real | Kind::Complex | Kind::LongDouble | Kind::LongDoubleComplex, 16) => Numbers::Real16,
+            _ => Numbers::Any,
+        };
+        index += 1;
+    }
+    table
+};
+
 impl Primitive {
     /// The one of [`ALL`](Self::ALL) that has this handle in the standard ABI.
     #[inline]
@@ -168,6 +189,12 @@ impl Primitive {
     #[inline]
     pub const fn extent(self) -> usize {
         if self.size() == 0 { 0 } else { self.size().next_power_of_two() }
+    }
+
+    /// What a collective's signature says of it. One table load.
+    #[inline(always)]
+    pub(crate) const fn numbers(self) -> Numbers {
+        NUMBERS[self as usize]
     }
 
     /// The alignment that C gives it in a struct.

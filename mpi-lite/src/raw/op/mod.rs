@@ -35,6 +35,13 @@ macro_rules! operators {
                 match handle { $($handle => Some(Self::$variant),)* _ => None }
             }
 
+            /// Its place among the names that a signature has for operations, after a user's.
+            #[inline(always)]
+            pub(crate) const fn place(self) -> u8 {
+                enum Place { _User, $($variant),* }
+                match self { $(Self::$variant => Place::$variant as u8,)* }
+            }
+
             /// Its name in C.
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }

@@ -4,8 +4,9 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use super::{Kernel, Op, Repr, UserFunction, catalogue};
+use super::{Kernel, Op, Operator, Repr, UserFunction, catalogue};
 use crate::raw::{Access, Buffer, Datatype, Primitive};
+use crate::signature::{Numbers, Signature};
 use crate::{Error, ErrorClass, Result};
 
 /// Data with gaps is packed in fragments of this many bytes: a multiple of every primitive's size
@@ -18,6 +19,8 @@ pub struct Reduction {
     datatype: Datatype,
     method: Method,
     commutes: bool,
+    /// `None` for a user's operation.
+    operator: Option<Operator>,
 }
 
 #[derive(Clone)]
@@ -42,7 +45,15 @@ impl Reduction {
                 }
             }
         };
-        Ok(Self { datatype: datatype.clone(), method, commutes: op.commutes() })
+        let operator = if let Repr::Predefined(operator) = op.0 { Some(operator) } else { None };
+        Ok(Self { datatype: datatype.clone(), method, commutes: op.commutes(), operator })
+    }
+
+    /// Adds the operation and the type to `signature`.
+    #[inline(always)]
+    pub(crate) fn sign(&self, signature: Signature) -> Signature {
+        let numbers = self.datatype.sole_primitive().map_or(Numbers::Any, Primitive::numbers);
+        signature.with_numbers(numbers).with_operation(self.operator.map_or(0, Operator::place))
     }
 
     /// Whether the order of the operands is free.

@@ -240,3 +240,10 @@ fn an_undefined_operation_is_refused_by_name() {
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
+
+#[test]
+fn signatures_name_each_operator() {
+    for operator in Operator::ALL {
+        assert_eq!(crate::signature::OPERATION_NAMES[usize::from(operator.place())], operator.name());
+    }
+}

@@ -27,7 +27,7 @@ fn buffer() -> Buffer {
 
 /// With space to send so many frames.
 fn engine(space: usize) -> Engine<Puppet> {
-    Engine::new(Puppet { space, ..Puppet::default() }, 2, allowance(2))
+    Engine::new(Puppet { space, ..Puppet::default() }, Peer(0), 2, allowance(2))
 }
 
 fn rts(len: usize, payload: u32) -> Rts {
