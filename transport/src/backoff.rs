@@ -18,10 +18,20 @@ const LONG_YIELD: Duration = Duration::from_millis(1);
 /// one took.
 const LONGEST_YIELD_BAN: u32 = 16;
 
+/// Beside a task that computes, a rank spins for this long before it gives the core up. That outlasts its
+/// peer's wake-up, so that the two do not go on putting each other to sleep.
+const SPIN_BESIDE_WORK: Duration = Duration::from_micros(100);
+/// So many [`Backoff::long_yields`] show such a task.
+const SIGN_OF_WORK: u32 = 8;
+/// With this long between two tests, the program has work of its own.
+const WORK: Duration = Duration::from_micros(1);
+/// Such a program lets another rank on its core have a turn this often. A turn costs a few per cent of that.
+const TURN_OF_WORK: Duration = Duration::from_micros(50);
+
 /// Decides how a rank spends the time between empty polls. It learns whether its core is
 /// shared: then the peer that it waits for may need that core, and spinning only delays it.
-/// If the core is shared with a task that computes, sleeping beats yielding, since a woken thread
-/// preempts that task.
+/// If the core is shared with a task that computes, a yield loses a whole time slice. There the rank spins
+/// for longer and then sleeps, since a woken thread preempts that task.
 #[derive(Debug)]
 pub struct Backoff {
     spins_allowed: u32,
@@ -32,6 +42,9 @@ pub struct Backoff {
     /// Grows by four with each long yield, and shrinks by one with each short one.
     long_yields: u32,
     no_yields_until: Option<Instant>,
+    /// Another rank of the job was last seen on this core.
+    has_rival: bool,
+    tested_at: Instant,
 }
 
 impl Default for Backoff {
@@ -43,6 +56,8 @@ impl Default for Backoff {
             switches: 0,
             long_yields: 0,
             no_yields_until: None,
+            has_rival: true,
+            tested_at: Instant::now(),
         }
     }
 }
@@ -88,32 +103,77 @@ impl Backoff {
         self.after_spinning(idle)
     }
 
+    /// Notes whether another rank of the job is on this core.
+    pub fn note_rival(&mut self, has_rival: bool) {
+        self.has_rival = has_rival;
+        if self.long_yields >= SIGN_OF_WORK {
+            self.spins_allowed = if has_rival { 0 } else { SPINS };
+        }
+    }
+
+    /// Notes a fruitless test, and says whether to yield. A program that only polls is treated as one that
+    /// waits, except that it cannot sleep. One that works between its tests keeps the core, unless a rank needs it.
+    pub fn yields_after_test(&mut self, idle: &mut Idle, now: Instant) -> bool {
+        let has_work = now - mem::replace(&mut self.tested_at, now) > WORK;
+        let yields = if has_work {
+            let is_due = now - *idle.yielding_since.get_or_insert(now) > TURN_OF_WORK;
+            is_due && self.has_rival && !self.is_banned(now) && self.count_yield(now) == Pause::Yield
+        } else {
+            match self.pause(idle, || false) {
+                Pause::Spin => false,
+                Pause::Yield => true,
+                Pause::Sleep => self.count_yield(now) == Pause::Yield,
+            }
+        };
+        if yields {
+            *idle = Idle::default();
+        }
+        yields
+    }
+
     /// Notes that a yield is over. A few long ones prove little: a hypervisor causes them too, and
     /// so does a peer's short spell of work. So the ban on yielding grows only while they keep coming.
     pub fn note_yield(&mut self) {
-        let took = self.yielded_at.elapsed();
+        self.tested_at = Instant::now();
+        let took = self.tested_at - self.yielded_at;
         if took < LONG_YIELD {
             self.long_yields = self.long_yields.saturating_sub(1);
             return;
         }
         self.long_yields = (self.long_yields + 4).min(8 * LONGEST_YIELD_BAN);
         let ban = (took * (self.long_yields / 8)).min(Duration::from_millis(250));
-        self.no_yields_until = Some(Instant::now() + ban);
+        self.no_yields_until = Some(self.tested_at + ban);
     }
 
     fn after_spinning(&mut self, idle: &mut Idle) -> Pause {
         let now = Instant::now();
-        if now - *idle.yielding_since.get_or_insert(now) > AWAKE
-            || self.no_yields_until.is_some_and(|end| now < end)
-        {
+        let waited = now - *idle.yielding_since.get_or_insert(now);
+        if waited < SPIN_BESIDE_WORK && self.is_beside_work() {
+            idle.spins = 0;
+            return Pause::Spin;
+        }
+        if waited > AWAKE || self.is_banned(now) {
             return Pause::Sleep;
         }
-        (idle.spins, self.yielded_at) = (0, now);
+        idle.spins = 0;
+        self.count_yield(now)
+    }
+
+    fn is_beside_work(&self) -> bool {
+        self.long_yields >= SIGN_OF_WORK && !self.has_rival
+    }
+
+    fn is_banned(&self, now: Instant) -> bool {
+        self.no_yields_until.is_some_and(|end| now < end)
+    }
+
+    fn count_yield(&mut self, now: Instant) -> Pause {
+        self.yielded_at = now;
         self.yields += 1;
         if self.yields == YIELDS_PER_SAMPLE {
             let now = context_switches();
             let shared = now - mem::replace(&mut self.switches, now) >= (YIELDS_PER_SAMPLE / 2).into();
-            (self.yields, self.spins_allowed) = (0, if shared { 0 } else { SPINS });
+            (self.yields, self.spins_allowed) = (0, if shared && !self.is_beside_work() { 0 } else { SPINS });
         }
         Pause::Yield
     }

@@ -146,6 +146,9 @@ impl Locked<'_> {
                 return;
             }
         }
+        if self.engine().has_transfers() {
+            self.engine().fabric.placement().into_iter().for_each(|placement| placement.make_way());
+        }
         match self.progress_until_idle() {
             Ok(true) => self.begin_watch(),
             Ok(false) => {}

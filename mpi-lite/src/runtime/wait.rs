@@ -23,6 +23,9 @@ const TURNS_PER_TEST: usize = 64;
 /// While another thread polls, one that has waited long only naps: at first for the shorter time, and then ever longer.
 const NAPS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(2)];
 
+/// A sleeper keeps its CPU for so long. After that, a late wake-up costs little beside the wait, and the CPU may be taken.
+const PINNED_SLEEP: Duration = Duration::from_millis(100);
+
 /// What a wait or a test is for. If it does not hold yet, it registers the waker with whatever could change that.
 pub(crate) trait Condition<R>: FnMut(&mut Engine<Router>, Option<&Waker>) -> Option<R> {}
 
@@ -33,6 +36,7 @@ struct LongWait {
     sleeper: Arc<Sleeper>,
     waker: Waker,
     parker: Parker,
+    since: Instant,
     /// Set while other threads are seen to poll: how long to leave it to them.
     nap: Option<Duration>,
 }
@@ -182,22 +186,27 @@ impl Locked<'_> {
 
     fn after_fruitless_test(&mut self) {
         // Every time, since the program may test only once a second.
-        if self.tick() && self.state.waiters.count == 0 {
-            self.watch_for_deadlock(true);
+        let now = Instant::now();
+        if now >= self.state.next_tick && self.tick() {
+            // A program that works between its tests may never yield, which is when others learn this.
+            self.update_placement(Occasion::Sharing);
+            if self.state.waiters.count == 0 {
+                self.watch_for_deadlock(true);
+            }
         }
         self.wake_slow_peers(false);
         let State { backoff, testing, .. } = &mut *self.state;
-        match backoff.pause(testing, || false) {
-            Pause::Spin => return,
-            Pause::Yield => self.give_way(),
-            // A test may not sleep.
-            Pause::Sleep => self.state.unlocked(false, thread::yield_now),
+        if backoff.yields_after_test(testing, now) {
+            self.give_way();
         }
-        self.state.testing = Idle::default();
     }
 
     fn update_placement(&mut self, occasion: Occasion) {
-        self.engine().fabric.placement().into_iter().for_each(|placement| placement.update(occasion));
+        let State { backoff, engine, .. } = &mut *self.state;
+        if let Some(placement) = engine.fabric.placement() {
+            placement.update(occasion);
+            backoff.note_rival(occasion != Occasion::Alone && placement.has_rival());
+        }
     }
 
     fn set_yielding(&mut self, yielding: bool) {
@@ -220,7 +229,13 @@ impl Locked<'_> {
     fn begin_long_wait(&mut self, call: Call) -> LongWait {
         let parker = Parker::new();
         let sleeper = self.state.waiters.add(call, parker.unparker().clone(), &self.runtime.wake_up);
-        LongWait { waker: Waker::from(Arc::clone(&sleeper)), sleeper, parker, nap: None }
+        LongWait {
+            waker: Waker::from(Arc::clone(&sleeper)),
+            sleeper,
+            parker,
+            since: Instant::now(),
+            nap: None,
+        }
     }
 
     #[cold]
@@ -246,20 +261,21 @@ impl Locked<'_> {
         match long.nap {
             // As a guest, so that the thread which polls keeps the fast path.
             Some(nap) => self.state.unlocked(true, || long.parker.park_timeout(nap)),
-            None => self.watch_transports(me),
+            None => self.watch_transports(me, long.since.elapsed() < PINNED_SLEEP),
         }
         let longer = long.nap.map_or(NAPS[0], |nap| NAPS[1].min(2 * nap));
         long.nap = (polling(&self.state) != before).then_some(longer);
     }
 
-    fn watch_transports(&mut self, me: &Arc<Sleeper>) {
-        self.engine().fabric.placement().into_iter().for_each(|placement| placement.clear());
+    fn watch_transports(&mut self, me: &Arc<Sleeper>, is_recent: bool) {
+        let pinned = self.engine().fabric.placement().and_then(|placement| placement.begin_sleep(is_recent));
         self.state.watchdog.stop_if_due();
         let wake_up = &self.runtime.wake_up;
         let wait = self.engine().fabric.arm().or(Wait::until_readable(wake_up)).or(Wait::at_most(TICK));
         self.state.waiters.watcher = Some((Arc::clone(me), self.state.waiters.turns));
         me.is_watching.store(true, Relaxed);
         self.state.unlocked(true, || wait.sleep());
+        drop(pinned);
         if !me.is_watching.swap(false, Relaxed) {
             let _ = rustix::io::read(wake_up, &mut [0; 8]);
         }

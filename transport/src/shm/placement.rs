@@ -16,8 +16,9 @@ const BETWEEN_MOVES: Duration = Duration::from_millis(1);
 /// With no core free a move gains less, and the kernel may have reason to undo it, such as another
 /// program on that core. So the time between such moves doubles with each, within these bounds.
 const BETWEEN_SPREADS: [Duration; 2] = [BETWEEN_MOVES, Duration::from_secs(4)];
-/// The CPU entry of a rank that sleeps, or has not yet waited. Any other entry is a CPU's number plus one.
-const NONE: u32 = 0;
+/// A rank's entry is the number of its CPU plus one, or 0 before it has waited. This is added while it sleeps,
+/// unless it will wake on that CPU.
+const ADRIFT: u32 = 1 << 31;
 
 /// Why a rank updates its placement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,9 +59,45 @@ impl Placement {
         unsafe { entry.as_ref() }
     }
 
-    /// Records that this rank is on no CPU, since it is about to sleep.
-    pub fn clear(&self) {
-        self.entry(self.me).store(NONE, Relaxed);
+    /// Records that this rank is about to sleep. If it `may_pin` and the host has a CPU for each rank, the
+    /// thread stays on its own until the result is dropped. Otherwise the kernel would often wake it
+    /// behind its waker, which may then compute.
+    pub fn begin_sleep(&mut self, may_pin: bool) -> Option<Pinned> {
+        self.update(Occasion::Alone);
+        let pinned = may_pin.then(|| self.pin()).flatten();
+        if pinned.is_none() {
+            self.entry(self.me).fetch_or(ADRIFT, Relaxed);
+        }
+        pinned
+    }
+
+    fn pin(&self) -> Option<Pinned> {
+        let (allowed, mut only) = (sched_getaffinity(None).ok()?, CpuSet::new());
+        (allowed.count() as usize >= self.entries.len() && !self.has_rival()).then_some(())?;
+        only.set(self.cpu(self.me)?);
+        sched_setaffinity(None, &only).ok().map(|()| Pinned { allowed, only })
+    }
+
+    /// For a thread that works on this rank's behalf: leaves a CPU that another rank is awake on, if any is left.
+    /// The kernel tends to wake it behind the very rank that waits for its work.
+    pub fn make_way(&self) {
+        let here = current_cpu_entry();
+        let others = (0..self.entries.len()).filter(|&peer| peer != self.me);
+        if others.clone().any(|peer| self.entry(peer).load(Relaxed) == here)
+            && let Ok(allowed) = sched_getaffinity(None)
+        {
+            let mut free = allowed;
+            others.filter_map(|peer| self.cpu(peer)).for_each(|cpu| free.unset(cpu));
+            if free.count() > 0 {
+                let _ = sched_setaffinity(None, &free).and_then(|()| sched_setaffinity(None, &allowed));
+            }
+        }
+    }
+
+    /// Whether another rank, awake or not, was last seen on this one's CPU.
+    pub fn has_rival(&self) -> bool {
+        let last_seen = |peer| self.entry(peer).load(Relaxed) & !ADRIFT;
+        (0..self.entries.len()).any(|peer| peer != self.me && last_seen(peer) == last_seen(self.me))
     }
 
     /// Records this rank's CPU. If another rank is on it too, this one moves to a better CPU if there is any.
@@ -120,7 +157,22 @@ impl Placement {
     }
 }
 
+/// Keeps a sleeping thread on one CPU.
+pub struct Pinned {
+    allowed: CpuSet,
+    only: CpuSet,
+}
+
+impl Drop for Pinned {
+    /// A mask that someone else has set meanwhile stays.
+    fn drop(&mut self) {
+        if sched_getaffinity(None).is_ok_and(|mask| mask == self.only) {
+            let _ = sched_setaffinity(None, &self.allowed);
+        }
+    }
+}
+
 fn current_cpu_entry() -> u32 {
-    // SAFETY: it has no preconditions. It gives -1, and so `NONE`, if the kernel will not tell.
+    // SAFETY: it has no preconditions. It gives -1, and so 0, if the kernel will not tell.
     (unsafe { libc::sched_getcpu() } + 1) as u32
 }
