@@ -2,13 +2,13 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::sync::{AtomicU32, spin_loop, yield_now};
+use super::sync::{AtomicU32, back_off, yield_now};
 
 const EXCLUSIVE: u32 = 1 << 31;
 /// The target has requests in its queue. Others must join it, and the last holder must tell the target.
 const QUEUED: u32 = 1 << 30;
 /// An update that takes longer than this many polls has probably lost its core.
-const SPINS: u32 = 256;
+const SPINS: u32 = 32;
 
 /// The kind of a passive-target lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,7 +79,7 @@ impl Control {
         let mut spins = 0;
         while self.update.load(Relaxed) != 0 || self.update.swap(1, Acquire) != 0 {
             spins = SPINS.min(spins + 1);
-            if spins < SPINS { spin_loop() } else { yield_now() }
+            if spins < SPINS { back_off() } else { yield_now() }
         }
     }
 }
