@@ -32,6 +32,11 @@ fn truncation_is_reported_on_every_path() {
 }
 
 #[test]
+fn memory_from_the_library_works_at_either_end() {
+    passes_on_both_transports("allocated", 2);
+}
+
+#[test]
 fn requests_complete_in_every_form() {
     passes_on_both_transports("requests", 2);
 }

@@ -1,17 +1,13 @@
-//! Versions, the clock, memory and the host: the calls that need no other rank.
+//! Versions, the clock and the host: the calls that need no other rank.
 
-use std::ffi::c_void;
 use std::sync::LazyLock;
 use std::time::Instant;
 
 use mpi_lite_bootstrap::host_name;
 
-use crate::entry::{anytime_calls, calls, export};
+use crate::entry::{anytime_calls, export};
 use crate::object::info::Entries;
 use crate::prelude::*;
-
-/// A cache line, which also suits every vector instruction.
-const DEFAULT_ALIGNMENT: usize = 64;
 
 /// A recent origin leaves a `double` its precision for nanoseconds.
 static CLOCK_ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -61,37 +57,3 @@ anytime_calls!(
         Ok(())
     }
 );
-
-calls!(
-    fn Alloc_mem(size: Aint, hints: Info, address: Out<*mut c_void>) {
-        ensure!(size >= 0, ERR_ARG, "size {size} is negative");
-        let wanted = hints.hints()?.get("mpi_minimum_memory_alignment").and_then(|text| text.parse().ok());
-        let alignment = wanted.filter(|&wanted: &usize| wanted.is_power_of_two()).unwrap_or(1);
-        let (address, mut memory) = (address.checked()?, std::ptr::null_mut());
-        // SAFETY: the call writes only `memory`.
-        let code =
-            unsafe { libc::posix_memalign(&mut memory, alignment.max(DEFAULT_ALIGNMENT), size as usize) };
-        ensure!(code == 0, ERR_NO_MEM, "cannot allocate {size} bytes");
-        // SAFETY: the block is new, and `Free_mem` releases it first.
-        unsafe { crate::process::runtime().retain_memory(block(memory)) };
-        address.set(memory)
-    }
-
-    fn Free_mem(memory: Memory) {
-        // SAFETY: the standard requires memory from `MPI_Alloc_mem`.
-        unsafe {
-            crate::process::runtime().release_memory(block(memory.address().cast()));
-            libc::free(memory.address().cast());
-        }
-        Ok(())
-    }
-);
-
-/// All of the allocator's block at `start`.
-///
-/// # Safety
-/// `start` is null, or comes from `malloc` or its kin and has not been freed.
-unsafe fn block(start: *mut c_void) -> *mut [u8] {
-    // SAFETY: the caller's promise.
-    std::ptr::slice_from_raw_parts_mut(start.cast(), unsafe { libc::malloc_usable_size(start) })
-}

@@ -19,6 +19,7 @@ mod group;
 mod info;
 mod init;
 mod integer;
+mod memory;
 mod name;
 mod neighbour;
 mod op;

@@ -41,6 +41,7 @@ impl Clients {
                 return common.on_data(from, header, payload).map(|is_done| !is_done && self.is_patient());
             }
             Kind::Decline => common.on_decline(from, header)?,
+            Kind::Copied => common.on_copied(from, header)?,
             Kind::Credit => common.peers.on_credit(from, header)?,
             Kind::Access => {
                 return target

@@ -15,6 +15,16 @@ pub trait Fabric {
 
     fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory>;
 
+    /// Where `peer` finds `memory`, if it can map it.
+    fn locate_shared(&mut self, _peer: Peer, _memory: *const [u8]) -> Option<u64> {
+        None
+    }
+
+    /// The address of `len` bytes that `peer` has located. It is valid until the next such call.
+    fn map_shared(&mut self, _peer: Peer, _place: u64, _len: usize) -> Option<*mut u8> {
+        None
+    }
+
     /// For the fast path: sends a whole frame if shared memory serves `to` and has space.
     fn try_send_local(&mut self, to: Peer, header: Header, bytes: &[u8]) -> bool;
 
@@ -45,6 +55,17 @@ impl Fabric for Router {
 
     fn remote_memory(&mut self, peer: Peer) -> Option<&mut dyn RemoteMemory> {
         self.remote_memory(peer)
+    }
+
+    #[inline]
+    fn locate_shared(&mut self, peer: Peer, memory: *const [u8]) -> Option<u64> {
+        self.shm_to(peer)?;
+        self.single_copy()?.locate(memory)
+    }
+
+    fn map_shared(&mut self, peer: Peer, place: u64, len: usize) -> Option<*mut u8> {
+        self.shm_to(peer)?;
+        self.single_copy()?.map(place, len)
     }
 
     #[inline(always)]

@@ -37,6 +37,8 @@ kinds! {
     Data,
     /// Rendezvous: the sender cannot put into the memory that a CTS named.
     Decline,
+    /// Rendezvous: one end has copied so many bytes directly.
+    Copied,
     /// Flow control: eager credits.
     Credit,
     /// One-sided: a part of a put, a get or an atomic update.

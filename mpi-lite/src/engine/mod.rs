@@ -14,6 +14,7 @@ mod pending;
 mod progress;
 mod rendezvous;
 mod request;
+mod single_copy;
 mod status;
 mod tagged;
 mod window_calls;

@@ -40,11 +40,13 @@ pub struct Grant {
     pub key: Option<RemoteKey>,
 }
 
-/// A receiver's step that needs the transport's remote memory.
+/// A receiver's step that needs remote memory, or the sender's.
 #[derive(Clone, Copy)]
 pub enum Registration {
     /// This receive can ask for more of its message.
     More(RequestId),
+    /// This receive can copy its message out of the sender's memory.
+    Fetch(RequestId),
     /// The sender has declined to put this fragment.
     Declined(Token),
 }

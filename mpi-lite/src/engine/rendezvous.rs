@@ -45,7 +45,9 @@ impl Common {
         if transfer.end.is_none() {
             transfer.end = Some(wanted.max(transfer.rts_payload));
             transfer.zero_copy &= wanted > transfer.rts_payload && request.buffer.contiguous().is_some();
-            if transfer.zero_copy {
+            if transfer.source.is_some() && wanted > 0 {
+                self.peers.outbox(peer).registrations.push_back(Registration::Fetch(id));
+            } else if transfer.zero_copy {
                 self.peers.outbox(peer).registrations.push_back(Registration::More(id));
             } else {
                 self.ask_for_rest(peer, id);
@@ -75,6 +77,7 @@ impl Common {
         let lengths = fabric.connect(peer)?.zero_copy;
         let id = match step {
             Registration::More(id) => id,
+            Registration::Fetch(id) => return self.fetch(fabric, peer, id),
             Registration::Declined(token) => {
                 let Some(Fragment { request, registered }) = self.fragments.remove(&token) else {
                     return Some(());
@@ -200,7 +203,7 @@ impl Common {
     }
 
     #[inline(always)]
-    fn finish_if_received(&mut self, peer: Peer, id: RequestId) -> bool {
+    pub fn finish_if_received(&mut self, peer: Peer, id: RequestId) -> bool {
         let request = &self.requests[id];
         let is_over = request.transfer.is_over();
         if is_over {
@@ -249,6 +252,12 @@ impl Common {
 
     /// Sends what a CTS has asked for. `None` if there is more to do, in which case `grant` has the rest.
     pub fn serve(&mut self, fabric: &mut impl Fabric, peer: Peer, grant: &mut Grant) -> Option<()> {
+        if self.requests[grant.sender].transfer.source.is_some() {
+            if self.deposit(fabric, peer, grant).is_some() {
+                grant.range.start = grant.range.end;
+            }
+            grant.key = None;
+        }
         let Grant { sender: id, receiver, ref mut range, key } = *grant;
         if let Some((key, base)) = key.zip(self.requests[id].buffer.contiguous()) {
             let (memory, token) =

@@ -1,7 +1,7 @@
 //! Operations in flight. Each wakes a [`Waker`] when it completes.
 
 use std::mem;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::ops::{Index, IndexMut};
 use std::task::Waker;
 
@@ -78,6 +78,8 @@ pub struct Transfer {
     pub sender: Option<RequestId>,
     /// Both ends may use remote memory.
     pub zero_copy: bool,
+    /// Where the receiver can map the sender's data.
+    pub source: Option<NonZeroU64>,
     /// How much will move in all, once that is agreed.
     pub end: Option<usize>,
     /// At the receiver: how much has been asked for, the RTS payload included.

@@ -41,5 +41,5 @@ pub use window::Window;
 pub use crate::buffer::{Access, Buffer, Plain};
 pub use crate::collective_kind::Collective;
 pub use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Outcome, PROC_NULL, RequestId, Status};
-pub use crate::runtime::{Locked, Runtime, Waiter};
+pub use crate::runtime::{Locked, Runtime, SharedMemory, Waiter};
 pub use crate::signature::Signature;

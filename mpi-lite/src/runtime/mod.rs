@@ -5,6 +5,7 @@ mod lock;
 mod locked;
 mod memory;
 mod progress_thread;
+mod shared_memory;
 mod state;
 mod stuck;
 mod sync;
@@ -17,6 +18,7 @@ mod waiters;
 mod watchdog;
 
 pub use locked::Locked;
+pub use shared_memory::SharedMemory;
 pub use state::Runtime;
 pub use task::Waiter;
 pub use transfer::{Incoming, Outgoing};

@@ -14,7 +14,7 @@ use networks::Networks;
 
 use crate::cold_path;
 use crate::loopback::Loopback;
-use crate::shm::{Heap, Placement, Shm};
+use crate::shm::{Heap, Placement, Shm, SingleCopy};
 use crate::{
     Capabilities, Error, Header, Locality, Location, Payload, Peer, RemoteMemory, Result, Sink, Transport,
     Wait,
@@ -37,6 +37,7 @@ pub struct Router {
     here: Location,
     placement: Option<Placement>,
     heap: Option<Arc<Heap>>,
+    single_copy: Option<SingleCopy>,
     failure: Option<Error>,
 }
 
@@ -71,6 +72,12 @@ impl Router {
     /// The memory that this host's ranks can allocate and share.
     pub fn heap(&self) -> Option<&Arc<Heap>> {
         self.heap.as_ref()
+    }
+
+    /// The program's part of that memory, if shared memory serves any peer.
+    #[inline]
+    pub fn single_copy(&mut self) -> Option<&mut SingleCopy> {
+        self.single_copy.as_mut().filter(|_| self.shm.is_some())
     }
 
     /// Whether any peer is reached through a network.
@@ -238,7 +245,7 @@ impl Router {
 
     /// Drops every transport, which ends all use of lent memory. From here on, progress fails with `reason`.
     pub fn close(&mut self, reason: Error) {
-        (self.shm, self.placement, self.heap) = (None, None, None);
+        (self.shm, self.placement, self.heap, self.single_copy) = (None, None, None, None);
         self.loopback = Loopback::new(self.here.rank);
         self.failure = Some(reason);
         self.networks.close();

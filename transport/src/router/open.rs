@@ -34,6 +34,7 @@ impl Router {
             here: job.location(),
             placement: None,
             heap: None,
+            single_copy: None,
             failure: None,
         };
         if job.size == 1 {
@@ -42,6 +43,7 @@ impl Router {
         if let Some((host, placement)) = Host::discover(job, &*bootstrap)? {
             router.networks.locality = Locality::on_one_host(host.ranks());
             (router.placement, router.heap) = (Some(placement), Some(Arc::new(host.heap(job)?)));
+            router.single_copy = router.heap.clone().and_then(crate::shm::SingleCopy::new);
             if router.neighbours().len() > 1 && job.settings.allows(TransportKind::Shm) {
                 router.shm = Shm::open(job, host)?;
             }

@@ -4,6 +4,7 @@
 //! in order, and a block's pages go back to the kernel when it is freed.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use rustix::fs::FallocateFlags;
-use rustix::mm::{MapFlags, ProtFlags};
+use rustix::mm::{Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::segment::{HEAP_USED, Mapping, grow};
@@ -37,6 +38,11 @@ impl Heap {
     fn used(&self) -> &AtomicU64 {
         // SAFETY: the word is mapped and aligned, and is only ever used as an atomic.
         unsafe { self.head.at(HEAP_USED).as_ref() }
+    }
+
+    /// The part of the file that has been handed out.
+    pub(super) fn used_range(&self) -> Range<u64> {
+        self.start..self.start + self.used().load(Acquire)
     }
 
     /// `len` zeroed bytes. No rank may use them once the result is dropped.
@@ -106,6 +112,18 @@ impl Block {
     /// Its address in this process.
     pub fn base(&self) -> *mut u8 {
         self.base.as_ptr()
+    }
+
+    /// Its length in bytes.
+    pub(super) fn size(&self) -> usize {
+        self.len
+    }
+
+    /// Keeps other ranks' memory out of this one's core file.
+    pub(super) fn left_out_of_core(self) -> Self {
+        // SAFETY: the advice changes no content.
+        let _ = unsafe { rustix::mm::madvise(self.base().cast(), self.len, Advice::LinuxDontDump) };
+        self
     }
 
     /// What another rank needs in order to [map](Heap::map) it.

@@ -13,6 +13,7 @@ mod placement;
 mod pool;
 mod ring;
 mod segment;
+mod single_copy;
 mod sync;
 #[cfg(test)]
 mod tests;
@@ -23,3 +24,4 @@ pub use endpoint::{Shm, Take};
 pub use heap::{Block, Heap};
 pub use host::Host;
 pub use placement::{Occasion, Placement};
+pub use single_copy::SingleCopy;

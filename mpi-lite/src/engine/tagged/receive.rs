@@ -133,7 +133,7 @@ fn unpack(me: &Peer, request: &Request, envelope: Envelope, payload: &[u8]) -> O
 
 /// Makes `request` the receiving end of the message that `rts` announces.
 fn describe(request: &mut Request, peer: Peer, rts: Rts) {
-    let Rts { envelope, len, sender, zero_copy, .. } = rts;
+    let Rts { envelope, len, sender, zero_copy, source, .. } = rts;
     let (rts_payload, paid) =
         rts.payload.map_or((0, 0), |payload| (payload as usize, cost(payload as usize)));
     let signature = request.envelope.signature();
@@ -143,6 +143,7 @@ fn describe(request: &mut Request, peer: Peer, rts: Rts) {
         asked: rts_payload,
         sender,
         zero_copy,
+        source,
         paid,
         signature,
         ..Transfer::default()

@@ -1,5 +1,7 @@
 //! The RTS: what announces a message that does not go as one eager frame.
 
+use std::num::NonZeroU64;
+
 use mpi_lite_transport::{GRAIN, Header};
 
 use crate::engine::envelope::Envelope;
@@ -21,12 +23,22 @@ pub struct Rts {
     pub is_starved: bool,
     /// The sender can put from its memory.
     pub zero_copy: bool,
+    /// Where the receiver can map the data. Below 2^56.
+    pub source: Option<NonZeroU64>,
 }
 
 impl Rts {
     /// What an eager message of `len` bytes amounts to.
     pub fn of_eager(envelope: Envelope, len: usize) -> Self {
-        Self { envelope, len, sender: None, payload: Some(len as u32), is_starved: false, zero_copy: false }
+        Self {
+            envelope,
+            len,
+            sender: None,
+            payload: Some(len as u32),
+            is_starved: false,
+            zero_copy: false,
+            source: None,
+        }
     }
 
     pub fn encode(self) -> (Header, [u64; 3]) {
@@ -35,7 +47,8 @@ impl Rts {
             u64::from(self.sender.map_or(0, RequestId::number)) | u64::from(self.payload.unwrap_or(0)) << 32;
         let flags = u64::from(self.payload.is_some())
             | u64::from(self.is_starved) << 1
-            | u64::from(self.zero_copy) << 2;
+            | u64::from(self.zero_copy) << 2
+            | self.source.map_or(0, NonZeroU64::get) << 8;
         ([first | Kind::Rts as u64, second], [self.len as u64, pair, flags].map(u64::to_le))
     }
 
@@ -44,10 +57,12 @@ impl Rts {
         let [len, pair, flags] = bytemuck::try_pod_read_unaligned::<[u64; 3]>(fields).ok()?.map(u64::from_le);
         let [is_paid, is_starved, zero_copy] = [1, 2, 4].map(|bit| flags & bit != 0);
         let (sender, payload) = (RequestId::from_number(pair as u32), pair >> 32);
+        let source = NonZeroU64::new(flags >> 8);
         let is_possible = len <= LONGEST_MESSAGE
             && (payload == len || payload < len && sender.is_some() && payload.is_multiple_of(GRAIN as u64))
             && (is_paid || payload == 0)
-            && (!is_starved || sender.is_some() && !is_paid);
+            && (!is_starved || sender.is_some() && !is_paid)
+            && (source.is_none() || zero_copy && sender.is_some() && !is_paid && !is_starved);
         let (envelope, payload) =
             (Envelope::from_header([first & !0xff, second]), is_paid.then_some(payload as u32));
         is_possible.then_some(Self {
@@ -57,6 +72,7 @@ impl Rts {
             payload,
             is_starved,
             zero_copy,
+            source,
         })
     }
 }

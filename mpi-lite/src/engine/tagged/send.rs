@@ -1,5 +1,8 @@
 //! The sender's side of tag matching: an eager frame if the message may go as one, and otherwise an RTS.
 
+use std::num::NonZeroU64;
+use std::ptr;
+
 use mpi_lite_transport::{Capabilities, GRAIN, Header, Payload, Peer};
 
 use super::rts::Rts;
@@ -85,8 +88,16 @@ impl Common {
             (self.peers.allowance, self.peers.get(peer), &mut self.requests[id]);
         let (len, synchronous) = (request.len, request.transfer.synchronous);
         let is_short = len <= path.eager_limit;
+        let memory = request
+            .buffer
+            .contiguous()
+            .filter(|_| !is_short)
+            .map(|base| ptr::slice_from_raw_parts(base, len));
+        let source = memory.and_then(|memory| NonZeroU64::new(fabric.locate_shared(peer, memory)?));
         let payload = if is_short {
             Some(len).filter(|_| cost(len) <= state.credit)
+        } else if source.is_some() {
+            None
         } else {
             // Long messages leave half of the allowance to the short ones, which programs expect not to block.
             let spare = state.credit.saturating_sub(allowance / 2 + cost(0));
@@ -99,7 +110,8 @@ impl Common {
             sender: (synchronous || !is_short || payload.is_none()).then_some(id),
             payload: payload.map(|payload| payload as u32),
             is_starved: is_short && payload.is_none() && !synchronous,
-            zero_copy: !is_short && path.zero_copy.is_some() && request.buffer.contiguous().is_some(),
+            zero_copy: source.is_some() || memory.is_some() && path.zero_copy.is_some(),
+            source,
         };
         let (header, fields) = rts.encode();
         fabric.try_send(peer, header, bytemuck::bytes_of(&fields).into(), true)?;
@@ -107,8 +119,14 @@ impl Common {
         state.credit -= payload.map_or(0, cost);
         state.unanswered += u32::from(rts.sender.is_some());
         let (rts_payload, end) = (payload.unwrap_or(0), rts.sender.is_none().then_some(len));
-        request.transfer =
-            Transfer { rts_payload, end, sender: rts.sender, zero_copy: rts.zero_copy, ..request.transfer };
+        request.transfer = Transfer {
+            rts_payload,
+            end,
+            sender: rts.sender,
+            zero_copy: rts.zero_copy,
+            source,
+            ..request.transfer
+        };
         request.stage = Stage::Sending;
         Some(())
     }

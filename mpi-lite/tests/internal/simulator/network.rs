@@ -218,6 +218,17 @@ impl Network {
 }
 
 impl Fabric for Endpoint {
+    /// All ranks share one address space here, so chance decides what can be mapped.
+    fn locate_shared(&mut self, _: Peer, memory: *const [u8]) -> Option<u64> {
+        let network = &mut *self.network.borrow_mut();
+        (network.shape.zero_copy && network.random.bool()).then(|| memory.expose_provenance() as u64)
+    }
+
+    fn map_shared(&mut self, _: Peer, place: u64, _: usize) -> Option<*mut u8> {
+        (self.network.borrow_mut().random.u8(..8) > 0)
+            .then(|| std::ptr::with_exposed_provenance_mut(place as usize))
+    }
+
     fn connect(&mut self, _: Peer) -> Option<Capabilities> {
         let Shape { eager_limit, rts_payload, zero_copy, .. } = self.network.borrow().shape;
         Some(Capabilities {
