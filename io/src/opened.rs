@@ -52,19 +52,19 @@ impl Opened {
         drop(hosts);
 
         let (disk, tuning, start) = Call::run(&comm, NAME, async |call| {
+            // No rank looks for the file before all have called, since a late one may still delete or make it.
+            let ([a, b], [h, i, j, k, l]) = (both_ways(mode.0.into()), hints);
+            let [a, b, hints @ ..] = call.agree(mode.check().map(|()| [a, b, h, i, j, k, l])).await?;
+            same("the access mode", [a, b])?;
             // One rank makes the file, or an exclusive open would fail on all but one.
             let is_first = comm.rank() == 0;
             let open = || Disk::open(path, mode, is_first, spans_hosts);
-            let early =
-                mode.check().and_then(|()| (is_first || !mode.has(Mode::CREATE)).then(open).transpose());
-            let [a, b] = both_ways(mode.0.into());
+            let early = (is_first || !mode.has(Mode::CREATE)).then(open).transpose();
             let mine = early.as_ref().map_err(Error::clone).and_then(|disk| {
                 let start = disk.as_ref().filter(|_| mode.has(Mode::APPEND)).map_or(Ok(0), Disk::size)?;
-                let ([h, i, j, k, l], block) = (hints, disk.as_ref().map_or(1, |disk| disk.block));
-                Ok([a, b, start as i64, block as i64, h, i, j, k, l])
+                Ok([start as i64, disk.as_ref().map_or(1, |disk| disk.block) as i64])
             });
-            let [a, b, start, block, hints @ ..] = call.agree(mine).await?;
-            same("the access mode", [a, b])?;
+            let [start, block] = call.agree(mine).await?;
             let disk = early?.map_or_else(open, Ok);
             if mode.has(Mode::CREATE) {
                 call.agree_on_success(disk.as_ref().map(drop).map_err(Error::clone)).await?;

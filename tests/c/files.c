@@ -98,7 +98,14 @@ static void opening(void) {
     CHECK(rank + 1 < size ? value == rank + 1 : bytes_in(&status) == 0);
     OK(MPI_File_close(&file));
     CHECK(access("data", F_OK) != 0);
-    MPI_Barrier(WORLD);
+
+    /* The file is made only once the last rank has called. */
+    if (rank == 1) {
+        usleep(50000);
+        FAILS(MPI_File_delete("data", NO_INFO), MPI_ERR_NO_SUCH_FILE, "data");
+    }
+    open_file(SCRATCH);
+    OK(MPI_File_close(&file));
 }
 
 static int has_hint(const char *key, const char *wanted) {
