@@ -34,10 +34,13 @@ fn len_of(block: &Range<u64>) -> usize {
     (block.end - block.start) as usize
 }
 
-/// The first `len` bytes of a buffer that only grows.
+/// The first `len` bytes of a buffer that only grows. They begin on a page, as the kernel's copy of the file does:
+/// on AMD's processors, it takes three times as long to copy to an address that is slightly off.
 pub fn front(stage: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    stage.resize(stage.len().max(len), 0);
-    &mut stage[..len]
+    const PAGE: usize = 4096;
+    stage.resize(stage.len().max(len + PAGE), 0);
+    let start = stage.as_ptr().addr().wrapping_neg() % PAGE;
+    &mut stage[start..start + len]
 }
 
 /// Each block takes a call of its own. To write across a gap would undo what another rank writes there.
@@ -48,8 +51,9 @@ fn write(disk: &Disk, transfer: &Transfer) -> Result<usize> {
         match transfer.buffer.as_bytes() {
             Some(bytes) => disk.write(block.start, &bytes[done..done + len])?,
             None => {
-                transfer.buffer.read(done, front(&mut stage, len));
-                disk.write(block.start, &stage[..len])?;
+                let stage = front(&mut stage, len);
+                transfer.buffer.read(done, stage);
+                disk.write(block.start, stage)?;
             }
         }
         done += len;
@@ -76,7 +80,8 @@ fn read(disk: &Disk, transfer: &Transfer) -> Result<usize> {
             // SAFETY: these bytes lie within the buffer, which is lent to be written.
             done += disk.read(stretch.start, unsafe { slice::from_raw_parts_mut(base.add(done), wanted) })?;
         } else {
-            let found = disk.read(stretch.start, front(&mut stage, len_of(&stretch)))?;
+            let stage = front(&mut stage, len_of(&stretch));
+            let found = disk.read(stretch.start, stage)?;
             for block in transfer.view.blocks(transfer.range.start + done..transfer.range.start + goal) {
                 let [start, end] =
                     [block.start, block.end].map(|at| found.min((at - stretch.start) as usize));

@@ -69,7 +69,8 @@ impl Opened {
             if mode.has(Mode::CREATE) {
                 call.agree_on_success(disk.as_ref().map(drop).map_err(Error::clone)).await?;
             }
-            let tuning = Tuning { hints: Hints::elected(hints), block: block as usize, spans_hosts };
+            let tuning =
+                Tuning { hints: Hints::elected(hints), block: block as usize, spans_hosts, view_block: 0 };
             Ok::<_, Error>((disk?, tuning, start as usize))
         })?;
         let (collective, independent) = Default::default();
@@ -123,6 +124,11 @@ impl Opened {
         if mem::replace(&mut merger.tuning.hints, hints).aggregators != hints.aggregators {
             merger.aggregators = None;
         }
+    }
+
+    /// All ranks have agreed on it.
+    pub fn set_view_block(&self, len: usize) {
+        self.merger.lock().tuning.view_block = len;
     }
 
     pub fn require_writable(&self) -> Result<()> {

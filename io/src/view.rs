@@ -188,6 +188,15 @@ impl View {
         self.tile.size() / self.survey.blocks.max(1)
     }
 
+    /// The same if the view has gaps, and zero if not. An empty view has no short block.
+    pub(crate) fn block_between_gaps(&self) -> usize {
+        match self.tile.size() as isize {
+            0 => isize::MAX as usize,
+            size if size < self.tile.extent() => self.mean_block(),
+            _ => 0,
+        }
+    }
+
     /// The first position of an ascending range that lies at `offset` or beyond, or else the range's end.
     pub(crate) fn reach(&self, offset: u64, mut range: Range<usize>) -> usize {
         while !range.is_empty() {

@@ -246,6 +246,30 @@ static void merging(void) {
     OK(MPI_File_close(&file));
 }
 
+/* With views of large blocks, a rank need not wait for the others. One view of short blocks makes all ranks merge. */
+static void large_blocks(void) {
+    enum { BLOCK = 1 << 20 };
+    static unsigned char data[BLOCK], found[BLOCK];
+    MPI_Datatype part;
+    fill(data, BLOCK, rank);
+    open_file(SCRATCH);
+    set_hint("striping_unit", "4096");
+    for (int is_mixed = 0; is_mixed < 2; is_mixed++) {
+        int is_short = is_mixed && rank == 1, len = is_short ? BLOCK / 2 : BLOCK;
+        int sizes[] = {size * BLOCK / 8, 8}, lens[] = {BLOCK / 8, is_short ? 4 : 8}, starts[] = {rank * BLOCK / 8, 0};
+        MPI_Type_create_subarray(2, sizes, lens, starts, MPI_ORDER_C, MPI_BYTE, &part);
+        MPI_Type_commit(&part);
+        OK(MPI_File_set_view(file, 0, MPI_BYTE, part, "native", NO_INFO));
+        MPI_Type_free(&part);
+        if (!is_mixed && rank == 1) meet(0);
+        if (is_mixed) OK(MPI_File_read_at_all(file, 0, found, len, MPI_BYTE, &status));
+        else OK(MPI_File_write_at_all(file, 0, data, len, MPI_BYTE, &status));
+        if (!is_mixed && rank == 0) meet(1);
+        for (int at = 0; is_mixed && at < len; at++) CHECK(found[at] == data[is_short ? at / 4 * 8 + at % 4 : at]);
+    }
+    OK(MPI_File_close(&file));
+}
+
 static MPI_File blamed;
 
 static void note(MPI_File *handle, int *code, ...) {
@@ -302,6 +326,7 @@ int main(void) {
     views_and_hints();
     sharing();
     merging();
+    large_blocks();
     failures();
     left_open();
     return finish();

@@ -146,14 +146,15 @@ impl File {
         let view = view.and_then(|start| View::new(start, etype, filetype, representation, is_writable));
         let ([a, b], [h, i, j, k, l]) = (both_ways(representation as i64), self.opened.hints().ballot(info));
         self.opened.call("MPI_File_set_view", async |call| {
-            let mine = view.as_ref().map(|_| [a, b, h, i, j, k, l]).map_err(Error::clone);
-            let [a, b, hints @ ..] = call.agree(mine).await?;
+            let mine = view.as_ref().map(|view| [a, b, -(view.block_between_gaps() as i64), h, i, j, k, l]);
+            let [a, b, negated_block, hints @ ..] = call.agree(mine.map_err(Error::clone)).await?;
             same("the data representation", [a, b])?;
             let (mut view, pointer) = (view?, self.move_shared(call, |_| Ok(0)).await?);
             if displacement.is_none() {
                 view.displacement = self.offset_of(pointer)?;
             }
             self.opened.set_hints(hints);
+            self.opened.set_view_block(-negated_block as usize);
             let mut state = self.state.lock();
             (state.view, state.pointer) = (Arc::new(view), 0);
             Ok(())

@@ -1,7 +1,7 @@
 //! The messages of a merged call.
 //!
-//! Every rank takes its rounds in ascending order, and starts all of its own transfers of a round before it waits
-//! for any. So the ranks in the lowest round can always go on.
+//! Every rank takes its rounds in ascending order, and sends its lists of a round before it waits for anything. It
+//! starts all of the round's other transfers once the lists have come. So the ranks in the lowest round can always go on.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -162,7 +162,7 @@ impl Exchange<'_> {
     /// One round. If this rank has clients, `buffer` stands for the file from offset `base` on.
     async fn run(&mut self, number: u64, Round { parts, clients }: Round, base: u64, buffer: &mut [u8]) {
         let (transfer, me) = (self.transfer, self.call.comm.rank());
-        let (mut sent_lists, mut sends, mut receives, mut own) = (vec![], vec![], vec![], Buffer::EMPTY);
+        let (mut sent_lists, mut sends, mut awaited, mut own) = (vec![], vec![], vec![], Buffer::EMPTY);
         for Part { domain, positions, domain_end } in parts {
             let (aggregator, its_base) =
                 (self.plan.aggregators[domain], self.plan.offsets(domain, number).start);
@@ -177,7 +177,7 @@ impl Exchange<'_> {
             match transfer.direction {
                 _ if aggregator == me => own = data,
                 Direction::Write => sends.push(self.send(data, aggregator, Tag::Data)),
-                Direction::Read => receives.push(self.receive(data, aggregator as i32, Tag::Data)),
+                Direction::Read => awaited.push((data, aggregator as i32)),
             }
         }
         let lists = self.receive_lists(&clients, buffer.len()).await;
@@ -191,13 +191,16 @@ impl Exchange<'_> {
         let (mine, others): (Vec<_>, Vec<_>) = clients.partition(|&(rank, _)| rank == me);
         let mine = mine.first().map_or(Buffer::EMPTY, |(_, list)| stream(list));
         if transfer.direction == Direction::Read {
+            // The receives come after the disk, so that the progress thread need not wake to serve them.
+            let receives =
+                Vec::from_iter(awaited.into_iter().map(|(into, from)| self.receive(into, from, Tag::Data)));
             sends.extend(others.into_iter().map(|(rank, list)| self.send(stream(list), rank, Tag::Data)));
             own.copy_from(&mine);
             self.moved += mine.len() + self.wait_for(receives).await;
             self.wait_for(sends).await;
         } else {
             mine.copy_from(&own);
-            receives.extend(
+            let receives = Vec::from_iter(
                 others.into_iter().map(|(rank, list)| self.receive(stream(list), rank as i32, Tag::Data)),
             );
             // The sends come before the disk, so that other aggregators do not wait for this one's write.

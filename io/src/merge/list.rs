@@ -1,11 +1,12 @@
 //! Where one rank's data lies in an aggregator's buffer.
 
+use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
-use std::{iter, ptr};
 
 use bytemuck::{Pod, Zeroable};
 use mpi_lite::raw::{Access, Buffer, Run};
+use mpi_lite::transport::copy_bytes;
 
 /// A [`Run`] within a buffer, as it travels.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -104,14 +105,14 @@ impl Access for List {
     unsafe fn read(&self, base: *const u8, offset: usize, into: &mut [u8]) {
         let stream = into.as_mut_ptr();
         // SAFETY: each block lies in the buffer at `base`, and the walk stays within `into`.
-        let copy = |at, done, len| unsafe { ptr::copy_nonoverlapping(base.add(at), stream.add(done), len) };
+        let copy = |at, done, len| unsafe { copy_bytes(base.add(at), stream.add(done), len) };
         self.walk(offset, into.len(), copy);
     }
 
     unsafe fn write(&self, base: *mut u8, offset: usize, bytes: &[u8]) {
         let stream = bytes.as_ptr();
         // SAFETY: each block lies in the buffer at `base`, and the walk stays within `bytes`.
-        let copy = |at, done, len| unsafe { ptr::copy_nonoverlapping(stream.add(done), base.add(at), len) };
+        let copy = |at, done, len| unsafe { copy_bytes(stream.add(done), base.add(at), len) };
         self.walk(offset, bytes.len(), copy);
     }
 }

@@ -39,6 +39,8 @@ pub struct Tuning {
     /// The size of a transfer that the file system prefers.
     pub block: usize,
     pub spans_hosts: bool,
+    /// The least [`View::block_between_gaps`](crate::view::View::block_between_gaps) of any rank.
+    pub view_block: usize,
 }
 
 impl Tuning {
@@ -54,9 +56,14 @@ impl Tuning {
         }
     }
 
+    /// Blocks of this length gain nothing from merging.
+    fn large_block(&self) -> usize {
+        LARGE_BLOCK.max(self.alignment())
+    }
+
     /// Whether this rank's transfer, which covers `span`, gains from merging.
     fn favours_merging(&self, transfer: &Transfer, span: &Range<u64>) -> bool {
-        let (len, large) = (transfer.range.len(), LARGE_BLOCK.max(self.alignment()));
+        let (len, large) = (transfer.range.len(), self.large_block());
         if span.end - span.start > len as u64 {
             return len.min(transfer.view.mean_block()) < large;
         }
@@ -67,6 +74,10 @@ impl Tuning {
     /// Collective: the offsets that the ranks' transfers cover, if they are to be merged.
     pub async fn decide(&self, call: &Call<'_>, transfer: &Transfer) -> Result<Option<Range<u64>>> {
         let Transfer { view, range, direction, .. } = transfer;
+        // Views that divide the file into large blocks leave nothing to decide, so no rank waits for another.
+        if self.view_block >= self.large_block() && self.hints.merging(*direction) != Merging::Enable {
+            return Ok(None);
+        }
         let ascends = view.ascends(range);
         let span =
             (ascends && !range.is_empty()).then(|| view.offset(range.start)..view.offset(range.end - 1) + 1);
