@@ -62,7 +62,7 @@ fn the_calls_of_mpi_1_and_fortrans_kinds_work_from_c() {
 #[test]
 fn c_built_for_mpich_runs_on_mpi_lite() {
     let script = r#"
-        for test in portable:1 requests:2 collectives:3 operations:2 windows:3 topologies:4; do
+        for test in portable:1 requests:2 collectives:3 operations:2 windows:3 topologies:4 files:3; do
             cc -w -I$mpich/include "$root/tests/c/${test%:*}.c" -o program -pthread -lm $libraries
             mpiexec --abi mpich -n ${test#*:} ./program >/dev/null
         done"#;

@@ -27,3 +27,9 @@ int c_waits(MPI_Fint request, MPI_Fint *status) {
     MPI_Get_count(&again, MPI_INTEGER, &count);
     return count;
 }
+
+MPI_Offset c_measures(MPI_Fint file) {
+    MPI_Offset bytes;
+    MPI_File_get_size(MPI_File_f2c(file), &bytes);
+    return MPI_File_c2f(MPI_File_f2c(file)) == file ? bytes : -1;
+}

@@ -1,4 +1,4 @@
-! The module mpi: sentinels, strings, logicals, indices, callbacks, windows, and objects that C shares.
+! The module mpi: sentinels, strings, logicals, indices, callbacks, windows, files, and objects that C shares.
 #include "check.h"
 module callbacks
   use mpi
@@ -69,6 +69,10 @@ program use_mpi
       integer(c_int), value :: request
       integer(c_int) :: status(*)
     end function
+    integer(c_int64_t) function c_measures(file) bind(C)
+      import
+      integer(c_int), value :: file
+    end function
   end interface
   integer, parameter :: world = MPI_COMM_WORLD
   integer :: rank, ranks, next, previous, provided, e, status(MPI_STATUS_SIZE)
@@ -89,6 +93,7 @@ program use_mpi
   call kinds
   call graphs
   call windows
+  call files
   call MPI_Finalize(e)
   if (rank == 0) print '(a)', 'ok'
 contains
@@ -303,5 +308,34 @@ contains
     call MPI_Win_set_attr(win, key, 9_MPI_ADDRESS_KIND, e)
     call MPI_Win_free(win, e)
     CHECK(deleted == 8 .and. win == MPI_WIN_NULL)
+  end subroutine
+
+  subroutine files
+    integer(MPI_OFFSET_KIND), parameter :: far = 2_MPI_OFFSET_KIND**32
+    integer(MPI_OFFSET_KIND) :: offset
+    character(MPI_MAX_DATAREP_STRING) :: representation
+    integer :: file, mode, etype, filetype, got, count, class
+    call MPI_File_open(world, 'absent', MPI_MODE_RDONLY, MPI_INFO_NULL, file, e)
+    call MPI_Error_class(e, class, count)
+    CHECK(class == MPI_ERR_NO_SUCH_FILE)
+    call MPI_File_open(world, 'ranks  ', MPI_MODE_CREATE + MPI_MODE_RDWR, MPI_INFO_NULL, file, e)
+    call MPI_File_get_amode(file, mode, e)
+    CHECK(mode == MPI_MODE_CREATE + MPI_MODE_RDWR)
+    call MPI_File_set_view(file, far, MPI_INTEGER, MPI_INTEGER, 'external32 ', MPI_INFO_NULL, e)
+    call MPI_File_get_view(file, offset, etype, filetype, representation, e)
+    CHECK(offset == far .and. etype == MPI_INTEGER .and. representation == 'external32')
+    call MPI_File_write_ordered(file, rank, 1, MPI_INTEGER, MPI_STATUS_IGNORE, e)
+    call MPI_File_sync(file, e)
+    call MPI_Barrier(world, e)
+    call MPI_File_sync(file, e)
+    call MPI_File_seek(file, -1_MPI_OFFSET_KIND, MPI_SEEK_END, e)
+    call MPI_File_read(file, got, 1, MPI_INTEGER, status, e)
+    call MPI_Get_count(status, MPI_INTEGER, count, e)
+    CHECK(got == ranks - 1 .and. count == 1)
+    CHECK(c_measures(file) == far + 4 * ranks)
+    call MPI_File_close(file, e)
+    CHECK(file == MPI_FILE_NULL)
+    if (rank == 0) call MPI_File_delete('ranks', MPI_INFO_NULL, e)
+    CHECK(e == MPI_SUCCESS)
   end subroutine
 end program

@@ -1,4 +1,4 @@
-! The module mpi_f08: typed handles, keywords, large counts, array sections and windows.
+! The module mpi_f08: typed handles, keywords, large counts, array sections, windows and files.
 #include "check.h"
 #ifdef MPICH
 ! Its module departs from the standard in this keyword.
@@ -31,6 +31,12 @@ contains
     integer :: error_code
     if (win /= MPI_WIN_NULL) seen_code = error_code
   end subroutine
+
+  subroutine note_file_error(file, error_code)
+    type(MPI_File) :: file
+    integer :: error_code
+    if (file /= MPI_FILE_NULL) seen_code = error_code
+  end subroutine
 end module
 
 program use_mpi_f08
@@ -50,6 +56,7 @@ program use_mpi_f08
   call sections_in_collectives
   call errors
   call windows
+  call files
   call MPI_Finalize()
   if (rank == 0) print '(a)', 'ok'
 contains
@@ -195,5 +202,31 @@ contains
     call MPI_Get(old, 1, MPI_INTEGER, next, start + 3, 1, MPI_INTEGER, win)
     CHECK(seen_code == MPI_ERR_RMA_RANGE)
     call MPI_Win_free(win)
+  end subroutine
+
+  subroutine files
+    integer(MPI_OFFSET_KIND) :: offset
+    integer, asynchronous :: from(2, 3), to(6)
+    type(MPI_File) :: file
+    type(MPI_Request) :: request
+    type(MPI_Status) :: status
+    type(MPI_Errhandler) :: handler
+    integer :: count
+    from = reshape([(i + 10 * rank, i = 1, 6)], shape(from))
+    to = 0
+    offset = 12 * rank
+    call MPI_File_open(world, 'rows', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, file)
+    call MPI_File_iwrite_at_all(file, offset, from(2, :), 3, MPI_INTEGER, request)
+    call MPI_Wait(request, MPI_STATUS_IGNORE)
+    call MPI_File_read_at_all_begin(file, offset, to(5:1:-2), 3, MPI_INTEGER)
+    call MPI_File_read_at_all_end(file, to(5:1:-2), status)
+    call MPI_Get_count(status, MPI_INTEGER, count)
+    CHECK(count == 3 .and. all(to(5:1:-2) == from(2, :)) .and. all(to(2::2) == 0))
+
+    call MPI_File_create_errhandler(note_file_error, handler)
+    call MPI_File_set_errhandler(file, handler)
+    call MPI_File_read(file, to, -1, MPI_INTEGER, status)
+    CHECK(seen_code == MPI_ERR_COUNT)
+    call MPI_File_close(file)
   end subroutine
 end program
