@@ -208,6 +208,27 @@ static void generalized(void) {
     CHECK(frees == 2 && queries == 2);
 }
 
+/* A loop that probes and then tests a barrier ends before it finds what was sent after that barrier. */
+static void barrier_before_probe(void) {
+    MPI_Request barrier;
+    int flag;
+    MPI_Ibarrier(WORLD, &barrier);
+    if (rank == 1) {
+        MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 5, WORLD);
+        return;
+    }
+    MPI_Probe(1, 5, WORLD, MPI_STATUS_IGNORE);
+    do MPI_Request_get_status(barrier, &flag, MPI_STATUS_IGNORE);
+    while (!flag);
+    MPI_Iprobe(MPI_ANY_SOURCE, 5, WORLD, &flag, MPI_STATUS_IGNORE);
+    CHECK(!flag);
+    MPI_Iprobe(MPI_ANY_SOURCE, 5, WORLD, &flag, MPI_STATUS_IGNORE);
+    CHECK(flag);
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+    MPI_Recv(NULL, 0, MPI_BYTE, 1, 5, WORLD, MPI_STATUS_IGNORE);
+}
+
 /* MPI_Finalize delivers what is still in the attached buffer. */
 static void leave_a_buffered_send(void) {
     static char space[LARGE + MPI_BSEND_OVERHEAD];
@@ -222,7 +243,7 @@ static void leave_a_buffered_send(void) {
 int main(void) {
     void (*cases[])(void) = {
         null_and_inactive, empty_messages_need_no_datatype, any_some_all, persistent_with_freed_objects,
-        exchanges, buffered, generalized, leave_a_buffered_send,
+        exchanges, buffered, generalized, barrier_before_probe, leave_a_buffered_send,
     };
     start(MPI_THREAD_SINGLE);
     peer = 1 - rank;

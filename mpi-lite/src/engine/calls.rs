@@ -160,6 +160,21 @@ impl<F: Fabric> Engine<F> {
         matcher.probe(pattern, waker).map(|ticket| matcher.status(common, ticket))
     }
 
+    /// Whether a non-blocking probe for any source should find nothing this once, because the communicator's
+    /// last non-blocking collective is complete and the program has yet to see that.
+    ///
+    /// A sparse exchange (NBX) probes until its `MPI_Ibarrier` is complete. Some programs, such as FEniCSx, start
+    /// the next one with the same tag, and would take its messages for those of the first.
+    pub fn defers_probe(&mut self, pattern: Envelope) -> bool {
+        let requests = &self.clients.common.requests;
+        let is_unseen = |&mut id: &mut RequestId| {
+            let envelope = requests[id].envelope;
+            requests.stage(id) == Stage::Done
+                && (envelope.context(), envelope.lane()) == (pattern.context(), Lane::Collective)
+        };
+        pattern.source() == ANY_SOURCE && self.last_task.take_if(is_unseen).is_some()
+    }
+
     /// The envelopes of the unexpected messages, oldest first.
     pub fn unexpected(&self) -> impl Iterator<Item = Envelope> {
         self.clients.matcher.unexpected.iter().map(|(envelope, _)| envelope)
@@ -202,6 +217,10 @@ impl<F: Fabric> Engine<F> {
     /// Starts a task or a generalized request, which its owner will complete.
     pub fn start_owned(&mut self, stage: Stage, context: Context) -> RequestId {
         let envelope = Envelope::new(context, Lane::Collective, ANY_SOURCE, ANY_TAG);
-        self.requests().add(stage, None, envelope, Buffer::EMPTY)
+        let id = self.requests().add(stage, None, envelope, Buffer::EMPTY);
+        if stage == Stage::Task {
+            self.last_task = Some(id);
+        }
+        id
     }
 }

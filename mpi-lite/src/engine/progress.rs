@@ -10,7 +10,7 @@ use super::dispatch::Clients;
 use super::fabric::Fabric;
 use super::frame::Kind;
 use super::pending::Pending;
-use super::request::{Requests, Stage};
+use super::request::{RequestId, Requests, Stage};
 use super::tagged::{Matcher, OutOfMemory, Stall};
 use crate::error::{Error, ErrorClass, Result};
 
@@ -21,6 +21,8 @@ const FRAMES_PER_TURN: u32 = 64;
 pub struct Engine<F> {
     pub fabric: F,
     pub(super) clients: Clients,
+    /// The task that started last. Its id may since have been reused.
+    pub(super) last_task: Option<RequestId>,
     out_of_memory: Option<OutOfMemory>,
 }
 
@@ -30,7 +32,7 @@ impl<F: Fabric> Engine<F> {
         let (common, matcher) = (Common::new(me, size, allowance), Matcher::default());
         let (origin, target, signals) = Default::default();
         let clients = Clients { common, matcher, origin, target, signals, garbled: None, patience: 0 };
-        Self { fabric, clients, out_of_memory: None }
+        Self { fabric, clients, last_task: None, out_of_memory: None }
     }
 
     /// Moves frames both ways, and says whether any moved. An error is the end of the job.

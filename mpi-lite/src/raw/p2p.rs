@@ -140,7 +140,12 @@ impl Communicator {
     /// [`probe`](Self::probe), without waiting.
     pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
         let Some((_, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Status::FROM_NOBODY)) };
-        Ok(self.runtime.test(|engine, _| engine.probe(pattern, None)))
+        Ok(self
+            .runtime
+            .test(|engine, _| {
+                if engine.defers_probe(pattern) { Some(None) } else { engine.probe(pattern, None).map(Some) }
+            })
+            .flatten())
     }
 
     /// A matched probe: waits for a message, and sets it aside for [`Runtime::start_receive_claimed`].
@@ -159,7 +164,14 @@ impl Communicator {
         };
         Ok(self
             .runtime
-            .test(|engine, _| engine.matched_probe(pattern, None))
+            .test(|engine, _| {
+                if engine.defers_probe(pattern) {
+                    Some(None)
+                } else {
+                    engine.matched_probe(pattern, None).map(Some)
+                }
+            })
+            .flatten()
             .map(|(id, status)| (Some(id), status)))
     }
 }
