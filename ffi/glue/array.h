@@ -16,7 +16,7 @@ typedef struct {
     _Alignas(8) char stack[2048];
 } Room;
 
-static inline void leave_room(Room *room) {
+static inline __attribute__((always_inline)) void leave_room(Room *room) {
     if (room->heap) free(room->heap);
 }
 
@@ -24,7 +24,7 @@ static inline void leave_room(Room *room) {
     __attribute__((cleanup(leave_room))) Room name##_room; \
     name##_room.heap = NULL
 
-static inline void *take_room(Room *room, size_t bytes) {
+static inline __attribute__((always_inline)) void *take_room(Room *room, size_t bytes) {
     return bytes <= sizeof room->stack ? room->stack : (room->heap = allocate(bytes));
 }
 

@@ -5,6 +5,7 @@
 #include "mpich/translate.h"
 
 struct Standard standard;
+_Atomic(MPI_Request) recent_requests[RECENT_REQUESTS];
 
 static __attribute__((constructor)) void load(void) {
     /* RTLD_LOCAL keeps the standard ABI's names from the program, which means MPICH's by them. */

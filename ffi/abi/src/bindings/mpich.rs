@@ -1,5 +1,7 @@
 //! MPICH's ABI: its header, its constants' conversions, and a wrapper over the standard ABI for each function.
 
+use std::collections::BTreeMap;
+
 use mpi_lite_abi::{Constant, entries};
 
 use crate::parameter::{ALIASES, Call, Direction, HANDLES, Parameter, Shape};
@@ -58,7 +60,7 @@ pub fn fortran_constants() -> String {
 pub fn conversions(calls: &[Call]) -> String {
     let names: String = calls.iter().map(|call| format!(" \\\n    X({})", call.name)).collect();
     let (mut text, pairs) =
-        (format!("#define EACH_FUNCTION(X){names}\n\nextern struct Standard {{\n"), pairs());
+        (format!("#define EACH_FUNCTION(X){names}\n\nextern __attribute__((visibility(\"hidden\"))) struct Standard {{\n"), pairs());
     calls.iter().for_each(|Call { name, .. }| text += &format!("    __typeof(PMPI_{name}) *{name};\n"));
     text += "} standard;\n\n";
     for Pair { standard, mpich, .. } in &pairs {
@@ -92,18 +94,34 @@ fn handle_conversions(kind: &str, values: Vec<(i32, i32)>) -> String {
     let (prefix, null) = (kind.replace("Datatype", "Type"), kind.to_uppercase());
     // A request's integer may use every other bit.
     let mark = if kind == "Request" { "MADE".to_owned() } else { format!("(MADE | MPICH_{null}_NULL)") };
-    both_ways(values, |way, values| match way {
+    let fast = if kind == "Request" { String::new() } else { fast_conversions(kind, &values) };
+    let general = both_ways(values, |way, values| match way {
         "in" => format!(
-            "\nstatic inline MPI_{kind} {kind}_in(int handle) {{\n    switch (handle) {{\n{}    }}\n    \
+            "\nOUT_OF_LINE MPI_{kind} any_{kind}_in(int handle) {{\n    switch (handle) {{\n{}    }}\n    \
              return standard.{prefix}_fromint(handle ^ {mark});\n}}\n",
             cases(values.into_iter(), &format!("(MPI_{kind})")),
         ),
         _ => format!(
-            "\nstatic inline int {kind}_out(MPI_{kind} handle) {{\n    switch ((uintptr_t)handle) {{\n{}    }}\n    \
+            "\nOUT_OF_LINE int any_{kind}_out(MPI_{kind} handle) {{\n    switch ((uintptr_t)handle) {{\n{}    }}\n    \
              return standard.{prefix}_toint(handle) ^ {mark};\n}}\n",
             cases(values.into_iter(), ""),
         ),
-    })
+    });
+    general + &fast
+}
+
+/// Finds a predefined handle by its low byte. Where two share that, the greater is the one in common use.
+fn fast_conversions(kind: &str, values: &[(i32, i32)]) -> String {
+    let by_value = BTreeMap::from_iter(values.iter().copied());
+    let by_byte = BTreeMap::from_iter(by_value.into_iter().map(|pair| (pair.0 & 0xff, pair)));
+    let rows: String =
+        by_byte.iter().map(|(byte, (mpich, standard))| format!("[{byte}] = {{{mpich}, {standard}}}, ")).collect();
+    format!(
+        "\nINLINE MPI_{kind} {kind}_in(int handle) {{\n    static const unsigned pairs[256][2] = {{{rows}}};\n    \
+         const unsigned *pair = pairs[handle & 0xff];\n    \
+         return LIKELY(pair[0] == (unsigned)handle) ? (MPI_{kind})(uintptr_t)pair[1] : any_{kind}_in(handle);\n}}\n\
+         #define {kind}_out any_{kind}_out\n"
+    )
 }
 
 fn bit_conversions(family: &str, values: Vec<(i32, i32)>) -> String {
@@ -123,9 +141,12 @@ fn integer_conversions(family: &str, mut values: Vec<(i32, i32)>) -> String {
     };
     values.extend(only(&standard, &mpich).into_iter().zip(only(&mpich, &standard)));
     let width = if family == "displacement" { "MPI_Offset" } else { "int" };
+    // The constants of ranks and tags are negative, and few calls have them.
+    let is_negative = values.iter().all(|pair| pair.0 < 0 && pair.1 < 0);
+    let shortcut = if is_negative { "    if (LIKELY(value >= 0)) return value;\n" } else { "" };
     both_ways(values, |way, values| {
         format!(
-            "\nstatic inline {width} {family}_{way}({width} value) {{\n    switch (value) {{\n{}    }}\n    return value;\n}}\n",
+            "\nINLINE {width} {family}_{way}({width} value) {{\n{shortcut}    switch (value) {{\n{}    }}\n    return value;\n}}\n",
             cases(values.into_iter(), ""),
         )
     })
