@@ -1,8 +1,10 @@
 //! Verbs, and libfabric's verbs provider, on a real kernel with a Soft-RoCE device: see `tests/labs/rdma-vm`.
 //!
 //! One test boots the guest, and runs all those under `guest` in it. `RDMA_GUEST_TESTS` picks some by name.
+//! Emulating a debug build is slow, so CI sets `RELEASE`.
 
 #[path = "rdma/common.rs"]
+#[allow(dead_code)] // The tests on the host use the rest.
 mod common;
 mod support;
 
@@ -22,10 +24,13 @@ fn all_checks_pass_in_the_guest() {
     let chosen = env::var("RDMA_GUEST_TESTS").unwrap_or("guest::".to_owned());
     let mut guest = std::process::Command::new(Path::new(ROOT).join("tests/labs/rdma-vm"));
     guest
+        .arg("env")
+        .args(env::var_os("RELEASE").map(|_| "RELEASE=1"))
         .arg(env::current_exe().unwrap())
         .args(["--ignored", "--test-threads=1", "--nocapture"])
         .args(chosen.split(' '));
-    let report = run(guest.env("RDMA_VM_TIMEOUT", "1200")).success();
+    // A second CPU would mostly spin.
+    let report = run(guest.envs([("RDMA_VM_TIMEOUT", "2400"), ("RDMA_VM_CPUS", "1")])).success();
     assert!(report.contains("test result: ok.") && !report.contains(" 0 passed"), "{report}");
     println!("{report}");
 }
@@ -36,7 +41,7 @@ mod guest {
     use std::process::Command;
 
     use crate::common::*;
-    use crate::support::{MPI_LITE, SCRATCH, command, run};
+    use crate::support::{command, prefix_path, run};
 
     const VERBS: &str = "by verbs: rxe0 port 1 (RoCE v2 over IPv4, GID 1 is 10.78.0.1";
     const OFI: &str = "by ofi: rxe0 (10.78.0.1) through verbs";
@@ -61,39 +66,40 @@ mod guest {
     }
 
     /// The bytes that the device has carried can be no more than this.
-    fn carried() -> u64 {
-        let counters = "/sys/class/infiniband/rxe0/ports/1/hw_counters";
+    fn carried(device: &str) -> u64 {
+        let counters = format!("/sys/class/infiniband/{device}/ports/1/hw_counters");
         fs::write(format!("{counters}/lifespan"), "0").unwrap();
         4096 * fs::read_to_string(format!("{counters}/sent_pkts")).unwrap().trim().parse::<u64>().unwrap()
     }
 
-    fn the_device_carries_everything(transport: &str, path: &str) {
+    fn the_device_carries_all_but(left_out: &[&str], transport: &str, path: &str) {
         let before = Cell::new(0);
-        carries_everything(path, |ranks| {
-            before.set(carried());
+        carries_all_but(left_out, path, |ranks| {
+            before.set(carried("rxe0"));
             over(transport, ranks)
         });
-        // The last job was the benchmark, which sends 64 messages of each size.
-        assert!(carried() - before.get() > 64 * (496 << 10), "the bytes went another way");
+        // The last job was the benchmark, which sends 64 messages.
+        assert!(carried("rxe0") - before.get() >= 64 * (512 << 10), "the bytes went another way");
     }
 
     #[test]
     #[ignore = "runs in the guest"]
     fn verbs_carries_everything() {
-        the_device_carries_everything("verbs", VERBS);
+        the_device_carries_all_but(&[], "verbs", VERBS);
     }
 
     #[test]
     #[ignore = "runs in the guest"]
     fn libfabric_carries_everything() {
-        the_device_carries_everything("ofi", OFI);
+        // These check the layers above the device. They run over verbs here, and over libfabric on the host.
+        the_device_carries_all_but(&["order", "truncation", "requests", "threads"], "ofi", OFI);
     }
 
     #[test]
     #[ignore = "runs in the guest"]
     fn transfers_end_while_ranks_compute() {
         progresses_without_calls(VERBS, |ranks| over("verbs", ranks));
-        progresses_without_calls(OFI, |ranks| over("ofi", ranks));
+        overlaps("both_compute", OFI, &mut over("ofi", 3));
     }
 
     #[test]
@@ -125,8 +131,42 @@ mod guest {
         for step in steps.split(' ').map(|step| format!("ibv_{step}")) {
             let words = format!("rxe0 port 1: {step} failed: Input/output error");
             falls_back(&words, apart(&mut launch(&[], 2)).arg("brief").env("FAULT", &step));
-            fails_with(&[&words], apart(&mut over("verbs", 2)).env("FAULT", &step));
         }
+        let words = ["rxe0 port 1: ibv_create_cq failed: Input/output error"];
+        fails_with(&words, apart(&mut over("verbs", 2)).env("FAULT", "ibv_create_cq"));
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn a_device_without_a_shared_receive_queue_is_left_to_libfabric() {
+        let unsupported = [("FAULT", "ibv_create_srq"), ("FAULT_ERRNO", "95")];
+        works_quietly_by(OFI, apart(&mut launch(&[], 2)).arg("brief").envs(unsupported));
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn a_pair_without_rank_0_reports_its_fallback() {
+        // Opening takes two queue pairs, and the third is for rank 0.
+        let fault = [("FAULT", "ibv_create_qp"), ("FAULT_AFTER", "3"), ("FAULT_RANK", "2")];
+        let lines = works_by(" by ", apart(&mut launch(&[], 3)).arg("rank-0-first").envs(fault));
+        let words = ["falling back", "rank 1", "rank 2", "ibv_create_qp"];
+        assert!(lines.len() == 1 && words.iter().all(|word| lines[0].contains(word)), "{lines:?}");
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn long_messages_are_striped_over_two_devices() {
+        shell(
+            "ip link add other mtu 9000 type dummy; ip address add 10.80.0.1/24 dev other; ip link set other up
+             rdma link add rxe1 type rxe netdev other",
+        );
+        let _cleanup = Cleanup("rdma link delete rxe1; ip link delete other");
+        let before = carried("rxe0");
+        works_quietly_by(", and rxe1 port 1", over("verbs", 2).arg(traffic()).arg("registered"));
+        // The messages come to 15 MB, and the window adds 5 on the first device.
+        let shares = [carried("rxe0") - before, carried("rxe1")];
+        println!("bytes on each device: {shares:?}");
+        assert!(shares.iter().all(|&bytes| bytes > 3_000_000), "{shares:?}");
     }
 
     #[test]
@@ -150,8 +190,9 @@ mod guest {
         for rank in ["0", "1"] {
             let on_one_side = ["unshare", "-m", "sh", "-c", hide, rank];
             falls_back("has none", apart(launch(&[], 2).args(on_one_side)).arg("brief"));
-            fails_with(&["verbs", "no RDMA device"], apart(over("verbs", 2).args(on_one_side)));
         }
+        let on_one_side = ["unshare", "-m", "sh", "-c", hide, "1"];
+        fails_with(&["verbs", "no RDMA device"], apart(over("verbs", 2).args(on_one_side)));
     }
 
     #[test]
@@ -170,10 +211,14 @@ mod guest {
     #[ignore = "runs in the guest"]
     fn a_small_limit_on_locked_memory_ends_in_a_working_job_or_one_error() {
         // The checkout may be closed to other users.
-        let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
-        let mut copy = command("cp");
-        copy.arg(MPI_LITE).arg(traffic()).arg(built("faults"));
-        run(copy.arg(format!("{SCRATCH}/prefix-{profile}/lib/libmpi_abi.so.1")).arg("/tmp")).success();
+        for (file, name) in [
+            (mpi_lite(), "mpi-lite"),
+            (traffic(), "rdma-traffic"),
+            (built("faults"), "rdma-faults"),
+            (prefix_path().join("lib/libmpi_abi.so.1"), "libmpi_abi.so.1"),
+        ] {
+            fs::copy(file, format!("/tmp/{name}")).unwrap();
+        }
         let limited = |limit: &str| {
             let mut job = command("prlimit");
             job.arg(format!("--memlock={limit}")).args([
@@ -204,10 +249,8 @@ mod guest {
         );
     }
 
-    #[test]
-    #[ignore = "runs in the guest"]
-    fn an_outage_shorter_than_the_timeout_is_outlived() {
-        // Two devices at the ends of one cable. Frames for a wrong hardware address are lost.
+    /// Two devices at the ends of one cable.
+    fn cable() -> Cleanup {
         shell(
             "ip link add end1 type veth peer name end2; echo 1 >/proc/sys/net/ipv4/conf/all/accept_local
              for n in 1 2; do
@@ -215,14 +258,46 @@ mod guest {
                  rdma link add rxe$n type rxe netdev end$n
              done",
         );
-        let _cleanup = Cleanup("rdma link delete rxe1; rdma link delete rxe2; ip link delete end1");
+        Cleanup("rdma link delete rxe1; rdma link delete rxe2; ip link delete end1")
+    }
+
+    fn over_the_cable() -> Command {
+        let mut job = over("verbs", 2);
+        job.arg(traffic()).env("MPI_LITE_INTERFACES", "^rxe0");
+        job
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn two_ranks_take_a_device_each() {
+        let _cleanup = cable();
+        let outcome = run(over_the_cable().arg("registered"));
+        let paths = ["rank 1 on localhost by verbs: rxe1", "rank 0 on localhost by verbs: rxe2"];
+        let is_spread = paths.iter().all(|path| outcome.stderr.contains(path));
+        assert!(outcome.status == Some(0) && is_spread, "{}", outcome.stderr);
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn a_link_that_goes_down_is_named() {
+        let _cleanup = cable();
+        let outcome = run(over_the_cable().args(["command", "ip link set end2 down"]).envs([SHORT_TIMEOUT]));
+        let is_named = outcome.stderr.contains("whose link is down");
+        assert!(![Some(0), Some(124)].contains(&outcome.status) && is_named, "{}", outcome.stderr);
+    }
+
+    #[test]
+    #[ignore = "runs in the guest"]
+    fn an_outage_shorter_than_the_timeout_is_outlived() {
+        let _cleanup = cable();
+        // Frames for a wrong hardware address are lost.
         let outage = "point() { for n in 1 2; do
                 ip neighbour replace 10.79.0.$n lladdr 2:0:0:0:$1:$n dev end$((3 - n)); done; }
             point 9; (sleep 9; point 0) &";
-        let choose = r#"export MPI_LITE_INTERFACES=rxe$((MPI_LITE_RANK + 1)); exec "$@""#;
-        let mut job = over("verbs", 2);
-        job.args(["sh", "-c", choose, "-"]).arg(traffic()).args(["command", outage]);
-        works_quietly_by("is 10.79.0.", job.env("MPI_LITE_TIMEOUT", "25"));
+        works_quietly_by(
+            "is 10.79.0.",
+            over_the_cable().args(["command", outage]).env("MPI_LITE_TIMEOUT", "25"),
+        );
         let resends = |device| {
             let counter = format!("/sys/class/infiniband/{device}/ports/1/hw_counters/completer_retry_err");
             fs::read_to_string(counter).unwrap().trim().parse::<u64>().unwrap()

@@ -41,7 +41,8 @@ static void compete(int thread, int round) {
 
 static void *work(void *argument) {
     int thread = (int)(intptr_t)argument, is_main, sum;
-    unsigned char *out = malloc(LARGEST), *in = malloc(LARGEST);
+    unsigned char *out, *in;
+    MPI_Alloc_mem(LARGEST, MPI_INFO_NULL, &out), MPI_Alloc_mem(LARGEST, MPI_INFO_NULL, &in);
     MPI_Is_thread_main(&is_main);
     CHECK(!is_main);
     for (int round = 0; round < ROUNDS; round++) {
@@ -54,7 +55,7 @@ static void *work(void *argument) {
         MPI_Comm_free(&copy);
         CHECK(sum == thread * size);
     }
-    free(out), free(in);
+    MPI_Free_mem(out), MPI_Free_mem(in);
     return NULL;
 }
 

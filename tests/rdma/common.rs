@@ -8,7 +8,7 @@ use std::{env, fs};
 use mpi_lite::transport::bootstrap::{self, Settings};
 use mpi_lite::transport::{Job, Router, conformance};
 
-use crate::support::{MPI_LITE, Outcome, ROOT, SCRATCH, command, lock, prefix, run};
+use crate::support::{Outcome, ROOT, SCRATCH, command, lock, prefix, prefix_path, profile, run};
 
 /// Shorter than the absences in `traffic.c`.
 pub const SHORT_TIMEOUT: (&str, &str) = ("MPI_LITE_TIMEOUT", "3");
@@ -19,7 +19,12 @@ pub const C_TESTS: [(&str, usize); 6] =
 
 /// Where [`build_programs`] puts one.
 pub fn built(name: &str) -> PathBuf {
-    Path::new(SCRATCH).join(format!("rdma-{name}"))
+    Path::new(SCRATCH).join(format!("rdma-{}-{name}", profile()))
+}
+
+/// The command that [`build_programs`] installs.
+pub fn mpi_lite() -> PathBuf {
+    prefix_path().join("bin/mpi-lite")
 }
 
 pub fn traffic() -> PathBuf {
@@ -37,7 +42,10 @@ pub fn build_programs() {
     };
     BUILT.call_once(|| {
         let (mpicc, _turn) = (prefix().join("bin/mpicc"), lock("rdma"));
-        C_TESTS.iter().for_each(|(name, _)| build(&mpicc, "c", name, &["-DSHRINK=16"]));
+        for (name, _) in C_TESTS {
+            // A truncated message must stay long enough for a put.
+            build(&mpicc, "c", name, &[if name == "truncation" { "-DSHRINK=3" } else { "-DSHRINK=16" }]);
+        }
         build(&mpicc, "c", "overlap", &["-DSHRINK=8"]);
         build(&mpicc, "rdma", "traffic", &[]);
         build(Path::new("cc"), "rdma", "faults", &["-shared", "-fPIC"]);
@@ -47,7 +55,7 @@ pub fn build_programs() {
 /// `mpi-lite run -n RANKS`, behind `wrapper` if that is not empty, with the paths taken on standard error.
 pub fn launch(wrapper: &[&str], ranks: usize) -> Command {
     let mut job = command("env");
-    job.args(wrapper).args([MPI_LITE, "run", "-n", &ranks.to_string()]).env("MPI_LITE_LOG", "info");
+    job.args(wrapper).arg(mpi_lite()).args(["run", "-n", &ranks.to_string()]).env("MPI_LITE_LOG", "info");
     job
 }
 
@@ -100,25 +108,35 @@ pub fn fails_with(words: &[&str], job: &mut Command) {
 
 /// Runs the conformance suite, the C tests and a benchmark that checks its bytes, in jobs made by `launch`.
 pub fn carries_everything(path: &str, launch: impl Fn(usize) -> Command) {
+    carries_all_but(&[], path, launch);
+}
+
+/// The same, without some of the C tests.
+pub fn carries_all_but(left_out: &[&str], path: &str, launch: impl Fn(usize) -> Command) {
     let test = ["--ignored", "--exact", "common::one_rank_of_the_conformance_suite", "--nocapture"];
     works_quietly_by(path, launch(3).arg(env::current_exe().unwrap()).args(test).envs([SHORT_TIMEOUT]));
-    for (name, ranks) in C_TESTS {
+    for (name, ranks) in C_TESTS.into_iter().filter(|(name, _)| !left_out.contains(name)) {
         works_quietly_by(path, launch(ranks).arg(built(name)));
     }
     works_quietly_by(path, launch(2).arg(traffic()));
     works_quietly_by(
         path,
-        launch(2).arg(MPI_LITE).args("bench bw --validate -m 16K:256K -i 1 -x 0".split(' ')),
+        launch(2).arg(mpi_lite()).args("bench bw --validate -m 512K:512K -i 1 -x 0".split(' ')),
     );
 }
 
 /// A long transfer ends, first contact included, while one side or both make no call.
 pub fn progresses_without_calls(path: &str, launch: impl Fn(usize) -> Command) {
     for case in ["sender_computes", "receiver_computes", "both_compute", "burst"] {
-        let flags = run(command("mktemp").arg("-d")).success();
-        works_quietly_by(path, launch(3).arg(built("overlap")).arg(case).arg(flags.trim()));
-        fs::remove_dir_all(flags.trim()).unwrap();
+        overlaps(case, path, &mut launch(3));
     }
+}
+
+/// One case of `overlap.c`, on three ranks.
+pub fn overlaps(case: &str, path: &str, job: &mut Command) {
+    let flags = run(command("mktemp").arg("-d")).success();
+    works_quietly_by(path, job.arg(built("overlap")).arg(case).arg(flags.trim()));
+    fs::remove_dir_all(flags.trim()).unwrap();
 }
 
 #[test]

@@ -2,6 +2,7 @@
  *
  *   FAULT        the function that fails
  *   FAULT_AFTER  how many calls of it succeed first (0)
+ *   FAULT_ERRNO  the error of a call that makes an object (EIO)
  *   FAULT_RANK   the only rank on which it fails (all)
  *
  * It also denies memfd_create, so that ranks cannot share memory. */
@@ -43,9 +44,9 @@ static int fails(const char *step) {
 static long (*exported)(long, long, long, long, long, long);
 
 static long faulty(long a, long b, long c, long d, long e, long f) {
-    const char *step = getenv("FAULT");
+    const char *step = getenv("FAULT"), *error = getenv("FAULT_ERRNO");
     if (!fails(step)) return exported(a, b, c, d, e, f);
-    errno = EIO;
+    errno = error ? atoi(error) : EIO;
     if (step[0] == 'f') return -EIO;
     return strstr(step, "query") || strstr(step, "modify") ? EIO : 0;
 }

@@ -1,6 +1,7 @@
 /* Short and long messages between all ranks, after the mishap that the argument names. "brief" sends one. */
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../c/harness.h"
@@ -27,6 +28,51 @@ static long pinned_kib(void) {
     while (fgets(line, sizeof line, status)) sscanf(line, "VmPin: %ld", &kib);
     fclose(status);
     return kib;
+}
+
+/* Memory from MPI_Alloc_mem is registered until it is freed, and a child still gets a copy of it. */
+static void use_allocated_memory(long pinned) {
+    int next = (rank + 1) % size, last = (rank + size - 1) % size, status;
+    unsigned char *out, *in;
+    MPI_Alloc_mem(LONG, MPI_INFO_NULL, &out), MPI_Alloc_mem(LONG, MPI_INFO_NULL, &in);
+    for (int round = 0; round < 4; round++) {
+        fill(out, LONG, round + rank);
+        MPI_Sendrecv(out, LONG, MPI_BYTE, next, 1, in, LONG, MPI_BYTE, last, 1, WORLD, MPI_STATUS_IGNORE);
+        CHECK(holds(in, LONG, round + last) && pinned_kib() - pinned >= 2 * LONG / 1024);
+        if (round > 0) continue;
+        pid_t child = fork();
+        if (child == 0) _exit(!holds(in, LONG, last));
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+    }
+    MPI_Free_mem(out), MPI_Free_mem(in);
+}
+
+/* The same holds for a window. Its key is known by the second round. */
+static void use_window(long pinned) {
+    static unsigned char memory[LONG], data[LONG];
+    int next = (rank + 1) % size, last = (rank + size - 1) % size;
+    MPI_Win win;
+    MPI_Win_create(memory, LONG, 1, MPI_INFO_NULL, WORLD, &win);
+    for (int len = 1; len <= LONG; len += LONG - 1) {
+        fill(data, len, len + rank);
+        MPI_Win_fence(0, win);
+        MPI_Put(data, len, MPI_BYTE, next, 0, len, MPI_BYTE, win);
+        MPI_Win_fence(0, win);
+        memset(data, 0, len);
+        MPI_Get(data, len, MPI_BYTE, next, 0, len, MPI_BYTE, win);
+        MPI_Win_fence(0, win);
+        CHECK(holds(memory, len, len + last) && holds(data, len, len + rank));
+    }
+    CHECK(pinned_kib() - pinned >= LONG / 1024);
+    MPI_Win_free(&win);
+}
+
+/* Every rank has reached rank 0 before any two others meet. */
+static void meet_rank_0_first(void) {
+    meetings = WORLD;
+    for (int round = 0; round < 2; round++)
+        for (int peer = 0; peer < size; peer++)
+            if ((peer == 0) != (rank == 0)) meet(peer);
 }
 
 /* As a debugger or a checkpoint would stop this rank. */
@@ -65,13 +111,15 @@ int main(int argc, char **argv) {
     const int signals[] = {SIGINT, SIGTERM, SIGABRT, SIGILL, SIGBUS, SIGSEGV};
     struct sigaction own = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND}, found;
     for (int at = 0; at < LEN(signals); at++) sigaction(signals[at], &own, NULL);
-    (strncmp(mishap, "stopped-", 8) ? start : start_without_contact)(MPI_THREAD_SINGLE);
+    int is_about_contact = !strncmp(mishap, "stopped-", 8) || !strcmp(mishap, "rank-0-first");
+    (is_about_contact ? start_without_contact : start)(MPI_THREAD_SINGLE);
 
     if (!strcmp(mishap, "late") && rank == 1) sleep(ABSENCE_SECONDS);
     if (!strcmp(mishap, "stopped-at-first-contact")) rank == 1 ? stop_for(ABSENCE_SECONDS) : (void)usleep(300000);
     if (!strcmp(mishap, "stopped-in-handshake")) stop_in_handshake();
+    if (!strcmp(mishap, "rank-0-first")) meet_rank_0_first();
     ring(8, 0);
-    if (!strcmp(mishap, "brief") || !strncmp(mishap, "stopped-", 8)) return finish();
+    if (!strcmp(mishap, "brief") || is_about_contact) return finish();
     if (!strcmp(mishap, "killed") && rank == 1) raise(SIGKILL);
     if (!strcmp(mishap, "stopped")) stop_under_flood();
     if (!strcmp(mishap, "command") && rank == 1) CHECK(system(argv[2]) == 0);
@@ -79,6 +127,7 @@ int main(int argc, char **argv) {
     MPI_Barrier(WORLD);
     long pinned = pinned_kib();
     for (int round = 2; round < 4; round++) ring(LONG, round);
+    if (!strcmp(mishap, "registered")) use_allocated_memory(pinned), use_window(pinned);
     /* A connection made meanwhile may pin its queue, but no fragment of a message stays. */
     CHECK(pinned_kib() - pinned < 128);
 

@@ -63,12 +63,16 @@ pub fn profile() -> &'static str {
     if cfg!(debug_assertions) && env::var_os("RELEASE").is_none() { "dev" } else { "release" }
 }
 
+/// Where [`prefix`] installs.
+pub fn prefix_path() -> PathBuf {
+    Path::new(SCRATCH).join(format!("prefix-{}", profile()))
+}
+
 /// A tree made by `make install`.
 pub fn prefix() -> &'static Path {
     static PREFIX: OnceLock<PathBuf> = OnceLock::new();
     PREFIX.get_or_init(|| {
-        let profile = profile();
-        let prefix = Path::new(SCRATCH).join(format!("prefix-{profile}"));
+        let (profile, prefix) = (profile(), prefix_path());
         let _turn = lock("prefix");
         let settings = [format!("PREFIX={}", prefix.display()), format!("PROFILE={profile}")];
         run(Command::new("make").args(["-C", ROOT, "install"]).args(settings)).success();

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -46,8 +47,17 @@ pub fn check(router: Router, bootstrap: &dyn Bootstrap, name: &str) {
     rank.a_lost_peer_is_reported();
 }
 
+/// It is cut from a table, since a debug build would take longer to compute the bytes than to send them.
 fn content(frame: u64, len: usize) -> Vec<u8> {
-    (0..len).map(|index| (frame as usize * 31 + index + index / 251) as u8).collect()
+    const PERIOD: usize = 251 * 256;
+    static TABLE: LazyLock<Vec<u8>> =
+        LazyLock::new(|| (0..PERIOD).map(|index| (index + index / 251) as u8).collect());
+    let (mut bytes, mut start) = (Vec::with_capacity(len), frame as usize * 31 % PERIOD);
+    while bytes.len() < len {
+        bytes.extend_from_slice(&TABLE[start..PERIOD.min(start + len - bytes.len())]);
+        start = 0;
+    }
+    bytes
 }
 
 /// Checks what arrives.

@@ -179,6 +179,12 @@ pub enum Put {
 /// # Safety
 /// As for [`Transport`].
 pub unsafe trait RemoteMemory {
+    /// How much of `rest`, the part of a receive buffer that is still to be asked for, suits the next put. Zero says that
+    /// frames are better. A message that `is_alone` has no other to or from that peer to keep the link busy.
+    fn fragment_len(&mut self, _from: Peer, rest: *const [u8], _is_alone: bool) -> usize {
+        rest.len()
+    }
+
     /// Lets `from` fill all of `memory` with one put. `None` if it cannot be registered now.
     ///
     /// # Safety

@@ -1,6 +1,9 @@
 //! Reliable, ordered frames between the processes of a job. Nothing here knows of tags or communicators.
 #![cfg_attr(fuzzing, allow(missing_docs))]
 
+#[cfg(test)]
+extern crate self as mpi_lite_transport;
+
 mod backoff;
 pub mod conformance;
 mod copy;
@@ -15,7 +18,9 @@ mod job;
 mod loopback;
 pub mod ofi;
 mod peer;
-mod rdma;
+// For tests that run the engine on a device of their own.
+#[doc(hidden)]
+pub mod rdma;
 mod router;
 pub mod shm;
 pub mod tcp;

@@ -54,8 +54,8 @@ pub enum Registration {
 /// What waits for buffer space, in order of priority.
 #[derive(Default)]
 pub struct Outbox {
-    pub registrations: VecDeque<Registration>,
     pub controls: VecDeque<Control>,
+    pub registrations: VecDeque<Registration>,
     /// Sends whose eager frame, RTS or RTS payload has not left. Their order is MPI's.
     pub sends: VecDeque<RequestId>,
     pub grants: VecDeque<Grant>,

@@ -102,10 +102,7 @@ impl<F: Fabric> Engine<F> {
         let (common, fabric) = (&mut self.clients.common, &mut self.fabric);
         loop {
             let outbox = &mut common.peers.get(peer).outbox;
-            if let Some(&step) = outbox.registrations.front() {
-                common.register(fabric, peer, step)?;
-                common.peers.get(peer).outbox.registrations.pop_front();
-            } else if let Some(control) = outbox.controls.front() {
+            if let Some(control) = outbox.controls.front() {
                 fabric.try_send(
                     peer,
                     control.header,
@@ -114,6 +111,9 @@ impl<F: Fabric> Engine<F> {
                 )?;
                 common.traffic.sent += u64::from(!Kind::Signal.marks(control.header));
                 outbox.controls.pop_front();
+            } else if let Some(&step) = outbox.registrations.front() {
+                common.register(fabric, peer, step)?;
+                common.peers.get(peer).outbox.registrations.pop_front();
             } else if let Some(&id) = outbox.sends.front() {
                 common.announce(fabric, peer, id)?;
                 common.peers.get(peer).outbox.sends.pop_front();

@@ -16,8 +16,8 @@ use super::peers::{Grant, Registration};
 use super::request::{RequestId, Stage, Transfer};
 use super::status::{Status, received};
 
-/// Registered fragments of one message: enough to hide registration at both ends, and a round trip.
-const PIPELINE: u32 = 4;
+/// Registered fragments of one message: enough to hide registration and a round trip, or to fill eight adapters.
+const PIPELINE: u32 = 8;
 
 /// The header and payload of a CTS. `end` is how much of the message the receiver wants in all.
 pub fn cts(Grant { sender, receiver, range, key }: Grant, end: usize) -> (Header, [u64; 5]) {
@@ -72,7 +72,7 @@ impl Common {
         }
     }
 
-    /// Takes a step that needs remote memory. `None` while the path to `peer` is not chosen.
+    /// Takes the first step of the outbox that needs remote memory. `None` while the path to `peer` is not chosen.
     pub fn register(&mut self, fabric: &mut impl Fabric, peer: Peer, step: Registration) -> Option<()> {
         let lengths = fabric.connect(peer)?.zero_copy;
         let id = match step {
@@ -88,18 +88,23 @@ impl Common {
                 request
             }
         };
-        while let Some(request) = self.requests.named(peer, id, &[Stage::Receiving])
+        let is_alone = self.peers.get(peer).transfers == 1;
+        if let Some(request) = self.requests.named(peer, id, &[Stage::Receiving])
             && let Transfer { asked, end: Some(end), busy_fragments, zero_copy: true, .. } = request.transfer
             && asked < end
             && busy_fragments < PIPELINE
         {
             let base = request.buffer.contiguous().expect("zero-copy needs plain memory");
-            let Some(lengths) = lengths.as_ref().filter(|lengths| end - asked >= *lengths.start()) else {
+            let next = |len| ptr::slice_from_raw_parts_mut(base.wrapping_add(asked), len);
+            let len = lengths.filter(|lengths| end - asked >= *lengths.start()).and_then(|lengths| {
+                let wanted = fabric.remote_memory(peer)?.fragment_len(peer, next(end - asked), is_alone);
+                (wanted > 0).then(|| wanted.clamp(*lengths.start(), *lengths.end()).min(end - asked))
+            });
+            let Some(len) = len else {
                 self.ask_for_rest(peer, id);
-                break;
+                return Some(());
             };
-            let (range, token) = (asked..asked + (end - asked).min(*lengths.end()), self.next_token());
-            let memory = ptr::slice_from_raw_parts_mut(base.wrapping_add(asked), range.len());
+            let (range, memory, token) = (asked..asked + len, next(len), self.next_token());
             // SAFETY: the range is within the buffer, and the request does not end while it has a busy fragment.
             let key = unsafe { fabric.remote_memory(peer)?.register(peer, memory, token) };
             if key.is_some() {
@@ -107,9 +112,11 @@ impl Common {
                 self.requests[id].transfer.busy_fragments += 1;
             } else if busy_fragments > 0 {
                 // A fragment that completes gives back its share of the locked memory.
-                break;
+                return Some(());
             }
             self.ask(peer, id, range, key);
+            // The CTS leaves first, so that the sender registers this fragment while this end registers the next.
+            self.peers.outbox(peer).registrations.insert(1, Registration::More(id));
         }
         Some(())
     }

@@ -2,5 +2,6 @@
 
 mod garbled;
 mod matching;
+mod modelled_link;
 mod reports;
 mod simulator;

@@ -15,8 +15,14 @@ use crate::{Job, Peer, PeerMap, RemoteKey, Token, Wait};
 /// Packets no longer than what providers send without a round trip of their own.
 const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 192, sends: 56 };
 /// A round trip through the kernel costs as much as copying 256 KiB twice, and registering costs nothing.
-const SOFTWARE_SIZES: Sizes =
-    Sizes { eager_limit: 256 << 10, rts_payload: 32 << 10, shortest_put: 1, ..Sizes::HARDWARE };
+const SOFTWARE_SIZES: Sizes = Sizes {
+    eager_limit: 256 << 10,
+    rts_payload: 32 << 10,
+    shortest_put: 1,
+    break_even: 0,
+    longest_put: 1 << 20,
+    ..Sizes::HARDWARE
+};
 /// One packet for every eager message. Only pages in use take memory.
 const SOFTWARE_POOL: Shape = Shape { packet: SOFTWARE_SIZES.eager_limit + 128, receives: 16, sends: 32 };
 /// Completions taken at once.
@@ -86,7 +92,7 @@ pub struct Ofi {
 /// The sizes and the pool that suit an offer, within its limits.
 fn fit(offer: &Offer, ranks: u32) -> (Sizes, Shape) {
     let longest = offer.endpoint.max_msg_size;
-    let (mut sizes, mut best) = (Sizes::HARDWARE, HARDWARE_POOL);
+    let (mut sizes, mut best) = (Sizes::pinning(), HARDWARE_POOL);
     if !offer.is_hardware() {
         sizes = SOFTWARE_SIZES;
         // Receive slots are used in turn, so more than the peers can keep busy would only miss the cache.

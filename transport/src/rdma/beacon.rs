@@ -22,6 +22,8 @@ const ANSWERS_PER_TURN: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sign {
     Running,
+    /// It runs, and is making connections to others, which with thousands of callers takes a long time.
+    Busy,
     Stopped,
     /// Nothing accepts: the rank or its host is gone, or the network or a firewall is in the way.
     Unreachable,
@@ -34,6 +36,7 @@ impl Sign {
     pub fn meaning(self, has_beacon: bool) -> &'static str {
         match self {
             Self::Running => "it runs, but the fabric carries no answer from it",
+            Self::Busy => "one of the two is busy connecting to other ranks",
             Self::Stopped => "its process exists, and may be stopped",
             Self::Unreachable if has_beacon => "neither the fabric nor IP reaches it",
             Self::Unreachable => "it has no beacon port, which would show if it is only stopped",
@@ -46,7 +49,7 @@ impl Sign {
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Address {
-    /// Random. It names the local socket, and is the answer.
+    /// Random. It names the local socket, and is the answer. A busy rank inverts its bits.
     name: [u8; 8],
     /// Zero if only ranks of the same host can reach it.
     port: u16,
@@ -78,6 +81,11 @@ impl Beacon {
         Ok(Self { address, listeners: vec![listener] })
     }
 
+    /// Has the address of `other`, which answers for both.
+    pub fn alias_of(other: &Self) -> Self {
+        Self { address: other.address, listeners: Vec::new() }
+    }
+
     /// Listens for other hosts too, on a TCP port.
     pub fn listen(&mut self, job: &Job) -> Result<(), Box<dyn std::error::Error>> {
         let interfaces = tcp::interfaces(&job.settings)?;
@@ -100,16 +108,16 @@ impl Beacon {
     }
 
     /// Shows those who have called that this rank runs, and reads nothing from them. The wait ends at the next call.
-    pub fn answer(&self) -> Wait {
-        self.listeners.iter().map(|listener| self.answer_at(listener)).fold(Wait::FOREVER, Wait::or)
+    pub fn answer(&self, is_busy: bool) -> Wait {
+        let answer = if is_busy { self.address.name.map(|byte| !byte) } else { self.address.name };
+        self.listeners.iter().map(|listener| Self::answer_at(listener, answer)).fold(Wait::FOREVER, Wait::or)
     }
 
-    fn answer_at(&self, listener: &Socket) -> Wait {
+    fn answer_at(listener: &Socket, answer: [u8; 8]) -> Wait {
         for _ in 0..ANSWERS_PER_TURN {
             match listener.accept() {
                 Ok((caller, _)) => {
-                    let _ =
-                        caller.send_with_flags(&self.address.name, libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT);
+                    let _ = caller.send_with_flags(&answer, libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 // The listener stays readable, so a sleep on it would spin.
@@ -174,12 +182,13 @@ impl Calls {
             let mut answer = [0; 8];
             match socket.read(&mut answer) {
                 Ok(_) if answer == routes.name => sign = Sign::Running,
+                Ok(_) if answer == routes.name.map(|byte| !byte) => sign = Sign::Busy,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return socket.peer_addr().is_ok(),
                 _ => {}
             }
             false
         });
-        if sign != Sign::Running && !self.0.is_empty() {
+        if sign == Sign::Unreachable && !self.0.is_empty() {
             return Sign::Stopped;
         }
         let remote = routes.ips.iter().map(|&ip| SocketAddr::new(ip, routes.port).into());
@@ -202,13 +211,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_beacon_tells_running_from_stopped_from_ended() {
+    fn a_beacon_tells_running_from_busy_from_stopped_from_ended() {
         let (beacon, mut calls) = (Beacon::new().unwrap(), Calls::default());
         let routes = Routes::new(&Address::default(), &beacon.address);
         calls.sign(&routes);
         assert_eq!([calls.sign(&routes), calls.sign(&routes)], [Sign::Stopped; 2]);
-        let _ = beacon.answer();
-        assert_eq!([calls.sign(&routes), calls.sign(&routes)], [Sign::Running, Sign::Stopped]);
+        for (is_busy, sign) in [(false, Sign::Running), (true, Sign::Busy)] {
+            let _ = beacon.answer(is_busy);
+            assert_eq!([calls.sign(&routes), calls.sign(&routes)], [sign, Sign::Stopped]);
+        }
         // Shut down, since a child that another test is starting may hold a copy of the descriptor.
         beacon.listeners[0].shutdown(std::net::Shutdown::Both).unwrap();
         assert_eq!(Calls::default().sign(&routes), Sign::Ended);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{Access, DeviceError, Pool, Registry, Result, Slot};
+use super::{Access, DeviceError, Pool, Registry, Result, Slot, lock_limit};
 use crate::{Peer, RemoteKey, Token, Wait};
 
 /// What suits a device, within its limits. Sizes are in bytes.
@@ -11,22 +11,31 @@ use crate::{Peer, RemoteKey, Token, Wait};
 pub struct Sizes {
     pub eager_limit: usize,
     pub rts_payload: usize,
-    /// A shorter fragment costs less to copy than to register.
+    /// A shorter fragment is copied even if its memory is registered.
     pub shortest_put: usize,
+    /// A shorter fragment costs less to copy than to register. It is zero if registering is free.
+    pub break_even: usize,
     pub longest_put: usize,
     /// The most fragments that its queues hold in each direction.
     pub fragments: usize,
 }
 
 impl Sizes {
-    /// For a device that pins memory, which takes tens of microseconds a call.
+    /// For a device that pins memory, which takes about 16 µs and 0.06 ns a byte. A copy takes about 0.1 ns a byte.
     pub const HARDWARE: Self = Self {
         eager_limit: 64 << 10,
         rts_payload: 64 << 10,
-        shortest_put: 128 << 10,
-        longest_put: 1 << 20,
+        shortest_put: 64 << 10,
+        break_even: 400 << 10,
+        longest_put: 4 << 20,
         fragments: 256,
     };
+
+    /// The same, with fragments of which a few fit within the limit on locked memory.
+    pub fn pinning() -> Self {
+        let Self { break_even, longest_put, .. } = Self::HARDWARE;
+        Self { longest_put: (lock_limit() / 8).clamp(break_even, longest_put), ..Self::HARDWARE }
+    }
 }
 
 /// How a packet is sent.
@@ -193,6 +202,11 @@ pub unsafe trait Device: Send {
 
     /// Whether a send completes only once the peer's host has it.
     fn confirms_delivery(&self) -> bool;
+
+    /// Takes note of what has happened to the device itself. Its description then names any trouble.
+    fn read_events(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Asks for a wake-up at the next completion. `None` if the device cannot signal.
     fn arm(&mut self) -> Option<Wait>;

@@ -12,12 +12,16 @@ pub enum DeviceError {
     // It is ruled out.
     #[error("a rank uses one device, and another comes first")]
     NotFirst,
+    #[error("it is not among the equal adapters that come first")]
+    NotEqual,
     #[error("MPI_LITE_INTERFACES leaves it out")]
     Excluded,
     #[error("its state is {0}")]
     Inactive(String),
-    #[error("it is emulated, and the host has a real fabric")]
-    Emulated,
+    #[error("{0} is the better fabric, and libfabric drives it")]
+    Outranked(String),
+    #[error("it only manages switches, and reaches no other host")]
+    ForManagement,
     #[error("it is neither InfiniBand nor RoCE")]
     UnknownFabric,
     #[error("its fabric is left to libfabric")]
@@ -66,6 +70,8 @@ pub enum DeviceError {
     // A call or a request has failed. `cause` is in the library's words.
     #[error("{step} failed: {cause}{advice}")]
     Call { step: &'static str, cause: String, advice: String },
+    #[error("{0} has reported: {1}")]
+    Fatal(String, String),
     #[error("a send ended with: {0}")]
     Send(String),
     #[error("{request} ended with: {cause}. A peer has ended, or a link is down")]

@@ -2,6 +2,7 @@
 //!
 //! Each frame travels in one `packet`, from a slot of one `pool` to a slot of another. A pair first agrees
 //! to use the fabric, in a `handshake`. A silent peer is waited for (`watch`) as its `beacon` suggests.
+//! Ranks `spread` over the host's `ports`, and one that has several makes `rails` of them.
 
 pub(crate) mod address;
 mod beacon;
@@ -10,13 +11,16 @@ mod device;
 mod endpoint;
 mod error;
 #[cfg(test)]
+#[allow(dead_code)] // The engine's tests use the rest.
 mod fake;
 mod foreign;
 mod handshake;
 pub(crate) mod packet;
 mod pool;
 pub(crate) mod ports;
+mod rails;
 mod registry;
+mod spread;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
@@ -25,10 +29,14 @@ mod watch;
 
 pub use choice::DeviceReport;
 pub(crate) use choice::{Choice, OpenError};
-pub(crate) use device::*;
-pub(crate) use endpoint::Endpoint;
-pub(crate) use error::{DeviceError, Result};
+pub use device::*;
+pub use endpoint::Endpoint;
+pub use error::{DeviceError, Result};
 pub(crate) use foreign::{library, text, zeroed};
+pub use packet::HEAD;
 pub(crate) use packet::secret_number;
-pub(crate) use pool::{Pool, Shape, Slot, failed_call, lock_limit, raise_lock_limit, with_pool};
-pub(crate) use registry::{Access, Registry};
+pub use pool::{Pool, Shape, Slot};
+pub(crate) use pool::{failed_call, lock_limit, raise_lock_limit, with_pool};
+pub use rails::Rails;
+pub use registry::{Access, Registry};
+pub(crate) use spread::{MOST_RAILS, Place, arrange};

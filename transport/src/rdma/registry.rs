@@ -146,8 +146,9 @@ impl<R> Registry<R> {
         self.lent.insert(token, Lent { addresses: addresses(memory), access, region });
     }
 
-    pub fn take_back(&mut self, token: Token) {
-        self.lent.remove(&token);
+    /// Says whether this device had the transfer.
+    pub fn take_back(&mut self, token: Token) -> bool {
+        self.lent.remove(&token).is_some()
     }
 }
 

@@ -1,7 +1,30 @@
-//! The check of the bindings against the system's headers.
+//! Fake sysfs trees, and the check of the bindings against the system's headers.
 
+use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
+
+/// A root folder from `path=content` and `path->target` lines. Paths start at `sys/class`, with `@` and `#` short
+/// for the usual parts. A file's last line counts, except that `proc` has tables.
+pub fn sysfs(lines: &str) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for line in lines.lines() {
+        let (name, content) = line.split_once("->").or(line.split_once('=')).unwrap();
+        let path =
+            root.path().join("sys/class").join(name.replace('@', "infiniband/").replace('#', "/ports/1/"));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let table = if name.contains("/proc/") {
+            fs::read_to_string(&path).unwrap_or_default()
+        } else {
+            String::new()
+        };
+        match line.contains("->") {
+            true => std::os::unix::fs::symlink(content, path).unwrap(),
+            false => fs::write(path, format!("{table}{content}\n")).unwrap(),
+        }
+    }
+    root
+}
 
 /// Has the C compiler confirm each expression's value. Without the headers, only CI fails.
 pub fn assert_in_c(headers: &[&str], facts: &[(String, i128)]) {

@@ -20,7 +20,7 @@ const RECOVERY: Duration = Duration::from_secs(2);
 /// How long a hello may go unanswered when TCP is there to fall back on.
 const BEFORE_FALLBACK: Duration = Duration::from_secs(5);
 
-/// The silence that is allowed while the beacon shows each sign. A stopped peer has no limit.
+/// The silence that is allowed while the beacon shows each sign. A stopped or busy peer has no limit.
 #[derive(Clone, Copy)]
 pub struct Patience {
     pub running: Duration,
@@ -46,7 +46,7 @@ impl Patience {
     pub fn limit(self, sign: Sign) -> Duration {
         match sign {
             Sign::Running => self.running,
-            Sign::Stopped => Duration::MAX,
+            Sign::Stopped | Sign::Busy => Duration::MAX,
             Sign::Unreachable => self.unreachable,
             Sign::Ended => Duration::ZERO,
         }
@@ -73,7 +73,7 @@ impl Absence {
         let limit = patience.limit(sign);
         let silence = match sign {
             Sign::Running => &mut self.running,
-            Sign::Stopped => &mut self.stopped,
+            Sign::Stopped | Sign::Busy => &mut self.stopped,
             Sign::Unreachable => return self.unreachable.judge(now, limit + RECOVERY),
             Sign::Ended => return Verdict::Lost,
         };
@@ -105,10 +105,12 @@ impl Watch {
 
     /// Calls the beacon if that is due. `is_delivered` says that the fabric has delivered all that was
     /// sent, which shows that the peer is there even if its beacon cannot be reached.
+    /// While this rank `is_busy`, it may be the one that drops the answer.
     pub fn look(
         &mut self,
         routes: &Routes,
         is_delivered: bool,
+        is_busy: bool,
         reports_stops: bool,
         patience: impl FnOnce() -> Patience,
     ) -> Option<Finding> {
@@ -119,6 +121,7 @@ impl Watch {
         self.next_look = now + LOOK;
         let sign = match self.calls.sign(routes) {
             Sign::Unreachable if is_delivered => Sign::Stopped,
+            Sign::Running | Sign::Unreachable if is_busy => Sign::Busy,
             sign => sign,
         };
         match self.absence.judge(sign, now, patience()) {

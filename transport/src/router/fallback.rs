@@ -1,12 +1,17 @@
-//! The one line that a job prints when TCP stands in for an active RDMA port.
+//! The line that a job prints when TCP stands in for an active RDMA port.
 //!
 //! Ranks agree on who prints it from their published addresses alone. A rank is *odd* if it has an active port
 //! that it could not open, or has RDMA where rank 0 has none or the reverse. The lowest odd rank
 //! prints. In a healthy job, this costs each rank a look at the addresses of rank 0.
 
+use std::io::ErrorKind;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+
 use mpi_lite_bootstrap::{Bootstrap, say};
 
 use super::address::Addresses;
+use crate::rdma::secret_number;
 use crate::{Job, Location, Peer, Result};
 
 /// The published entry that says why an active port goes unused.
@@ -14,7 +19,7 @@ pub const UNUSED_PORT: &str = "unused";
 /// Keeps the entry small, and the line readable.
 pub const MAX_REASON: usize = 600;
 
-pub fn has_rdma(addresses: &Addresses) -> bool {
+fn has_rdma(addresses: &Addresses) -> bool {
     addresses.of("verbs").or(addresses.of("ofi")).is_some()
 }
 
@@ -53,11 +58,46 @@ pub fn at_start(job: &Job, bootstrap: &dyn Bootstrap, own: &Addresses) -> Result
     Ok(())
 }
 
-/// Rank 0 calls it for the first peer that it reaches by TCP although both have RDMA.
-pub fn at_refusal(job: &Job, bootstrap: &dyn Bootstrap, peer: &Location, refusals: &str) -> Result<()> {
-    let first = Addresses::fetch(bootstrap, Peer(0))?;
-    if job.settings.transports.is_some() || !any_odd(bootstrap, &first, 1..job.size)? {
-        warn(&format!("rank 0 on {} cannot reach {peer}{refusals}", job.host));
+/// Reports a pair that takes TCP although both ends have RDMA.
+///
+/// No rank knows what the others print. A host prints one line at most. If nothing connects, that of rank 0 speaks for all.
+#[derive(Default)]
+pub struct Refusals {
+    /// The first such pair, until it is reported.
+    first: Option<String>,
+    /// This rank has reached some peer by RDMA.
+    has_rdma_peer: bool,
+    has_had_turn: bool,
+    /// Shows the host's other ranks that this one has reported.
+    _claim: Option<UnixDatagram>,
+}
+
+impl Refusals {
+    /// Learns that `peer`, which has `addresses`, is reached by `transport` after these `refusals`.
+    pub fn note(
+        &mut self,
+        (job, bootstrap): (&Job, &dyn Bootstrap),
+        (peer, addresses): (&Location, &Addresses),
+        transport: &str,
+        refusals: &str,
+    ) -> Result<()> {
+        self.has_rdma_peer |= ["verbs", "ofi"].contains(&transport);
+        if transport == "tcp" && !refusals.is_empty() && has_rdma(addresses) {
+            self.first.get_or_insert_with(|| format!("{} cannot reach {peer}{refusals}", job.location()));
+        }
+        let Some(reason) = self.first.as_ref().filter(|_| !self.has_had_turn) else { return Ok(()) };
+        let first = Addresses::fetch(bootstrap, Peer(0))?;
+        if self.has_rdma_peer || first.host() == job.host {
+            self.has_had_turn = true;
+            let name = format!("mpi-lite-fallback-{:016x}", secret_number(job, b"fallback"));
+            match SocketAddr::from_abstract_name(name).and_then(|name| UnixDatagram::bind_addr(&name)) {
+                Err(error) if error.kind() == ErrorKind::AddrInUse => return Ok(()),
+                claim => self._claim = claim.ok(),
+            }
+            if job.settings.transports.is_some() || !any_odd(bootstrap, &first, 0..job.size)? {
+                warn(reason);
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }

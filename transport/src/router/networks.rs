@@ -1,6 +1,5 @@
 //! The transports between hosts, and the choice of one for each peer.
 
-use std::mem;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
 use super::address::Addresses;
 use super::coalesce::{Batch, Coalescer, Unbatch};
-use super::fallback::{self, MAX_REASON, UNUSED_PORT};
+use super::fallback::{MAX_REASON, Refusals, UNUSED_PORT};
 use super::select::Opened;
 use crate::{
     Connection, Destination, Error, Header, Job, Locality, Location, Network, Payload, Peer, PeerMap, Result,
@@ -39,8 +38,7 @@ pub struct Networks {
     pub locality: Arc<Locality>,
     /// The first transport is the program's own.
     has_own: bool,
-    /// A fallback to TCP has been reported.
-    has_warned: bool,
+    refusals: Refusals,
     bootstrap: Arc<dyn Bootstrap>,
     job: Job,
 }
@@ -54,7 +52,7 @@ impl Networks {
             routes,
             locality: Locality::on_one_host(vec![job.me]),
             has_own: false,
-            has_warned: false,
+            refusals: Refusals::default(),
             bootstrap,
             job: job.clone(),
         }
@@ -101,10 +99,12 @@ impl Networks {
                 Some(Connection::Refused(reason)) => refusals.push(format!("; {name}: {reason}")),
                 Some(Connection::Ready(why)) => {
                     log::info!("{me} reaches {there} by {name}: {why}{}", refusals.concat());
-                    let fell_back = name == "tcp" && !refusals.is_empty() && fallback::has_rdma(addresses);
-                    if fell_back && me.0 == 0 && !mem::replace(&mut self.has_warned, true) {
-                        fallback::at_refusal(&self.job, &*self.bootstrap, &there, &refusals.concat())?;
-                    }
+                    self.refusals.note(
+                        (&self.job, &*self.bootstrap),
+                        (&there, addresses),
+                        name,
+                        &refusals.concat(),
+                    )?;
                     *route = Route::Chosen(refusals.len(), Batch::new(network.capabilities(peer).coalesce));
                     return Ok(());
                 }

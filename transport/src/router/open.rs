@@ -52,8 +52,8 @@ impl Router {
         if one_host && router.shm.is_some() {
             return Ok(router);
         }
-        let mut opened = Opened::new(job, if one_host { Scope::Loopback } else { Scope::Network })?;
-        opened.share_devices_among(router.neighbours().len());
+        let mut opened =
+            Opened::new(job, if one_host { Scope::Loopback } else { Scope::Network }, router.neighbours())?;
         opened.share_links_among(router.neighbours());
         if !one_host {
             Hosts::publish(&*bootstrap, router.neighbours())?;

@@ -1,11 +1,12 @@
 //! Which network transports a rank opens.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use mpi_lite_bootstrap::TransportKind;
 
 use crate::ofi::{self, Ofi};
-use crate::rdma::{Device, Endpoint, OpenError, ports};
+use crate::rdma::{Device, Endpoint, OpenError, Place, Rails, ports};
 use crate::tcp::Tcp;
 use crate::verbs::{self, Verbs};
 use crate::{Error, Job, Network, Peer, Result, Scope};
@@ -17,31 +18,42 @@ struct Named(OpenError);
 
 /// What a rank could open.
 pub struct Opened {
-    verbs: Option<Endpoint<Verbs>>,
+    /// One for each rail.
+    verbs: Vec<Endpoint<Verbs>>,
     ofi: Option<Endpoint<Ofi>>,
     tcp: Option<Tcp>,
+    size: u32,
     /// Why an active RDMA port goes unused, if one does and the user has not said so.
     pub unused_port: Option<String>,
 }
 
 impl Opened {
     /// Opens those that are allowed and work. An RDMA transport that fails is passed over, unless the user named it.
-    pub fn new(job: &Job, scope: Scope) -> Result<Self> {
-        let mut reasons = Vec::new();
-        let verbs =
-            open_rdma(job, TransportKind::Verbs, || verbs::choose(job).into_endpoint(job), &mut reasons)?;
-        let ofi =
-            open_rdma(job, TransportKind::Ofi, || ofi::choose(job, scope)?.into_endpoint(job), &mut reasons)?;
-        let all_failed = verbs.is_none() && ofi.is_none() && !reasons.is_empty();
-        let expected = if all_failed { ports::expected(&job.settings) } else { None };
-        let unused = reasons.iter().find(|(kind, _)| Some(*kind) == expected);
+    pub fn new(job: &Job, scope: Scope, neighbours: &[Peer]) -> Result<Self> {
+        let (place, mut reasons, mut stands_in) = (Place::among(neighbours, job.me), Vec::new(), false);
+        let open_verbs = || {
+            let choice = verbs::choose(job, &place);
+            stands_in = choice.needs_libfabric;
+            choice.into_endpoints(job)
+        };
+        let mut verbs = open_rdma(job, TransportKind::Verbs, open_verbs, &mut reasons)?;
+        // Any rank of the host may use the same device, whose queue pairs are limited.
+        verbs.iter_mut().for_each(|endpoint| endpoint.share_device_among(place.ranks));
+        let open_ofi = || ofi::choose(job, scope, stands_in)?.into_endpoints(job);
+        let ofi = open_rdma(job, TransportKind::Ofi, open_ofi, &mut reasons)?.pop();
+        let all_failed = verbs.is_empty() && ofi.is_none() && !reasons.is_empty();
+        let expected =
+            if all_failed { ports::expected(Path::new(ports::CLASSES), &job.settings) } else { None };
+        reasons.retain(|(kind, _)| expected.is_some_and(|expected| stands_in || *kind == expected));
+        let unused = Vec::from_iter(reasons.iter().map(|(_, reason)| reason.to_string()));
         let tcp = job.settings.allows(TransportKind::Tcp).then(|| Tcp::open(job, scope)).transpose()?;
-        Ok(Self { verbs, ofi, tcp, unused_port: unused.map(|(_, reason)| reason.to_string()) })
-    }
-
-    /// The `ranks` of a host use the same device, whose queue pairs are limited.
-    pub fn share_devices_among(&mut self, ranks: usize) {
-        self.verbs.iter_mut().for_each(|endpoint| endpoint.share_device_among(ranks));
+        Ok(Self {
+            verbs,
+            ofi,
+            tcp,
+            size: job.size,
+            unused_port: (!unused.is_empty()).then(|| unused.join("; ")),
+        })
     }
 
     /// The ranks of a host spread over its equal TCP links.
@@ -51,7 +63,7 @@ impl Opened {
 
     /// A job works without them, so they take only the ports that all ranks' other listeners have left.
     pub fn open_beacon_ports(&mut self) {
-        self.verbs.iter_mut().for_each(Endpoint::open_beacon_port);
+        self.verbs.iter_mut().take(1).for_each(Endpoint::open_beacon_port);
         self.ofi.iter_mut().for_each(Endpoint::open_beacon_port);
     }
 
@@ -60,28 +72,29 @@ impl Opened {
         fn boxed(network: impl Network + 'static) -> Box<dyn Network> {
             Box::new(network)
         }
-        [self.verbs.map(boxed), self.ofi.map(boxed), self.tcp.map(boxed)].into_iter().flatten()
+        let verbs = (!self.verbs.is_empty()).then(|| Rails::new(self.verbs, self.size));
+        [verbs.map(boxed), self.ofi.map(boxed), self.tcp.map(boxed)].into_iter().flatten()
     }
 }
 
 fn open_rdma<D: Device>(
     job: &Job,
     kind: TransportKind,
-    open: impl FnOnce() -> Result<Endpoint<D>, OpenError>,
+    open: impl FnOnce() -> Result<Vec<Endpoint<D>>, OpenError>,
     reasons: &mut Vec<(TransportKind, OpenError)>,
-) -> Result<Option<Endpoint<D>>> {
+) -> Result<Vec<Endpoint<D>>> {
     if !job.settings.allows(kind) {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     match open() {
-        Ok(endpoint) => Ok(Some(endpoint)),
+        Ok(endpoints) => Ok(endpoints),
         Err(reason) if job.settings.names(kind) => {
             Err(Error::Open { here: job.location(), transport: D::NAME, cause: Arc::new(Named(reason)) })
         }
         Err(reason) => {
             log::info!("{} passes over {kind}: {reason}", job.me);
             reasons.push((kind, reason));
-            Ok(None)
+            Ok(Vec::new())
         }
     }
 }

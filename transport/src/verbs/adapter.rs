@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::ptr::{self, NonNull};
 
 use bytemuck::{Pod, Zeroable};
@@ -11,9 +12,18 @@ use crate::Job;
 use crate::rdma::ports::{FULL_MEMBER, Fabric, Gid, Port};
 use crate::rdma::{DeviceError, Result, failed_call, raise_lock_limit, text, zeroed};
 
+const LIBRARY: &str = "libibverbs.so.1";
+
 /// Judges a call that returns an error number, or -1 with `errno`.
 pub fn check(step: &'static str, code: c_int) -> Result<()> {
     if code == 0 { Ok(()) } else { Err(failure(step, code)) }
+}
+
+pub fn never_block(descriptor: BorrowedFd<'_>) -> Result<()> {
+    check(
+        "FIONBIO",
+        rustix::io::ioctl_fionbio(descriptor, true).err().map_or(0, |error| error.raw_os_error()),
+    )
 }
 
 #[cold]
@@ -122,9 +132,12 @@ pub struct Adapter {
     /// All but the greeter.
     pub address: Address,
     pub description: String,
+    /// The length of the description while nothing ails the port.
+    plain_len: usize,
     pub port: u8,
     pub partition_index: u16,
     gid_index: u8,
+    traffic_class: u8,
 }
 
 impl Adapter {
@@ -132,8 +145,10 @@ impl Adapter {
         let (gid, (partition_index, partition)) = (port.gid(&job.settings.interfaces)?, port.partition()?);
         raise_lock_limit();
         // SAFETY: this is the library that the bindings describe.
-        let library = unsafe { Library::load("libibverbs.so.1", || ()) }?;
+        let library = unsafe { Library::load(LIBRARY, || ()) }?;
         let context = open_device(library, &port.device)?;
+        // SAFETY: the context keeps its descriptor open.
+        never_block(unsafe { BorrowedFd::borrow_raw((*context.raw()).async_fd) })?;
         let (mut limits, mut state) = (zeroed!(ibv_device_attr {}), zeroed!(ibv_port_attr {}));
         // SAFETY: the context is open, and the queries write no more than their structures.
         let domain = unsafe {
@@ -161,8 +176,12 @@ impl Adapter {
             kind,
             global: global.into(),
         };
+        let traffic_class = if kind >= ROCE_IPV4 { port.traffic_class() } else { 0 };
+        let description = describe(port, &gid, &address, traffic_class);
         Ok(Self {
-            description: describe(port, &gid, &address),
+            plain_len: description.len(),
+            description,
+            traffic_class,
             longest_message: limits.max_mr_size.min(state.max_msg_sz.into()) as usize,
             port: port.number,
             gid_index: gid.index,
@@ -175,9 +194,19 @@ impl Adapter {
         })
     }
 
+    /// Ends the description with `trouble`, in place of any earlier one.
+    pub fn ails(&mut self, trouble: &str) {
+        self.description.replace_range(self.plain_len.., trouble);
+    }
+
     pub fn path_to(&self, peer: &Address) -> ibv_ah_attr {
         let dgid = ibv_gid { raw: peer.gid };
-        let grh = zeroed!(ibv_global_route { dgid, sgid_index: self.gid_index, hop_limit: u8::MAX });
+        let grh = zeroed!(ibv_global_route {
+            dgid,
+            sgid_index: self.gid_index,
+            hop_limit: u8::MAX,
+            traffic_class: self.traffic_class
+        });
         let is_global = self.address.global | peer.global;
         zeroed!(ibv_ah_attr { grh, dlid: peer.lid, is_global, port_num: self.port })
     }
@@ -204,12 +233,24 @@ impl Adapter {
     }
 }
 
+/// Whether a fork leaves the device its pages, as from Linux 5.12. An older libibverbs lacks the call that tells.
+fn kernel_copies_pinned_pages() -> bool {
+    // SAFETY: the library is loaded already, and this is the function's type.
+    unsafe {
+        let Ok(library) = libloading::Library::new(LIBRARY) else { return false };
+        let status = library.get::<unsafe extern "C" fn() -> ibv_fork_status>(b"ibv_is_fork_initialized");
+        status.is_ok_and(|status| status() == IBV_FORK_UNNEEDED)
+    }
+}
+
 fn open_device(library: &Library, name: &str) -> Result<Owned<ibv_context>> {
     // SAFETY: the list ends in null, and its devices are used only until it is freed.
     unsafe {
-        // Before Linux 5.12, a fork would move pinned pages away from the device. It fails only if the
-        // program has registered memory already, and then the choice was the program's.
-        (library.ibv_fork_init)();
+        // It costs two more system calls for each registration, and a child lacks those pages. It fails
+        // only if the program has registered memory already, and then the choice was the program's.
+        if !kernel_copies_pinned_pages() {
+            (library.ibv_fork_init)();
+        }
         let list = (library.ibv_get_device_list)(ptr::null_mut());
         if list.is_null() {
             return Err(failure("ibv_get_device_list", -1));
@@ -226,9 +267,11 @@ fn open_device(library: &Library, name: &str) -> Result<Owned<ibv_context>> {
     }
 }
 
-fn describe(port: &Port, gid: &Gid, address: &Address) -> String {
+fn describe(port: &Port, gid: &Gid, address: &Address, traffic_class: u8) -> String {
     let place = match port.fabric {
-        Fabric::Roce => format!("GID {} is {}", gid.index, gid.address.to_canonical()),
+        Fabric::Roce => {
+            format!("GID {} is {}, traffic class {traffic_class}", gid.index, gid.address.to_canonical())
+        }
         _ => format!("LID {}, partition {:#06x}", address.lid, address.partition),
     };
     let (kind, mtu) = (KINDS[usize::from(address.kind)], 128 << address.mtu);

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use mpi_lite_bootstrap::Silence;
 
 use super::adapter::{Adapter, Address, Owned, Region};
+use super::events;
 use super::queue_pair::{QueuePair, Queues};
 use super::sys::*;
 use crate::rdma::ports::Port;
@@ -16,6 +17,8 @@ use crate::{Job, Peer, PeerMap, RemoteKey, Token, Wait};
 
 /// Under 4 MiB, so that the common limit of 8 MiB of locked memory leaves some for fragments.
 const POOL: Shape = Shape { packet: (16 << 10) + 64, receives: 192, sends: 56 };
+/// For a further rail, which carries only greetings and the news of puts.
+const RAIL_POOL: Shape = Shape { packet: 2 << 10, receives: 64, sends: 16 };
 /// Requests in one peer's send queue.
 const DEPTH: u32 = 64;
 /// Sizes to try for data inside a request. Devices reveal their limit only by refusing.
@@ -66,6 +69,8 @@ pub struct Verbs {
     sizes: Sizes,
     depth: u32,
     inline: u32,
+    /// The flag that lets the device's writes to memory overtake each other, which some CPUs need for full speed.
+    ordering: ibv_access_flags,
     /// Follows from the job's secret: the key of datagrams, and the first packet number of connections.
     key: u32,
     silence_limit: Duration,
@@ -94,25 +99,32 @@ fn remote_request(opcode: ibv_wr_opcode, key: RemoteKey, offset: usize) -> ibv_s
 }
 
 impl Verbs {
-    pub fn open(port: &Port, job: &Job) -> Result<Self> {
+    pub fn open(port: &Port, job: &Job, carries_frames: bool) -> Result<Self> {
         let adapter = Adapter::open(port, job)?;
         let limits = &adapter.limits;
         // Receives, sends and puts share the completion queue, with a quarter to spare.
         let (quarter, requests) = (limits.max_cqe as u32 / 4, limits.max_qp_wr as u32);
+        let wanted = if carries_frames { POOL } else { RAIL_POOL };
         let best = Shape {
-            packet: POOL.packet.min(adapter.longest_message),
-            receives: POOL.receives.min(quarter).min(limits.max_srq_wr as u32),
-            sends: POOL.sends.min(quarter).min(requests),
+            packet: wanted.packet.min(adapter.longest_message),
+            receives: wanted.receives.min(quarter).min(limits.max_srq_wr as u32),
+            sends: wanted.sends.min(quarter).min(requests),
         };
-        if best.receives < 2 || best.sends < 2 {
+        if limits.max_srq == 0 || best.receives < 2 || best.sends < 2 {
             return Err(DeviceError::NoSharedQueue);
         }
-        // SAFETY: the pool outlives its region.
-        let (pool, region) =
-            with_pool(best, |pool| unsafe { adapter.register(pool.memory(), IBV_ACCESS_LOCAL_WRITE) })?;
+        let (pool, (region, ordering)) = with_pool(best, |pool| {
+            let with = |ordering| {
+                // SAFETY: the pool outlives its region.
+                let region = unsafe { adapter.register(pool.memory(), IBV_ACCESS_LOCAL_WRITE | ordering) }?;
+                Ok((region, ordering))
+            };
+            // An older kernel or library refuses the flag.
+            with(IBV_ACCESS_RELAXED_ORDERING).or_else(|_: DeviceError| with(0))
+        })?;
         let Shape { receives, sends, .. } = pool.shape;
         let sizes = Sizes {
-            longest_put: Sizes::HARDWARE.longest_put.min(adapter.longest_message),
+            longest_put: Sizes::pinning().longest_put.min(adapter.longest_message),
             fragments: Sizes::HARDWARE.fragments.min(receives as usize),
             ..Sizes::HARDWARE
         };
@@ -123,9 +135,11 @@ impl Verbs {
             greeter: QueuePair::for_datagrams(&adapter, &queues, sends, key)?,
             routes: PeerMap::new(job.size),
             expected: HashSet::new(),
-            registry: Registry::new(lock_limit() / 4),
+            // Each rail's registration counts against the limit anew.
+            registry: Registry::new(lock_limit() / if carries_frames { 4 } else { 4 * MOST_RAILS }),
             depth: DEPTH.min(requests),
             inline: 0,
+            ordering,
             silence_limit: job.settings.silence_limit(),
             queues,
             region,
@@ -350,8 +364,9 @@ unsafe impl Device for Verbs {
 
     unsafe fn register(&mut self, memory: *mut [u8], access: Access) -> Option<Region> {
         let flags = match access {
-            Access::Source => 0,
-            Access::Target => IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
+            Access::Source => self.ordering,
+            Access::Target => IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | self.ordering,
+            // No completion at this end orders these writes before the program's reads.
             Access::Exposed => IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
         };
         // SAFETY: the caller's promise.
@@ -425,6 +440,10 @@ unsafe impl Device for Verbs {
 
     fn confirms_delivery(&self) -> bool {
         true
+    }
+
+    fn read_events(&mut self) -> Result<()> {
+        events::read(&mut self.adapter)
     }
 
     fn arm(&mut self) -> Option<Wait> {

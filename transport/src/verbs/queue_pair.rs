@@ -3,13 +3,13 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
-use std::ptr;
 use std::time::Duration;
+use std::{io, ptr};
 
-use super::adapter::{Adapter, Address, Owned, check};
+use super::adapter::{Adapter, Address, Owned, check, never_block};
 use super::sys::*;
 use crate::Wait;
-use crate::rdma::{Result, zeroed};
+use crate::rdma::{DeviceError, Result, zeroed};
 
 /// Resends before a peer counts as dead. Soft-RoCE takes the highest value, 7, to mean for ever.
 const RETRIES: u8 = 6;
@@ -49,11 +49,13 @@ impl Queues {
                 (library.ibv_create_cq)(context, completions as c_int, ptr::null_mut(), channel.raw(), 0);
             let completions = Owned::new("ibv_create_cq", queue, library.ibv_destroy_cq)?;
             let queue = (library.ibv_create_srq)(adapter.domain.raw(), &mut shared);
+            if queue.is_null() && io::Error::last_os_error().raw_os_error() == Some(libc::EOPNOTSUPP) {
+                return Err(DeviceError::NoSharedQueue);
+            }
             let receives = Owned::new("ibv_create_srq", queue, library.ibv_destroy_srq)?;
             Self { library, calls: (*context).ops, receives, completions, channel }
         };
-        let unblocked = rustix::io::ioctl_fionbio(queues.descriptor(), true);
-        check("FIONBIO", unblocked.err().map_or(0, |error| error.raw_os_error()))?;
+        never_block(queues.descriptor())?;
         Ok(queues)
     }
 

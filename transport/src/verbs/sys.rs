@@ -21,6 +21,8 @@ pub struct ibv_gid__bindgen_ty_1 {
     pub subnet_prefix: __be64,
     pub interface_id: __be64,
 }
+pub const IBV_FORK_UNNEEDED: ibv_fork_status = 2;
+pub type ibv_fork_status = c_uint;
 pub type ibv_atomic_cap = c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -94,6 +96,30 @@ pub struct ibv_port_attr {
     pub flags: u8,
     pub port_cap_flags2: u16,
 }
+pub const IBV_EVENT_CQ_ERR: ibv_event_type = 0;
+pub const IBV_EVENT_QP_FATAL: ibv_event_type = 1;
+pub const IBV_EVENT_QP_REQ_ERR: ibv_event_type = 2;
+pub const IBV_EVENT_QP_ACCESS_ERR: ibv_event_type = 3;
+pub const IBV_EVENT_DEVICE_FATAL: ibv_event_type = 8;
+pub const IBV_EVENT_PORT_ACTIVE: ibv_event_type = 9;
+pub const IBV_EVENT_PORT_ERR: ibv_event_type = 10;
+pub const IBV_EVENT_SRQ_ERR: ibv_event_type = 14;
+pub type ibv_event_type = c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct ibv_async_event {
+    pub element: ibv_async_event__bindgen_ty_1,
+    pub event_type: ibv_event_type,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union ibv_async_event__bindgen_ty_1 {
+    pub cq: *mut ibv_cq,
+    pub qp: *mut ibv_qp,
+    pub srq: *mut ibv_srq,
+    pub wq: *mut c_void,
+    pub port_num: c_int,
+}
 pub const IBV_WC_SUCCESS: ibv_wc_status = 0;
 pub type ibv_wc_status = c_uint;
 pub const IBV_WC_RECV_RDMA_WITH_IMM: ibv_wc_opcode = 129;
@@ -124,6 +150,7 @@ pub union ibv_wc__bindgen_ty_1 {
 pub const IBV_ACCESS_LOCAL_WRITE: ibv_access_flags = 1;
 pub const IBV_ACCESS_REMOTE_WRITE: ibv_access_flags = 2;
 pub const IBV_ACCESS_REMOTE_READ: ibv_access_flags = 4;
+pub const IBV_ACCESS_RELAXED_ORDERING: ibv_access_flags = 1048576;
 pub type ibv_access_flags = c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -469,6 +496,8 @@ crate::rdma::library! {
     ibv_get_device_name: unsafe extern "C" fn(*mut c_void) -> *const c_char;
     ibv_open_device: unsafe extern "C" fn(*mut c_void) -> *mut ibv_context;
     ibv_close_device: unsafe extern "C" fn(*mut ibv_context) -> c_int;
+    ibv_get_async_event: unsafe extern "C" fn(*mut ibv_context, *mut ibv_async_event) -> c_int;
+    ibv_ack_async_event: unsafe extern "C" fn(*mut ibv_async_event);
     ibv_query_device: unsafe extern "C" fn(*mut ibv_context, *mut ibv_device_attr) -> c_int;
     ibv_query_port: unsafe extern "C" fn(*mut ibv_context, u8, *mut c_void) -> c_int;
     ibv_alloc_pd: unsafe extern "C" fn(*mut ibv_context) -> *mut ibv_pd;
@@ -489,18 +518,20 @@ crate::rdma::library! {
     ibv_create_ah: unsafe extern "C" fn(*mut ibv_pd, *mut ibv_ah_attr) -> *mut ibv_ah;
     ibv_destroy_ah: unsafe extern "C" fn(*mut ibv_ah) -> c_int;
     ibv_fork_init: unsafe extern "C" fn() -> c_int;
+    ibv_event_type_str: unsafe extern "C" fn(ibv_event_type) -> *const c_char;
 }
 
 #[cfg(test)]
 crate::rdma::testing::layout_test! {
     ["infiniband/verbs.h"]
-    ibv_device_attr: max_mr_size max_qp max_qp_wr max_sge max_cqe max_qp_rd_atom max_qp_init_rd_atom max_srq_wr;
+    ibv_device_attr: max_mr_size max_qp max_qp_wr max_sge max_cqe max_qp_rd_atom max_qp_init_rd_atom max_srq max_srq_wr;
     ibv_port_attr: state active_mtu max_msg_sz lid flags;
+    ibv_async_event: element event_type;
     ibv_wc: wr_id status opcode byte_len qp_num pkey_index;
     ibv_mw_bind_info: addr length;
     ibv_pd: context handle;
     ibv_mr: context addr length handle lkey rkey;
-    ibv_global_route: dgid sgid_index hop_limit;
+    ibv_global_route: dgid sgid_index hop_limit traffic_class;
     ibv_ah_attr: grh dlid is_global port_num;
     ibv_srq_attr: max_wr max_sge;
     ibv_srq_init_attr: attr;
@@ -516,15 +547,17 @@ crate::rdma::testing::layout_test! {
     ibv_cq: context channel handle;
     ibv_ah: context handle;
     ibv_context_ops: poll_cq req_notify_cq post_srq_recv post_send;
-    ibv_context: device ops;
+    ibv_context: device ops async_fd;
     =
-    IB_UVERBS_QPF_GRH_REQUIRED IBV_WC_SUCCESS IBV_WC_RECV_RDMA_WITH_IMM IBV_ACCESS_LOCAL_WRITE
-    IBV_ACCESS_REMOTE_WRITE IBV_ACCESS_REMOTE_READ IBV_QPT_RC IBV_QPT_UD
-    IBV_QP_STATE IBV_QP_ACCESS_FLAGS IBV_QP_PKEY_INDEX IBV_QP_PORT
-    IBV_QP_QKEY IBV_QP_AV IBV_QP_PATH_MTU IBV_QP_TIMEOUT
-    IBV_QP_RETRY_CNT IBV_QP_RNR_RETRY IBV_QP_RQ_PSN IBV_QP_MAX_QP_RD_ATOMIC
-    IBV_QP_MIN_RNR_TIMER IBV_QP_SQ_PSN IBV_QP_MAX_DEST_RD_ATOMIC IBV_QP_DEST_QPN
-    IBV_QPS_INIT IBV_QPS_RTR IBV_QPS_RTS IBV_WR_RDMA_WRITE
-    IBV_WR_RDMA_WRITE_WITH_IMM IBV_WR_SEND IBV_WR_RDMA_READ IBV_SEND_SIGNALED
-    IBV_SEND_INLINE
+    IB_UVERBS_QPF_GRH_REQUIRED IBV_FORK_UNNEEDED IBV_EVENT_CQ_ERR IBV_EVENT_QP_FATAL
+    IBV_EVENT_QP_REQ_ERR IBV_EVENT_QP_ACCESS_ERR IBV_EVENT_DEVICE_FATAL IBV_EVENT_PORT_ACTIVE
+    IBV_EVENT_PORT_ERR IBV_EVENT_SRQ_ERR IBV_WC_SUCCESS IBV_WC_RECV_RDMA_WITH_IMM
+    IBV_ACCESS_LOCAL_WRITE IBV_ACCESS_REMOTE_WRITE IBV_ACCESS_REMOTE_READ IBV_ACCESS_RELAXED_ORDERING
+    IBV_QPT_RC IBV_QPT_UD IBV_QP_STATE IBV_QP_ACCESS_FLAGS
+    IBV_QP_PKEY_INDEX IBV_QP_PORT IBV_QP_QKEY IBV_QP_AV
+    IBV_QP_PATH_MTU IBV_QP_TIMEOUT IBV_QP_RETRY_CNT IBV_QP_RNR_RETRY
+    IBV_QP_RQ_PSN IBV_QP_MAX_QP_RD_ATOMIC IBV_QP_MIN_RNR_TIMER IBV_QP_SQ_PSN
+    IBV_QP_MAX_DEST_RD_ATOMIC IBV_QP_DEST_QPN IBV_QPS_INIT IBV_QPS_RTR
+    IBV_QPS_RTS IBV_WR_RDMA_WRITE IBV_WR_RDMA_WRITE_WITH_IMM IBV_WR_SEND
+    IBV_WR_RDMA_READ IBV_SEND_SIGNALED IBV_SEND_INLINE
 }

@@ -230,7 +230,7 @@ impl<D: Device> Endpoint<D> {
                 self.pair(peer).contact.obstacle = Some(Arc::new(reason));
                 self.connections.is_short = true;
             }
-            Err(reason) if self.registered + self.putting > 0 => {
+            Err(reason) if self.has_fragments() => {
                 self.pair(peer).contact.obstacle = Some(Arc::new(reason));
             }
             Err(reason) => self.give_up(peer, Arc::new(reason)),
@@ -293,6 +293,8 @@ impl<D: Device> Endpoint<D> {
             pair.last_use = self.connections.uses;
             self.asking.retain(|&other| other != peer);
             if pair.contact.handshake.is_ready() {
+                self.liveness.last_first_contact =
+                    self.liveness.last_first_contact.max((pair.epoch == 0).then(Instant::now));
                 self.liveness.ready.push_back(peer)
             } else {
                 self.leave(peer)

@@ -17,6 +17,8 @@ use crate::{Cause, Peer};
 const CHECK: Duration = Duration::from_millis(190);
 /// The pause between two looks for callers of the beacon. It is well below the time that a caller allows.
 const ANSWER_PAUSE: Duration = Duration::from_millis(50);
+/// How long a rank counts as busy after a first contact.
+const BUSY: Duration = Duration::from_secs(1);
 /// Peers considered for a probe in one check, so that waiting stays cheap among thousands.
 const PEERS_PER_CHECK: usize = 8;
 
@@ -56,9 +58,16 @@ pub struct Liveness {
     probed: Vec<Peer>,
     next_check: Option<Instant>,
     next_answer: Option<Instant>,
+    /// When a pair last became ready for the first time. That happens only so often, so no rank is busy for ever.
+    pub last_first_contact: Option<Instant>,
 }
 
 impl Liveness {
+    /// Whether the rank is in the middle of making connections.
+    pub fn is_busy(&self) -> bool {
+        self.last_first_contact.is_some_and(|time| time.elapsed() < BUSY)
+    }
+
     /// Stops checking a peer whose connection is closed.
     pub fn forget(&mut self, peer: Peer) {
         self.ready.retain(|&other| other != peer);
@@ -82,11 +91,12 @@ impl<D: Device> Endpoint<D> {
     /// On verbs, a probe or its answer also makes the receiver ask at once for a packet that was lost.
     pub(super) fn check_peers(&mut self) {
         if is_due(&mut self.liveness.next_answer, ANSWER_PAUSE) {
-            let _ = self.beacon.answer();
+            let _ = self.beacon.answer(self.liveness.is_busy());
         }
         if !is_due(&mut self.liveness.next_check, CHECK) {
             return;
         }
+        self.read_events();
         for peer in mem::take(&mut self.liveness.probed) {
             if self.pair(peer).pulse.silence == 0 {
                 self.pair(peer).pulse.watch = None;
@@ -99,6 +109,11 @@ impl<D: Device> Endpoint<D> {
             self.probe_if_silent(self.liveness.ready[0]);
             self.liveness.ready.rotate_left(1);
         }
+    }
+
+    #[cfg(test)]
+    pub fn pretend_first_contact(&mut self) {
+        self.liveness.last_first_contact = Some(Instant::now());
     }
 
     fn probe_if_silent(&mut self, peer: Peer) {
@@ -124,7 +139,10 @@ impl<D: Device> Endpoint<D> {
         // With no beacon to call, the device's word is all there is.
         let is_delivered = is_ready && is_drained && (self.device.confirms_delivery() || !has_beacon);
         // A pause in a debugger is nothing to report, once the pair is known to work.
-        let finding = watch.look(beacon, is_delivered, !is_ready, || self.patience(peer));
+        let finding =
+            watch.look(beacon, is_delivered, !is_ready && self.liveness.is_busy(), !is_ready, || {
+                self.patience(peer)
+            });
         self.pair(peer).pulse.watch = Some(watch);
         match finding {
             Some(Finding::Overdue(sign)) => {

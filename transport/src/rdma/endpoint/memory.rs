@@ -24,6 +24,23 @@ pub struct Bounce {
 unsafe impl Send for Bounce {}
 
 impl<D: Device> Endpoint<D> {
+    pub fn break_even(&self) -> usize {
+        self.device.sizes().break_even
+    }
+
+    pub fn longest_put(&self, peer: Peer) -> usize {
+        self.pairs.get(peer).map_or(0, |pair| pair.longest_put)
+    }
+
+    pub fn fragments_expected(&self) -> usize {
+        self.registered
+    }
+
+    #[inline]
+    pub fn has_fragments(&self) -> bool {
+        self.registered + self.putting > 0
+    }
+
     /// A registration that covers `memory`.
     ///
     /// # Safety
@@ -109,7 +126,7 @@ impl<D: Device> Endpoint<D> {
         remote: (RemoteKey, usize),
         token: Token,
     ) -> Put {
-        if !self.device.is_one_sided() || !(1..=self.pair(peer).longest_put).contains(&memory.len()) {
+        if !self.device.is_one_sided() || !(1..=self.longest_put(peer)).contains(&memory.len()) {
             return Put::Declined;
         }
         if memory.len() > self.device.pool().shape.packet.min(LONGEST_BOUNCE) {
@@ -160,6 +177,18 @@ impl<D: Device> Endpoint<D> {
 
 // SAFETY: a token is reported once the device, which makes the same promise, is done with its memory.
 unsafe impl<D: Device> RemoteMemory for Endpoint<D> {
+    fn fragment_len(&mut self, from: Peer, rest: *const [u8], is_alone: bool) -> usize {
+        let (even, longest) = (self.break_even(), self.longest_put(from).min(rest.len()));
+        let next = ptr::slice_from_raw_parts(rest.cast(), longest);
+        if even == 0 || !matches!(self.device.registry().find(next, Access::Target), Found::Nothing) {
+            return longest;
+        }
+        // The sender registers one fragment while this end registers the next. Each more costs a call,
+        // and shortens the last one, which overlaps with nothing. The two balance at a square root.
+        let fragments = if is_alone { (2 * rest.len() / even).isqrt().max(1) } else { 1 };
+        if rest.len() < even { 0 } else { longest.min(rest.len().div_ceil(fragments)) }
+    }
+
     unsafe fn register(&mut self, _: Peer, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
         if self.registered >= self.device.sizes().fragments {
             return None;
@@ -175,9 +204,10 @@ unsafe impl<D: Device> RemoteMemory for Endpoint<D> {
     }
 
     fn deregister(&mut self, token: Token) {
-        self.registered -= 1;
-        self.device.forget_put(token);
-        self.device.registry().take_back(token);
+        if self.device.registry().take_back(token) {
+            self.registered -= 1;
+            self.device.forget_put(token);
+        }
     }
 
     unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Put {

@@ -135,6 +135,17 @@ impl<D: Device> Endpoint<D> {
         }
     }
 
+    /// Makes this a further rail of `first`, whose beacon stands for both.
+    pub fn follow(&mut self, first: &Self) {
+        self.beacon = Beacon::alias_of(&first.beacon);
+        // A pair does without this rail as readily as it would fall back to TCP.
+        self.job.settings.transports = None;
+    }
+
+    pub fn description(&self) -> &str {
+        self.device.description()
+    }
+
     #[inline]
     fn pair(&mut self, peer: Peer) -> &mut Pair {
         self.pairs.get_or_insert_with(peer, Pair::default)
@@ -168,7 +179,13 @@ impl<D: Device> Endpoint<D> {
         }
     }
 
+    fn read_events(&mut self) {
+        let events = self.device.read_events();
+        self.check(events);
+    }
+
     fn lose(&mut self, peer: Peer, cause: Cause) {
+        self.read_events();
         let (here, path) = (self.job.location(), format!("{} on {}", D::NAME, self.device.description()));
         let there = Location { rank: peer, host: self.pair(peer).contact.host.clone() };
         self.failure.get_or_insert(Error::Lost { here, there, path, cause });

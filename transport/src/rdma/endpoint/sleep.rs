@@ -46,7 +46,7 @@ impl Sleep {
 impl<D: Device> Endpoint<D> {
     pub(super) fn prepare_to_sleep(&mut self) -> Wait {
         self.sleep.last_tick = None;
-        let (callers, signal) = (self.beacon.answer(), self.device.arm());
+        let (callers, signal) = (self.beacon.answer(self.liveness.is_busy()), self.device.arm());
         // A completion from before the arming gives no signal.
         self.poll();
         if mem::take(&mut self.sleep.should_retry) || !self.completions.is_empty() || self.failure.is_some() {

@@ -6,14 +6,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use mpi_lite_bootstrap::{Settings, in_process};
 
-use super::Endpoint;
 use super::fake::{Fabric, Fake, Liberties, SHAPE, SIZES};
 use super::packet::WINDOW;
+use super::{Endpoint, Rails};
 use crate::{
     Connection, Header, Job, Network, Peer, Put, RemoteKey, RemoteMemory, Router, Sink, Token, Transport,
     conformance,
@@ -83,7 +83,11 @@ impl Rank {
 
 /// Ranks on one thread, which have not met.
 fn strangers<const SIZE: usize>(fabric: &Arc<Mutex<Fabric>>) -> [Rank; SIZE] {
-    let job = Job::join(&*in_process(1)[0], Settings::default()).unwrap();
+    strangers_with(fabric, Settings::default())
+}
+
+fn strangers_with<const SIZE: usize>(fabric: &Arc<Mutex<Fabric>>, settings: Settings) -> [Rank; SIZE] {
+    let job = Job::join(&*in_process(1)[0], settings).unwrap();
     std::array::from_fn(|rank| {
         let me = Peer(rank as u32);
         let endpoint =
@@ -275,15 +279,39 @@ fn an_end_that_has_promised_follows_a_peer_whose_frames_come_another_way() {
 }
 
 #[test]
-fn the_conformance_suite_passes() {
-    let fabric = Fabric::new(1, true);
+fn time_does_not_run_out_at_first_contact_while_either_end_is_busy_with_others() {
+    for busy in [0, 1] {
+        let fabric = Fabric::new(1, false);
+        let settings = Settings { timeout: Duration::from_nanos(1), ..Settings::default() };
+        let mut ranks = strangers_with::<2>(&fabric, settings);
+        fabric.lock().unwrap().is_cut = true;
+        // Long enough for a few looks at the beacon, of which one would be enough to give up.
+        let began = Instant::now();
+        while began.elapsed() < Duration::from_millis(1200) {
+            ranks[busy].endpoint.pretend_first_contact();
+            ranks.iter_mut().for_each(Rank::progress);
+            assert!(matches!(connect(&mut ranks, Peer(0), Peer(1)), Connection::Pending));
+            thread::sleep(Duration::from_millis(10));
+        }
+        run_until(&mut ranks, |ranks| {
+            thread::sleep(Duration::from_millis(10));
+            matches!(connect(ranks, Peer(0), Peer(1)), Connection::Refused(_))
+        });
+    }
+}
+
+#[test]
+fn the_conformance_suite_passes_on_rails_of_which_one_leads_nowhere() {
+    let fabrics = [1, 2, 3].map(|seed| Fabric::new(seed, true));
+    fabrics[1].lock().unwrap().is_cut = true;
     thread::scope(|scope| {
         for bootstrap in in_process(3) {
-            let fabric = &fabric;
+            let fabrics = &fabrics;
             scope.spawn(move || {
                 let settings = Settings { transports: Some(Vec::new()), ..Settings::default() };
                 let job = Job::join(&*bootstrap, settings).unwrap();
-                let endpoint = Box::new(Endpoint::new(Fake::open(job.me, fabric), &job).unwrap());
+                let rail = |fabric| Endpoint::new(Fake::open(job.me, fabric), &job).unwrap();
+                let endpoint = Box::new(Rails::new(fabrics.iter().map(rail).collect(), job.size));
                 conformance::check(
                     Router::over(endpoint, &job, Arc::clone(&bootstrap)).unwrap(),
                     &*bootstrap,

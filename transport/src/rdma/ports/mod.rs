@@ -13,6 +13,13 @@ pub const CLASSES: &str = "/sys/class";
 /// Set in the partition key of a full member, which may talk to limited ones.
 pub const FULL_MEMBER: u16 = 0x8000;
 
+/// The least that a Slingshot adapter has. Its class does not tell.
+const SLINGSHOT_GIGABITS: f32 = 200.0;
+/// The traffic class for RoCE v2 where the site has set none: DSCP 26, with ECN. It is UCX's, and the usual lossless one.
+const ROCE_CLASS: u8 = 106;
+/// A port's capability bit that forbids a subnet manager on it.
+const SM_DISABLED: u32 = 1 << 10;
+
 /// What a port is attached to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fabric {
@@ -22,6 +29,8 @@ pub enum Fabric {
     Efa,
     Slingshot,
     Iwarp,
+    /// InfiniBand that leads only to switches.
+    Management,
     Other,
 }
 
@@ -36,6 +45,7 @@ pub struct Port {
     /// Such as `ACTIVE`.
     pub state: String,
     pub gigabits: f32,
+    pub numa_node: Option<usize>,
     folder: PathBuf,
 }
 
@@ -51,7 +61,7 @@ pub struct Gid {
 
 impl Gid {
     /// Lower is better: the kinds that most sites route come first.
-    fn rank(&self) -> (bool, bool, bool) {
+    pub fn rank(&self) -> (bool, bool, bool) {
         let link_local = match self.address.to_canonical() {
             IpAddr::V4(address) => address.is_link_local(),
             IpAddr::V6(address) => address.is_unicast_link_local(),
@@ -60,15 +70,50 @@ impl Gid {
     }
 }
 
-fn read(path: PathBuf) -> String {
+pub fn read(path: PathBuf) -> String {
     fs::read_to_string(path).unwrap_or_default().trim().to_owned()
 }
 
-fn names(folder: &Path) -> impl Iterator<Item = String> + use<> {
+pub fn names(folder: &Path) -> impl Iterator<Item = String> + use<> {
     fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().into_string().ok())
 }
 
-/// Every port under `classes`: hardware first, then by speed.
+fn numa_node(device: &Path) -> Option<usize> {
+    read(device.join("device/numa_node")).parse().ok()
+}
+
+/// Finds the bridge to the NVSwitches of an HGX B200 or later board, which shows as four InfiniBand adapters.
+///
+/// Only root may read the product data that says so. But no adapter for a fabric is four physical functions
+/// of one PCI device, of which some forbid a subnet manager.
+fn mark_nvswitch_bridges(ports: &mut [Port]) {
+    let slot = |port: &Port| {
+        let device = port.folder.join("../../device");
+        (port.fabric == Fabric::InfiniBand && !device.join("physfn").exists()).then_some(())?;
+        let uevent = read(device.join("uevent"));
+        Some(
+            uevent
+                .lines()
+                .find_map(|line| line.strip_prefix("PCI_SLOT_NAME="))?
+                .rsplit_once('.')?
+                .0
+                .to_owned(),
+        )
+    };
+    let forbids_manager = |port: &Port| {
+        let mask = read(port.folder.join("cap_mask"));
+        u32::from_str_radix(mask.trim_start_matches("0x"), 16).is_ok_and(|mask| mask & SM_DISABLED != 0)
+    };
+    let slots = Vec::from_iter(ports.iter().map(slot));
+    for slot in slots.iter().filter(|slot| slot.is_some()) {
+        let functions = Vec::from_iter((0..ports.len()).filter(|&index| slots[index] == *slot));
+        if functions.len() == 4 && functions.iter().any(|&index| forbids_manager(&ports[index])) {
+            functions.into_iter().for_each(|index| ports[index].fabric = Fabric::Management);
+        }
+    }
+}
+
+/// Every port under `classes`: the best for a job first.
 pub fn list(classes: &Path) -> Vec<Port> {
     let mut ports = Vec::new();
     for device in names(&classes.join("infiniband")) {
@@ -80,6 +125,12 @@ pub fn list(classes: &Path) -> Vec<Port> {
             let fabric = match read(folder.join("link_layer")).as_str() {
                 _ if driver.ends_with("efa") => Fabric::Efa,
                 _ if driver.ends_with("hfi1") => Fabric::OmniPath,
+                // A cloud's ordinary network adapter, which is listed here for raw packets.
+                _ if driver.ends_with("mana") && names(&folder.join("gids")).next().is_none() => {
+                    Fabric::Other
+                }
+                // A sub-device through which a subnet manager sees one plane of an adapter.
+                _ if device.starts_with("smi") => Fabric::Management,
                 _ if node_type.ends_with("RNIC") => Fabric::Iwarp,
                 "InfiniBand" => Fabric::InfiniBand,
                 "Ethernet" if node_type.ends_with("CA") => Fabric::Roce,
@@ -96,6 +147,7 @@ pub fn list(classes: &Path) -> Vec<Port> {
                     .next()
                     .and_then(|rate| rate.parse().ok())
                     .unwrap_or(0.0),
+                numa_node: numa_node(&home),
                 folder,
             });
         }
@@ -103,29 +155,28 @@ pub fn list(classes: &Path) -> Vec<Port> {
     // Slingshot has a class of its own, and libfabric judges its links.
     ports.extend(names(&classes.join("cxi")).map(|device| Port {
         folder: classes.join("cxi").join(&device),
+        numa_node: numa_node(&classes.join("cxi").join(&device)),
         device,
         number: 1,
         fabric: Fabric::Slingshot,
         software: false,
         state: "ACTIVE".to_owned(),
-        gigabits: 0.0,
+        gigabits: SLINGSHOT_GIGABITS,
     }));
-    // Beside a fabric of its own, a cluster's Ethernet usually leads to storage or to the outside.
+    mark_nvswitch_bridges(&mut ports);
     ports.sort_by_key(|port| {
-        (
-            port.software,
-            port.fabric == Fabric::Roce,
-            -(port.gigabits as i32),
-            port.device.clone(),
-            port.number,
-        )
+        // Beside a fabric of its own, a cluster's Ethernet usually leads to storage or to the outside.
+        let is_ethernet = matches!(port.fabric, Fabric::Roce | Fabric::Iwarp);
+        let worth = port.gigabits as i32 * if is_ethernet { 1 } else { 2 };
+        let name = (port.device.len(), port.device.clone(), port.number);
+        (port.software, -worth, is_ethernet, !port.providers().is_empty(), name)
     });
     ports
 }
 
 /// The transport that should drive one of this host's active ports, if the user allows any.
-pub fn expected(settings: &Settings) -> Option<TransportKind> {
-    let ports = list(Path::new(CLASSES));
+pub fn expected(classes: &Path, settings: &Settings) -> Option<TransportKind> {
+    let ports = list(classes);
     let usable = || ports.iter().filter(|port| port.is_active() && port.is_wanted(&settings.interfaces));
     if usable().any(|port| !port.providers().is_empty()) {
         return Some(TransportKind::Ofi);
@@ -190,6 +241,27 @@ impl Port {
         gids.into_iter().filter(allowed).min_by_key(Gid::rank).ok_or(reason)
     }
 
+    /// The LID of its subnet's manager, as text. Separate fabrics often share the default prefix.
+    pub fn subnet_manager(&self) -> String {
+        read(self.folder.join("sm_lid"))
+    }
+
+    /// The key of its [partition](Self::partition).
+    pub fn key(&self) -> Option<u16> {
+        Some(self.partition().ok()?.1)
+    }
+
+    /// For RoCE v2: what the site has set in NVIDIA's driver, or for RDMA-CM, or else the usual class.
+    pub fn traffic_class(&self) -> u8 {
+        let (home, device, number) = (self.folder.join("../.."), &self.device, self.number);
+        let driver = read(home.join(format!("tc/{number}/traffic_class")));
+        let classes = self.folder.ancestors().nth(4).unwrap_or(&home);
+        let cm =
+            read(classes.join(format!("../kernel/config/rdma_cm/{device}/ports/{number}/default_roce_tos")));
+        let global = driver.lines().find_map(|line| line.strip_prefix("Global tclass=")?.parse().ok());
+        global.or(cm.parse().ok().filter(|&class| class != 0)).unwrap_or(ROCE_CLASS)
+    }
+
     /// The index and value of the first partition with full membership, or else of the first.
     pub fn partition(&self) -> Result<(u16, u16)> {
         let key = |index: u16| {
@@ -203,77 +275,4 @@ impl Port {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A folder of `path=content` and `path->target` lines, with `@` and `#` short for the usual parts.
-    fn sysfs(lines: &str) -> tempfile::TempDir {
-        let root = tempfile::tempdir().unwrap();
-        for line in lines.lines() {
-            let (path, content) = line.split_once("->").or(line.split_once('=')).unwrap();
-            let path = root.path().join(path.replace('@', "infiniband/").replace('#', "/ports/1/"));
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            match line.contains("->") {
-                true => std::os::unix::fs::symlink(content, path).unwrap(),
-                false => fs::write(path, format!("{content}\n")).unwrap(),
-            }
-        }
-        root
-    }
-
-    #[test]
-    fn the_gid_is_chosen_by_its_content() {
-        let mut lines = "@mlx5_0/node_type=1: CA\n@mlx5_0#link_layer=Ethernet\n".to_owned();
-        for (index, address, kind, interface) in [
-            (0, "fe80::1", "IB/RoCE v1", "eth0"),
-            (1, "fe80::1", "RoCE v2", "eth0"),
-            (2, "::", "", ""),
-            (3, "::ffff:a9fe:1", "RoCE v2", "eth0"),
-            (4, "fd00::1", "RoCE v2", "eth0"),
-            (8, "::ffff:a00:1", "IB/RoCE v1", "eth0"),
-            (9, "::ffff:a00:1", "RoCE v2", "eth0"),
-            (11, "::ffff:a07:1", "RoCE v2", "eth0.7"),
-        ] {
-            lines += &format!("@mlx5_0#gids/{index}={address}\n@mlx5_0#gid_attrs/types/{index}={kind}\n");
-            lines += &format!("@mlx5_0#gid_attrs/ndevs/{index}={interface}\n");
-        }
-        let sysfs = sysfs(&lines);
-        let port = &list(sysfs.path())[0];
-        let index = |filter: &str| port.gid(&filter.parse().unwrap_or_default()).map(|gid| gid.index).ok();
-        let filters = ["", "mlx5_0", "eth0.7", "10.7.0.0/16", "^10.0.0.0/8", "^mlx5_*", "eth1"];
-        assert_eq!(filters.map(index), [Some(9), Some(9), Some(11), Some(11), Some(4), None, None]);
-    }
-
-    #[test]
-    fn full_membership_of_a_partition_comes_first() {
-        let sysfs = sysfs("@a#pkeys/0=0x7fff\n@a#pkeys/1=0x8000\n@a#pkeys/2=0x8012\n@b#pkeys/0=0x7fff");
-        let partitions: Vec<_> = list(sysfs.path()).iter().map(|port| port.partition().unwrap()).collect();
-        assert_eq!(partitions, [(2, 0x8012), (0, 0x7fff)]);
-    }
-
-    #[test]
-    fn only_active_hardware_without_reliable_connections_asks_for_libfabric() {
-        let mut lines = "cxi/cxi0/uevent=\n@rxe0/parent=eth0\n@siw0/parent=eth0\n".to_owned();
-        for (device, driver, node, layer, state, rate) in [
-            ("mlx5_0", "mlx5_core", "1: CA", "Ethernet", "4: ACTIVE", "25"),
-            ("mlx5_1", "mlx5_core", "1: CA", "InfiniBand", "4: ACTIVE", "200"),
-            ("rdmap0s6", "efa", "7: unspecified", "Unknown", "4: ACTIVE", "100"),
-            ("hfi1_0", "hfi1", "1: CA", "InfiniBand", "4: ACTIVE", "100"),
-            ("hfi1_1", "hfi1", "1: CA", "InfiniBand", "1: DOWN", "100"),
-            ("rxe0", "ena", "1: CA", "Ethernet", "4: ACTIVE", "400"),
-            ("siw0", "ena", "4: RNIC", "Ethernet", "4: ACTIVE", "2.5"),
-        ] {
-            lines += &format!("@{device}/device/driver->../{driver}\n@{device}/node_type={node}\n");
-            lines += &format!(
-                "@{device}#link_layer={layer}\n@{device}#state={state}\n@{device}#rate={rate} Gb/sec\n"
-            );
-        }
-        let sysfs = sysfs(&lines);
-        let describe = |port: &Port| format!("{}:{}", port.device, port.providers().join("+"));
-        let ports: Vec<_> = list(sysfs.path()).iter().map(describe).collect();
-        assert_eq!(
-            ports.join(" "),
-            "mlx5_1: hfi1_0:opx+psm2 hfi1_1: rdmap0s6:efa cxi0:cxi mlx5_0: siw0: rxe0:"
-        );
-    }
-}
+mod tests;

@@ -1,187 +1,35 @@
 //! A device in memory that takes every liberty which [`Device`] allows. A seed decides when.
+//!
+//! On a modelled fabric it takes none, has the sizes of verbs, and keeps virtual time.
 
-use std::collections::{HashMap, VecDeque};
-use std::ops::Range;
-use std::sync::{Arc, Mutex, Weak};
-use std::{ptr, slice};
+mod costs;
+mod fabric;
 
-use fastrand::Rng;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 
-use super::packet::HEAD;
-use super::*;
-use crate::{Peer, RemoteKey, Token, Wait};
+use self::costs::Work;
+use self::fabric::{Done, Port, Registered, Request};
+#[allow(unused_imports)] // The engine's tests include this file, and each crate uses a part.
+pub use self::{costs::Clocks, costs::LINK_PER_BYTE, fabric::Fabric, fabric::Liberties};
+use mpi_lite_transport::rdma::*;
+use mpi_lite_transport::{Peer, RemoteKey, Token, Wait};
 
 pub const SHAPE: Shape = Shape { packet: HEAD + 2048, receives: 4, sends: 12 };
-pub const SIZES: Sizes = Sizes { shortest_put: 1, longest_put: 4096, fragments: 16, ..Sizes::HARDWARE };
+pub const SIZES: Sizes =
+    Sizes { shortest_put: 1, break_even: 0, longest_put: 4096, fragments: 16, ..Sizes::HARDWARE };
+const MODELLED_SHAPE: Shape = Shape { packet: (16 << 10) + 64, receives: 192, sends: 56 };
 /// Requests in the queue to one peer. It is more than a peer's share of the send slots.
 const DEPTH: usize = 10;
 /// A packet up to this size may be sent with no completion.
 const INLINE: usize = HEAD + 64;
-
-/// Memory is read only when its request moves, so that an early reuse shows. Addresses are exposed ones.
-enum Request {
-    Inline(Vec<u8>),
-    Send { slot: Slot, address: usize, len: usize },
-    Put { address: usize, token: Token, theirs: Token },
-    Access { direction: Direction, ours: Range<usize>, theirs: (RemoteKey, usize), done: Done },
-}
-
-#[derive(Clone, Copy)]
-enum Done {
-    Slot(Slot),
-    Token(Token),
-}
-
-pub struct Registered {
-    addresses: Range<usize>,
-    access: Access,
-    key: u64,
-}
-
-impl Registered {
-    /// The addresses of `memory`, which the region must cover.
-    fn check(&self, memory: *const [u8], access: Access) -> Range<usize> {
-        let (start, end) = (memory.expose_provenance(), memory.addr() + memory.len());
-        assert!(self.addresses.start <= start && end <= self.addresses.end && access <= self.access);
-        start..end
-    }
-}
-
-/// # Safety
-/// Both stretches are lent to open devices, and hold `len` bytes.
-unsafe fn copy(source: usize, target: usize, len: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        ptr::copy::<u8>(ptr::with_exposed_provenance(source), ptr::with_exposed_provenance_mut(target), len)
-    };
-}
-
-#[derive(Default)]
-struct Port {
-    /// The receive slots that are posted, with their addresses.
-    posted: VecDeque<(Slot, usize)>,
-    registered: HashMap<Token, (usize, usize)>,
-    /// By key: all that were ever made.
-    regions: Vec<Weak<Registered>>,
-    completions: Vec<Completion>,
-    buffered: VecDeque<Vec<u8>>,
-    /// By peer: the number of this end, and that of the end which it has joined.
-    ends: HashMap<Peer, (u32, Option<u32>)>,
-}
-
-/// How often the devices have taken each liberty.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Liberties {
-    pub full_queues: u32,
-    pub overtakes: u32,
-    pub receiver_not_ready: u32,
-    pub failed_registrations: u32,
-}
-
-/// What the devices of one job share.
-pub struct Fabric {
-    random: Rng,
-    ports: HashMap<Peer, Port>,
-    /// Whether requests are also refused, and registrations fail, for no reason.
-    pub is_moody: bool,
-    /// Whether a packet that finds no receive slot is buffered, without limit, instead of being retried.
-    pub buffers: bool,
-    /// How many ends of pairs a device has. With a limit, a moody fabric also loses greetings.
-    pub connections: usize,
-    /// How many ends have been made.
-    pub ends_made: u32,
-    pub liberties: Liberties,
-}
-
-impl Fabric {
-    pub fn new(seed: u64, is_moody: bool) -> Arc<Mutex<Self>> {
-        let (random, ports) = (Rng::with_seed(seed), HashMap::new());
-        Arc::new(Mutex::new(Self {
-            random,
-            ports,
-            is_moody,
-            buffers: false,
-            connections: usize::MAX,
-            ends_made: 0,
-            liberties: Liberties::default(),
-        }))
-    }
-
-    /// How many regions a rank has made, and how many of them are left.
-    pub fn regions(&self, rank: Peer) -> (usize, usize) {
-        let regions = &self.ports[&rank].regions;
-        (regions.len(), regions.iter().filter_map(Weak::upgrade).count())
-    }
-
-    fn loses_greeting(&mut self) -> bool {
-        self.is_moody && self.connections < usize::MAX && self.random.u8(..4) == 0
-    }
-
-    fn registration_fails(&mut self) -> bool {
-        let fails = self.is_moody && self.random.u8(..4) == 0;
-        self.liberties.failed_registrations += u32::from(fails);
-        fails
-    }
-
-    /// Whether the two ends exist and have joined each other. A device that is gone is not judged.
-    fn are_joined(&self, from: Peer, to: Peer) -> bool {
-        let Some(theirs) = self.ports.get(&to) else { return true };
-        let (ours, theirs) = (self.ports[&from].ends.get(&to), theirs.ends.get(&from));
-        ours.zip(theirs).is_some_and(|(ours, theirs)| ours.1 == Some(theirs.0) && theirs.1 == Some(ours.0))
-    }
-
-    /// Carries out a request, unless its receiver has no slot posted.
-    fn carry(&mut self, from: Peer, to: Peer, request: &Request) -> bool {
-        let Some(port) = self.ports.get_mut(&to) else { return false };
-        let (source, len, done) = match *request {
-            Request::Inline(ref bytes) => (bytes.as_ptr().expose_provenance(), bytes.len(), None),
-            Request::Send { slot, address, len } => (address, len, Some(Completion::Sent(to, slot))),
-            Request::Put { address, token, theirs } => {
-                (address, port.registered[&theirs].1, Some(Completion::PutDone(to, token)))
-            }
-            Request::Access { direction, ref ours, theirs: (key, offset), done } => {
-                let region = port.regions[key[1] as usize].upgrade().expect("the memory is still exposed");
-                let theirs = region.addresses.start + offset;
-                assert!(region.access == Access::Exposed && theirs + ours.len() <= region.addresses.end);
-                let (source, target) =
-                    if direction == Direction::Write { (ours.start, theirs) } else { (theirs, ours.start) };
-                // SAFETY: one stretch is lent and the other exposed.
-                unsafe { copy(source, target, ours.len()) };
-                self.ports.get_mut(&from).unwrap().completions.push(match done {
-                    Done::Slot(slot) => Completion::Sent(to, slot),
-                    Done::Token(token) => Completion::PutDone(to, token),
-                });
-                return true;
-            }
-        };
-        let (target, arrived) = if let Request::Put { theirs, .. } = *request {
-            (port.registered.remove(&theirs).unwrap().0, Completion::Filled(theirs))
-        } else if let Some((slot, address)) = port.posted.pop_front() {
-            (address, Completion::Received(slot, 0..len))
-        } else if self.buffers {
-            // SAFETY: the source is lent to an open device, and holds `len` bytes.
-            port.buffered.push_back(
-                unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(source), len) }.to_vec(),
-            );
-            self.ports.get_mut(&from).unwrap().completions.extend(done);
-            return true;
-        } else {
-            self.liberties.receiver_not_ready += 1;
-            return false;
-        };
-        // SAFETY: both stretches are lent to open devices, and hold `len` bytes.
-        unsafe { copy(source, target, len) };
-        port.completions.push(arrived);
-        self.ports.get_mut(&from).unwrap().completions.extend(done);
-        true
-    }
-}
 
 /// Its requests move only when it is polled. Others can fill its posted slots at any time.
 pub struct Fake {
     me: Peer,
     fabric: Arc<Mutex<Fabric>>,
     requests: Vec<(Peer, Mode, Request)>,
+    is_modelled: bool,
     pool: Pool,
     registry: Registry<Arc<Registered>>,
 }
@@ -189,8 +37,11 @@ pub struct Fake {
 impl Fake {
     pub fn open(me: Peer, fabric: &Arc<Mutex<Fabric>>) -> Self {
         fabric.lock().unwrap().ports.insert(me, Port::default());
-        let (pool, registry) = (Pool::new(SHAPE).unwrap(), Registry::new(usize::MAX));
-        let mut fake = Self { me, fabric: Arc::clone(fabric), requests: Vec::new(), pool, registry };
+        let is_modelled = fabric.lock().unwrap().costs.is_some();
+        let (pool, registry) =
+            (Pool::new(if is_modelled { MODELLED_SHAPE } else { SHAPE }).unwrap(), Registry::new(usize::MAX));
+        let mut fake =
+            Self { me, fabric: Arc::clone(fabric), requests: Vec::new(), is_modelled, pool, registry };
         fake.pool.receive_slots().for_each(|slot| fake.receive(slot).unwrap());
         fake
     }
@@ -199,11 +50,21 @@ impl Fake {
         step(self.fabric.lock().unwrap().ports.get_mut(&self.me).unwrap())
     }
 
-    fn post(&mut self, peer: Peer, request: Request) -> Result<Posted> {
+    fn queue(&mut self, peer: Peer, mode: Mode, request: Request, len: usize) {
+        if !self.is_modelled {
+            return self.requests.push((peer, mode, request));
+        }
+        let is_copied = matches!(request, Request::Inline(_) | Request::Send { .. });
+        let mut fabric = self.fabric.lock().unwrap();
+        fabric.spend(self.me, Work::Call(if is_copied { len } else { 0 }));
+        fabric.carry_in_time(self.me, peer, &request, len);
+    }
+
+    fn post(&mut self, peer: Peer, request: Request, len: usize) -> Result<Posted> {
         if self.refuses(peer) {
             return Ok(Posted::Full);
         }
-        self.requests.push((peer, Mode::Reliable, request));
+        self.queue(peer, Mode::Reliable, request, len);
         Ok(Posted::Started)
     }
 
@@ -232,7 +93,7 @@ unsafe impl Device for Fake {
     }
 
     fn sizes(&self) -> Sizes {
-        SIZES
+        if self.is_modelled { Sizes::HARDWARE } else { SIZES }
     }
 
     fn pool(&self) -> &Pool {
@@ -286,11 +147,11 @@ unsafe impl Device for Fake {
         if mode == Mode::Reliable && len <= INLINE {
             // SAFETY: the caller has given the slot up.
             let bytes = unsafe { self.pool.bytes(slot, 0..len) }.to_vec();
-            self.requests.push((peer, mode, Request::Inline(bytes)));
+            self.queue(peer, mode, Request::Inline(bytes), len);
             return Ok(Posted::Done);
         }
         let address = self.pool.start(slot).expose_provenance();
-        self.requests.push((peer, mode, Request::Send { slot, address, len }));
+        self.queue(peer, mode, Request::Send { slot, address, len }, len);
         Ok(Posted::Started)
     }
 
@@ -313,6 +174,7 @@ unsafe impl Device for Fake {
     }
 
     unsafe fn register(&mut self, memory: *mut [u8], access: Access) -> Option<Self::Region> {
+        self.fabric.lock().unwrap().spend(self.me, Work::Register(memory.len()));
         if self.fabric.lock().unwrap().registration_fails() {
             return None;
         }
@@ -331,7 +193,7 @@ unsafe impl Device for Fake {
         token: Token,
     ) -> Option<RemoteKey> {
         self.with_port(|port| {
-            assert!(port.registered.len() < SIZES.fragments, "the receive queue overflows");
+            assert!(port.registered.len() < self.sizes().fragments, "the receive queue overflows");
             port.registered.insert(token, (region.check(memory, Access::Target).start, memory.len()));
         });
         Some([token.into(), 0])
@@ -350,7 +212,7 @@ unsafe impl Device for Fake {
         token: Token,
     ) -> Result<Posted> {
         let address = region.check(memory, Access::Source).start;
-        self.post(to, Request::Put { address, token, theirs: key[0] as Token })
+        self.post(to, Request::Put { address, token, theirs: key[0] as Token }, memory.len())
     }
 
     fn key_of(&self, _: *mut [u8], region: &Self::Region) -> RemoteKey {
@@ -372,11 +234,13 @@ unsafe impl Device for Fake {
             }
             Local::Lent(memory, region, token) => (region.check(memory, access), Done::Token(token)),
         };
-        self.post(peer, Request::Access { direction, ours, theirs, done })
+        let len = ours.len();
+        self.post(peer, Request::Access { direction, ours, theirs, done }, len)
     }
 
     fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
         let fabric = &mut *self.fabric.lock().unwrap();
+        fabric.take_due(self.me, found);
         for _ in 0..self.requests.len().min(fabric.random.usize(1..8)) {
             let index = fabric.random.usize(..self.requests.len());
             let (to, mode, ref request) = self.requests[index];
