@@ -1,21 +1,49 @@
 //! The report on hosts and on the paths between them.
 
+use mpi_lite::transport::Link;
 use serde::{Deserialize, Serialize};
 
+use super::exercise::Check;
 use super::finding::Finding;
 use super::host::Host;
 use crate::output::VERSION;
 
 /// A tested path between two hosts, or between two ranks of one.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Path {
     pub from: String,
     pub to: String,
+    /// The ranks at those ends.
+    pub ranks: [usize; 2],
     pub within_host: bool,
     pub transport: String,
+    /// The adapters or interfaces at those ends.
+    pub links: [Vec<Link>; 2],
+    pub checks: Vec<Check>,
     /// One way, for 8 bytes.
     pub latency_us: f64,
     pub bandwidth_mb_per_s: f64,
+    pub bandwidth_back_mb_per_s: f64,
+    /// What the links of the slower end say that they carry, if all say so.
+    pub port_mb_per_s: Option<f64>,
+}
+
+impl Path {
+    pub fn name(&self) -> String {
+        match self.within_host {
+            true => format!("within {}", self.from),
+            false => format!("{} to {}", self.from, self.to),
+        }
+    }
+
+    pub fn slower_mb_per_s(&self) -> f64 {
+        self.bandwidth_mb_per_s.min(self.bandwidth_back_mb_per_s)
+    }
+
+    /// The kind of message, and what was wrong with it.
+    pub fn first_fault(&self) -> Option<(&str, &str)> {
+        self.checks.iter().find_map(|check| Some((&*check.kind, check.fault.as_deref()?)))
+    }
 }
 
 /// The state of one host, or of a job's hosts.

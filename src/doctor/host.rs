@@ -43,6 +43,8 @@ const ENOUGH_LOCKED_BYTES: u64 = 64 << 20;
 pub struct Host {
     pub name: String,
     pub version: String,
+    /// The kernel's release, and the architecture.
+    pub system: String,
     /// The job's ranks here, if this is a job.
     pub ranks: Vec<u32>,
     /// Those that any of the ranks may use, in the kernel's numbers.
@@ -51,6 +53,8 @@ pub struct Host {
     pub cpu_quota: Option<usize>,
     pub limits: Vec<Limit>,
     pub settings: BTreeMap<String, Setting>,
+    /// libfabric's variables that are set, each as `NAME=value`.
+    pub fabric_settings: Vec<String>,
     pub transports: Vec<Verdict>,
     pub interfaces: Vec<Verdict>,
     pub rdma_devices: Vec<Verdict>,
@@ -93,7 +97,7 @@ impl From<DeviceReport> for Verdict {
     }
 }
 
-/// Looks at this host. Also gives the settings, which are the defaults if the user's are bad.
+/// Looks at this host, but tries no transport yet. Also gives the settings, which are the defaults if the user's are bad.
 pub fn survey() -> Result<(Host, Settings), Failure> {
     let cpus = Topology::of_this_host()?.cpus();
     let cpu_quota = thread::available_parallelism().ok().map(usize::from).filter(|&quota| quota < cpus.len());
@@ -101,13 +105,28 @@ pub fn survey() -> Result<(Host, Settings), Failure> {
         Host { name: bootstrap::host_name(), version: VERSION.into(), cpus, cpu_quota, ..Host::default() };
     let settings = host.read_settings();
     host.read_limits();
-    let alone = Job::join(&*bootstrap::in_process(1)[0], settings.clone())?;
-    host.try_transports(&alone)?;
-    host.judge(&alone);
+    host.read_system();
     Ok((host, settings))
 }
 
 impl Host {
+    /// Opens each transport as a rank of `job` does, and completes the survey.
+    pub fn try_out(&mut self, job: &Job) -> Result<(), Failure> {
+        self.try_transports(job)?;
+        self.judge(job);
+        Ok(())
+    }
+
+    fn read_system(&mut self) {
+        let kernel = rustix::system::uname();
+        self.system = format!("Linux {} on {}", kernel.release().to_string_lossy(), env::consts::ARCH);
+        let variables = env::vars_os().map(|(name, value)| format!("{}={}", name.display(), value.display()));
+        // Keys are no part of a bug report.
+        let is_shown = |variable: &String| variable.starts_with("FI_") && !["UUID=", "KEY=", "TOKEN="].iter().any(|end| variable.contains(end));
+        self.fabric_settings.extend(variables.filter(is_shown).map(|variable| format!("{variable:.200}")));
+        self.fabric_settings.sort();
+    }
+
     fn find(&mut self, level: Level, message: impl Into<String>) {
         self.findings.push(level.finding(message));
     }

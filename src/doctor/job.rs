@@ -1,58 +1,56 @@
 //! The doctor as a job: the survey of every host, and a test of the path between each pair.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use mpi_lite::Failure;
 use mpi_lite::transport::Router;
 use mpi_lite::transport::bootstrap::{self, Bootstrap, MAX_VALUE, Settings};
-use mpi_lite::{Any, Comm, Failure, Tag};
 
 use super::checkup::{Checkup, Path};
-use super::finding::Level;
+use super::finding::{Finding, Level};
 use super::host::Host;
+use super::paths;
 
-/// A measurement ends after this long or this many samples, so a slow path costs no more than a fast one.
-const SAMPLING: Duration = Duration::from_millis(100);
-const MOST_SAMPLES: usize = 1000;
-/// Bandwidth is timed over bursts of this many messages of this size.
-const BURST: usize = 4;
-const LARGE: usize = 1 << 20;
 /// A path with this many times less bandwidth than the median is more than noise.
 const ODDLY_SLOW: f64 = 4.0;
-
-/// What a message asks of the far end.
-const ANSWER: Tag = 0;
-const SWALLOW: Tag = 1;
-const STOP: Tag = 2;
+/// A healthy path reaches more than this part of its ports' rate.
+const FAIR_SHARE: f64 = 0.5;
+/// The MB/s that one core can be expected to move over TCP: 10 Gbit/s.
+const TCP_CORE_RATE: f64 = 1250.0;
 
 /// Every rank calls it; rank 0 gets the result. `show_hosts` is called there before any path is used.
 pub(super) fn check(
     launcher_name: String,
-    host: Host,
+    mut host: Host,
     settings: Settings,
     show_hosts: impl FnOnce(&Checkup) -> io::Result<()>,
 ) -> Result<Option<Checkup>, Failure> {
     let launcher = bootstrap::join(&settings)?;
-    let first_here = std::cell::Cell::new(0);
+    let surveyed = Cell::new(None);
     let open = |job: &_, bootstrap| {
+        // With the job's own secret and size, since libfabric's providers keep the first that they are given.
+        host.try_out(job).unwrap_or_else(|error| launcher.abort(1, &error.to_string()));
         // An abort is shown once, however many ranks have the same trouble.
         let router =
             Router::open(job, bootstrap).unwrap_or_else(|error| launcher.abort(1, &error.to_string()));
-        first_here.set(router.neighbours()[0].0);
+        surveyed.set(Some((router.neighbours()[0].0, host)));
         Ok(router)
     };
     Ok(mpi_lite::run_with(Arc::clone(&launcher), settings, open, |world| {
-        let hosts = gather_hosts(&*launcher, first_here.get(), host)?;
+        let (first_here, host) = surveyed.take().expect("the router is open");
+        let hosts = gather_hosts(&*launcher, first_here, host)?;
         let checkup = hosts.map(|hosts| Checkup::new(launcher_name, hosts));
         checkup.as_ref().map(show_hosts).transpose()?;
         launcher.barrier("waiting for rank 0 to list the hosts")?;
 
-        let paths = world.gather_objects(&test_paths(world)?, 0)?;
+        let paths = world.gather_objects(&paths::test(world)?, 0)?;
         Ok(checkup.zip(paths).map(|(mut checkup, paths)| {
             checkup.paths = paths.into_iter().flatten().collect();
             compare(&mut checkup);
+            checkup.findings.extend(judge(&checkup.paths));
             checkup
         }))
     })?)
@@ -94,71 +92,7 @@ fn gather_hosts(
     Ok(Some(hosts.into_values().collect()))
 }
 
-/// The paths that this rank has measured.
-fn test_paths(world: &Comm) -> Result<Vec<Path>, Failure> {
-    let here = world.split_by_host()?;
-    let firsts = world.subset(here.rank() == 0)?;
-    let mut paths = Vec::new();
-    if here.size() > 1 && here.rank() < 2 {
-        let path = test_path(&here, 1 - here.rank(), world.host())?;
-        paths.extend(path.map(|path| Path { within_host: true, ..path }));
-    }
-    let Some(firsts) = firsts else { return Ok(paths) };
-    let (names, me) = (firsts.allgather_objects(&world.host().to_owned())?, firsts.rank());
-    // Two hosts meet in the round that is the sum of their numbers, so each has one partner at a time.
-    for round in 0..names.len() {
-        let partner = (round + names.len() - me) % names.len();
-        if partner != me {
-            paths.extend(test_path(&firsts, partner, &names[partner])?);
-        }
-    }
-    Ok(paths)
-}
-
-/// Both ends call it, and the lower rank gets the figures.
-fn test_path(comm: &Comm, partner: usize, its_host: &str) -> mpi_lite::Result<Option<Path>> {
-    let mut buffer = vec![1u8; LARGE];
-    if partner < comm.rank() {
-        loop {
-            match comm.receive(&mut buffer, partner, Any)?.tag {
-                ANSWER => comm.send(&[0u8; 8], partner, ANSWER)?,
-                SWALLOW => {}
-                _ => return Ok(None),
-            }
-        }
-    }
-    let round_trip = || {
-        comm.send(&[0u8; 8], partner, ANSWER)?;
-        comm.receive(&mut [0u8; 8], partner, ANSWER).map(drop)
-    };
-    let burst =
-        || (0..BURST).try_for_each(|_| comm.send(&buffer, partner, SWALLOW)).and_then(|()| round_trip());
-    let (latency, burst) = (median_seconds(round_trip)? / 2.0, median_seconds(burst)?);
-    comm.send(&[0u8], partner, STOP)?;
-    Ok(Some(Path {
-        from: comm.host().to_owned(),
-        to: its_host.to_owned(),
-        within_host: false,
-        transport: comm.transport_to(partner).unwrap_or_default().to_owned(),
-        latency_us: latency * 1e6,
-        bandwidth_mb_per_s: (BURST * LARGE) as f64 / burst / 1e6,
-    }))
-}
-
-/// The first call is not timed: it connects, and touches the buffers.
-fn median_seconds(step: impl Fn() -> mpi_lite::Result<()>) -> mpi_lite::Result<f64> {
-    step()?;
-    let (start, mut samples) = (Instant::now(), Vec::new());
-    while samples.is_empty() || (samples.len() < MOST_SAMPLES && start.elapsed() < SAMPLING) {
-        let before = Instant::now();
-        step()?;
-        samples.push(before.elapsed());
-    }
-    samples.sort_unstable();
-    Ok(samples[samples.len() / 2].as_secs_f64())
-}
-
-/// Finds the hosts and the paths that are unlike the others.
+/// Finds the hosts that are unlike the others.
 fn compare(checkup: &mut Checkup) {
     let mut warn = |message: String| checkup.findings.push(Level::Warning.finding(message));
     let (first, others) = (&checkup.hosts[0], &checkup.hosts[1..]);
@@ -179,18 +113,70 @@ fn compare(checkup: &mut Checkup) {
             host.cpus.len()
         ));
     }
+}
 
-    let mut between: Vec<_> = checkup.paths.iter().filter(|path| !path.within_host).collect();
-    between.sort_by(|one, other| one.bandwidth_mb_per_s.total_cmp(&other.bandwidth_mb_per_s));
-    let median = between.get(between.len() / 2).map_or(0.0, |path| path.bandwidth_mb_per_s);
-    let slow = between.partition_point(|path| path.bandwidth_mb_per_s * ODDLY_SLOW < median);
+/// Finds the paths that deliver wrong data or are slow. Each finding names the worst, so that the report stays short.
+fn judge(paths: &[Path]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let faulty = Vec::from_iter(paths.iter().filter_map(|path| Some((path, path.first_fault()?))));
+    if let [(path, (kind, fault)), ..] = faulty[..] {
+        findings.push(Level::Problem.finding(format!(
+            "{} of {} paths delivered wrong data, first {} by {} in the {kind} check: {fault}. \
+             Leave that transport out of MPI_LITE_TRANSPORT, and report this as a bug.",
+            faulty.len(),
+            paths.len(),
+            path.name(),
+            path.transport
+        )));
+    }
+
+    let mut between = Vec::from_iter(paths.iter().filter(|path| !path.within_host));
+    between.sort_by(|one, other| one.slower_mb_per_s().total_cmp(&other.slower_mb_per_s()));
+    let median = between.get(between.len() / 2).map_or(0.0, |path| path.slower_mb_per_s());
+    let slow = between.partition_point(|path| path.slower_mb_per_s() * ODDLY_SLOW < median);
     if let [slowest, ..] = between[..slow] {
-        warn(format!(
-            "{slow} of {} paths are far below the median of {median:.0} MB/s, most of all {} to {}. \
-             Run with MPI_LITE_LOG=info to see which link it takes.",
+        findings.push(Level::Warning.finding(format!(
+            "{slow} of {} paths are far below the median of {median:.0} MB/s, most of all {}. Check its links.",
             between.len(),
-            slowest.from,
-            slowest.to
-        ));
+            slowest.name()
+        )));
+    }
+
+    let is_short = |path: &Path, port: f64| {
+        let reachable = if path.transport == "tcp" { port.min(TCP_CORE_RATE) } else { port };
+        path.slower_mb_per_s() < FAIR_SHARE * reachable
+    };
+    let rated = between.iter().filter_map(|&path| Some((path, path.port_mb_per_s?)));
+    let short = Vec::from_iter(rated.filter(|&(path, port)| is_short(path, port)));
+    if let [(slowest, port), ..] = short[..] {
+        findings.push(Level::Warning.finding(format!(
+            "{} of {} paths reach under half of their ports' rate: {} has {:.0} of {port:.0} MB/s. \
+             Look for other traffic, a slower switch or PCIe slot, or a low `ulimit -l`.",
+            short.len(),
+            between.len(),
+            slowest.name(),
+            slowest.slower_mb_per_s()
+        )));
+    }
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_slow_by_its_slower_direction_and_by_what_its_transport_can_reach() {
+        let findings = |transport: &str, back: f64, port_mb_per_s| {
+            let (transport, bandwidth_back_mb_per_s) = (transport.to_owned(), back);
+            let path = Path { transport, bandwidth_back_mb_per_s, port_mb_per_s, ..Path::default() };
+            Vec::from_iter(
+                judge(&[Path { bandwidth_mb_per_s: 24e3, ..path }]).into_iter().map(|it| it.message),
+            )
+        };
+        assert!(findings("verbs", 23e3, Some(25e3)).is_empty() && findings("verbs", 1.0, None).is_empty());
+        assert!(findings("verbs", 11e3, Some(25e3))[0].contains("has 11000 of 25000 MB/s"));
+        assert!(findings("tcp", 2e3, Some(25e3)).is_empty());
+        assert_eq!(findings("tcp", 110.0, Some(1250.0)).len(), 1);
     }
 }

@@ -3,10 +3,12 @@
 mod advice;
 mod checkup;
 mod elf;
+mod exercise;
 mod finding;
 mod host;
 mod job;
 mod locate;
+mod paths;
 mod program;
 mod text;
 
@@ -16,7 +18,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use mpi_lite::transport::bootstrap::Launcher;
+use mpi_lite::transport::Job;
+use mpi_lite::transport::bootstrap::{Launcher, in_process};
 use mpi_lite_launcher::Scheduler;
 use serde::Serialize;
 
@@ -56,8 +59,9 @@ pub fn main(options: Options) -> Status {
     }
 
     let launcher = launcher?;
-    let (name, (host, settings)) = (describe(&launcher), host::survey()?);
+    let (name, (mut host, settings)) = (describe(&launcher), host::survey()?);
     if launcher == Launcher::None {
+        host.try_out(&Job::join(&*in_process(1)[0], settings)?)?;
         let mut checkup = Checkup::new(name, vec![host]);
         add_scheduler(&mut checkup);
         return conclude(&options, &checkup, &text::hosts(&checkup), &checkup.findings);

@@ -66,7 +66,7 @@ fn verdicts(verdicts: &[Verdict]) -> Vec<String> {
     lines
 }
 
-fn sections(host: &Host) -> [(&'static str, Vec<String>); 6] {
+fn sections(host: &Host) -> [(&'static str, Vec<String>); 8] {
     let quota = host.cpu_quota.map(|quota| format!(", with the time of {quota}")).unwrap_or_default();
     let settings = host.settings.iter().map(|(name, setting)| {
         vec![
@@ -75,9 +75,11 @@ fn sections(host: &Host) -> [(&'static str, Vec<String>); 6] {
         ]
     });
     [
+        ("system", vec![host.system.clone()]),
         ("CPUs", vec![format!("{} allowed: {}{quota}", host.cpus.len(), ranges(host.cpus.iter().copied()))]),
         ("limits", align(host.limits.iter().map(limit).collect())),
         ("settings", align(settings.collect())),
+        ("libfabric", host.fabric_settings.clone()),
         ("transports", verdicts(&host.transports)),
         ("interfaces", verdicts(&host.interfaces)),
         ("RDMA", verdicts(&host.rdma_devices)),
@@ -116,23 +118,32 @@ pub fn paths(paths: &[Path]) -> String {
     if paths.is_empty() {
         return title + "\n  A job of one rank has none.\n";
     } else if paths.len() > MOST_PATHS {
-        shown.sort_by(|one, other| one.bandwidth_mb_per_s.total_cmp(&other.bandwidth_mb_per_s));
+        shown.sort_by(|one, other| one.slower_mb_per_s().total_cmp(&other.slower_mb_per_s()));
+        shown.sort_by_key(|path| path.first_fault().is_none());
         shown.truncate(MOST_PATHS);
-        title += &format!(": the slowest {MOST_PATHS} of {}; --json has all", paths.len());
+        title += &format!(": the worst {MOST_PATHS} of {}; --json has all", paths.len());
     }
     let row = |path: &Path| {
+        let share =
+            |port: f64| format!("{:.0}% of {} Gbit/s", 100.0 * path.slower_mb_per_s() / port, port / 125.0);
+        let [from, to] =
+            path.links.each_ref().map(|end| Vec::from_iter(end.iter().map(|link| &*link.name)).join(" + "));
         vec![
-            if path.within_host {
-                format!("within {}", path.from)
-            } else {
-                format!("{} to {}", path.from, path.to)
-            },
+            path.name(),
             path.transport.clone(),
             format!("latency {:8.2} us", path.latency_us),
-            format!("bandwidth {:8.1} MB/s", path.bandwidth_mb_per_s),
+            format!(
+                "bandwidth {:8.1} MB/s, back {:8.1}",
+                path.bandwidth_mb_per_s, path.bandwidth_back_mb_per_s
+            ),
+            path.first_fault().map_or("data right".to_owned(), |(kind, _)| format!("WRONG DATA ({kind})")),
+            path.port_mb_per_s.map(share).unwrap_or_default(),
+            if from == to { from } else { format!("{from} to {to}") },
         ]
     };
-    format!("{title}\n  {}\n", align(shown.into_iter().map(row).collect()).join("\n  "))
+    let kinds = Vec::from_iter(paths[0].checks.iter().map(|check| &*check.kind)).join(", ");
+    let rows = align(shown.into_iter().map(row).collect()).join("\n  ");
+    format!("{title}\n  {rows}\n  Every byte was checked, each way and both at once: {kinds}.\n")
 }
 
 pub fn program(program: &Program) -> String {

@@ -58,10 +58,24 @@ pub trait Network: Transport {
     /// It settles a pair whose own refusal was lost.
     fn passed_over_by(&mut self, _peer: Peer) {}
 
+    /// The adapters or interfaces of this host that carry the pair's traffic, for reports.
+    fn links(&self, _peer: Peer) -> Vec<Link> {
+        Vec::new()
+    }
+
     /// Its way to move long messages with no copy, if its [`Capabilities::zero_copy`] says that it has one.
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
         None
     }
+}
+
+/// An adapter or a network interface.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Link {
+    /// Such as `eth0` or `mlx5_0 port 1`.
+    pub name: String,
+    /// Its rate in Gbit/s, if it is hardware and tells.
+    pub gigabits: Option<f64>,
 }
 
 /// Who may reach a network's endpoint.

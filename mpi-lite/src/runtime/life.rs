@@ -137,6 +137,11 @@ impl Runtime {
         Some(self.lock().state.engine.fabric.capabilities(peer)?.name)
     }
 
+    /// The adapters or interfaces of this host that carry the traffic with `peer`.
+    pub fn links_to(&self, peer: Peer) -> Vec<mpi_lite_transport::Link> {
+        self.lock().state.engine.fabric.links(peer)
+    }
+
     /// Says that other threads may make calls while one is blocked. It costs nothing, but from
     /// here on a rank counts as blocked only when all threads of its process are blocked or idle.
     pub fn allow_threads(&self) {

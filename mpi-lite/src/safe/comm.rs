@@ -63,6 +63,11 @@ impl<'job> Comm<'job> {
         self.runtime.transport_to(peer)
     }
 
+    /// The adapters or network interfaces of this host that have carried messages to `rank`.
+    pub fn links_to(&self, rank: usize) -> Vec<crate::transport::Link> {
+        self.raw.group().get(rank).map(|peer| self.runtime.links_to(peer)).unwrap_or_default()
+    }
+
     /// Sets what deadlock reports call this communicator. Each rank names its own.
     ///
     /// ```

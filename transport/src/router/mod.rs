@@ -16,8 +16,8 @@ use crate::cold_path;
 use crate::loopback::Loopback;
 use crate::shm::{Heap, Placement, Shm, SingleCopy};
 use crate::{
-    Capabilities, Error, Header, Locality, Location, Payload, Peer, RemoteMemory, Result, Sink, Transport,
-    Wait,
+    Capabilities, Error, Header, Link, Locality, Location, Payload, Peer, RemoteMemory, Result, Sink,
+    Transport, Wait,
 };
 
 /// Every so many polls ignore the hint, so that a busy peer starves no other. Between them, a rank
@@ -93,6 +93,11 @@ impl Router {
             _ if peer == self.here.rank => self.loopback.capabilities(peer),
             _ => self.networks.open[self.networks.chosen(peer)?].capabilities(peer),
         })
+    }
+
+    /// The adapters or interfaces of this host that carry the traffic with `peer`.
+    pub fn links(&self, peer: Peer) -> Vec<Link> {
+        self.networks.chosen(peer).map(|index| self.networks.open[index].links(peer)).unwrap_or_default()
     }
 
     /// As [`capabilities`](Self::capabilities), but it takes the choice as far as that goes without waiting.

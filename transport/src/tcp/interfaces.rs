@@ -11,6 +11,7 @@ use mpi_lite_bootstrap::Settings;
 use serde::{Deserialize, Serialize};
 
 use super::error::Failure;
+use crate::Link;
 
 /// The slowest InfiniBand in Mbit/s, for drivers that report no speed.
 const INFINIBAND_SPEED: u32 = 10_000;
@@ -87,6 +88,13 @@ impl Interface {
             _ => "skipped",
         };
         format!("{role}: {}", self.nature())
+    }
+
+    /// The speed that a virtual link reports is made up.
+    pub(crate) fn link(&self) -> Link {
+        let gigabits =
+            (self.kind == Kind::Physical && self.speed > 0).then(|| f64::from(self.speed) / 1000.0);
+        Link { name: self.name.clone(), gigabits }
     }
 
     pub(super) fn nature(&self) -> String {

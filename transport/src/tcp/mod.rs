@@ -49,7 +49,7 @@ pub(crate) use self::socket::{connect, listen, make_room_for, stream};
 use self::stream::Stream;
 use self::stripe::Stripes;
 use crate::{
-    Capabilities, Connection, Destination, Error, Header, Job, Network, Payload, Peer, PeerMap, Put,
+    Capabilities, Connection, Destination, Error, Header, Job, Link, Network, Payload, Peer, PeerMap, Put,
     RemoteKey, RemoteMemory, Result, Scope, Sink, Token, Transport, Wait,
 };
 
@@ -340,6 +340,15 @@ impl Network for Tcp {
         self.connector.dial(peer);
         self.or_fail(Self::make_connections);
         Connection::Ready(description)
+    }
+
+    fn links(&self, peer: Peer) -> Vec<Link> {
+        let ends = (0..lane::MAX_LANES).map(|index| lane::to(&self.job, peer, index)).chain([peer]);
+        let local =
+            |end| Some(self.streams.get(end)?.socket.local_addr().ok()?.as_socket()?.ip().to_canonical());
+        let used = Vec::from_iter(ends.filter_map(local));
+        let interfaces = self.connector.address.interfaces.iter();
+        interfaces.filter(|interface| used.contains(&interface.ip)).map(Interface::link).collect()
     }
 
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {

@@ -1,0 +1,124 @@
+//! Checked messages of every kind between two ranks, each way alone and then both ways at once.
+
+use std::ops::Range;
+
+use mpi_lite::raw::{Datatype, PROC_NULL, Primitive, Recipe};
+use mpi_lite::{Comm, Result, Tag};
+use serde::{Deserialize, Serialize};
+
+/// Messages that are in flight together. Their lengths lie on both sides of every transport's limits.
+const CONTIGUOUS: [(&str, &[usize]); 5] = [
+    ("eager", &[0, 1, 8, 41, 200, 1000, 4097]),
+    ("coalesced", &[24; 300]),
+    ("fragmented", &[(16 << 10) + 1, 33_001, 64 << 10]),
+    ("rendezvous", &[(64 << 10) + 1, 150_001, 256 << 10, (256 << 10) + 1]),
+    ("zero-copy", &[(1 << 20) + 3, (5 << 20) + 7]),
+];
+/// The non-contiguous messages have so many blocks, of so many bytes, so far apart.
+const BLOCKS: [usize; 2] = [3, 1500];
+const BLOCK: usize = 1001;
+const STRIDE: usize = 1024;
+/// More than any message spans, from any of the places at which they start.
+const NOISE: usize = 6 << 20;
+const TAG: Tag = 0;
+
+/// What came of one kind of message.
+#[derive(Serialize, Deserialize)]
+pub struct Check {
+    pub kind: String,
+    /// The first thing that was wrong.
+    pub fault: Option<String>,
+}
+
+/// One end of the exercise.
+struct End<'a> {
+    comm: &'a Comm<'a>,
+    partner: usize,
+    /// The same at both ends. Each message is another part of it, so stale bytes do not pass.
+    noise: Vec<u8>,
+    messages: usize,
+}
+
+/// Both ends call it, and each gets the checks of what it has received.
+pub fn check(comm: &Comm, partner: usize) -> Result<Vec<Check>> {
+    let word =
+        |index: u64| (index ^ index >> 7).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes();
+    let noise = Vec::from_iter((0..NOISE as u64 / 8).map(word)).into_flattened();
+    let (mut end, mut checks) = (End { comm, partner, noise, messages: 0 }, Vec::new());
+    for (kind, lengths) in CONTIGUOUS {
+        checks.push(end.each_way(kind, |end, ways| end.contiguous(lengths, ways))?);
+    }
+    checks.push(end.each_way("non-contiguous", |end, ways| {
+        BLOCKS.into_iter().try_fold(None, |fault: Option<_>, blocks| Ok(fault.or(end.strided(blocks, ways)?)))
+    })?);
+    Ok(checks)
+}
+
+/// Whether this end sends, and whether it receives.
+type Ways = (bool, bool);
+
+impl End<'_> {
+    fn each_way(
+        &mut self,
+        kind: &str,
+        run: impl Fn(&mut Self, Ways) -> Result<Option<String>>,
+    ) -> Result<Check> {
+        let (is_first, mut fault) = (self.comm.rank() < self.partner, None);
+        for ways in [(is_first, !is_first), (!is_first, is_first), (true, true)] {
+            fault = fault.or(run(self, ways)?);
+        }
+        Ok(Check { kind: kind.to_owned(), fault })
+    }
+
+    /// The parts of the noise that this end and its partner send next. They have any alignment.
+    fn next_parts(&mut self, len: usize) -> [Range<usize>; 2] {
+        self.messages += 1;
+        let part = |is_first: bool| {
+            let start = (2 * self.messages + usize::from(is_first)) * 37 % (NOISE - len);
+            start..start + len
+        };
+        [part(self.comm.rank() < self.partner), part(self.partner < self.comm.rank())]
+    }
+
+    fn contiguous(&mut self, lengths: &[usize], (sends, receives): Ways) -> Result<Option<String>> {
+        let parts = Vec::from_iter(lengths.iter().map(|&len| self.next_parts(len)));
+        // A spare byte at each end makes the address odd, and shows a write out of bounds.
+        let mut targets = Vec::from_iter(lengths.iter().filter(|_| receives).map(|len| vec![0u8; len + 2]));
+        self.comm.scope(|scope| {
+            for (target, &len) in targets.iter_mut().zip(lengths) {
+                scope.receive(&mut target[1..1 + len], self.partner, TAG)?;
+            }
+            let mut sources = parts.iter().filter(|_| sends).map(|[ours, _]| &self.noise[ours.clone()]);
+            sources.try_for_each(|source| scope.send(source, self.partner, TAG))
+        })?;
+        Ok(targets.iter().zip(parts).find_map(|(target, [_, theirs])| {
+            first_fault(target, &[&[0], &self.noise[theirs.clone()], &[0]].concat(), theirs.len())
+        }))
+    }
+
+    fn strided(&mut self, count: usize, (sends, receives): Ways) -> Result<Option<String>> {
+        let [ours, theirs] = self.next_parts(count * STRIDE);
+        let item = Primitive::Byte.into();
+        let blocks = Datatype::new(Recipe::Vector { count, len: BLOCK, stride: STRIDE as isize, item })?;
+        let [to, from] = [sends, receives].map(|does| if does { self.partner as i32 } else { PROC_NULL });
+        let (mut target, mut expected) = (vec![0u8; theirs.len()], self.noise[theirs].to_vec());
+        // SAFETY: both buffers span the datatype, the first is only read, and the call blocks.
+        unsafe {
+            let source = blocks.buffer(self.noise[ours].as_ptr(), 1)?;
+            let into = blocks.buffer(target.as_mut_ptr(), 1)?;
+            self.comm.raw().send_receive(source, to, TAG as i32, into, from, TAG as i32)?.into_result()?;
+        }
+        expected.chunks_mut(STRIDE).for_each(|block| block[BLOCK..].fill(0));
+        Ok(receives.then(|| first_fault(&target, &expected, count * BLOCK)).flatten())
+    }
+}
+
+/// Compares the memory around a message of `len` bytes.
+fn first_fault(found: &[u8], expected: &[u8], len: usize) -> Option<String> {
+    let wrong = || (0..found.len()).filter(|&at| found[at] != expected[at]);
+    let first = (found != expected).then(|| wrong().next())??;
+    Some(format!(
+        "a message of {len} bytes left {} wrong, the first {first} bytes into its buffer",
+        wrong().count()
+    ))
+}
