@@ -122,7 +122,10 @@ impl Host {
         self.system = format!("Linux {} on {}", kernel.release().to_string_lossy(), env::consts::ARCH);
         let variables = env::vars_os().map(|(name, value)| format!("{}={}", name.display(), value.display()));
         // Keys are no part of a bug report.
-        let is_shown = |variable: &String| variable.starts_with("FI_") && !["UUID=", "KEY=", "TOKEN="].iter().any(|end| variable.contains(end));
+        let is_shown = |variable: &String| {
+            variable.starts_with("FI_")
+                && !["UUID=", "KEY=", "TOKEN="].iter().any(|end| variable.contains(end))
+        };
         self.fabric_settings.extend(variables.filter(is_shown).map(|variable| format!("{variable:.200}")));
         self.fabric_settings.sort();
     }

@@ -2,13 +2,14 @@
 
 mod device;
 mod domain;
+mod environment;
 mod library;
 mod offer;
 mod sys;
 
 use std::path::Path;
 
-use mpi_lite_bootstrap::{TransportKind, with_signals_blocked};
+use mpi_lite_bootstrap::TransportKind;
 
 use crate::rdma::{Choice, DeviceError, DeviceReport, Place, Result, ports, raise_lock_limit};
 use crate::{Job, Scope, verbs};
@@ -37,11 +38,8 @@ pub(crate) fn choose(job: &Job, scope: Scope, stands_in: bool) -> Result<Choice<
         return Err(DeviceError::NotLoaded);
     }
     raise_lock_limit();
-    // Any threads of a provider inherit the mask.
-    with_signals_blocked(|| {
-        library::keeping_signal_handlers(|| {
-            let offers = offer::list(library::load(job)?, job, (!named).then_some(&needed), scope)?;
-            Ok(Choice::among(offers, |offer| Ofi::open(offer, job)))
-        })
+    library::with(job, &needed, |library| {
+        let offers = offer::list(library, job, (!named).then_some(&needed), scope)?;
+        Ok(Choice::among(offers, |offer| Ofi::open(offer, job)))
     })
 }

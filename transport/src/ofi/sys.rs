@@ -453,6 +453,7 @@ pub struct fi_ops_tagged {
 
 crate::rdma::library! {
     fi_strerror: unsafe extern "C" fn(c_int) -> *const c_char;
+    fi_version: unsafe extern "C" fn() -> u32;
     fi_getinfo: unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, *const fi_info, *mut *mut fi_info) -> c_int;
     fi_freeinfo: unsafe extern "C" fn(*mut fi_info);
     fi_dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info;

@@ -1,0 +1,134 @@
+//! libfabric takes its settings from the environment alone. Ours are there only while an endpoint is opened, so
+//! that no child inherits them.
+
+use std::ffi::{CString, c_char};
+use std::path::Path;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{env, fs, ptr};
+
+use rustix::mm::{UserfaultfdFlags, userfaultfd};
+
+use crate::Job;
+
+/// How the file names of GPU runtimes and their collective libraries begin.
+const GPU_LIBRARIES: [&str; 8] = [
+    "libcuda.",
+    "libcudart",
+    "libnccl",
+    "libamdhip64",
+    "libhsa-runtime",
+    "librccl",
+    "libze_loader",
+    "libnrt.",
+];
+/// `UFFD_USER_MODE_ONLY`, which libfabric passes where its headers know it. It needs no privilege.
+const USER_MODE_ONLY: UserfaultfdFlags = UserfaultfdFlags::from_bits_retain(1);
+
+type Variables = Vec<(&'static str, String)>;
+
+/// What to set for a host whose ports need `providers`, unless the user has set it.
+pub fn defaults(job: &Job, providers: &[&str]) -> Variables {
+    let mut defaults = Variables::new();
+    let mut set = |name, value: &str| defaults.push((name, value.to_owned()));
+    // libfabric would load every GPU driver that it finds. But it reads this once, for NCCL's use of it too.
+    if !uses_gpu(&fs::read_to_string("/proc/self/maps").unwrap_or_default()) {
+        set("FI_HMEM", "system");
+    }
+    // A site that names a monitor wants the cache, and `cxi` refuses to open with one and no cache.
+    if env::var_os("FI_MR_CACHE_MONITOR").is_none() {
+        let monitor = monitor_for(providers);
+        set("FI_MR_CACHE_MONITOR", monitor.unwrap_or("disabled"));
+        if monitor.is_none() {
+            set("FI_MR_CACHE_MAX_COUNT", "0");
+        }
+    }
+    // Before Linux 5.13, `efa` otherwise aborts a rank that forks. It refuses this beside a choice of huge pages.
+    let chooses_pages =
+        ["FI_EFA_USE_HUGE_PAGE", "RDMAV_HUGEPAGES_SAFE"].iter().any(|it| env::var_os(it).is_some());
+    if providers.contains(&"efa") && !chooses_pages {
+        set("FI_EFA_FORK_SAFE", "1");
+    }
+    // Queues are sized by this, and the default is too much for some devices and too little for big jobs.
+    set("FI_UNIVERSE_SIZE", &job.size.max(16).to_string());
+    // Omni-Path keeps concurrent jobs apart by this key, and has one default for all of them.
+    let key = hex::encode(&job.secret.sign(b"mpi-lite ofi job key")[..16]);
+    let uuid = [&key[..8], &key[8..12], &key[12..16], &key[16..20], &key[20..]].join("-");
+    set("FI_PSM2_UUID", &uuid);
+    set("FI_OPX_UUID", &uuid);
+    // Before 1.18, `tcp` runs under `ofi_rxm`. These would do harm where that layer drives a device.
+    if env::var("FI_PROVIDER").is_ok_and(|chosen| chosen == "tcp" || chosen == "tcp;ofi_rxm") {
+        // A receive is always posted first, so the layer's own rendezvous is a wasted round trip.
+        set("FI_OFI_RXM_EAGER_LIMIT", &(1 << 30).to_string());
+        // Its 4096 buffers are used in turn, which misses the cache for every message.
+        set("FI_OFI_RXM_MSG_RX_SIZE", "16");
+    }
+    if let Some(ports) = &job.settings.ports {
+        set("FI_TCP_PORT_LOW_RANGE", &ports.start().to_string());
+        set("FI_TCP_PORT_HIGH_RANGE", &ports.end().to_string());
+    }
+    defaults
+}
+
+/// Whether a process with these mappings has loaded a GPU's runtime.
+fn uses_gpu(maps: &str) -> bool {
+    let mut files = maps.lines().filter_map(|line| line.rsplit_once('/'));
+    files.any(|(_, file)| GPU_LIBRARIES.iter().any(|library| file.starts_with(library)))
+}
+
+/// How libfabric is to learn that memory in its registration cache has been unmapped, if it needs that cache.
+///
+/// `opx` does not open without one, and `cxi` would map and unmap every packet. The other providers use
+/// our registrations. libfabric's own default, `memhooks`, patches the allocator.
+fn monitor_for(providers: &[&str]) -> Option<&'static str> {
+    if !providers.contains(&"opx") && !providers.contains(&"cxi") {
+        return None;
+    }
+    // SAFETY: the descriptor is closed unused.
+    let is_granted = |flags| unsafe { userfaultfd(UserfaultfdFlags::CLOEXEC | flags) }.is_ok();
+    if is_granted(USER_MODE_ONLY) || is_granted(UserfaultfdFlags::empty()) {
+        return Some("userfaultfd");
+    }
+    (providers.contains(&"cxi") && Path::new("/dev/kdreg2").exists()).then_some("kdreg2")
+}
+
+/// Runs `work` with those of the variables that are not set.
+pub fn with<R>(variables: Variables, work: impl FnOnce() -> R) -> R {
+    let missing = variables.into_iter().filter(|(name, _)| env::var_os(name).is_none());
+    // They are never freed, since providers keep pointers into them.
+    let entries = missing.filter_map(|(name, value)| CString::new(format!("{name}={value}")).ok());
+    let added = Vec::from_iter(entries.map(CString::into_raw));
+    edit(|list| list.extend(&added));
+    let result = work();
+    edit(|list| list.retain(|entry| !added.contains(entry)));
+    result
+}
+
+/// `setenv` could free the list under a thread that is reading it, so this puts another in its place, and frees neither.
+fn edit(change: impl FnOnce(&mut Vec<*mut c_char>)) {
+    unsafe extern "C" {
+        static environ: AtomicPtr<*mut c_char>;
+    }
+    // SAFETY: the list is null or ends in null, and a program may not change it while other threads read it.
+    unsafe {
+        let old = environ.load(Ordering::Acquire);
+        let entries = (0..).map_while(|index| (!old.is_null()).then(|| *old.add(index)));
+        let mut list = Vec::from_iter(entries.take_while(|entry| !entry.is_null()));
+        change(&mut list);
+        list.push(ptr::null_mut());
+        environ.store(list.leak().as_mut_ptr(), Ordering::Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_are_in_the_environment_for_a_while_and_leave_the_rest_alone() {
+        let now = || Vec::from_iter(env::vars_os());
+        let before = now();
+        let during = with(vec![("PATH", "/nowhere".to_owned()), ("FI_TEST_DEFAULT", "a=b".to_owned())], now);
+        assert_eq!(during, [before.clone(), vec![("FI_TEST_DEFAULT".into(), "a=b".into())]].concat());
+        assert_eq!(now(), before);
+    }
+}
