@@ -108,10 +108,23 @@ fn two_hosts_show_their_interfaces_and_each_path() {
         assert_eq!(each(paths, "from"), json!(["node1", "node1", "node2"]));
         assert_eq!(each(paths, "to"), json!(["node1", "node2", "node2"]));
         assert_eq!(each(paths, "transport"), json!(["shm", "tcp", "shm"]));
-        assert!(
-            ["latency_us", "bandwidth_mb_per_s"].iter().all(|figure| paths[1][figure].as_f64() > Some(0.0))
-        );
+        let figures = ["latency_us", "bandwidth_mb_per_s", "bandwidth_back_mb_per_s"];
+        assert!(figures.iter().all(|figure| paths[1][figure].as_f64() > Some(0.0)));
+        assert_eq!(each(&paths[1]["checks"], "fault"), json!([null, null, null, null, null, null]));
+        assert_eq!(each(&paths[1]["links"][1], "name"), json!(["eth0"]));
     }
+}
+
+#[test]
+fn each_link_that_a_rank_uses_is_tested() {
+    if skipped_without("root and sshd", has_cluster("sshd")) {
+        return;
+    }
+    let script = "mpi-lite run --launcher-exec on -H node1:2,node2:2 mpi-lite doctor --json";
+    let report = report(&cluster(&["--links", "2"], script), 0);
+    let between = report["paths"].as_array().unwrap().iter().filter(|path| path["within_host"] == false);
+    let links = Value::from_iter(between.map(|path| each(&path["links"][0], "name")));
+    assert_eq!(links, json!([["eth0"], ["eth1"]]));
 }
 
 #[test]

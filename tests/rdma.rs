@@ -54,7 +54,8 @@ fn libfabric_2() -> Option<PathBuf> {
 }
 
 fn provider_works(provider: &str, libraries: Option<&Path>) {
-    let path = format!("through {provider}");
+    let layer = if provider == "tcp" && libraries.is_none() { ";ofi_rxm" } else { "" };
+    let path = format!("through {provider}{layer} of libfabric {}.", if libraries.is_some() { 2 } else { 1 });
     carries_everything(&path, |ranks| over(provider, libraries, ranks));
     progresses_without_calls(&path, |ranks| over(provider, libraries, ranks));
     tells_absence_from_death(&path, || over(provider, libraries, 2));
@@ -110,6 +111,17 @@ fn a_failed_step_of_a_named_libfabric_is_one_error_with_device_step_and_cause() 
         fails_with(&words, apart(&mut over("tcp", None, 2)).env("FAULT", step));
     }
     fails_with(&["FI_PROVIDER=none", "fi_getinfo"], over("none", None, 2).arg(traffic()));
+}
+
+#[test]
+fn the_doctor_checks_every_kind_of_message_over_both_versions() {
+    let Some(libraries) = libfabric_2().filter(|_| !skipped()) else { return };
+    for libraries in [None, Some(&*libraries)] {
+        let report = run(over("tcp", libraries, 2).args([support::MPI_LITE, "doctor"])).success();
+        let path = report.lines().find(|line| line.contains(" latency ")).unwrap();
+        assert!(path.contains(" ofi ") && path.contains("data right") && path.ends_with(" lo"), "{report}");
+        assert!(report.contains("FI_PROVIDER=tcp") && report.contains(" of libfabric "), "{report}");
+    }
 }
 
 #[test]

@@ -122,3 +122,15 @@ fn first_fault(found: &[u8], expected: &[u8], len: usize) -> Option<String> {
         wrong().count()
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrong_bytes_are_counted_and_the_first_is_located() {
+        assert_eq!(first_fault(&[0, 7, 0], &[0, 7, 0], 1), None);
+        let fault = first_fault(&[0, 7, 8, 9], &[0, 7, 7, 0], 2).unwrap();
+        assert_eq!(fault, "a message of 2 bytes left 2 wrong, the first 2 bytes into its buffer");
+    }
+}

@@ -164,6 +164,15 @@ fn judge(paths: &[Path]) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::doctor::exercise::Check;
+
+    #[test]
+    fn wrong_data_is_a_problem_that_names_the_check() {
+        let checks = vec![Check { kind: "eager".into(), fault: Some("a byte".into()) }];
+        let findings = judge(&[Path::default(), Path { checks, ..Path::default() }]);
+        assert!(findings[0].level == Level::Problem && findings[0].message.starts_with("1 of 2 paths"));
+        assert!(findings[0].message.contains("in the eager check: a byte"));
+    }
 
     #[test]
     fn a_path_is_slow_by_its_slower_direction_and_by_what_its_transport_can_reach() {

@@ -108,11 +108,14 @@ static void on_signal(int number) { (void)number; }
 
 int main(int argc, char **argv) {
     const char *mishap = argc > 1 ? argv[1] : "";
+    const char *had_hmem = getenv("FI_HMEM");
     const int signals[] = {SIGINT, SIGTERM, SIGABRT, SIGILL, SIGBUS, SIGSEGV};
     struct sigaction own = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND}, found;
     for (int at = 0; at < LEN(signals); at++) sigaction(signals[at], &own, NULL);
     int is_about_contact = !strncmp(mishap, "stopped-", 8) || !strcmp(mishap, "rank-0-first");
     (is_about_contact ? start_without_contact : start)(MPI_THREAD_SINGLE);
+    /* What libfabric is told would also bind a child, such as one that needs GPU memory. */
+    CHECK(!getenv("FI_HMEM") == !had_hmem && !getenv("FI_PSM2_UUID"));
 
     if (!strcmp(mishap, "late") && rank == 1) sleep(ABSENCE_SECONDS);
     if (!strcmp(mishap, "stopped-at-first-contact")) rank == 1 ? stop_for(ABSENCE_SECONDS) : (void)usleep(300000);

@@ -6,6 +6,9 @@ use crate::copy::copy_slice;
 /// A first word of `u64::MAX` is reserved for the router.
 pub type Header = [u64; 2];
 
+/// Names a stretch of lent memory. Tokens count up, so one is not used again for a long time.
+pub type Token = u32;
+
 /// A payload is cut only at multiples of this, so that no number is split.
 pub const GRAIN: usize = 64;
 
@@ -14,6 +17,7 @@ pub const GRAIN: usize = 64;
 pub struct Payload<'a> {
     source: Source<'a>,
     divisible: bool,
+    token: Option<Token>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,7 +29,7 @@ enum Source<'a> {
 impl<'a> From<&'a [u8]> for Payload<'a> {
     #[inline(always)]
     fn from(bytes: &'a [u8]) -> Self {
-        Self { source: Source::Bytes(bytes), divisible: false }
+        Self { source: Source::Bytes(bytes), divisible: false, token: None }
     }
 }
 
@@ -33,7 +37,22 @@ impl<'a> Payload<'a> {
     /// `len` bytes that are not contiguous. `pack` fills a slice with the first of them.
     #[inline(always)]
     pub fn packed(len: usize, pack: &'a dyn Fn(&mut [u8])) -> Self {
-        Self { source: Source::Packed(len, pack), divisible: false }
+        Self { source: Source::Packed(len, pack), divisible: false, token: None }
+    }
+
+    /// Bytes that the transport may go on reading after it has accepted the frame. It then reports `token`.
+    ///
+    /// # Safety
+    /// If the frame is accepted, the bytes are unchanged until `token` is reported or the transport is dropped.
+    /// The path has a [`lend_from`](crate::Capabilities::lend_from).
+    pub unsafe fn lent(bytes: &'a [u8], token: Token) -> Self {
+        Self { token: Some(token), ..bytes.into() }
+    }
+
+    /// See [`lent`](Self::lent).
+    #[inline(always)]
+    pub fn token(&self) -> Option<Token> {
+        self.token
     }
 
     /// Lets the transport send only a first fragment. Otherwise it sends all or nothing.

@@ -3,7 +3,7 @@
 use std::ops::{ControlFlow, RangeInclusive};
 
 use crate::error::{Cause, Result};
-use crate::frame::{Header, Payload};
+use crate::frame::{Header, Payload, Token};
 use crate::peer::Peer;
 use crate::wait::Wait;
 
@@ -110,6 +110,8 @@ pub struct Capabilities {
     /// Short frames of a burst are coalesced into one of up to this size, which the transport must
     /// be able to send whole. Zero where a frame costs too little for that to gain.
     pub coalesce: usize,
+    /// From this length, a payload is better [lent](Payload::lent) than copied. `None` if it takes no lent ones.
+    pub lend_from: Option<usize>,
     /// The lengths that are worth one [`RemoteMemory::put`].
     pub zero_copy: Option<RangeInclusive<usize>>,
 }
@@ -117,12 +119,16 @@ pub struct Capabilities {
 impl Capabilities {
     /// Reasonable values for a transport that copies frames of up to `frame` bytes.
     pub const fn new(name: &'static str, frame: usize) -> Self {
-        Self { name, eager_limit: 64 << 10, rts_payload: 0, coalesce: frame, zero_copy: None }
+        Self {
+            name,
+            eager_limit: 64 << 10,
+            rts_payload: 0,
+            coalesce: frame,
+            lend_from: None,
+            zero_copy: None,
+        }
     }
 }
-
-/// Names a stretch of lent memory. Tokens count up, so one is not used again for a long time.
-pub type Token = u32;
 
 /// Takes what a transport delivers. `Break` says that the caller has what it came for: the transport
 /// may leave the rest for the next call.

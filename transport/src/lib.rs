@@ -33,7 +33,7 @@ pub use copy::{copy_bytes, copy_slice};
 pub use epoll::epoll_wait;
 pub use error::{Cause, Error, Location, Result};
 pub use fence::Fence;
-pub use frame::{GRAIN, Header, Payload};
+pub use frame::{GRAIN, Header, Payload, Token};
 #[doc(hidden)]
 pub use hint::cold_path;
 pub use hosts::{Hosts, Locality};

@@ -57,7 +57,8 @@ impl<F: Fabric> Engine<F> {
     #[inline]
     pub fn start_send(&mut self, to: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> RequestId {
         let len = data.len();
-        if !synchronous && self.send_now(to, len, |fabric| eager_frame(fabric, to, envelope, &data)) {
+        let needs_request = synchronous || self.clients.common.peers.get(to).lends(len);
+        if !needs_request && self.send_now(to, len, |fabric| eager_frame(fabric, to, envelope, &data)) {
             return RequestId::SENT;
         }
         for _ in 0..TURNS_FOR_CREDIT {

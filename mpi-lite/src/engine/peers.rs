@@ -69,6 +69,8 @@ pub struct PeerState {
     pub credit: usize,
     /// The path's eager limit, once one has been chosen.
     pub eager_limit: usize,
+    /// From this length, that path sends an eager message straight from its buffer.
+    pub lend_from: Option<usize>,
     /// How much more of the peer's credit this rank must free before it returns a quarter of the allowance.
     until_return: isize,
     /// The peer is in the list of those with something in their outbox.
@@ -93,6 +95,12 @@ impl PeerState {
     #[inline(always)]
     pub fn admits(&self, len: usize) -> bool {
         len <= self.eager_limit && cost(len) <= self.credit
+    }
+
+    /// Whether an eager message of `len` bytes is better lent to the transport than copied.
+    #[inline(always)]
+    pub fn lends(&self, len: usize) -> bool {
+        self.lend_from.is_some_and(|least| len >= least)
     }
 
     /// Whether the peer is still busy.

@@ -7,10 +7,11 @@ use std::mem::{self, MaybeUninit};
 use std::ptr;
 
 use super::domain::{Domain, Object, Region};
+use super::injected::Injected;
 use super::offer::Offer;
 use super::sys::*;
 use crate::rdma::*;
-use crate::{Job, Peer, PeerMap, RemoteKey, Token, Wait};
+use crate::{Job, Link, Peer, PeerMap, RemoteKey, Token, Wait};
 
 /// Packets no longer than what providers send without a round trip of their own.
 const HARDWARE_POOL: Shape = Shape { packet: 16 << 10, receives: 192, sends: 56 };
@@ -25,6 +26,8 @@ const SOFTWARE_SIZES: Sizes = Sizes {
 };
 /// One packet for every eager message. Only pages in use take memory.
 const SOFTWARE_POOL: Shape = Shape { packet: SOFTWARE_SIZES.eager_limit + 128, receives: 16, sends: 32 };
+/// A shorter payload costs less to copy than a request of the engine does.
+const SHORTEST_LENT: usize = 16 << 10;
 /// Completions taken at once.
 const BATCH: usize = 16;
 /// Reads before closing: more than the completions that a quiet endpoint has queued.
@@ -36,6 +39,8 @@ const FULL: isize = -(libc::EAGAIN as isize);
 enum Operation {
     Receive(Slot),
     Send(Peer, Slot, Mode),
+    /// An empty message behind injected packets.
+    Flush,
     Fill(Token),
     /// A fill that has been cancelled.
     Deregistered(Token),
@@ -75,12 +80,13 @@ pub struct Ofi {
     registry: Registry<Region>,
     region: Region,
     domain: Domain,
-    /// One for each slot.
+    /// One for each slot, and a last one for flushes.
     contexts: Box<[Context]>,
     pool: Pool,
     unposted: Vec<Slot>,
     /// Reliable packets that have not completed.
     unsent: usize,
+    injected: Injected,
     /// The provider's handle for each peer.
     handles: PeerMap<fi_addr_t>,
     name: Vec<u8>,
@@ -94,7 +100,7 @@ fn fit(offer: &Offer, ranks: u32) -> (Sizes, Shape) {
     let longest = offer.endpoint.max_msg_size;
     let (mut sizes, mut best) = (Sizes::pinning(), HARDWARE_POOL);
     if !offer.is_hardware() {
-        sizes = SOFTWARE_SIZES;
+        sizes = Sizes { lend_from: offer.sends_without_peer().then_some(SHORTEST_LENT), ..SOFTWARE_SIZES };
         // Receive slots are used in turn, so more than the peers can keep busy would only miss the cache.
         best = Shape { receives: SOFTWARE_POOL.receives.min(2 * ranks), ..SOFTWARE_POOL };
     }
@@ -128,7 +134,7 @@ impl Ofi {
         if best.receives < 2 || best.sends < 2 || best.packet < 2 << 10 || tags < Token::MAX.into() {
             return Err(DeviceError::TooSmall);
         }
-        let completions = (best.receives + best.sends) as usize + 4 * sizes.fragments;
+        let completions = (best.receives + best.sends + 1) as usize + 4 * sizes.fragments;
         let mut domain = Domain::open(offer, job.size as usize, completions)?;
         domain.last_key = secret_number(job, b"ofi key");
         let (endpoint, name) = domain.endpoint()?;
@@ -141,12 +147,14 @@ impl Ofi {
             }
             false => (Pool::new(best)?, Region::NONE),
         };
+        let operations = (0..pool.send_slots().end).map(Operation::Receive).chain([Operation::Flush]);
         let mut device = Self {
-            contexts: (0..pool.send_slots().end).map(|slot| Context::new(Operation::Receive(slot))).collect(),
+            contexts: operations.map(Context::new).collect(),
             fragments: HashMap::new(),
             registry: Registry::new(if domain.offer.is_hardware() { lock_limit() / 4 } else { usize::MAX }),
             unposted: Vec::new(),
             unsent: 0,
+            injected: Injected::new(&domain.offer.sends),
             handles: PeerMap::new(job.size),
             tag: secret_number(job, b"ofi tag") << Token::BITS & tags,
             endpoint,
@@ -169,6 +177,44 @@ impl Ofi {
     #[inline]
     fn handle(&self, peer: Peer) -> fi_addr_t {
         *self.handles.get(peer).expect("a peer is attached before any other use")
+    }
+
+    /// Has `post` send a slot with its context.
+    #[inline]
+    fn start_send(
+        &mut self,
+        (peer, slot, mode): (Peer, Slot, Mode),
+        step: &'static str,
+        post: impl FnOnce(*mut c_void) -> isize,
+    ) -> Result<Posted> {
+        let context = &self.contexts[slot as usize];
+        context.operation.set(Operation::Send(peer, slot, mode));
+        match post(context.raw()) {
+            FULL => return Ok(Posted::Full),
+            code => self.domain.library.check(step, code)?,
+        }
+        if mode == Mode::Reliable {
+            self.unsent += 1;
+            self.injected.forget(peer);
+        }
+        Ok(Posted::Started)
+    }
+
+    /// Sends an empty message behind the packets that were injected for one peer. False if the queue is full.
+    #[cold]
+    fn flush(&mut self) -> bool {
+        let Some(peer) = self.injected.next_to_flush() else { return true };
+        let (endpoint, start) = (self.endpoint.0, self.pool.start(0).cast());
+        let (to, context) = (self.handle(peer), self.contexts[self.contexts.len() - 1].raw());
+        // SAFETY: no byte is read, and the context is free, since flushes go one at a time.
+        let code =
+            unsafe { ((*(*endpoint).msg).send)(endpoint, start, 0, self.region.descriptor, to, context) };
+        // If it fails, so will the next probe, which names the peer.
+        if code != FULL {
+            self.injected.forget(peer);
+            self.injected.is_flushing = code == 0;
+        }
+        code != FULL
     }
 
     /// Has `post` start a request on lent memory, with a context that is kept until the completion.
@@ -196,7 +242,16 @@ impl Ofi {
     #[inline]
     fn finish(&mut self, operation: Operation, len: usize) -> Option<Completion> {
         match operation {
+            // It is a peer's flush.
+            Operation::Receive(slot) if len == 0 => {
+                self.unposted.push(slot);
+                Some(Completion::Flushed)
+            }
             Operation::Receive(slot) => Some(Completion::Received(slot, 0..len)),
+            Operation::Flush => {
+                self.injected.is_flushing = false;
+                Some(Completion::Flushed)
+            }
             Operation::Send(peer, slot, mode) => {
                 self.unsent -= usize::from(mode == Mode::Reliable);
                 Some(Completion::Sent(peer, slot))
@@ -226,7 +281,7 @@ impl Ofi {
             Some(Operation::Put(peer, _)) => {
                 found.push_back(Completion::Lost(peer, DeviceError::Send(cause)))
             }
-            Some(cancelled @ Operation::Deregistered(_)) => found.extend(self.finish(cancelled, 0)),
+            Some(own @ (Operation::Deregistered(_) | Operation::Flush)) => found.extend(self.finish(own, 0)),
             // No rank of the job sends more than a slot holds.
             Some(Operation::Receive(slot)) if entry.err.abs() == FI_ETRUNC as c_int => self.receive(slot)?,
             Some(_) => return Err(DeviceError::Request { request: "a receive", cause }),
@@ -260,6 +315,10 @@ unsafe impl Device for Ofi {
         &self.domain.offer.name
     }
 
+    fn link(&self) -> Option<Link> {
+        self.domain.offer.link.clone()
+    }
+
     fn sizes(&self) -> Sizes {
         self.sizes
     }
@@ -288,20 +347,33 @@ unsafe impl Device for Ofi {
         Ok(())
     }
 
-    /// Not by `fi_inject`: with no completion, nothing would show that the provider still holds the packet.
     #[inline]
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
-        let (endpoint, start, context) =
-            (self.endpoint.0, self.pool.start(slot).cast(), &self.contexts[slot as usize]);
+        let (endpoint, start) = (self.endpoint.0, self.pool.start(slot).cast());
         let (to, descriptor) = (self.handle(peer), self.region.descriptor);
-        context.operation.set(Operation::Send(peer, slot, mode));
-        // SAFETY: the slot, which is registered, and its context are the provider's until the completion.
-        match unsafe { ((*(*endpoint).msg).send)(endpoint, start, len, descriptor, to, context.raw()) } {
-            FULL => return Ok(Posted::Full),
-            code => self.domain.library.check("fi_send", code)?,
+        if mode == Mode::Reliable && self.injected.admits(peer, len) {
+            // SAFETY: the bytes are in the slot, and are copied during the call.
+            match unsafe { ((*(*endpoint).msg).inject)(endpoint, start, len, to) } {
+                FULL => return Ok(Posted::Full),
+                code => self.domain.library.check("fi_inject", code)?,
+            }
+            self.injected.add(peer);
+            return Ok(Posted::Done);
         }
-        self.unsent += usize::from(mode == Mode::Reliable);
-        Ok(Posted::Started)
+        // SAFETY: the slot, which is registered, and its context are the provider's until the completion.
+        self.start_send((peer, slot, mode), "fi_send", |context| unsafe {
+            ((*(*endpoint).msg).send)(endpoint, start, len, descriptor, to, context)
+        })
+    }
+
+    unsafe fn send_lent(&mut self, peer: Peer, slot: Slot, len: usize, rest: &[u8]) -> Result<Posted> {
+        let parts = [(self.pool.start(slot), len), (rest.as_ptr().cast_mut(), rest.len())];
+        let parts = parts.map(|(start, iov_len)| iovec { iov_base: start.cast(), iov_len });
+        let (endpoint, to, mut descriptors) = (self.endpoint.0, self.handle(peer), [ptr::null_mut(); 2]);
+        // SAFETY: the lists are read during the call, this provider needs no registration, and the caller lends the bytes.
+        self.start_send((peer, slot, Mode::Reliable), "fi_sendv", |context| unsafe {
+            ((*(*endpoint).msg).sendv)(endpoint, parts.as_ptr(), descriptors.as_mut_ptr(), 2, to, context)
+        })
     }
 
     #[inline]
@@ -417,14 +489,8 @@ unsafe impl Device for Ofi {
         let step = if direction == Direction::Write { "fi_writemsg" } else { "fi_readmsg" };
         match local {
             Local::Lent(_, _, token) => self.start_lent(peer, token, step, post),
-            Local::Slot(slot, _) => {
-                // Like a probe, it is no backlog: its origin waits for the token.
-                self.contexts[slot as usize].operation.set(Operation::Send(peer, slot, Mode::Probe));
-                match post(self.contexts[slot as usize].raw()) {
-                    FULL => Ok(Posted::Full),
-                    code => self.domain.library.check(step, code).map(|()| Posted::Started),
-                }
-            }
+            // Like a probe, it is no backlog: its origin waits for the token.
+            Local::Slot(slot, _) => self.start_send((peer, slot, Mode::Probe), step, post),
         }
     }
 
@@ -432,6 +498,9 @@ unsafe impl Device for Ofi {
     fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
         if !self.unposted.is_empty() {
             mem::take(&mut self.unposted).into_iter().try_for_each(|slot| self.receive(slot))?;
+        }
+        if self.injected.count_poll() {
+            self.flush();
         }
         let (queue, mut entries) = (self.domain.queue.0, [MaybeUninit::<fi_cq_msg_entry>::uninit(); BATCH]);
         // SAFETY: the queue is open, and its entries have this format.
@@ -451,7 +520,7 @@ unsafe impl Device for Ofi {
     }
 
     fn has_backlog(&self) -> bool {
-        self.unsent > 0
+        self.unsent > 0 || self.injected.has_backlog()
     }
 
     fn confirms_delivery(&self) -> bool {
@@ -459,6 +528,7 @@ unsafe impl Device for Ofi {
     }
 
     fn arm(&mut self) -> Option<Wait> {
-        self.domain.arm()
+        // A provider gives no signal when its queue has space again.
+        self.flush().then(|| self.domain.arm())?
     }
 }

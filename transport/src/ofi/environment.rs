@@ -1,7 +1,8 @@
 //! libfabric takes its settings from the environment alone. Ours are there only while an endpoint is opened, so
 //! that no child inherits them.
 
-use std::ffi::{CString, c_char};
+use std::collections::HashMap;
+use std::ffi::{CString, OsStr, OsString, c_char};
 use std::path::Path;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{env, fs, ptr};
@@ -26,17 +27,69 @@ const USER_MODE_ONLY: UserfaultfdFlags = UserfaultfdFlags::from_bits_retain(1);
 
 type Variables = Vec<(&'static str, String)>;
 
+/// What the defaults depend on.
+#[derive(Default)]
+pub struct Process {
+    variables: HashMap<OsString, OsString>,
+    /// Its `/proc/self/maps`.
+    maps: String,
+    has_userfaultfd: bool,
+    /// Slingshot's kernel module for watching memory.
+    has_kdreg2: bool,
+}
+
+impl Process {
+    pub fn this(providers: &[&str]) -> Self {
+        // SAFETY: the descriptor is closed unused.
+        let is_granted = |flags| unsafe { userfaultfd(UserfaultfdFlags::CLOEXEC | flags) }.is_ok();
+        Self {
+            variables: env::vars_os().collect(),
+            maps: fs::read_to_string("/proc/self/maps").unwrap_or_default(),
+            has_userfaultfd: needs_cache(providers)
+                && (is_granted(USER_MODE_ONLY) || is_granted(UserfaultfdFlags::empty())),
+            has_kdreg2: Path::new("/dev/kdreg2").exists(),
+        }
+    }
+
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(OsStr::new(name))?.to_str()
+    }
+
+    fn has_gpu_runtime(&self) -> bool {
+        let mut files = self.maps.lines().filter_map(|line| line.rsplit_once('/'));
+        files.any(|(_, file)| GPU_LIBRARIES.iter().any(|library| file.starts_with(library)))
+    }
+
+    /// How libfabric is to learn that memory in its registration cache has been unmapped. Its own default,
+    /// `memhooks`, patches the allocator.
+    fn monitor(&self, providers: &[&str]) -> Option<&'static str> {
+        let kdreg2 = (self.has_kdreg2 && providers.contains(&"cxi")).then_some("kdreg2");
+        self.has_userfaultfd.then_some("userfaultfd").or(kdreg2).filter(|_| needs_cache(providers))
+    }
+}
+
+/// `opx` does not open without libfabric's registration cache, and `cxi` would map and unmap every packet.
+/// The other providers use our registrations.
+fn needs_cache(providers: &[&str]) -> bool {
+    providers.contains(&"opx") || providers.contains(&"cxi")
+}
+
+/// Whether the variables now in force give libfabric a memory monitor.
+pub fn has_monitor() -> bool {
+    !env::var("FI_MR_CACHE_MONITOR").is_ok_and(|monitor| monitor == "disabled")
+}
+
 /// What to set for a host whose ports need `providers`, unless the user has set it.
-pub fn defaults(job: &Job, providers: &[&str]) -> Variables {
+pub fn defaults(job: &Job, providers: &[&str], process: &Process) -> Variables {
     let mut defaults = Variables::new();
     let mut set = |name, value: &str| defaults.push((name, value.to_owned()));
     // libfabric would load every GPU driver that it finds. But it reads this once, for NCCL's use of it too.
-    if !uses_gpu(&fs::read_to_string("/proc/self/maps").unwrap_or_default()) {
+    if !process.has_gpu_runtime() {
         set("FI_HMEM", "system");
     }
     // A site that names a monitor wants the cache, and `cxi` refuses to open with one and no cache.
-    if env::var_os("FI_MR_CACHE_MONITOR").is_none() {
-        let monitor = monitor_for(providers);
+    if process.variable("FI_MR_CACHE_MONITOR").is_none() {
+        let monitor = process.monitor(providers);
         set("FI_MR_CACHE_MONITOR", monitor.unwrap_or("disabled"));
         if monitor.is_none() {
             set("FI_MR_CACHE_MAX_COUNT", "0");
@@ -44,7 +97,7 @@ pub fn defaults(job: &Job, providers: &[&str]) -> Variables {
     }
     // Before Linux 5.13, `efa` otherwise aborts a rank that forks. It refuses this beside a choice of huge pages.
     let chooses_pages =
-        ["FI_EFA_USE_HUGE_PAGE", "RDMAV_HUGEPAGES_SAFE"].iter().any(|it| env::var_os(it).is_some());
+        ["FI_EFA_USE_HUGE_PAGE", "RDMAV_HUGEPAGES_SAFE"].iter().any(|name| process.variable(name).is_some());
     if providers.contains(&"efa") && !chooses_pages {
         set("FI_EFA_FORK_SAFE", "1");
     }
@@ -56,7 +109,7 @@ pub fn defaults(job: &Job, providers: &[&str]) -> Variables {
     set("FI_PSM2_UUID", &uuid);
     set("FI_OPX_UUID", &uuid);
     // Before 1.18, `tcp` runs under `ofi_rxm`. These would do harm where that layer drives a device.
-    if env::var("FI_PROVIDER").is_ok_and(|chosen| chosen == "tcp" || chosen == "tcp;ofi_rxm") {
+    if matches!(process.variable("FI_PROVIDER"), Some("tcp" | "tcp;ofi_rxm")) {
         // A receive is always posted first, so the layer's own rendezvous is a wasted round trip.
         set("FI_OFI_RXM_EAGER_LIMIT", &(1 << 30).to_string());
         // Its 4096 buffers are used in turn, which misses the cache for every message.
@@ -67,28 +120,6 @@ pub fn defaults(job: &Job, providers: &[&str]) -> Variables {
         set("FI_TCP_PORT_HIGH_RANGE", &ports.end().to_string());
     }
     defaults
-}
-
-/// Whether a process with these mappings has loaded a GPU's runtime.
-fn uses_gpu(maps: &str) -> bool {
-    let mut files = maps.lines().filter_map(|line| line.rsplit_once('/'));
-    files.any(|(_, file)| GPU_LIBRARIES.iter().any(|library| file.starts_with(library)))
-}
-
-/// How libfabric is to learn that memory in its registration cache has been unmapped, if it needs that cache.
-///
-/// `opx` does not open without one, and `cxi` would map and unmap every packet. The other providers use
-/// our registrations. libfabric's own default, `memhooks`, patches the allocator.
-fn monitor_for(providers: &[&str]) -> Option<&'static str> {
-    if !providers.contains(&"opx") && !providers.contains(&"cxi") {
-        return None;
-    }
-    // SAFETY: the descriptor is closed unused.
-    let is_granted = |flags| unsafe { userfaultfd(UserfaultfdFlags::CLOEXEC | flags) }.is_ok();
-    if is_granted(USER_MODE_ONLY) || is_granted(UserfaultfdFlags::empty()) {
-        return Some("userfaultfd");
-    }
-    (providers.contains(&"cxi") && Path::new("/dev/kdreg2").exists()).then_some("kdreg2")
 }
 
 /// Runs `work` with those of the variables that are not set.
@@ -121,7 +152,50 @@ fn edit(change: impl FnOnce(&mut Vec<*mut c_char>)) {
 
 #[cfg(test)]
 mod tests {
+    use mpi_lite_bootstrap::{Settings, in_process};
+
     use super::*;
+
+    /// The defaults whose names start with `prefix`.
+    fn chosen(prefix: &str, provider: &str, process: &Process) -> String {
+        let job = Job::join(&*in_process(1)[0], Settings::default()).unwrap();
+        let all = defaults(&job, &[provider], process).into_iter();
+        Vec::from_iter(
+            all.filter_map(|(name, value)| Some(format!("{}={value}", name.strip_prefix(prefix)?))),
+        )
+        .join(" ")
+    }
+
+    fn with_variable(name: &str, value: &str) -> Process {
+        Process { variables: [(name.into(), value.into())].into(), ..Process::default() }
+    }
+
+    #[test]
+    fn omni_path_and_slingshot_get_a_registration_cache_and_nothing_patches_the_allocator() {
+        let cache = |provider, has_userfaultfd, has_kdreg2| {
+            chosen("FI_MR_CACHE_", provider, &Process { has_userfaultfd, has_kdreg2, ..Process::default() })
+        };
+        assert_eq!([cache("opx", true, false), cache("cxi", true, true)], ["MONITOR=userfaultfd"; 2]);
+        assert_eq!(cache("cxi", false, true), "MONITOR=kdreg2");
+        let without = [cache("opx", false, true), cache("cxi", false, false), cache("efa", true, true)];
+        assert_eq!(without, ["MONITOR=disabled MAX_COUNT=0"; 3]);
+        assert_eq!(chosen("FI_MR_CACHE_", "cxi", &with_variable("FI_MR_CACHE_MONITOR", "memhooks")), "");
+    }
+
+    #[test]
+    fn gpu_memory_is_ruled_out_only_in_a_process_that_has_no_gpu_runtime() {
+        let hmem = |file: &str| {
+            let maps = format!("7f00-7f01 r-xp 00000000 08:01 12 {file}\n");
+            chosen("FI_HMEM", "efa", &Process { maps, ..Process::default() })
+        };
+        assert_eq!([hmem("/opt/lib/libnccl.so.2"), hmem("/opt/libnccl/libm.so.6")], ["", "=system"]);
+    }
+
+    #[test]
+    fn efa_is_fork_safe_unless_the_user_has_chosen_huge_pages() {
+        assert_eq!(chosen("FI_EFA_", "efa", &Process::default()), "FORK_SAFE=1");
+        assert_eq!(chosen("FI_EFA_", "efa", &with_variable("FI_EFA_USE_HUGE_PAGE", "1")), "");
+    }
 
     #[test]
     fn defaults_are_in_the_environment_for_a_while_and_leave_the_rest_alone() {

@@ -17,11 +17,10 @@ pub fn with<R>(job: &Job, providers: &[&str], open: impl FnOnce(&'static Library
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     // SAFETY: this is the library that the bindings describe.
-    let work = || open(unsafe { Library::load("libfabric.so.1", || ()) }?);
+    let work = || open(unsafe { Library::load("libfabric.so.1") }?);
+    let defaults = environment::defaults(job, providers, &environment::Process::this(providers));
     // Any threads of a provider inherit the mask.
-    with_signals_blocked(|| {
-        keeping_signal_handlers(|| environment::with(environment::defaults(job, providers), work))
-    })
+    with_signals_blocked(|| keeping_signal_handlers(|| environment::with(defaults, work)))
 }
 
 /// Runs `work`, and then puts back the handlers that providers and their libraries replace.

@@ -3,16 +3,18 @@
 mod device;
 mod domain;
 mod environment;
+mod injected;
 mod library;
+mod needs;
 mod offer;
 mod sys;
 
 use std::path::Path;
+use std::sync::Arc;
 
-use mpi_lite_bootstrap::TransportKind;
-
+use self::needs::Needs;
 use crate::rdma::{Choice, DeviceError, DeviceReport, Place, Result, ports, raise_lock_limit};
-use crate::{Job, Scope, verbs};
+use crate::{Job, Scope, tcp, verbs};
 pub(crate) use device::Ofi;
 
 /// Tries libfabric's domains as a job on several hosts does, and tells what came of each.
@@ -20,26 +22,21 @@ pub fn devices(job: &Job) -> Vec<DeviceReport> {
     let unused = |error: DeviceError| {
         vec![DeviceReport { name: "libfabric".to_owned(), used: Err(error.to_string()) }]
     };
-    let stands_in = verbs::choose(job, &Place::among(&[job.me], job.me)).needs_libfabric;
-    choose(job, Scope::Network, stands_in).map_or_else(unused, |choice| choice.reports)
+    let place = Place::among(&[job.me], job.me);
+    let stands_in = verbs::choose(job, &place).needs_libfabric;
+    choose(job, Scope::Network, &place, stands_in).map_or_else(unused, |choice| choice.reports)
 }
 
 /// Opens the best endpoint that libfabric offers. A provider that uses IP sockets keeps to `scope`.
 ///
 /// Unless the user named `ofi`, the library is loaded only for hardware that needs it, or if it `stands_in` for verbs.
-pub(crate) fn choose(job: &Job, scope: Scope, stands_in: bool) -> Result<Choice<Ofi>> {
-    let ports = ports::list(Path::new(ports::CLASSES));
-    let allowed =
-        ports.iter().filter(|port| !port.providers().is_empty() && port.is_wanted(&job.settings.interfaces));
-    let needed: Vec<&str> =
-        allowed.flat_map(ports::Port::providers).copied().chain(stands_in.then_some("verbs")).collect();
-    let named = job.settings.names(TransportKind::Ofi);
-    if !named && needed.is_empty() {
-        return Err(DeviceError::NotLoaded);
-    }
+pub(crate) fn choose(job: &Job, scope: Scope, place: &Place, stands_in: bool) -> Result<Choice<Ofi>> {
+    let needs = Needs::of(Path::new(ports::CLASSES), &job.settings, place, stands_in)?;
+    let interfaces =
+        tcp::interfaces(&job.settings).map_err(|error| DeviceError::Interfaces(Arc::new(error)))?;
     raise_lock_limit();
-    library::with(job, &needed, |library| {
-        let offers = offer::list(library, job, (!named).then_some(&needed), scope)?;
+    library::with(job, &needs.providers, |library| {
+        let offers = needs.rank(offer::ask(library)?, &interfaces, scope, environment::has_monitor());
         Ok(Choice::among(offers, |offer| Ofi::open(offer, job)))
     })
 }

@@ -1,19 +1,18 @@
-//! The endpoints that libfabric offers, in the order in which to try them.
+//! The endpoints that libfabric offers.
 
+use std::env;
 use std::ffi::c_int;
 use std::net::IpAddr;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 
 use super::sys::*;
+use crate::Link;
 use crate::rdma::{DeviceError, Result, text};
-use crate::tcp::{Kind, interfaces};
-use crate::{Job, Scope};
 
 /// The version of the interface that is asked for: 1.15, which Slingshot systems still ship.
 const VERSION: u32 = 1 << 16 | 15;
-/// The providers that need no fabric, best first. Any other is hardware, and comes before them.
-const SOFTWARE: [&str; 5] = ["tcp", "net", "sockets", "udp", "shm"];
+/// The providers that reach other hosts with no fabric, best first.
+pub const SOFTWARE: [&str; 4] = ["tcp", "net", "sockets", "udp"];
 
 /// A list of descriptions that the library has allocated.
 pub struct Info(NonNull<fi_info>, pub &'static Library);
@@ -65,6 +64,9 @@ pub struct Offer {
     pub ip: Option<IpAddr>,
     pub address_format: u32,
     pub has_rma: bool,
+    /// It reaches only this host.
+    pub is_local: bool,
+    pub link: Option<Link>,
     pub domain: fi_domain_attr,
     pub endpoint: fi_ep_attr,
     pub sends: fi_tx_attr,
@@ -87,8 +89,11 @@ impl Offer {
                 _ => None,
             };
             let place = ip.map(|ip: IpAddr| format!(" ({ip})")).unwrap_or_default();
+            let reach = (raw.caps | (*raw.domain_attr).caps) & (FI_LOCAL_COMM | FI_REMOTE_COMM);
             Self {
-                name: format!("{domain_name}{place} through {provider}"),
+                name: format!("{domain_name}{place} through {provider} of libfabric {}", info.1.version()),
+                is_local: reach == FI_LOCAL_COMM,
+                link: None,
                 address_format: raw.addr_format,
                 has_rma: raw.caps & u64::from(FI_RMA) != 0,
                 domain: *raw.domain_attr,
@@ -113,18 +118,26 @@ impl Offer {
         self.core() != "net"
     }
 
+    /// Whether a long send from any memory completes with no call by its receiver, as far as the sockets take it.
+    pub fn sends_without_peer(&self) -> bool {
+        // By default, this layer has a rendezvous of its own.
+        let is_eager = !self.provider.contains("ofi_rxm") || env::var_os("FI_OFI_RXM_EAGER_LIMIT").is_some();
+        let takes_any_memory = self.domain.mr_mode as u32 & FI_MR_LOCAL == 0 && self.sends.iov_limit > 1;
+        self.core() == "tcp" && is_eager && takes_any_memory
+    }
+
     /// Whether a layer makes up reliability over datagrams, which is a last resort.
-    fn is_emulated(&self) -> bool {
+    pub fn is_emulated(&self) -> bool {
         self.provider.contains("ofi_rxd")
     }
 
     pub fn is_hardware(&self) -> bool {
-        !SOFTWARE.contains(&self.core()) && !self.is_emulated()
+        !SOFTWARE.contains(&self.core()) && !self.is_emulated() && !self.is_local
     }
 }
 
 /// The offers that can do what the device needs, in the library's order.
-fn ask(library: &'static Library) -> Result<Vec<Offer>> {
+pub fn ask(library: &'static Library) -> Result<Vec<Offer>> {
     let hints = Info::copy(library, None)?;
     // SAFETY: a blank description has all its attributes.
     unsafe {
@@ -145,50 +158,7 @@ fn ask(library: &'static Library) -> Result<Vec<Offer>> {
         hints.matches()
     };
     hints.matches().or_else(without_rma).map_err(|cause| {
-        let chosen = std::env::var("FI_PROVIDER").map(|chosen| format!(" with FI_PROVIDER={chosen}"));
+        let chosen = env::var("FI_PROVIDER").map(|chosen| format!(" with FI_PROVIDER={chosen}"));
         DeviceError::NoProvider { setting: chosen.unwrap_or_default(), cause: cause.into() }
     })
-}
-
-/// Each offer by name, best first, or why it is ruled out. `only` limits the providers.
-pub fn list(
-    library: &'static Library,
-    job: &Job,
-    only: Option<&[&str]>,
-    scope: Scope,
-) -> Result<Vec<(String, Result<Offer>)>> {
-    let mut offers = ask(library)?;
-    let ranked = interfaces(&job.settings).map_err(|error| DeviceError::Interfaces(Arc::new(error)))?;
-    let place = |offer: &Offer| ranked.iter().position(|interface| Some(interface.ip) == offer.ip);
-    offers.sort_by_key(|offer| {
-        let software = SOFTWARE.iter().position(|name| *name == offer.core());
-        (offer.is_emulated(), software, offer.ip.map(|_| place(offer).unwrap_or(usize::MAX)))
-    });
-    // A provider lists variants of one domain, its favourite first.
-    let mut seen = std::collections::HashSet::new();
-    offers.retain(|offer| seen.insert(offer.name.clone()));
-    let mut has_hardware = false;
-    let mut judge = |offer: Offer| {
-        let (filter, interface) = (&job.settings.interfaces, place(&offer).map(|place| &ranked[place]));
-        let is_local = offer.core() == "shm" || interface.is_some_and(|found| found.kind == Kind::Loopback);
-        // EFA's domains are named after their device, with a suffix.
-        let device = offer.domain_name.trim_end_matches("-rdm");
-        let names = [device, interface.map_or(device, |interface| &interface.name)];
-        let allowed = names.iter().any(|name| filter.allows(name, offer.ip))
-            && !names.iter().any(|name| filter.excludes(name, offer.ip));
-        Err(match () {
-            _ if only.is_some_and(|only| !only.contains(&offer.core()) || offer.is_emulated()) => {
-                DeviceError::NotNeeded
-            }
-            _ if !is_local && !allowed => DeviceError::Excluded,
-            _ if !is_local && scope == Scope::Loopback && !offer.is_hardware() => DeviceError::NotLoopback,
-            // If the hardware fails, the user should hear of it, and not get a slow job.
-            _ if has_hardware && !offer.is_hardware() => DeviceError::NotHardware,
-            _ => {
-                has_hardware |= offer.is_hardware();
-                return Ok(offer);
-            }
-        })
-    };
-    Ok(offers.into_iter().map(|offer| (offer.name.clone(), judge(offer))).collect())
 }

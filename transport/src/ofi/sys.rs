@@ -14,11 +14,14 @@ pub const FI_REMOTE_READ: u32 = 4096;
 pub const FI_REMOTE_WRITE: u32 = 8192;
 pub const FI_COMPLETION: u32 = 16777216;
 pub const FI_DELIVERY_COMPLETE: u32 = 268435456;
+pub const FI_LOCAL_COMM: u64 = 2251799813685248;
+pub const FI_REMOTE_COMM: u64 = 4503599627370496;
 pub const FI_MR_LOCAL: u32 = 4;
 pub const FI_MR_VIRT_ADDR: u32 = 16;
 pub const FI_MR_ALLOCATED: u32 = 32;
 pub const FI_MR_PROV_KEY: u32 = 64;
 pub const FI_MR_ENDPOINT: u32 = 512;
+pub const FI_ORDER_SAS: u32 = 256;
 pub const FI_CONTEXT: u64 = 576460752303423488;
 pub const FI_CONTEXT2: u64 = 4503599627370496;
 #[repr(C)]
@@ -345,9 +348,16 @@ pub struct fi_ops_msg {
     recvmsg: usize,
     pub send:
         unsafe extern "C" fn(*mut fid_ep, *const c_void, usize, *mut c_void, fi_addr_t, *mut c_void) -> isize,
-    sendv: usize,
+    pub sendv: unsafe extern "C" fn(
+        *mut fid_ep,
+        *const iovec,
+        *mut *mut c_void,
+        usize,
+        fi_addr_t,
+        *mut c_void,
+    ) -> isize,
     sendmsg: usize,
-    inject: usize,
+    pub inject: unsafe extern "C" fn(*mut fid_ep, *const c_void, usize, fi_addr_t) -> isize,
     senddata: usize,
     injectdata: usize,
 }
@@ -464,7 +474,7 @@ crate::rdma::library! {
 crate::rdma::testing::layout_test! {
     ["rdma/fi_cm.h", "rdma/fi_errno.h", "rdma/fi_rma.h", "rdma/fi_tagged.h"]
     iovec: iov_base iov_len;
-    fi_tx_attr: caps mode inject_size size;
+    fi_tx_attr: caps mode msg_order inject_size size iov_limit;
     fi_rx_attr: caps mode size;
     fi_ep_attr: type_ max_msg_size mem_tag_format;
     fi_domain_attr: domain name threading data_progress resource_mgmt av_type mr_mode mr_key_size caps mode;
@@ -487,7 +497,7 @@ crate::rdma::testing::layout_test! {
     fi_ops_mr: size reg;
     fid_domain: fid ops mr;
     fi_ops_ep: size cancel;
-    fi_ops_msg: size recv send;
+    fi_ops_msg: size recv send sendv inject;
     fid_ep: fid ops cm msg rma tagged atomic;
     fi_ops_cm: size getname;
     fi_rma_iov: addr len key;
@@ -497,10 +507,11 @@ crate::rdma::testing::layout_test! {
     =
     FI_MSG FI_RMA FI_TAGGED FI_READ
     FI_WRITE FI_RECV FI_SEND FI_REMOTE_READ
-    FI_REMOTE_WRITE FI_COMPLETION FI_DELIVERY_COMPLETE FI_MR_LOCAL
-    FI_MR_VIRT_ADDR FI_MR_ALLOCATED FI_MR_PROV_KEY FI_MR_ENDPOINT
-    FI_CONTEXT FI_CONTEXT2 FI_EAVAIL FI_ETRUNC
-    FI_SOCKADDR_IN FI_SOCKADDR_IN6 FI_PROGRESS_MANUAL FI_THREAD_DOMAIN
-    FI_RM_ENABLED FI_EP_RDM FI_GETWAIT FI_ENABLE
-    FI_WAIT_NONE FI_WAIT_FD FI_CQ_FORMAT_MSG
+    FI_REMOTE_WRITE FI_COMPLETION FI_DELIVERY_COMPLETE FI_LOCAL_COMM
+    FI_REMOTE_COMM FI_MR_LOCAL FI_MR_VIRT_ADDR FI_MR_ALLOCATED
+    FI_MR_PROV_KEY FI_MR_ENDPOINT FI_ORDER_SAS FI_CONTEXT
+    FI_CONTEXT2 FI_EAVAIL FI_ETRUNC FI_SOCKADDR_IN
+    FI_SOCKADDR_IN6 FI_PROGRESS_MANUAL FI_THREAD_DOMAIN FI_RM_ENABLED
+    FI_EP_RDM FI_GETWAIT FI_ENABLE FI_WAIT_NONE
+    FI_WAIT_FD FI_CQ_FORMAT_MSG
 }

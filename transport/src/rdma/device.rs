@@ -4,13 +4,15 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::{Access, DeviceError, Pool, Registry, Result, Slot, lock_limit};
-use crate::{Peer, RemoteKey, Token, Wait};
+use crate::{Link, Peer, RemoteKey, Token, Wait};
 
 /// What suits a device, within its limits. Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
     pub eager_limit: usize,
     pub rts_payload: usize,
+    /// From this length, a payload is [sent from where it is](Device::send_lent).
+    pub lend_from: Option<usize>,
     /// A shorter fragment is copied even if its memory is registered.
     pub shortest_put: usize,
     /// A shorter fragment costs less to copy than to register. It is zero if registering is free.
@@ -25,6 +27,7 @@ impl Sizes {
     pub const HARDWARE: Self = Self {
         eager_limit: 64 << 10,
         rts_payload: 64 << 10,
+        lend_from: None,
         shortest_put: 64 << 10,
         break_even: 400 << 10,
         longest_put: 4 << 20,
@@ -84,6 +87,8 @@ pub enum Completion {
     Received(Slot, Range<usize>),
     /// A send slot is free again.
     Sent(Peer, Slot),
+    /// The device has finished some work of its own, which may have been its backlog.
+    Flushed,
     /// A put that was expected has arrived.
     Filled(Token),
     /// A put has let go of its source, or a write or a read is done.
@@ -107,6 +112,11 @@ pub unsafe trait Device: Send {
     fn sizes(&self) -> Sizes;
     fn pool(&self) -> &Pool;
     fn address(&self) -> Vec<u8>;
+
+    /// The port or the interface that it uses.
+    fn link(&self) -> Option<Link> {
+        None
+    }
 
     /// Rules out an address that is plainly on another fabric. Its owner would find the same.
     fn compatible(&self, address: &[u8]) -> Result<()>;
@@ -134,6 +144,14 @@ pub unsafe trait Device: Send {
 
     /// Sends the first `len` bytes of a slot that the caller gives up.
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted>;
+
+    /// The same, reliably, with `rest` behind those bytes. A completion follows.
+    ///
+    /// # Safety
+    /// `rest` is unchanged until the slot is free again.
+    unsafe fn send_lent(&mut self, _peer: Peer, _slot: Slot, _len: usize, _rest: &[u8]) -> Result<Posted> {
+        unreachable!("its sizes have no `lend_from`")
+    }
 
     /// Posts a receive slot that the caller gives up.
     fn receive(&mut self, slot: Slot) -> Result<()>;

@@ -32,6 +32,13 @@ pub enum DeviceError {
     NotNeeded,
     #[error("a job on one host keeps to loopback")]
     NotLoopback,
+    #[error("it reaches only this host")]
+    OnlyLocal,
+    #[error(
+        "it needs a memory monitor, and has none. Allow userfaultfd (vm.unprivileged_userfaultfd), \
+         or set FI_MR_CACHE_MONITOR=memhooks"
+    )]
+    NoMonitor,
     #[error("it is no hardware; FI_PROVIDER can choose it")]
     NotHardware,
 

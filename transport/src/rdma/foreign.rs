@@ -30,14 +30,13 @@ macro_rules! library {
         }
 
         impl Library {
-            /// The first call runs `prepare` and opens the library. Later ones give the same result.
+            /// The first call opens the library. Later ones give the same result.
             ///
             /// # Safety
             /// `file` is the library that the bindings describe.
-            pub unsafe fn load(file: &str, prepare: impl FnOnce()) -> $crate::rdma::Result<&'static Self> {
+            pub unsafe fn load(file: &str) -> $crate::rdma::Result<&'static Self> {
                 static LOADED: std::sync::OnceLock<Result<Library, libloading::Error>> = std::sync::OnceLock::new();
                 let loaded = LOADED.get_or_init(|| {
-                    prepare();
                     // SAFETY: the caller's promise. The functions stay valid, since the library stays open.
                     unsafe {
                         let library = std::mem::ManuallyDrop::new(libloading::Library::new(file)?);

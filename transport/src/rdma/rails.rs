@@ -127,6 +127,12 @@ impl<D: Device> Network for Rails<D> {
         self.rails[0].passed_over_by(peer);
     }
 
+    fn links(&self, peer: Peer) -> Vec<crate::Link> {
+        let shared = self.addresses.get(peer).map_or(1, Vec::len).min(self.rails.len());
+        let used = (0..shared).filter(|&rail| rail == 0 || self.trials[rail] == Trial::Works);
+        used.flat_map(|rail| self.rails[rail].links(peer)).collect()
+    }
+
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
         Some(self)
     }

@@ -67,7 +67,7 @@ impl Coalescer {
             (batch.burst, self.needs_flush) = ((self.burst, earlier.saturating_add(1)), true);
         }
         let (len, may_wait) = (payload.size(), more && batch.burst.1 > PROMPT_FRAMES);
-        let is_short = PREFIX + len <= batch.capacity / FEWEST_PER_BATCH;
+        let is_short = PREFIX + len <= batch.capacity / FEWEST_PER_BATCH && payload.token().is_none();
         if !is_short || batch.bytes.len() + PREFIX + len > batch.capacity {
             batch.send(transport, to)?;
         }

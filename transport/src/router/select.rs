@@ -39,7 +39,7 @@ impl Opened {
         let mut verbs = open_rdma(job, TransportKind::Verbs, open_verbs, &mut reasons)?;
         // Any rank of the host may use the same device, whose queue pairs are limited.
         verbs.iter_mut().for_each(|endpoint| endpoint.share_device_among(place.ranks));
-        let open_ofi = || ofi::choose(job, scope, stands_in)?.into_endpoints(job);
+        let open_ofi = || ofi::choose(job, scope, &place, stands_in)?.into_endpoints(job);
         let ofi = open_rdma(job, TransportKind::Ofi, open_ofi, &mut reasons)?.pop();
         let all_failed = verbs.is_empty() && ofi.is_none() && !reasons.is_empty();
         let expected =

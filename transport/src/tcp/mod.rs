@@ -60,6 +60,7 @@ const CAPABILITIES: Capabilities = Capabilities {
     rts_payload: 64 << 10,
     // One full segment.
     coalesce: 63 << 10,
+    lend_from: None,
     zero_copy: None,
 };
 /// Reads in one turn for the rest of a frame, which has most likely arrived too.

@@ -145,7 +145,7 @@ impl Adapter {
         let (gid, (partition_index, partition)) = (port.gid(&job.settings.interfaces)?, port.partition()?);
         raise_lock_limit();
         // SAFETY: this is the library that the bindings describe.
-        let library = unsafe { Library::load(LIBRARY, || ()) }?;
+        let library = unsafe { Library::load(LIBRARY) }?;
         let context = open_device(library, &port.device)?;
         // SAFETY: the context keeps its descriptor open.
         never_block(unsafe { BorrowedFd::borrow_raw((*context.raw()).async_fd) })?;

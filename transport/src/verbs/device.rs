@@ -66,6 +66,7 @@ pub struct Verbs {
     region: Region,
     pool: Pool,
     adapter: Adapter,
+    link: crate::Link,
     sizes: Sizes,
     depth: u32,
     inline: u32,
@@ -139,6 +140,7 @@ impl Verbs {
             registry: Registry::new(lock_limit() / if carries_frames { 4 } else { 4 * MOST_RAILS }),
             depth: DEPTH.min(requests),
             inline: 0,
+            link: port.link(),
             ordering,
             silence_limit: job.settings.silence_limit(),
             queues,
@@ -275,6 +277,10 @@ unsafe impl Device for Verbs {
 
     fn description(&self) -> &str {
         &self.adapter.description
+    }
+
+    fn link(&self) -> Option<crate::Link> {
+        Some(self.link.clone())
     }
 
     fn sizes(&self) -> Sizes {

@@ -7,7 +7,7 @@ use mpi_lite_transport::{Capabilities, GRAIN, Header, Payload, Peer};
 
 use super::rts::Rts;
 use crate::buffer::Buffer;
-use crate::engine::common::{Common, Traffic};
+use crate::engine::common::{Common, Fragment, Traffic};
 use crate::engine::envelope::Envelope;
 use crate::engine::fabric::Fabric;
 use crate::engine::frame::Kind;
@@ -61,11 +61,8 @@ impl Common {
     pub fn announce(&mut self, fabric: &mut impl Fabric, peer: Peer, id: RequestId) -> Option<()> {
         if self.requests[id].stage == Stage::Queued {
             let (path, state) = (fabric.connect(peer)?, self.peers.get(peer));
-            let Request { envelope, len, ref buffer, transfer, .. } = self.requests[id];
-            state.eager_limit = path.eager_limit;
-            let send = || !transfer.synchronous && eager_frame(fabric, peer, envelope, buffer);
-            if send_eager(state, &mut self.traffic, len, send) {
-                self.finish_transfer(peer, id, Status::EMPTY.into());
+            (state.eager_limit, state.lend_from) = (path.eager_limit, path.lend_from);
+            if !self.requests[id].transfer.synchronous && self.send_whole(fabric, peer, id) {
                 return Some(());
             }
             self.send_rts(fabric, peer, id, &path)?;
@@ -75,6 +72,33 @@ impl Common {
         self.ask_to_cancel(peer, id);
         self.finish_if_sent(peer, id);
         Some(())
+    }
+
+    /// Sends a queued message as one eager frame, if it may go as one.
+    fn send_whole(&mut self, fabric: &mut impl Fabric, peer: Peer, id: RequestId) -> bool {
+        let (token, state) = (self.next_token(), self.peers.get(peer));
+        let Request { envelope, len, ref buffer, .. } = self.requests[id];
+        let Some(bytes) = buffer.as_bytes().filter(|_| state.lends(len)) else {
+            let is_sent =
+                send_eager(state, &mut self.traffic, len, || eager_frame(fabric, peer, envelope, buffer));
+            if is_sent {
+                self.finish_transfer(peer, id, Status::EMPTY.into());
+            }
+            return is_sent;
+        };
+        // SAFETY: the path takes lent payloads, and the request does not end while it has a busy fragment.
+        let payload = unsafe { Payload::lent(bytes, token) };
+        let send = || fabric.try_send(peer, envelope.header(), payload, true).is_some();
+        let is_sent = send_eager(state, &mut self.traffic, len, send);
+        if is_sent {
+            self.fragments.insert(token, Fragment { request: id, registered: 0..0 });
+            let request = &mut self.requests[id];
+            request.transfer = Transfer { moved: len, end: Some(len), busy_fragments: 1, ..request.transfer };
+            request.stage = Stage::Sending;
+            // The completion is traffic too, so no deadlock is proved before it has come.
+            self.traffic.sent += 1;
+        }
+        is_sent
     }
 
     fn send_rts(

@@ -31,6 +31,7 @@ impl Fabric for Puppet {
             eager_limit: 4 * FRAME,
             rts_payload: 2 * FRAME,
             coalesce: 0,
+            lend_from: None,
             zero_copy,
         })
     }

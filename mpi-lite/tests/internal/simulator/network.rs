@@ -236,6 +236,7 @@ impl Fabric for Endpoint {
             eager_limit,
             rts_payload,
             coalesce: 0,
+            lend_from: zero_copy.then_some(eager_limit / 2),
             zero_copy: zero_copy.then_some(ZERO_COPY),
         })
     }
@@ -252,6 +253,7 @@ impl Fabric for Endpoint {
         let len = bytes.len();
         network.paths[path].frames.push_back((header, bytes));
         network.steps.push(Step::Deliver(path));
+        network.steps.extend(payload.token().map(|token| Step::Complete { rank: self.me, token }));
         Some(len)
     }
 

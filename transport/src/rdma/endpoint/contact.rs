@@ -102,6 +102,10 @@ impl<D: Device> Network for Endpoint<D> {
         }
     }
 
+    fn links(&self, _: Peer) -> Vec<crate::Link> {
+        Vec::from_iter(self.device.link())
+    }
+
     fn remote_memory(&mut self) -> Option<&mut dyn RemoteMemory> {
         Some(self)
     }

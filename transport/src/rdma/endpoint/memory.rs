@@ -4,6 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::Endpoint;
+use crate::rdma::packet::{HEAD, Head};
 use crate::rdma::registry::Found;
 use crate::rdma::{Access, Device, Direction, Local, Posted, Result, Slot};
 use crate::{Peer, Put, RemoteKey, RemoteMemory, Token};
@@ -13,10 +14,10 @@ const SHARES: usize = 8;
 /// A write or a read up to this length goes through a send slot, and so allocates and registers nothing.
 const LONGEST_BOUNCE: usize = 16 << 10;
 
-/// A write or a read that has a send slot.
+/// A write, a read or a lent payload that has a send slot.
 pub struct Bounce {
     token: Token,
-    /// Where the slot's bytes belong. It is empty for a write.
+    /// Where the slot's bytes belong. It is empty but for a read.
     into: *mut [u8],
 }
 
@@ -159,13 +160,38 @@ impl<D: Device> Endpoint<D> {
         if !self.has_started(peer, posted) {
             return Put::Busy;
         }
-        self.free_slots.pop();
-        self.used_pair(peer).sending += 1;
-        self.bounces[slot as usize] = Some(Bounce { token, into });
+        self.hold_slot(peer, slot, Bounce { token, into });
         Put::Started
     }
 
-    /// Ends the write or read that had `slot`, if one did, and gives its token unless it may have failed.
+    /// Sends `head` from a slot, and `payload` from where it is. `None` if nothing was sent.
+    ///
+    /// # Safety
+    /// The payload is lent until `token` is reported.
+    pub(super) unsafe fn post_lent(
+        &mut self,
+        to: Peer,
+        head: Head,
+        payload: &[u8],
+        token: Token,
+    ) -> Option<()> {
+        let &slot = self.free_slots.last()?;
+        // SAFETY: the slot is free, and is given up here. The token is reported when it comes back.
+        let posted = unsafe {
+            self.device.pool().bytes(slot, 0..HEAD).copy_from_slice(bytemuck::bytes_of(&head));
+            self.device.send_lent(to, slot, HEAD, payload)
+        };
+        self.has_started(to, posted).then(|| self.hold_slot(to, slot, Bounce { token, into: &mut [] }))
+    }
+
+    /// Takes `slot`, the last free one, which the device has been given.
+    fn hold_slot(&mut self, peer: Peer, slot: Slot, bounce: Bounce) {
+        self.free_slots.pop();
+        self.used_pair(peer).sending += 1;
+        self.bounces[slot as usize] = Some(bounce);
+    }
+
+    /// Ends the transfer that had `slot`, if one did, and gives its token unless it may have failed.
     #[inline]
     pub(super) fn finish_bounce(&mut self, slot: Slot) -> Option<Token> {
         let Bounce { token, into } = self.bounces[slot as usize].take().filter(|_| self.failure.is_none())?;

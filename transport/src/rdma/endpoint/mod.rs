@@ -204,6 +204,7 @@ unsafe impl<D: Device> Transport for Endpoint<D> {
             eager_limit: sizes.eager_limit,
             rts_payload: sizes.rts_payload,
             coalesce: payload.min(LONGEST_BATCH),
+            lend_from: sizes.lend_from,
             zero_copy: Some(sizes.shortest_put.min(put)..=put),
         }
     }

@@ -58,6 +58,7 @@ impl<D: Device> Endpoint<D> {
                     return sink.completed(token);
                 }
             }
+            Completion::Flushed => {}
             Completion::Lost(peer, error) => self.undelivered(peer, error),
         }
         Continue(())

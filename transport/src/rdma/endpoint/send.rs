@@ -21,7 +21,11 @@ impl<D: Device> Endpoint<D> {
             return None;
         }
         let head = Head { kind: Head::FRAME, sequence: pair.sent, header, ..self.head_for(to) };
-        self.post(to, Mode::Reliable, head, len, |body| payload.copy_to(body))?;
+        match payload.token().zip(payload.as_bytes()) {
+            // SAFETY: the promise of `Payload::lent`.
+            Some((token, bytes)) => unsafe { self.post_lent(to, head, &bytes[..len], token) }?,
+            None => self.post(to, Mode::Reliable, head, len, |body| payload.copy_to(body))?,
+        }
         let pair = self.used_pair(to);
         (pair.sent, pair.reported) = (head.sequence.wrapping_add(1), head.consumed);
         Some(len)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use mpi_lite_bootstrap::{InterfaceFilter, Settings, TransportKind};
 
 use super::{DeviceError, Result};
+use crate::Link;
 
 /// Where the kernel lists devices by class.
 pub const CLASSES: &str = "/sys/class";
@@ -199,6 +200,14 @@ impl Port {
 
     pub fn name(&self) -> String {
         format!("{} port {}", self.device, self.number)
+    }
+
+    /// The rate that an emulated port reports is made up.
+    pub fn link(&self) -> Link {
+        Link {
+            name: self.name(),
+            gigabits: (!self.software && self.gigabits > 0.0).then(|| self.gigabits.into()),
+        }
     }
 
     pub fn is_active(&self) -> bool {
