@@ -29,6 +29,7 @@ Environment:
   MPI_LITE_PORTS         the range for every listener, such as 4100-4199
   MPI_LITE_TIMEOUT       seconds before an unreachable peer is an error
   MPI_LITE_LOG           at info, each rank says which path it took to each peer
+  MPI_LITE_PROFILE       1 prints a profile at the end; a file name also gets it as an HTML page
   NO_COLOR               print no colours";
 
 /// A small, fast MPI.

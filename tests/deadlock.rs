@@ -139,7 +139,7 @@ fn a_minute_of_silence_without_proof_is_shown_once_and_the_job_goes_on() {
     let log = shell(&script).success();
     assert_eq!(log.matches("may be stuck").count(), 1, "{log}");
     assert!(log.contains("receive from rank-1, tag 3") && log.contains("polling"), "{log}");
-    assert!(!log.contains("deadlock") && !log.contains("ended by itself"), "{log}");
+    assert!(!log.contains("deadlock:") && !log.contains("ended by itself"), "{log}");
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn a_signal_shows_the_ranks_of_a_running_job() {
     assert!(has_row("0 MPI_Recv MPI_COMM_WORLD receive from rank 2, tag 6"), "{log}");
     assert!(has_row("1 polling in MPI_Test, MPI_Iprobe or the like"), "{log}");
     assert!(has_row("2 outside MPI computing, stopped, or communicating without a pause"), "{log}");
-    assert!(has_row("3 MPI_Finalize finished") && !log.contains("deadlock"), "{log}");
+    assert!(has_row("3 MPI_Finalize finished") && !log.contains("deadlock:"), "{log}");
 }
 
 /// Runs a deadlock and a slow job on two hosts, and gives the deadlock's status.

@@ -9,7 +9,8 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use serde_json::Value;
-use support::{MPI_LITE, ROOT, SCRATCH, build_c, command, job, run};
+use support::shell::{assert_fails, shell};
+use support::{MPI_LITE, ROOT, SCRATCH, build_c, command, job, marked_line, run};
 
 /// The file that cargo makes for an example or a library.
 fn artifact(name: &str) -> PathBuf {
@@ -143,6 +144,33 @@ fn a_failing_rank_ends_the_job_and_shows_why() {
             "{outcome:?}"
         );
     }
+}
+
+#[test]
+fn reports_on_an_optimised_program_name_its_methods_and_lines() {
+    const SOURCE: &str = "tests/rust/diagnosis.rs";
+    let (program, bare) = (Path::new(SCRATCH).join("rust-lines"), Path::new(SCRATCH).join("rust-no-lines"));
+    run(compile("rustc", SOURCE).args(["-O", "-g", "-o"]).arg(&program)).success();
+    run(command("strip").arg("--strip-debug").arg(&program).arg("-o").arg(&bare)).success();
+    let start = |program: &Path, test: &str| {
+        shell(&format!("ulimit -c 0; mpi-lite run -n 2 --profile '{}' {test}", program.display()))
+    };
+    let fetch = format!("diagnosis::fetch at {}\n", marked_line(SOURCE, "fetch"));
+    let stack = format!("ranks 0-1 in Comm::receive_value (MPI_Recv):\n  {fetch}");
+    assert_fails(
+        &start(&program, "deadlock"),
+        86,
+        &[&stack, "Comm::receive_value (MPI_Recv)  MPI_COMM_WORLD"],
+    );
+    assert_fails(
+        &start(&bare, "deadlock"),
+        86,
+        &["in Comm::receive (MPI_Recv):\n  diagnosis::fetch (rust-no-lines+0x"],
+    );
+    assert_fails(&start(&program, "crash"), 139, &["fault address 0x10", &marked_line(SOURCE, "crash")]);
+    assert_fails(&start(&program, "overflow"), 134, &["has overflowed its stack", "diagnosis::recurse at"]);
+    let calls = ["1 B  Comm::send (MPI_Send)", "1 B  Comm::receive_value (MPI_Recv)"];
+    assert_fails(&start(&program, "profile"), 0, &[calls[0], calls[1], &fetch, &marked_line(SOURCE, "send")]);
 }
 
 #[test]

@@ -31,6 +31,9 @@ pub const LOST_PEER_STATUS: i32 = 70;
 /// The most bytes in one published value, one description or one abort message.
 pub const MAX_VALUE: usize = 16 << 10;
 
+/// The most bytes in the description of a crash.
+pub const MAX_CRASH: usize = 4 << 10;
+
 /// Something that the launcher tells a rank unasked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice {
@@ -65,6 +68,12 @@ pub trait Bootstrap: Send + Sync {
 
     /// Answers [`Notice::Describe`].
     fn describe(&self, state: &[u8]);
+
+    /// Gives the launcher the cause and the stack of a crash, and says whether it takes them.
+    /// The process may be in any state, so this must neither allocate nor lock.
+    fn report_crash(&self, _crash: &str) -> bool {
+        false
+    }
 
     /// Tells the launcher that this rank may now exit.
     fn finalize(&self) -> Result<()>;

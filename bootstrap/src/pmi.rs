@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, recv};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use crate::process::{self, Stall};
 use crate::wire::{self, Line};
-use crate::{Bootstrap, Error, MAX_VALUE, Notice, Result, Settings, check_entry, exit_status};
+use crate::{Bootstrap, Error, MAX_CRASH, MAX_VALUE, Notice, Result, Settings, check_entry, exit_status};
 
 /// Bytes of a value in one request. Slurm cuts a line at 1024 bytes, whatever limits it reports.
 const FRAGMENT: usize = 320;
@@ -191,6 +191,17 @@ impl Bootstrap for Client {
             // A lost launcher shows in the next notice.
             let _ = wire::send(&self.socket, &format!("cmd=state value={}", encode(state)));
         }
+    }
+
+    fn report_crash(&self, crash: &str) -> bool {
+        const START: &[u8] = b"cmd=crash value=";
+        let mut line = [b'\n'; START.len() + 2 * MAX_CRASH + 1];
+        let end = START.len() + 2 * crash.len();
+        line[..START.len()].copy_from_slice(START);
+        self.native
+            && crash.len() <= MAX_CRASH
+            && hex::encode_to_slice(crash, &mut line[START.len()..end]).is_ok()
+            && send(&self.socket, &line[..=end], SendFlags::NOSIGNAL) == Ok(end + 1)
     }
 
     fn finalize(&self) -> Result<()> {

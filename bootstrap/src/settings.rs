@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fmt};
 
@@ -13,7 +14,8 @@ use crate::{Error, InterfaceFilter, Result};
 
 const PREFIX: &str = "MPI_LITE_";
 /// The settings, then what `mpi-lite run` tells wrapper scripts.
-const KNOWN: [&str; 8] = ["TRANSPORT", "INTERFACES", "PORTS", "TIMEOUT", "LOG", "RANK", "SIZE", "LOCAL_RANK"];
+const KNOWN: [&str; 9] =
+    ["TRANSPORT", "INTERFACES", "PORTS", "TIMEOUT", "LOG", "PROFILE", "RANK", "SIZE", "LOCAL_RANK"];
 /// The most bytes in a setting's value.
 const MAX_LENGTH: usize = 4096;
 /// About three years: beyond any job, and safe to add to a clock.
@@ -74,6 +76,10 @@ pub struct Settings {
     pub timeout_is_set: bool,
     /// `MPI_LITE_LOG`: what to log on standard error. `None` leaves logging to the program.
     pub log: Option<LevelFilter>,
+    /// `MPI_LITE_PROFILE`: whether to print a profile at the end.
+    pub profile: bool,
+    /// Where to write that profile as a page too, if the variable names a file.
+    pub profile_page: Option<PathBuf>,
     /// One line for each `MPI_LITE_*` name that means nothing. Rank 0 prints them when it joins.
     pub warnings: Vec<String>,
 }
@@ -87,6 +93,8 @@ impl Default for Settings {
             timeout: DEFAULT_TIMEOUT,
             timeout_is_set: false,
             log: None,
+            profile: false,
+            profile_page: None,
             warnings: Vec::new(),
         }
     }
@@ -137,6 +145,11 @@ impl Settings {
             "LOG" => {
                 self.log = Some(value.parse().or(Err("expected off, error, warn, info, debug or trace"))?)
             }
+            "PROFILE" => match &*value.to_ascii_lowercase() {
+                "0" | "off" | "no" | "false" => {}
+                "1" | "on" | "yes" | "true" => self.profile = true,
+                _ => (self.profile, self.profile_page) = (true, Some(value.into())),
+            },
             _ if KNOWN.contains(&setting) => {}
             _ => {
                 let nearest =

@@ -24,23 +24,19 @@ use crate::process;
 use crate::raise::raise;
 use crate::unwind::abort_on_panic;
 
-/// Exports one function as both `MPI_name` and `PMPI_name`.
+/// Exports one function as both `MPI_name` and `PMPI_name`. The first has the body, so that stacks show that name.
 ///
 /// One that can reach a callback is `extern "C-unwind"`, and does its work inside [`abort_on_panic`].
 macro_rules! export {
     ($name:expr, extern $abi:literal fn($($parameter:ident: $type:ty),*) -> $result:ty $body:block) => {
         const _: () = {
             #[inline(never)]
-            extern $abi fn shared($($parameter: $type),*) -> $result $body
-
             #[unsafe(export_name = concat!("MPI_", $name))]
-            extern $abi fn standard($($parameter: $type),*) -> $result {
-                shared($($parameter),*)
-            }
+            extern $abi fn standard($($parameter: $type),*) -> $result $body
 
             #[unsafe(export_name = concat!("PMPI_", $name))]
             extern $abi fn profiling($($parameter: $type),*) -> $result {
-                shared($($parameter),*)
+                standard($($parameter),*)
             }
         };
     };
@@ -75,7 +71,8 @@ macro_rules! anytime_calls {
                 Some(code) => code,
                 None => {
                     mpi_lite::transport::cold_path();
-                    request_path($($parameter),*)
+                    // A tail call would take the function's name off the stack.
+                    std::hint::black_box(request_path($($parameter),*))
                 }
             }
         });
@@ -96,7 +93,7 @@ macro_rules! calls {
     ($($(#[doc = $doc:literal])* fn $name:ident $(<$count:ident>)? ($($parameter:ident: $type:ty),* $(,)?)
         $body:block $(fast_path $fast_path:block)?)*) => {
         $($crate::entry::anytime_calls!(@forms $name [$($count)?] ($($parameter: $type),*) {
-            $crate::process::require_running()?;
+            let _span = $crate::process::enter(concat!("MPI_", stringify!($name)))?;
             $body
         } $($fast_path)?);)*
     };
@@ -120,7 +117,7 @@ pub fn fast_path(
     subject: Option<Subject>,
     attempt: impl FnOnce() -> Option<Result>,
 ) -> Option<c_int> {
-    if !process::is_running() {
+    if !process::is_running_unprofiled() {
         return None;
     }
     match abort_on_panic(call, attempt)? {

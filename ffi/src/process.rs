@@ -14,7 +14,9 @@ use crate::{abi, error_code, startup};
 const UNSTARTED: u8 = 0;
 const STARTING: u8 = 1;
 const RUNNING: u8 = 2;
-const FINALIZED: u8 = 3;
+/// Running with a profile. It is a phase, so that a call needs no second test to find that there is none.
+const PROFILING: u8 = 3;
+const FINALIZED: u8 = 4;
 static PHASE: AtomicU8 = AtomicU8::new(UNSTARTED);
 
 static PROCESS: OnceLock<Process> = OnceLock::new();
@@ -32,8 +34,12 @@ struct Process {
     attributes: [(c_int, AtomicI32); 6],
 }
 
-#[inline(always)]
 pub fn is_running() -> bool {
+    matches!(PHASE.load(Acquire), RUNNING | PROFILING)
+}
+
+#[inline(always)]
+pub fn is_running_unprofiled() -> bool {
     PHASE.load(Acquire) == RUNNING
 }
 
@@ -50,7 +56,17 @@ pub fn mark_finalized() {
     PHASE.store(FINALIZED, Release);
 }
 
+/// Begins a call that needs MPI to be running. A profile counts it until the result is dropped.
 #[inline(always)]
+pub fn enter(call: &'static str) -> Result<Option<raw::Span<'static>>> {
+    #[cold]
+    #[inline(never)]
+    fn otherwise(call: &'static str) -> Result<Option<raw::Span<'static>>> {
+        require_running().map(|()| runtime().span(call))
+    }
+    if is_running_unprofiled() { Ok(None) } else { otherwise(call) }
+}
+
 pub fn require_running() -> Result {
     let when = || if is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
     ensure!(is_running(), ERR_OTHER, "called {}", when());
@@ -125,7 +141,8 @@ pub fn start(required: c_int, prepare: impl FnOnce(&Arc<raw::Runtime>)) -> Resul
         (abi::UNIVERSE_SIZE, runtime.job().size as c_int),
     ];
     let attributes = attributes.map(|(key, value)| (key, value.into()));
+    let phase = if runtime.is_profiled() { PROFILING } else { RUNNING };
     PROCESS.get_or_init(|| Process { runtime, thread_level, main_thread: this_thread(), attributes });
-    PHASE.store(RUNNING, Release);
+    PHASE.store(phase, Release);
     Ok(thread_level)
 }

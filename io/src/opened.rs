@@ -80,6 +80,7 @@ impl Opened {
 
     /// Runs a blocking collective call, after the non-blocking ones that this rank has started.
     pub fn call<R>(&self, name: &'static str, steps: impl AsyncFnOnce(&Call<'_>) -> R) -> R {
+        let _span = self.comm.runtime().span(name);
         self.independent.drain(&self.comm, name);
         self.collective.drain(&self.comm, name);
         Call::run(&self.comm, name, steps)

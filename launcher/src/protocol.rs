@@ -122,6 +122,8 @@ pub enum Step {
     /// What the barrier is for. Only the first rank of each host says so.
     EnteredBarrier(Option<String>),
     Described(Vec<u8>),
+    /// The cause and the stack of the fatal signal of which it is about to die.
+    Crashed(String),
     Finalized,
     Aborted {
         code: i32,

@@ -16,12 +16,13 @@ use super::locate::on_path;
 use crate::output::VERSION;
 
 /// Each setting, and what holds without it.
-const SETTINGS: [(&str, &str); 5] = [
+const SETTINGS: [(&str, &str); 6] = [
     ("MPI_LITE_TRANSPORT", "the best that works"),
     ("MPI_LITE_INTERFACES", "all"),
     ("MPI_LITE_PORTS", "any"),
     ("MPI_LITE_TIMEOUT", "30 s for a first answer, 5 min for a host that has answered"),
     ("MPI_LITE_LOG", "off"),
+    ("MPI_LITE_PROFILE", "off"),
 ];
 /// How the settings of other MPIs begin.
 const FOREIGN_SETTINGS: [&str; 6] = ["OMPI_MCA_", "I_MPI_", "MPICH_", "MPIR_CVAR_", "MV2_", "UCX_"];

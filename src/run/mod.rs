@@ -37,6 +37,7 @@ Examples:
   mpi-lite run --abi mpich -n 4 python solver.py     a program built for MPICH
   mpi-lite run --dry-run --map-by numa ./solver      see where the ranks would go
   mpi-lite run -n 4 --timeout 60 ./solver            see where a job is stuck
+  mpi-lite run -n 4 --profile=run.html ./solver      see where its time goes
 
 Every long option may also be written with one dash, as in -np.";
 
@@ -112,6 +113,9 @@ pub struct Options {
     /// After this long, show what each rank is doing and end the job. SIGQUIT shows it at any time
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+    /// At the end, show where the time went; with FILE.html, also as a page. The same as MPI_LITE_PROFILE
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
+    profile: Option<Option<PathBuf>>,
     /// How long ranks may take to exit after SIGTERM or SIGINT [default: 5]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     grace: Option<Duration>,
@@ -208,7 +212,10 @@ fn why_it_cannot_join(job: &Job, number: usize) -> Option<String> {
 pub fn launch(job: &Job) -> Status {
     // SAFETY: this command has only read its arguments, and has started no thread.
     let outcome = unsafe { launcher::run(job, mpi_lite::deadlock::table) }?;
-    outcome.cause.as_deref().inspect(|cause| say(cause));
+    if let Some(cause) = outcome.cause {
+        let crash = outcome.crash.as_deref().map(mpi_lite_stack::explain_crash);
+        say(&format!("{cause}\n{}", crash.unwrap_or_default()));
+    }
     Ok(outcome.status.into())
 }
 
@@ -243,6 +250,15 @@ fn respell(parser: &clap::Command, words: &[OsString]) -> Result<Vec<OsString>, 
                 return Err(unknown::explain(option, parser.get_arguments().flat_map(long_names)));
             }
         });
+        // The option's value may be left out, so a word of its own is one only if it can hardly be a program.
+        let is_page =
+            |word: &&OsString| Path::new(word).extension().is_some_and(|end| end == "html" || end == "htm");
+        if spelling == "profile"
+            && let Some((page, option)) = words.as_slice().first().filter(is_page).zip(respelled.last_mut())
+        {
+            option.extend([OsStr::new("="), page]);
+            words.next();
+        }
         let values = long.or(short).filter(|_| name == spelling).and_then(clap::Arg::get_num_args);
         match words.as_slice().first().and_then(|value| split_assignment(value)) {
             // Hydra also takes `-genv NAME=VALUE`.
@@ -280,6 +296,11 @@ impl Options {
             |word: &OsString| split_assignment(word).or_else(|| Some((word.clone(), env::var_os(word)?)));
         job.environment.extend(self.genvlist.iter().filter_map(export));
         job.environment.extend(self.iface.map(|list| ("MPI_LITE_INTERFACES".into(), list)));
+        if let Some(page) = self.profile {
+            // Rank 0 writes the page, and may have another working directory.
+            let value = page.map_or(Ok("1".into()), std::path::absolute)?;
+            job.environment.push(("MPI_LITE_PROFILE".into(), value.into()));
+        }
         let mut environment: Vec<_> = self.envlist.iter().filter_map(export).collect();
         // In Open MPI, `a : -x NAME=VALUE b` does not touch `a`.
         let scope = if job.programs.is_empty() { &mut job.environment } else { &mut environment };

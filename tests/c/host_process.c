@@ -213,6 +213,8 @@ static void note_signals(struct signals *state) {
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     for (int signal = 1; signal < NSIG; signal++) {
         if (sigaction(signal, NULL, &action) != 0) continue;
+        /* The library takes the fatal signals whose action is the default. */
+        if (signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGABRT) continue;
         state->handlers[signal] = action.sa_handler, state->flags[signal] = action.sa_flags;
         state->blocked[signal] = sigismember(&mask, signal);
     }
@@ -234,6 +236,8 @@ static void signals(void) {
     int status, descriptors = inheritable_descriptors();
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_alarm}, NULL);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = _exit}, NULL);
+    static char own_stack[1 << 16];
+    sigaltstack(&(stack_t){.ss_sp = own_stack, .ss_size = sizeof own_stack}, NULL);
     note_signals(&before);
     setitimer(ITIMER_REAL, &often, NULL);
     start(MPI_THREAD_SINGLE);

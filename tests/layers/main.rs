@@ -17,8 +17,20 @@ use std::fs;
 use graph::Crate;
 
 /// The folders of the crates that are checked.
-const CRATES: &[&str] =
-    &[".", "benches", "bootstrap", "derive", "ffi", "ffi/abi", "io", "launcher", "mpi-lite", "transport"];
+const CRATES: &[&str] = &[
+    ".",
+    "benches",
+    "bootstrap",
+    "derive",
+    "ffi",
+    "ffi/abi",
+    "io",
+    "launcher",
+    "mpi-lite",
+    "profile",
+    "stack",
+    "transport",
+];
 
 #[test]
 fn no_crate_has_an_import_cycle() {

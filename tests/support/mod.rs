@@ -94,6 +94,17 @@ pub fn build_c(source: &str) -> PathBuf {
     program
 }
 
+/// `FILE:LINE` of the comment `at: MARK` in a file of the checkout.
+pub fn marked_line(source: &str, mark: &str) -> String {
+    let (path, mark) = (Path::new(ROOT).join(source), format!(" at: {mark}"));
+    let is_marked = |line: &str| line.trim_end_matches(" */").ends_with(&mark);
+    format!(
+        "{}:{}",
+        path.display(),
+        fs::read_to_string(&path).unwrap().lines().position(is_marked).unwrap() + 1
+    )
+}
+
 /// Excludes other tests, in any process, that lock the same name.
 pub fn lock(name: &str) -> File {
     let file = File::create(Path::new(SCRATCH).join(format!("{name}.lock"))).unwrap();

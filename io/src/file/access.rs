@@ -74,6 +74,7 @@ impl File {
     /// Reads or writes. The status counts fewer bytes than the buffer has only if a read meets the end of the file.
     pub fn run(&self, access: Access) -> Result<Status> {
         let Access { name, direction, is_collective, .. } = access;
+        let _span = self.opened.comm.runtime().span(name);
         let result = self.place(access).and_then(|placed| {
             let (opened, transfer) = (&self.opened, &placed.transfer);
             let moved = match (is_collective, self.is_atomic()) {
@@ -166,6 +167,7 @@ impl File {
             buffer = unsafe { converted.external() };
         }
         let len = view.accept(buffer.len())?;
+        self.opened.comm.runtime().count_bytes(len);
         let range = match position {
             Position::At(offset) => view.range(view.position(0, offset)?, len)?,
             Position::Individual => {

@@ -70,6 +70,7 @@ impl Connection {
             }
             "barrier_in" => return Some(Step::EnteredBarrier(Some(text("step")))),
             "state" => return Some(Step::Described(request.bytes("value"))),
+            "crash" => return Some(Step::Crashed(text("value"))),
             "abort" => {
                 return Some(Step::Aborted {
                     code: field("exitcode").parse().unwrap_or(1),

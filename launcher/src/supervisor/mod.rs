@@ -292,8 +292,8 @@ impl Supervisor<'_> {
             }
         }
         // After `2>&1`, printing the cause would wait for the very reader that was given up on.
-        let Outcome { status, cause } = self.ranks.outcome();
-        Outcome { status, cause: cause.filter(|_| terminal::has_space_for_errors()) }
+        let outcome = self.ranks.outcome();
+        Outcome { cause: outcome.cause.filter(|_| terminal::has_space_for_errors()), ..outcome }
     }
 
     fn step(&mut self, inbox: &Receiver<Event>) {

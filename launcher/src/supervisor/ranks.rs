@@ -12,6 +12,8 @@ pub struct Outcome {
     pub status: u8,
     /// The first failure, such as `rank 1 on node2: exited with status 3`. The caller prints it.
     pub cause: Option<String>,
+    /// If that rank has crashed: what it gave `Bootstrap::report_crash`.
+    pub crash: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,7 @@ struct Rank {
     stage: Stage,
     gone: bool,
     lost_peer: bool,
+    crash: Option<String>,
 }
 
 /// How much a failure explains.
@@ -53,7 +56,8 @@ pub struct Ranks {
 impl Ranks {
     /// Adds the next rank.
     pub fn add(&mut self, host: &str) {
-        self.ranks.push(Rank { host: host.to_owned(), stage: Stage::Started, gone: false, lost_peer: false });
+        let host = host.to_owned();
+        self.ranks.push(Rank { host, stage: Stage::Started, gone: false, lost_peer: false, crash: None });
     }
 
     pub fn len(&self) -> usize {
@@ -77,6 +81,7 @@ impl Ranks {
                 step.into_iter().for_each(|step| self.step = step);
             }
             Step::Described(_) => {}
+            Step::Crashed(crash) => rank.crash = Some(crash),
             Step::NotStarted { status, cause } => self.blame(number, status, &cause),
             Step::Aborted { code, message } => {
                 let status = exit_status(code);
@@ -126,36 +131,39 @@ impl Ranks {
                 self.left = self.left.or(Some(number));
                 self.record(
                     Blame::Cause,
-                    status,
-                    self.about(number, &format!("exited with status {status}")),
+                    self.about(number, status, &format!("exited with status {status}")),
                 );
             }
             _ => self.blame(number, status, &format!("exited with status {status}")),
         }
     }
 
-    fn about(&self, number: u32, what: &str) -> String {
-        attribute(number, &self.ranks[number as usize].host, what)
+    fn about(&self, number: u32, status: u8, what: &str) -> Outcome {
+        let Rank { host, crash, .. } = &self.ranks[number as usize];
+        Outcome { status, cause: Some(attribute(number, host, what)), crash: crash.clone() }
     }
 
     fn blame(&mut self, number: u32, status: u8, what: &str) {
         // However it ends after it lost a peer, that is not the cause.
         let blame = if self.ranks[number as usize].lost_peer { Blame::Consequence } else { Blame::Cause };
-        self.fail(blame, status, self.about(number, what));
+        self.must_end = true;
+        self.record(blame, self.about(number, status, what));
     }
 
     /// Notes a failure that ends the job.
     pub fn fail(&mut self, blame: Blame, status: u8, cause: String) {
         self.must_end = true;
-        self.record(blame, status, cause);
+        self.record(blame, Outcome { status, cause: Some(cause), crash: None });
     }
 
     /// Notes a lost host. Ending the job does not cause that, so it explains a lost peer however late it is heard.
     pub fn lose_host(&mut self, cause: String) {
         self.must_end = true;
         if self.failure.as_ref().map_or(!self.settled, |(first, _)| *first == Blame::Consequence) {
-            self.failure =
-                Some((Blame::Cause, Outcome { status: LOST_PEER_STATUS as u8, cause: Some(cause) }));
+            self.failure = Some((
+                Blame::Cause,
+                Outcome { status: LOST_PEER_STATUS as u8, cause: Some(cause), crash: None },
+            ));
         }
     }
 
@@ -164,9 +172,9 @@ impl Ranks {
         self.ranks.iter().any(|rank| !rank.gone && rank.host == host)
     }
 
-    fn record(&mut self, blame: Blame, status: u8, cause: String) {
+    fn record(&mut self, blame: Blame, outcome: Outcome) {
         if !self.settled && self.failure.as_ref().is_none_or(|(first, _)| *first < blame) {
-            self.failure = Some((blame, Outcome { status, cause: Some(cause) }));
+            self.failure = Some((blame, outcome));
         }
     }
 
@@ -234,7 +242,7 @@ mod tests {
     }
 
     fn outcome(status: u8, cause: &str) -> Outcome {
-        Outcome { status, cause: Some(cause.to_owned()) }
+        Outcome { status, cause: Some(cause.to_owned()), crash: None }
     }
 
     #[test]

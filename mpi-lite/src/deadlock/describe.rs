@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use mpi_lite_transport::Peer;
 
-use super::state::{Action, MOST_ENTRIES, printable};
+use super::state::{Action, MOST_ENTRIES, TRACED, printable};
 use crate::collective_kind::Collective;
 use crate::engine::{
     ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, OutOfMemory, Pending, RequestId, Stage, WindowTag,
@@ -76,6 +76,16 @@ pub fn describe(
         }
     }
     text.into_bytes()
+}
+
+/// Adds to a state the stack of a thread that is in `call`.
+pub fn add_stack(state: &mut Vec<u8>, call: &str, frames: &str) {
+    state.extend(format!("\n\n{call}\n{}", frames.trim_end_matches('\n')).bytes());
+}
+
+/// Adds to a state that a debugger is attached.
+pub fn add_tracer(state: &mut Vec<u8>) {
+    state.extend(format!("\n\n{TRACED}").bytes());
 }
 
 /// What the calls wait for, the other open operations, and the unmatched messages.

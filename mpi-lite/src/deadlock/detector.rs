@@ -35,6 +35,8 @@ enum Signal<'a> {
     States(&'a [u8]),
     /// Upwards: there are no more.
     End,
+    /// Downwards: the deadlock has been reported, and is left to the debuggers.
+    Stop,
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -61,6 +63,8 @@ pub enum Verdict {
     Suspicion(Vec<Option<Vec<u8>>>),
     /// After [`Detector::drain`]: no transfer in the job can move any further.
     Drained,
+    /// After [`Detector::stop`] on rank 0: a rank that has a debugger stops in it.
+    Stop,
 }
 
 /// What a wave adds up.
@@ -109,6 +113,7 @@ enum Phase {
         proven: bool,
         children: Vec<Vec<u8>>,
     },
+    Stopping,
     Over,
 }
 
@@ -155,6 +160,11 @@ impl Detector {
         self.start_wave();
     }
 
+    /// After a [`Verdict::Deadlock`], gives every rank a [`Verdict::Stop`].
+    pub fn stop(&mut self) {
+        self.phase = Phase::Stopping;
+    }
+
     fn start_wave(&mut self) {
         if self.me == 0 && matches!(self.phase, Phase::Idle) {
             self.phase = Phase::Holding;
@@ -174,6 +184,10 @@ impl Detector {
                     return Some(Verdict::Drained);
                 }
                 _ if self.missing > 0 => return None,
+                Phase::Stopping => {
+                    self.ask_children(rank, Signal::Stop, Phase::Over);
+                    return Some(Verdict::Stop);
+                }
                 Phase::Holding if is_still => {
                     self.ask_children(rank, Signal::Wave, Phase::Counting(Sums::default()))
                 }
@@ -216,6 +230,7 @@ impl Detector {
             }
             (Signal::States(bytes), Phase::Collecting { children, .. }) => children[child?].extend(bytes),
             (Signal::End, Phase::Collecting { .. }) if child.is_some() => self.missing -= 1,
+            (Signal::Stop, Phase::Over) if from_parent => self.stop(),
             _ => {}
         }
         Some(())

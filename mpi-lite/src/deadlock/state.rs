@@ -3,6 +3,7 @@
 //! The first has the calls, the number of threads and any lack of memory.
 //! Each of three lists follows as a line with the
 //! number of entries that are left out, and a line for each of the others.
+//! Then come paragraphs: one for each thread, with its call and its stack, and one if a debugger is attached.
 
 use mpi_lite_bootstrap::MAX_VALUE;
 use mpi_lite_transport::Peer;
@@ -13,6 +14,8 @@ use crate::signature::Signature;
 
 /// How many entries of each list a report shows.
 pub const MOST_ENTRIES: usize = 4;
+/// The paragraph of a rank to which a debugger is attached.
+pub const TRACED: &str = "traced";
 /// In bytes, for names of calls and communicators.
 const LONGEST_NAME: usize = 64;
 
@@ -78,10 +81,20 @@ pub struct List {
     pub more: usize,
 }
 
+/// Where one thread is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stack {
+    pub call: String,
+    /// As [`mpi_lite_stack::take`] gave them.
+    pub frames: String,
+}
+
 #[derive(Debug)]
 pub struct State {
     /// Empty for a rank that only tests and probes.
     pub call: String,
+    /// The call as the table shows it.
+    pub label: String,
     /// How many threads are blocked.
     pub threads: usize,
     pub out_of_memory: Option<OutOfMemory>,
@@ -90,6 +103,8 @@ pub struct State {
     /// The rank's other open operations.
     pub pending: List,
     pub unmatched: List,
+    pub stacks: Vec<Stack>,
+    pub is_traced: bool,
 }
 
 /// A name that is short enough, and holds no tab or line break.
@@ -101,7 +116,8 @@ pub fn printable(name: &str) -> String {
 impl State {
     /// Reads what [`describe`](super::describe()) wrote. `None` for anything else, and past 16 KiB.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let mut lines = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_VALUE)?.lines().peekable();
+        let mut paragraphs = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_VALUE)?.split("\n\n");
+        let mut lines = paragraphs.next()?.lines().peekable();
         let (call, threads, out_of_memory) = match lines.next()?.split('\t').collect::<Vec<_>>()[..] {
             [call, threads] => (call, threads, None),
             [call, threads, sender, held, share] => {
@@ -119,7 +135,22 @@ impl State {
             Some(list)
         };
         let (call, threads) = (printable(call), threads.parse().ok()?);
-        Some(Self { call, threads, out_of_memory, awaited: list()?, pending: list()?, unmatched: list()? })
+        let (awaited, pending, unmatched) = (list()?, list()?, list()?);
+        let is_traced = paragraphs.clone().any(|paragraph| paragraph == TRACED);
+        let stacks = paragraphs.filter_map(|paragraph| paragraph.split_once('\n'));
+        let stacks =
+            stacks.map(|(call, frames)| Stack { call: printable(call), frames: frames.into() }).collect();
+        Some(Self {
+            label: call.clone(),
+            call,
+            threads,
+            out_of_memory,
+            awaited,
+            pending,
+            unmatched,
+            stacks,
+            is_traced,
+        })
     }
 
     /// The first thing that the rank waits for.

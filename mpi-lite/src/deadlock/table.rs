@@ -95,13 +95,13 @@ impl Writer {
         };
         let mut row = match state.threads {
             0 => note("polling", "in MPI_Test, MPI_Iprobe or the like"),
-            _ if state.has_finalized() => note(&state.call, "finished"),
-            _ if state.awaited.entries.is_empty() => note(&state.call, ""),
+            _ if state.has_finalized() => note(&state.label, "finished"),
+            _ if state.awaited.entries.is_empty() => note(&state.label, ""),
             _ => Vec::new(),
         };
         let call = match state.threads {
-            0 | 1 => state.call.clone(),
-            threads => format!("{} ({threads} threads)", state.call),
+            0 | 1 => state.label.clone(),
+            threads => format!("{} ({threads} threads)", state.label),
         };
         let lists =
             [(&*call, &state.awaited), ("  pending", &state.pending), ("  unmatched", &state.unmatched)];

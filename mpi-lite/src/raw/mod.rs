@@ -18,6 +18,7 @@ mod op;
 mod p2p;
 mod persistent;
 pub(crate) mod placement;
+mod profile;
 mod sides;
 mod tiling;
 mod topology;
@@ -37,6 +38,8 @@ pub use p2p::{Claimed, SendMode};
 pub use persistent::Persistent;
 pub use topology::Topology;
 pub use window::Window;
+
+pub use mpi_lite_profile::Span;
 
 pub use crate::buffer::{Access, Buffer, Plain};
 pub use crate::collective_kind::Collective;

@@ -140,6 +140,7 @@ impl Communicator {
     /// [`probe`](Self::probe), without waiting.
     pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
         let Some((_, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Status::FROM_NOBODY)) };
+        let _span = self.runtime.span("MPI_Iprobe");
         Ok(self
             .runtime
             .test(|engine, _| {

@@ -10,6 +10,7 @@ use mpi_lite_transport::{self as transport, Fence, Hosts, Job, Peer, Router};
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::lock::BiasedLock;
+use super::profile::recorder_for;
 use super::state::{Runtime, Standstill, State, TICK};
 use super::threads::Threads;
 use crate::deadlock::Detector;
@@ -26,7 +27,10 @@ impl Runtime {
     pub fn init_showing(found: impl FnOnce(&Arc<dyn Bootstrap>)) -> Result<Arc<Self>> {
         let settings = Settings::from_env()?;
         let find = || mpi_lite_bootstrap::join(&settings).inspect(found);
-        Self::start(find, settings.clone(), Router::open)
+        let runtime = Self::start(find, settings.clone(), Router::open)?;
+        let job_id = bytemuck::pod_read_unaligned(&runtime.job.secret.sign(b"mpi-lite crash")[..8]);
+        mpi_lite_stack::report_crashes(&runtime.bootstrap, job_id);
+        Ok(runtime)
     }
 
     /// Joins the job behind `bootstrap`, over the transports that `open` gives, usually [`Router::open`].
@@ -60,7 +64,8 @@ impl Runtime {
         let wake_up = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| {
             Error::new(ErrorClass::Other, format!("{} cannot make an eventfd: {error}", job.me))
         })?;
-        let locality = Arc::clone(router.locality());
+        let (locality, recorder) = (Arc::clone(router.locality()), recorder_for(&job)?);
+        let fence = if recorder.is_some() { Fence::SYMMETRIC } else { fence };
         let state = State {
             engine: Engine::new(router, job.me, job.size, engine::allowance(job.size)),
             backoff: Default::default(),
@@ -84,6 +89,7 @@ impl Runtime {
             bootstrap,
             job,
             locality,
+            recorder,
             contexts_drawn: AtomicU64::new(0),
             names: Default::default(),
             threaded: AtomicBool::new(false),

@@ -4,6 +4,7 @@ mod life;
 mod lock;
 mod locked;
 mod memory;
+mod profile;
 mod progress_thread;
 mod shared_memory;
 mod state;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use mpi_lite_bootstrap::Bootstrap;
+use mpi_lite_profile::Recorder;
 use mpi_lite_transport::{Backoff, Idle, Job, Locality, Router};
 
 use super::lock::BiasedLock;
@@ -44,6 +45,7 @@ pub struct Runtime {
     pub(super) bootstrap: Arc<dyn Bootstrap>,
     pub(super) job: Job,
     pub(super) locality: Arc<Locality>,
+    pub(super) recorder: Option<Box<Recorder>>,
     pub(super) contexts_drawn: AtomicU64,
     /// What the program has called its communicators.
     pub(super) names: parking_lot::Mutex<BTreeMap<Context, String>>,

@@ -2,14 +2,20 @@
 
 use std::mem;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
+use mpi_lite_bootstrap::{attribute, say};
 use mpi_lite_transport::Peer;
+use rustix::thread::gettid;
 
 use super::locked::Locked;
 use super::memory;
-use super::state::{Runtime, State};
+use super::state::{Runtime, State, TICK};
 use crate::deadlock::{self, Call, Standing, Subject, Verdict};
 use crate::engine::{Context, Stage, Stall, Traffic};
+
+/// A report has the stacks of this many of a rank's threads.
+const MOST_STACKS: usize = 4;
 
 impl Runtime {
     /// Sets or, with `None`, forgets what reports call the communicator with `context`.
@@ -46,12 +52,29 @@ impl Locked<'_> {
         let verdict = detector.advance(&mut Waiting { locked: self, is_polling });
         self.state.detector = detector;
         match &verdict {
-            Some(Verdict::Deadlock(states)) => self.abort(deadlock::STATUS, &deadlock::report(states)),
-            Some(Verdict::Suspicion(states)) => mpi_lite_bootstrap::say(&deadlock::suspicion(states)),
+            Some(Verdict::Deadlock(states)) => self.report_deadlock(states),
+            Some(Verdict::Stop) if mpi_lite_stack::is_traced() => {
+                self.state.unlocked(false, mpi_lite_stack::stop_in_debugger);
+                self.abort(
+                    deadlock::STATUS,
+                    "deadlock: went on from its debugger. Rank 0 has printed the report",
+                )
+            }
+            Some(Verdict::Suspicion(states)) => say(&deadlock::suspicion(states)),
             Some(Verdict::Drained) => self.runtime.drained.store(true, Ordering::Relaxed),
-            None => {}
+            Some(Verdict::Stop) | None => {}
         }
         verdict == Some(Verdict::Drained)
+    }
+
+    /// Ends the job with the report, unless some rank has a debugger. That rank then stops, and ends the job later.
+    fn report_deadlock(&mut self, states: &[Option<Vec<u8>>]) {
+        let report = deadlock::report(states);
+        let Some(ranks) = deadlock::traced_ranks(states) else { self.abort(deadlock::STATUS, &report) };
+        let note = format!("Stopping {ranks} in the debugger. The job ends when you continue or quit.");
+        say(&attribute(0, &self.runtime.job.host, &format!("{}\n\n{note}", report.trim_end())));
+        self.state.detector.stop();
+        self.watch_for_deadlock(false);
     }
 
     /// Gives more credit to senders that have run out, if that is due.
@@ -88,13 +111,33 @@ impl Locked<'_> {
         let shown =
             |call: Call| Call { request: call.request.map(|id| tasks.awaited(id).unwrap_or(id)), ..call };
         let calls = Vec::from_iter(waiters.sleepers.iter().map(|sleeper| shown(sleeper.call)));
-        let names = self.runtime.names.lock();
-        deadlock::describe(
+        let mut state = deadlock::describe(
             &calls,
             engine.held_locks().chain(engine.pending()),
             engine.out_of_memory(),
-            |context| names.get(&context).cloned(),
-        )
+            |context| self.runtime.names.lock().get(&context).cloned(),
+        );
+        self.stacks().iter().for_each(|(call, frames)| deadlock::add_stack(&mut state, call, frames));
+        if mpi_lite_stack::is_traced() {
+            deadlock::add_tracer(&mut state);
+        }
+        state
+    }
+
+    /// The calls and stacks of this thread and of those that sleep. Each takes its own.
+    fn stacks(&self) -> Vec<(&'static str, String)> {
+        let (own, others): (Vec<_>, _) = self.state.waiters.sleepers.iter().partition(|it| it.id == gettid());
+        let asked =
+            Vec::from_iter(others.iter().take(MOST_STACKS - 1).map(|it| (it.call.name, it.ask_for_stack())));
+        let mut stacks =
+            vec![(own.last().map_or("a test or a probe", |it| it.call.name), mpi_lite_stack::take())];
+        // A thread that was awake already waits for the lock, and cannot answer.
+        let deadline = Instant::now() + TICK;
+        for (call, answer) in asked {
+            let frames = answer.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+            stacks.extend(frames.map(|frames| (call, frames)));
+        }
+        stacks
     }
 }
 

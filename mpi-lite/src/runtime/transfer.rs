@@ -124,35 +124,50 @@ impl Runtime {
 
     #[inline(never)]
     pub(crate) fn start_send(&self, message: Outgoing, synchronous: bool) -> RequestId {
-        self.lock().engine().start_send(message.to, message.envelope, message.data, synchronous)
+        let _span = self.span("MPI_Isend");
+        self.lock().start_send(message, synchronous)
     }
 
     #[inline(never)]
     pub(crate) fn start_receive(&self, message: Incoming) -> RequestId {
+        let _span = self.span("MPI_Irecv");
         self.lock().engine().start_receive(message.from, message.pattern, message.into)
     }
 
     #[inline(never)]
     fn send_by_request(&self, name: &'static str, message: Outgoing, synchronous: bool) {
+        let _span = self.span(name);
         self.lock().send(name, message, synchronous);
     }
 
     #[inline(never)]
     fn receive_by_request(&self, name: &'static str, message: Incoming) -> Outcome {
-        self.lock().receive(name, message)
+        let _span = self.span(name);
+        let outcome = self.lock().receive(name, message);
+        self.count_bytes(outcome.status.bytes);
+        outcome
     }
 
     #[inline(never)]
     fn exchange_by_requests(&self, name: &'static str, outgoing: Outgoing, incoming: Incoming) -> Outcome {
-        self.lock().exchange(name, outgoing, incoming)
+        let _span = self.span(name);
+        let outcome = self.lock().exchange(name, outgoing, incoming);
+        self.count_bytes(outcome.status.bytes);
+        outcome
     }
 }
 
 /// The request path of the blocking calls.
 impl Locked<'_> {
+    #[inline(always)]
+    pub(crate) fn start_send(&mut self, message: Outgoing, synchronous: bool) -> RequestId {
+        self.runtime.count_sent(message.to, message.data.len());
+        self.engine().start_send(message.to, message.envelope, message.data, synchronous)
+    }
+
     #[inline]
     pub(crate) fn send(&mut self, name: &'static str, message: Outgoing, synchronous: bool) {
-        let id = self.engine().start_send(message.to, message.envelope, message.data, synchronous);
+        let id = self.start_send(message, synchronous);
         self.finish(name, id);
     }
 

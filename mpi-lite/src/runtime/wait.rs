@@ -45,17 +45,20 @@ impl Runtime {
     /// Waits for an operation, and takes its outcome. `name` is that of the waiting call.
     #[inline]
     pub fn wait(&self, name: &'static str, id: RequestId) -> Outcome {
+        let _span = self.span(name);
         self.lock().finish(name, id)
     }
 
     /// Makes progress until `condition` gives a value. It runs with the lock held.
     pub(crate) fn wait_until<R>(&self, call: Call, condition: impl Condition<R>) -> R {
+        let _span = self.span(call.name);
         self.lock().wait_for(call, condition)
     }
 
     /// Makes some progress unless `condition` gives a value at once. A loop of fruitless tests lets
     /// other processes run, and notices a failed job, as a wait does.
     pub(crate) fn test<R>(&self, mut condition: impl Condition<R>) -> Option<R> {
+        let _span = self.span("MPI_Test");
         let mut locked = self.lock();
         locked.engine().fabric.flush();
         let mut result = condition(locked.engine(), None);
@@ -111,6 +114,7 @@ impl Locked<'_> {
 
     #[inline(never)]
     fn wait_for_request(&mut self, name: &'static str, id: RequestId) {
+        let _span = self.runtime.span(name);
         let call = Call { name, request: Some(id), pattern: None, peer: self.engine().requests()[id].peer };
         self.wait_for(call, |engine, waker| engine.requests().poll(id, waker).then_some(()));
     }
@@ -245,7 +249,7 @@ impl Locked<'_> {
         if !self.state.waiters.is_newest(me) {
             self.tell_watcher();
             // Once woken, it has its result or is the newest.
-            return self.state.unlocked(false, || long.parker.park());
+            return self.state.unlocked(false, || me.sleep(|| long.parker.park()));
         }
         if let Some((older, _)) = &self.state.waiters.watcher {
             older.wake_by_ref();
@@ -260,7 +264,7 @@ impl Locked<'_> {
         self.wake_slow_peers(true);
         match long.nap {
             // As a guest, so that the thread which polls keeps the fast path.
-            Some(nap) => self.state.unlocked(true, || long.parker.park_timeout(nap)),
+            Some(nap) => self.state.unlocked(true, || me.sleep(|| long.parker.park_timeout(nap))),
             None => self.watch_transports(me, long.since.elapsed() < PINNED_SLEEP),
         }
         let longer = long.nap.map_or(NAPS[0], |nap| NAPS[1].min(2 * nap));
@@ -274,7 +278,7 @@ impl Locked<'_> {
         let wait = self.engine().fabric.arm().or(Wait::until_readable(wake_up)).or(Wait::at_most(TICK));
         self.state.waiters.watcher = Some((Arc::clone(me), self.state.waiters.turns));
         me.is_watching.store(true, Relaxed);
-        self.state.unlocked(true, || wait.sleep());
+        self.state.unlocked(true, || me.sleep(|| wait.sleep()));
         drop(pinned);
         if !me.is_watching.swap(false, Relaxed) {
             let _ = rustix::io::read(wake_up, &mut [0; 8]);

@@ -5,9 +5,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::task::Wake;
 
 use crossbeam_utils::sync::Unparker;
+use parking_lot::Mutex;
 use rustix::thread::{Pid, gettid};
 
 use crate::deadlock::Call;
@@ -23,6 +25,25 @@ pub(super) struct Sleeper {
     /// It sleeps on descriptors, `wake_up` among them, and that has not been written.
     pub is_watching: AtomicBool,
     wake_up: Arc<OwnedFd>,
+    /// Where the thread that makes a report waits for this one's stack. That thread holds the rank's lock.
+    stack_wanted: Mutex<Option<Sender<String>>>,
+}
+
+impl Sleeper {
+    /// Wakes the thread to take its stack.
+    pub fn ask_for_stack(self: &Arc<Self>) -> Receiver<String> {
+        let (sender, receiver) = mpsc::channel();
+        *self.stack_wanted.lock() = Some(sender);
+        self.wake_by_ref();
+        receiver
+    }
+
+    /// Runs the thread's `sleep`, and then answers if it has been asked for its stack.
+    pub fn sleep(&self, sleep: impl FnOnce()) {
+        sleep();
+        let wanted = self.stack_wanted.lock().take();
+        wanted.into_iter().for_each(|wanted| drop(wanted.send(mpi_lite_stack::take())));
+    }
 }
 
 impl Wake for Sleeper {
@@ -57,6 +78,7 @@ impl Waiters {
             is_woken: false.into(),
             is_watching: false.into(),
             wake_up,
+            stack_wanted: Mutex::new(None),
         });
         self.sleepers.push(Arc::clone(&sleeper));
         sleeper

@@ -76,7 +76,7 @@ impl<'job> Comm<'job> {
     ///     halo.set_name("halo");
     ///     Ok(halo.receive_value::<f64>(1 - halo.rank(), 0)?)
     /// });
-    /// assert!(error.unwrap_err().to_string().contains("MPI_Recv  halo"));
+    /// assert!(error.unwrap_err().to_string().contains("(MPI_Recv)  halo"));
     /// ```
     #[doc(alias = "MPI_Comm_set_name")]
     pub fn set_name(&self, name: &str) {

@@ -31,6 +31,7 @@ impl<'job> Comm<'job> {
     /// # Safety
     /// As for [`operands`](Self::operands).
     unsafe fn allreduce_now<T: Plain>(&self, op: Op<T>, input: *const [T], output: *mut T) -> Result<()> {
+        let _span = self.runtime.span("MPI_Allreduce");
         // SAFETY: the caller's promise, and neither pointer is null, since each is a slice's.
         let plain =
             |base: *const T| unsafe { crate::raw::Plain::new(base.cast(), input.len() * size_of::<T>()) };

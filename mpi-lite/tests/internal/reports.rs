@@ -55,10 +55,10 @@ fn a_deadlock_fails_a_test_with_its_table() {
     let expected = "\
 rank 0: deadlock: every rank is blocked or finished, and no message is in flight
 
-ranks  call          communicator    detail
-0,2    MPI_Finalize                  finished
-1      MPI_Recv      MPI_COMM_WORLD  receive from rank 0, tag 42
-         unmatched   MPI_COMM_WORLD  from rank 0, tag 41, 4 bytes
+ranks  call                          communicator    detail
+0,2    mpi_lite::run (MPI_Finalize)                  finished
+1      Comm::receive (MPI_Recv)      MPI_COMM_WORLD  receive from rank 0, tag 42
+         unmatched                   MPI_COMM_WORLD  from rank 0, tag 41, 4 bytes
 
 Likely cause: rank 1 waits for tag 42 from rank 0, which sent tag 41.";
     assert_eq!(error.unwrap_err().to_string(), expected);

@@ -33,6 +33,13 @@ impl BlockingPort<'_> {
     /// Runs an algorithm that uses this port alone.
     #[inline(always)]
     pub fn run<R>(&self, algorithm: impl Future<Output = R>) -> Result<R> {
+        let _span = self.runtime.span(self.kind.name());
+        self.run_unprofiled(algorithm)
+    }
+
+    /// [`run`](Self::run), for a fast path.
+    #[inline(always)]
+    pub(super) fn run_unprofiled<R>(&self, algorithm: impl Future<Output = R>) -> Result<R> {
         let Poll::Ready(result) = pin!(algorithm).poll(&mut task::Context::from_waker(Waker::noop())) else {
             unreachable!("a blocking port never suspends")
         };

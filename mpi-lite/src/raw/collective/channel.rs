@@ -111,8 +111,8 @@ impl<G: Borrow<Group>> Channel<G> {
     }
 
     #[inline(never)]
-    fn start_by_request(&self, runtime: &Runtime, Outgoing { to, envelope, data }: Outgoing) -> RequestId {
-        self.lock(runtime).engine().start_send(to, envelope, data, false)
+    fn start_by_request(&self, runtime: &Runtime, message: Outgoing) -> RequestId {
+        self.lock(runtime).start_send(message, false)
     }
 
     /// The progress thread is not arranged for between steps, but once at the end.

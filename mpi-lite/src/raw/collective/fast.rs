@@ -58,6 +58,6 @@ impl Communicator {
         let signature =
             Signature::of_length(len).with_numbers(primitive.numbers()).with_operation(operator.place());
         let port = self.signed_collective(Collective::Allreduce, signature);
-        Some(port.run(within_team(&port, slot, Numbers(input, kernel), Numbers(output, kernel))))
+        Some(port.run_unprofiled(within_team(&port, slot, Numbers(input, kernel), Numbers(output, kernel))))
     }
 }

@@ -42,6 +42,7 @@ impl Communicator {
     /// Starts to take part in a collective call.
     pub fn start(&self, operation: impl Operation) -> Result<RequestId> {
         let (kind, setting) = operation.check(self)?;
+        let _span = self.runtime().span(kind.name());
         let channel = Channel::next(self, kind, operation.signature(kind), self.group().clone(), self.rank());
         Ok(start(self.runtime(), channel, operation, setting.clone()))
     }

@@ -51,6 +51,7 @@ impl Place<'_> {
 impl Window {
     /// Stores `data` at the target.
     pub fn put(&self, data: Buffer, target: Target<'_>) -> Result<()> {
+        let _span = self.runtime().span("MPI_Put");
         let Some(place) = self.locate(target)? else { return Ok(()) };
         require_space("the origin", data.len(), "the target", place.len)?;
         match place.buffer()? {
@@ -62,6 +63,7 @@ impl Window {
 
     /// Fills `into` from the target.
     pub fn get(&self, into: Buffer, target: Target<'_>) -> Result<()> {
+        let _span = self.runtime().span("MPI_Get");
         let Some(place) = self.locate(target)? else { return Ok(()) };
         require_space("the target", place.len, "the origin", into.len())?;
         match place.buffer()? {
@@ -80,6 +82,7 @@ impl Window {
         result: Option<Buffer>,
         target: Target<'_>,
     ) -> Result<()> {
+        let _span = self.runtime().span("MPI_Accumulate");
         let Some(place) = self.locate(target)?.filter(|place| place.len > 0 || !operands.is_empty()) else {
             return Ok(());
         };
@@ -103,6 +106,7 @@ impl Window {
 
     /// Replaces one element by `new` if it equals `expected`, and stores what it held before in `result`.
     pub fn compare_and_swap(&self, [expected, new, result]: [Buffer; 3], target: Target<'_>) -> Result<()> {
+        let _span = self.runtime().span("MPI_Compare_and_swap");
         let Target { datatype, count, .. } = target;
         let update = datatype.primitive().and_then(Update::compare_and_swap).filter(|_| count == 1);
         let update = update.ok_or_else(|| {
@@ -203,6 +207,7 @@ impl Window {
                 "call MPI_Win_lock for that rank, MPI_Win_lock_all, MPI_Win_fence or MPI_Win_start first";
             return Err(out_of_step(format!("{} is outside an epoch; {advice}", access())));
         }
+        self.runtime().count_sent(self.group().peer(rank), len);
         Ok(Some(Place { rank, offset: offset as isize, len, part, target }))
     }
 }
