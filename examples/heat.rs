@@ -8,7 +8,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, mem};
 
-use mpi_lite::{Comm, Failure, Grid, Op, Plain, Result};
+use mpi_lite::{Comm, Failure, Op, Plain, Result};
 use mpi_lite_io::{File, Part};
 
 const HOT: f64 = 100.0;
@@ -37,40 +37,10 @@ struct Tile {
 }
 
 impl Tile {
-    /// The indices of the four sides, `depth` cells in from the outside: top, bottom, left and right.
-    fn sides(&self, depth: usize) -> [impl Iterator<Item = usize> + use<>; 4] {
-        let (rows, columns, width) = (self.rows, self.columns, self.columns + 2);
-        let line = |first: usize, step, len| (first..).step_by(step).take(len);
-        [
-            line(depth * width + 1, 1, columns),
-            line((rows + 1 - depth) * width + 1, 1, columns),
-            line(width + depth, width, rows),
-            line(width + columns + 1 - depth, width, rows),
-        ]
-    }
-
     /// The indices of the cells within the border, row by row.
     fn interior(&self) -> impl Iterator<Item = usize> + use<> {
         let (columns, width) = (self.columns, self.columns + 2);
         (1..=self.rows).flat_map(move |row| row * width + 1..=row * width + columns)
-    }
-
-    /// Sends the outermost cells to the neighbours, and fills the border with theirs.
-    fn exchange_halo(&mut self, grid: &Grid<2>) -> Result<()> {
-        let neighbours = [grid.neighbours(0)?, grid.neighbours(1)?].concat();
-        let copy = |depth| self.sides(depth).map(|side| side.map(|at| self.cells[at]).collect::<Vec<_>>());
-        let (edges, mut borders) = (copy(1), copy(0));
-        grid.scope(|scope| {
-            for ((edge, border), &neighbour) in edges.iter().zip(&mut borders).zip(&neighbours) {
-                scope.receive(border, neighbour, 0)?;
-                scope.send(edge, neighbour, 0)?;
-            }
-            Ok(())
-        })?;
-        for (side, border) in self.sides(0).into_iter().zip(borders) {
-            side.zip(border).for_each(|(at, value)| self.cells[at] = value);
-        }
-        Ok(())
     }
 
     /// Gives each cell of `next` the mean of its neighbours. Returns the largest change.
@@ -140,9 +110,9 @@ fn main() -> Result<()> {
         }
 
         let is_done = |progress: Progress| progress.steps >= most_steps || progress.change < STEADY;
-        let mut next = tile.clone();
+        let (mut next, halo) = (tile.clone(), grid.plan_halo([rows + 2, columns + 2], 1)?);
         while !is_done(progress) {
-            tile.exchange_halo(&grid)?;
+            grid.exchange(&halo, &mut tile.cells)?;
             progress.change = grid.allreduce(tile.relax(&mut next), Op::MAX)?;
             mem::swap(&mut tile, &mut next);
             progress.steps += 1;

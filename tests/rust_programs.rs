@@ -114,6 +114,14 @@ fn the_farm_does_every_task_once() {
 }
 
 #[test]
+fn tokio_serves_a_timer_and_a_channel_beside_messages() {
+    for (ranks, transport) in [(1, "shm"), (3, "shm"), (2, "tcp")] {
+        let output = run(job(ranks, transport, artifact("service")).arg("5")).success();
+        assert_eq!(output, format!("{} readings add up to {}\n", 5 * ranks, 15 * ranks));
+    }
+}
+
+#[test]
 fn transports_work_without_mpi() {
     for transport in ["shm", "tcp"] {
         let output = run(&mut job(3, transport, artifact("frames"))).success();
@@ -171,6 +179,16 @@ fn reports_on_an_optimised_program_name_its_methods_and_lines() {
     assert_fails(&start(&program, "overflow"), 134, &["has overflowed its stack", "diagnosis::recurse at"]);
     let calls = ["1 B  Comm::send (MPI_Send)", "1 B  Comm::receive_value (MPI_Recv)"];
     assert_fails(&start(&program, "profile"), 0, &[calls[0], calls[1], &fetch, &marked_line(SOURCE, "send")]);
+}
+
+#[test]
+fn ranks_that_await_each_other_are_deadlocked_unless_a_timer_runs() {
+    let program = Path::new(SCRATCH).join("awaiting");
+    run(compile("rustc", "tests/rust/awaiting.rs").arg("-o").arg(&program)).success();
+    let stuck = run(&mut job(2, "shm", &program));
+    assert!(["deadlock", "await", "tag 7"].iter().all(|text| stuck.stderr.contains(text)), "{stuck:?}");
+    let healthy = run(job(2, "shm", &program).arg("timer"));
+    assert_eq!((healthy.status, &*healthy.stderr), (Some(0), ""));
 }
 
 #[test]

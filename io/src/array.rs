@@ -1,6 +1,7 @@
 //! The safe API: arrays that are spread over the ranks.
 
 use std::marker::PhantomData;
+use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -55,14 +56,16 @@ pub struct File<'comm> {
 impl<'comm> File<'comm> {
     /// Opens a file to read it.
     #[doc(alias = "MPI_File_open")]
+    #[track_caller]
     pub fn open(comm: &'comm Comm<'_>, path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(comm, path.as_ref(), Mode::READ_ONLY)
+        at_caller(Self::new(comm, path.as_ref(), Mode::READ_ONLY))
     }
 
     /// Makes a file, or empties one that exists, to write and read it.
+    #[track_caller]
     pub fn create(comm: &'comm Comm<'_>, path: impl AsRef<Path>) -> Result<Self> {
-        let file = Self::new(comm, path.as_ref(), Mode::READ_WRITE | Mode::CREATE)?;
-        file.opened.resize("MPI_File_set_size", 0, Disk::set_size)?;
+        let file = at_caller(Self::new(comm, path.as_ref(), Mode::READ_WRITE | Mode::CREATE))?;
+        at_caller(file.opened.resize("MPI_File_set_size", 0, Disk::set_size))?;
         Ok(file)
     }
 
@@ -75,6 +78,7 @@ impl<'comm> File<'comm> {
     /// Writes this rank's `part` of the array that begins at byte `offset`. `values` holds the part, in row-major
     /// order. Where parts overlap, the file gets the bytes of any of them.
     #[doc(alias = "MPI_File_write_at_all")]
+    #[track_caller]
     pub fn write<T: Plain, const N: usize>(
         &mut self,
         offset: u64,
@@ -89,6 +93,7 @@ impl<'comm> File<'comm> {
 
     /// Fills `values` with this rank's `part` of the array that begins at byte `offset`. The file must hold all of it.
     #[doc(alias = "MPI_File_read_at_all")]
+    #[track_caller]
     pub fn read<T: Plain, const N: usize>(
         &mut self,
         offset: u64,
@@ -101,6 +106,7 @@ impl<'comm> File<'comm> {
         })
     }
 
+    #[track_caller]
     fn transfer(
         &self,
         name: &'static str,
@@ -126,15 +132,23 @@ impl<'comm> File<'comm> {
                 format!("{path:?} ends after {moved} of the part's {len} bytes"),
             )),
         };
-        self.opened.call(name, async |call| {
+        at_caller(self.opened.call(name, async |call| {
             call.agree_on_success(transfer.as_ref().map(drop).map_err(Error::clone)).await?;
             call.agree_on_success(self.opened.transfer(call, &transfer?).await.and_then(whole)).await
-        })
+        }))
     }
 
     /// Waits until all that was written is on the disk, and closes the file.
     #[doc(alias = "MPI_File_close", alias = "MPI_File_sync")]
+    #[track_caller]
     pub fn close(self) -> Result<()> {
-        self.opened.sync().and(self.opened.close())
+        at_caller(self.opened.sync().and(self.opened.close()))
     }
+}
+
+/// Gives an error the location of the program's call.
+#[track_caller]
+fn at_caller<T>(result: Result<T>) -> Result<T> {
+    let caller = Location::caller();
+    result.map_err(|error| error.at(caller))
 }

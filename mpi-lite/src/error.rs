@@ -1,5 +1,8 @@
 //! Errors, in MPI's classes.
 
+use std::fmt;
+use std::panic::Location;
+
 /// The kind of an [`Error`]. The numbers are those of the standard ABI's `MPI_ERR_*`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -78,10 +81,24 @@ pub enum ErrorClass {
     RmaFlavour = 57,
 }
 
-/// What went wrong, with the value that caused it.
-#[derive(Clone, thiserror::Error)]
-#[error("{}", .0.1)]
-pub struct Error(Box<(ErrorClass, String)>); // One word, so that a `Result` travels in registers.
+/// What went wrong, with the value that caused it and the line of the program that made the call.
+///
+/// ```
+/// # mpi_lite::testing::run(1, |world| {
+/// let (error, line) = (world.send(&[1.0], 5, 0).unwrap_err(), line!());
+/// assert_eq!(error.location().unwrap().line(), line);
+/// assert!(error.to_string().contains(&format!("{}:{line}", file!())));
+/// # Ok(()) });
+/// ```
+#[derive(Clone)]
+pub struct Error(Box<Details>); // One word, so that a `Result` travels in registers.
+
+#[derive(Clone)]
+struct Details {
+    class: ErrorClass,
+    message: String,
+    location: Option<&'static Location<'static>>,
+}
 
 /// The result of an MPI call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -90,21 +107,63 @@ impl Error {
     /// An error of `class`. The message names the offending value.
     #[cold]
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
-        Self(Box::new((class, message.into())))
+        Self(Box::new(Details { class, message: message.into(), location: None }))
     }
 
     /// The kind of error.
     pub fn class(&self) -> ErrorClass {
-        self.0.0
+        self.0.class
+    }
+
+    /// Where the program made the call that failed. For a request, that is where it was started.
+    pub fn location(&self) -> Option<&'static Location<'static>> {
+        self.0.location
+    }
+
+    /// The same error, as that of a call at `location`.
+    #[cold]
+    pub fn at(mut self, location: &'static Location<'static>) -> Self {
+        self.0.location = Some(location);
+        self
+    }
+
+    /// An error of the program's call, if every function on the way has `#[track_caller]`.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn of_caller(class: ErrorClass, message: impl Into<String>) -> Self {
+        Self::new(class, message).at(Location::caller())
+    }
+}
+
+/// Gives an error from a lower layer the location of the program's call.
+pub(crate) trait AtCaller {
+    #[track_caller]
+    fn at_caller(self) -> Self;
+}
+
+impl<T> AtCaller for Result<T> {
+    #[inline(always)]
+    fn at_caller(self) -> Self {
+        let caller = Location::caller();
+        self.map_err(|error| error.at(caller))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.message)?;
+        self.0.location.map_or(Ok(()), |location| write!(out, ", at {location}"))
     }
 }
 
 /// Reads as a sentence, since this is what a `main` that returns it prints.
-impl std::fmt::Debug for Error {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{self} (error class {:?})", self.class())
     }
 }
+
+impl std::error::Error for Error {}
 
 impl From<mpi_lite_transport::Error> for Error {
     fn from(error: mpi_lite_transport::Error) -> Self {

@@ -18,6 +18,9 @@
 //! |---|---|
 //! | Send, receive, broadcast, gather, reduce, split | [`Comm`] |
 //! | Overlap transfers and work | [`Comm::scope`] for borrowed buffers, [`Request`] for owned ones |
+//! | Use `async` | [`Request`], which is a future, and [`Comm::share_owned`] |
+//! | Send a column or a face of an array | [`View`], [`Region`] |
+//! | Exchange halos with neighbours | [`Exchange`] |
 //! | Send a struct | [`Plain`], or `Comm::send_object` with the feature `serde` |
 //! | Lay ranks out in a grid | [`Grid`] |
 //! | Read and update other ranks' memory | [`Window`] |
@@ -39,10 +42,14 @@ mod safe;
 mod signature;
 pub mod testing;
 
+#[cfg(feature = "ndarray")]
+pub use ::ndarray;
 pub use bytemuck;
 pub use error::{Error, ErrorClass, Result};
 pub use mpi_lite_derive::Plain;
 pub use mpi_lite_transport as transport;
+#[cfg(feature = "num-complex")]
+pub use num_complex;
 pub use safe::*;
 
 /// What the tests and the fuzz targets need in order to drive the engine.

@@ -70,8 +70,7 @@ pub(crate) const OPERATION_NAMES: &[&str] = &[
 ];
 
 /// From code 1 on. The items of a point-to-point message that are none of these have a higher code.
-const ITEM_NAMES: &[&str] =
-    &["i8", "i16", "u16", "i32", "u32", "i64", "u64", "i128", "u128", "f32", "f64", "bool"];
+const ITEM_NAMES: &[&str] = &["i8", "i16", "u16", "i32", "u32", "i64", "u64", "i128", "u128", "f32", "f64"];
 
 /// An argument in which two ranks differ.
 #[derive(Debug, PartialEq, Eq)]
@@ -100,11 +99,11 @@ impl Signature {
     /// Agrees with anything.
     pub const ANY: Self = Self(0);
 
-    /// That of a point-to-point message of the Rust type with this `name`. Bytes agree with anything.
-    pub const fn of_items(name: &str) -> Self {
-        if name.eq_ignore_ascii_case("u8") {
-            return Self::ANY;
-        }
+    /// Marks that of a struct.
+    const STRUCT: u32 = 1 << (Self::BITS - 1);
+
+    /// That of a point-to-point message of the Rust number with this `name`. Any other agrees with anything.
+    pub(crate) const fn of_numbers(name: &str) -> Self {
         let mut place = 0;
         while place < ITEM_NAMES.len() {
             if name.eq_ignore_ascii_case(ITEM_NAMES[place]) {
@@ -112,18 +111,31 @@ impl Signature {
             }
             place += 1;
         }
-        let (mut hash, mut rest) = (0u32, name.as_bytes());
-        while let [byte, others @ ..] = rest {
-            (hash, rest) = ((hash ^ *byte as u32).wrapping_mul(0x9e37_79b1), others);
-        }
-        Self(hash >> (u32::BITS - Self::BITS) | 1 << (Self::BITS - 1))
+        Self::ANY
     }
 
-    /// The types of two point-to-point messages' items, if they differ.
+    /// That of a point-to-point message of the struct with this `path`. Only the end of its name counts,
+    /// since two programs of one job may each define it.
+    #[inline(always)]
+    pub(crate) fn of_struct(path: &[u8]) -> Self {
+        let (mut hash, mut is_name) = (0u32, true);
+        // With a fixed number of steps, the compiler works it out.
+        for from_end in 1..25 {
+            let byte = path.get(path.len().wrapping_sub(from_end)).copied().unwrap_or(b':');
+            is_name &= byte != b':';
+            hash = if is_name { (hash ^ u32::from(byte)).wrapping_mul(0x9e37_79b1) } else { hash };
+        }
+        Self(hash >> (u32::BITS - Self::BITS) | Self::STRUCT)
+    }
+
+    /// The types of two point-to-point messages' items, if they differ. A struct may consist of any numbers.
     pub(crate) fn differing_items(signatures: [Self; 2]) -> Option<[&'static str; 2]> {
-        let name =
-            |code: u32| ITEM_NAMES.get(code as usize - 1).copied().unwrap_or("a type of the program's");
-        differing(signatures.map(|Self(code)| code)).map(|codes| codes.map(name))
+        let codes = differing(signatures.map(|Self(code)| code))?;
+        match codes.map(|code| ITEM_NAMES.get(code as usize - 1)) {
+            [Some(ours), Some(theirs)] => Some([ours, theirs]),
+            [None, None] => Some(["a struct of another name", "a struct"]),
+            _ => None,
+        }
     }
 
     /// That of a collective with so many `bytes` on every rank.
@@ -258,8 +270,8 @@ mod tests {
         let typed = |numbers| Signature::of_length(8).with_numbers(numbers);
         assert_eq!(values(Collective::Bcast, [typed(Numbers::Any), typed(Numbers::Real8)]), None);
         assert_eq!(values(Collective::Bcast, [Signature::ANY, typed(Numbers::Real8)]), None);
-        let items = |names: [&str; 2]| Signature::differing_items(names.map(Signature::of_items));
-        assert_eq!((items(["u8", "f64"]), items(["Cell", "Cell"])), (None, None));
-        assert_eq!(items(["i32", "Cell"]), Some(["i32", "a type of the program's"]));
+        let items = |names: [&str; 2]| Signature::differing_items(names.map(Signature::of_numbers));
+        assert_eq!((items(["u8", "f64"]), items(["f64", "f64"])), (None, None));
+        assert_eq!(items(["i32", "f64"]), Some(["i32", "f64"]));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{mem, thread};
 
-use mpi_lite::{Comm, Op, Plain, Result, Window};
+use mpi_lite::{Comm, Exchange, Located, Op, OwnedComm, Plain, Region, Result, Window};
 
 fn a_forgotten_request_outlives_its_buffer(world: &Comm) -> Result<()> {
     world.scope(|scope| {
@@ -98,6 +98,58 @@ fn a_thread_is_not_announced(world: &Comm) {
 
 fn a_communicator_is_moved_to_a_thread(copy: Comm) {
     thread::scope(|threads| drop(threads.spawn(move || copy.barrier()))); // error: cannot be sent between threads
+}
+
+fn spawn(_: impl Future + Send + 'static) {}
+
+fn only_an_owned_communicator_goes_to_a_task(world: &Comm, owned: OwnedComm) -> Result<()> {
+    spawn(async move {
+        let incoming = owned.start_receive_vec::<u8>(0, 0)?;
+        owned.start_send(vec![1], 0, 0)?.await?;
+        incoming.await
+    });
+    spawn(world.start_barrier()?); // error: E0521
+    Ok(())
+}
+
+fn a_task_takes_a_plain_communicator(copy: Comm<'static>) {
+    spawn(async move { copy.barrier() }); // error: cannot be sent between threads
+}
+
+fn a_future_borrows_its_buffer(world: &Comm, room: &mut [u8]) {
+    let _ = world.start_receive(room, 0, 0); // error: E0308
+}
+
+fn an_operation_is_not_defined_on_its_type(world: &Comm) {
+    let _ = world.allreduce(true, Op::SUM); // error: `bool` is not a number
+    let _ = world.allreduce([1.0f64; 3], Op::BIT_OR); // error: Integer` is not satisfied
+    let _ = world.allreduce(1u8, Op::AND); // error: E0308
+    let _ = world.allreduce(Located::new(1.0f64, 0), Op::MIN); // error: is not a number
+    let _ = world.allreduce(1.0f64, Op::MIN_LOCATION); // error: E0308
+}
+
+fn an_array_is_read_while_a_column_is_received_into(world: &Comm, column: &Region<u8>, cells: &mut [u8]) -> Result<u8> {
+    world.scope(|scope| {
+        scope.receive_view(column.view_mut(cells)?, 0, 0)?;
+        Ok(cells[0]) // error: E0503
+    })
+}
+
+fn a_view_outlives_its_array(world: &Comm, column: &Region<u8>) -> Result<()> {
+    let view = column.view(&vec![0; 4])?; // error: E0716
+    world.send_view(view, 0, 0)
+}
+
+fn a_shared_view_is_received_into(world: &Comm, column: &Region<u8>, cells: &[u8]) {
+    let _ = world.receive_view(column.view(cells).unwrap(), 0, 0); // error: E0277
+}
+
+fn a_plan_is_used_on_another_type(world: &Comm, plan: &Exchange<f64>, cells: &mut [f32]) {
+    let _ = world.exchange(plan, cells); // error: E0308
+}
+
+fn allocated_memory_is_freed_in_flight(world: &Comm) -> Result<()> {
+    world.scope(|scope| scope.send(&world.allocate::<u8>(1)?, 0, 0)) // error: E0716
 }
 
 struct Liar;

@@ -11,8 +11,6 @@ use crate::process::runtime;
 
 /// A cache line, which also suits every vector instruction.
 const DEFAULT_ALIGNMENT: usize = 64;
-/// The smallest page.
-const SHARED_ALIGNMENT: usize = 4096;
 
 /// The blocks that are not from `malloc`, with their lengths, by address.
 type Blocks = BTreeMap<usize, (raw::SharedMemory, usize)>;
@@ -51,7 +49,7 @@ calls!(
 );
 
 fn from_heap(size: usize, alignment: usize) -> Option<*mut [u8]> {
-    (alignment <= SHARED_ALIGNMENT).then_some(())?;
+    (alignment <= raw::SharedMemory::ALIGNMENT).then_some(())?;
     let block = raw::SharedMemory::new(runtime(), size)?;
     let memory = ptr::slice_from_raw_parts_mut(block.base(), size);
     shared_blocks().insert(memory.addr(), (block, size));

@@ -12,6 +12,7 @@ mod one_sided;
 mod peers;
 mod pending;
 mod progress;
+mod put_back;
 mod rendezvous;
 mod request;
 mod single_copy;
@@ -25,6 +26,7 @@ pub use one_sided::{ADDRESS_BITS, Access, Completion, Control, Exposed, Footprin
 pub use peers::allowance;
 pub use pending::Pending;
 pub use progress::Engine;
+pub use put_back::StandIn;
 pub use request::{RequestId, Stage};
 pub use status::{Outcome, Status};
 pub use tagged::{OutOfMemory, Stall};

@@ -99,6 +99,8 @@ pub struct Transfer {
     pub ticket: u32,
     /// That of the receive which has matched it.
     pub signature: Signature,
+    /// The message was put back by a receive that the program dropped.
+    pub is_stand_in: bool,
 }
 
 /// One operation. An unexpected RTS is one too, and becomes the receive that matches it.
@@ -120,6 +122,8 @@ pub struct Request {
     pub transfer: Transfer,
     /// What has arrived of a message that has no buffer yet.
     pub held: Vec<u8>,
+    /// Orders the messages that are put back: the number of the receive that first matched this one.
+    pub order: u64,
 }
 
 impl Request {
@@ -136,6 +140,7 @@ impl Request {
             len: 0,
             transfer: Transfer::default(),
             held: Vec::new(),
+            order: 0,
         }
     }
 }

@@ -77,7 +77,7 @@ pub(super) fn received(
 fn disagreement(me: Peer, envelope: Envelope, lengths: [usize; 2], signature: Signature) -> Option<Error> {
     let (source, tag, signatures) = (envelope.source(), envelope.tag(), [signature, envelope.signature()]);
     if envelope.lane() == Lane::PointToPoint {
-        let [ours, theirs] = Signature::differing_items(signatures)?;
+        let [ours, theirs] = Signature::differing_items(signatures).filter(|_| lengths[1] > 0)?;
         let text = format!(
             "the message from rank {source} with tag {tag} holds {theirs}, but is received as {ours}"
         );

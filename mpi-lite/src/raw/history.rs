@@ -29,11 +29,18 @@ impl History {
         Self { begun: AtomicU32::new(0), calls: [const { AtomicU64::new(NO_CALL) }; CALLS] }
     }
 
+    /// Counts the next call without recording it, and gives its number.
+    #[inline(always)]
+    pub fn reserve(&self) -> u32 {
+        let number = self.begun.load(Ordering::Relaxed);
+        self.begun.store(number.wrapping_add(1), Ordering::Relaxed);
+        number
+    }
+
     /// Records the next call, and gives the tag of its messages.
     #[inline(always)]
     pub fn begin(&self, kind: Collective, signature: Signature) -> i32 {
-        let number = self.begun.load(Ordering::Relaxed);
-        self.begun.store(number.wrapping_add(1), Ordering::Relaxed);
+        let number = self.reserve();
         let tag = kind.tag(number);
         self.calls[number as usize % CALLS]
             .store((tag as u64) << 32 | u64::from(signature.0), Ordering::Relaxed);

@@ -34,7 +34,7 @@ pub use graph::{Adjacency, Edge, Graph, Neighbour};
 pub use group::{Group, Likeness};
 pub(crate) use op::UserFunction;
 pub use op::{Op, Operator, Reduction};
-pub use p2p::{Claimed, SendMode};
+pub use p2p::{Claimed, SendMode, SignedTag};
 pub use persistent::Persistent;
 pub use topology::Topology;
 pub use window::Window;

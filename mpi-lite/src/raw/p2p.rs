@@ -7,6 +7,7 @@ use crate::buffer::{Buffer, Plain};
 use crate::deadlock::Call;
 use crate::engine::{ANY_SOURCE, ANY_TAG, Envelope, Lane, Outcome, PROC_NULL, RequestId, Status};
 use crate::runtime::{Incoming, Outgoing, Runtime};
+use crate::signature::Signature;
 use crate::{Error, ErrorClass, Result};
 
 /// When a send may complete.
@@ -18,17 +19,30 @@ pub enum SendMode {
     Synchronous,
 }
 
+/// A tag, and the type that the other end must agree with. A bare `i32` agrees with any.
+#[derive(Clone, Copy, Debug)]
+pub struct SignedTag(pub i32, pub Signature);
+
+impl From<i32> for SignedTag {
+    #[inline(always)]
+    fn from(tag: i32) -> Self {
+        Self(tag, Signature::ANY)
+    }
+}
+
 /// A message that a matched probe has set aside, or `None` from [`PROC_NULL`].
 pub type Claimed = Option<RequestId>;
 
 impl Communicator {
     /// `None` for [`PROC_NULL`].
     #[inline(always)]
-    fn outgoing(&self, data: Buffer, to: i32, tag: i32) -> Result<Option<Outgoing>> {
+    fn outgoing(&self, data: Buffer, to: i32, tag: impl Into<SignedTag>) -> Result<Option<Outgoing>> {
+        let SignedTag(tag, signature) = tag.into();
         if tag < 0 {
             return Err(bad_tag(tag));
         }
-        let envelope = Envelope::new(self.context(), Lane::PointToPoint, self.rank as i32, tag);
+        let envelope =
+            Envelope::new(self.context(), Lane::PointToPoint, self.rank as i32, tag).signed(signature);
         match self.partners.get(to as usize) {
             Some(to) => Ok(Some(Outgoing { to, envelope, data })),
             None if to == PROC_NULL => Ok(None),
@@ -38,11 +52,12 @@ impl Communicator {
 
     /// The peer, if one is named, and the pattern. `None` for [`PROC_NULL`].
     #[inline(always)]
-    fn pattern(&self, from: i32, tag: i32) -> Result<Option<(Option<Peer>, Envelope)>> {
+    fn pattern(&self, from: i32, tag: impl Into<SignedTag>) -> Result<Option<(Option<Peer>, Envelope)>> {
+        let SignedTag(tag, signature) = tag.into();
         if tag < 0 && tag != ANY_TAG {
             return Err(bad_tag(tag));
         }
-        let pattern = Envelope::new(self.context(), Lane::PointToPoint, from, tag);
+        let pattern = Envelope::new(self.context(), Lane::PointToPoint, from, tag).signed(signature);
         match self.partners.get(from as usize) {
             Some(peer) => Ok(Some((Some(peer), pattern))),
             None if from == ANY_SOURCE => Ok(Some((None, pattern))),
@@ -52,7 +67,7 @@ impl Communicator {
     }
 
     #[inline(always)]
-    fn incoming(&self, into: Buffer, from: i32, tag: i32) -> Result<Option<Incoming>> {
+    fn incoming(&self, into: Buffer, from: i32, tag: impl Into<SignedTag>) -> Result<Option<Incoming>> {
         Ok(self.pattern(from, tag)?.map(|(from, pattern)| Incoming { from, pattern, into }))
     }
 
@@ -77,7 +92,7 @@ impl Communicator {
 
     /// Sends a message.
     #[inline(always)]
-    pub fn send(&self, data: Buffer, to: i32, tag: i32, mode: SendMode) -> Result<()> {
+    pub fn send(&self, data: Buffer, to: i32, tag: impl Into<SignedTag>, mode: SendMode) -> Result<()> {
         if let Some(message) = self.outgoing(data, to, tag)? {
             let synchronous = mode == SendMode::Synchronous;
             self.runtime.send(if synchronous { "MPI_Ssend" } else { "MPI_Send" }, message, synchronous);
@@ -87,7 +102,7 @@ impl Communicator {
 
     /// Receives a message.
     #[inline(always)]
-    pub fn receive(&self, into: Buffer, from: i32, tag: i32) -> Result<Outcome> {
+    pub fn receive(&self, into: Buffer, from: i32, tag: impl Into<SignedTag>) -> Result<Outcome> {
         Ok(match self.incoming(into, from, tag)? {
             Some(message) => self.runtime.receive("MPI_Recv", message),
             None => Status::FROM_NOBODY.into(),
@@ -100,10 +115,10 @@ impl Communicator {
         &self,
         data: Buffer,
         to: i32,
-        send_tag: i32,
+        send_tag: impl Into<SignedTag>,
         into: Buffer,
         from: i32,
-        tag: i32,
+        tag: impl Into<SignedTag>,
     ) -> Result<Outcome> {
         const NAME: &str = "MPI_Sendrecv";
         Ok(match (self.outgoing(data, to, send_tag)?, self.incoming(into, from, tag)?) {
@@ -118,16 +133,34 @@ impl Communicator {
 
     /// Starts a send.
     #[inline(always)]
-    pub fn start_send(&self, data: Buffer, to: i32, tag: i32, mode: SendMode) -> Result<RequestId> {
+    pub fn start_send(
+        &self,
+        data: Buffer,
+        to: i32,
+        tag: impl Into<SignedTag>,
+        mode: SendMode,
+    ) -> Result<RequestId> {
         let Some(message) = self.outgoing(data, to, tag)? else { return Ok(RequestId::SENT) };
         Ok(self.runtime.start_send(message, mode == SendMode::Synchronous))
     }
 
     /// Starts a receive.
     #[inline(always)]
-    pub fn start_receive(&self, into: Buffer, from: i32, tag: i32) -> Result<RequestId> {
+    pub fn start_receive(&self, into: Buffer, from: i32, tag: impl Into<SignedTag>) -> Result<RequestId> {
         let Some(message) = self.incoming(into, from, tag)? else { return Ok(RequestId::FROM_NOBODY) };
         Ok(self.runtime.start_receive(message))
+    }
+
+    /// Starts a receive that gives its message back if it is withdrawn.
+    #[inline]
+    pub(crate) fn start_withdrawable(
+        &self,
+        into: Buffer,
+        from: i32,
+        tag: impl Into<SignedTag>,
+    ) -> Result<RequestId> {
+        let Some((from, pattern)) = self.pattern(from, tag)? else { return Ok(RequestId::FROM_NOBODY) };
+        Ok(self.runtime.lock().engine().start_withdrawable(from, pattern, into))
     }
 
     /// Waits for a message, and leaves it to be received.
@@ -150,7 +183,7 @@ impl Communicator {
     }
 
     /// A matched probe: waits for a message, and sets it aside for [`Runtime::start_receive_claimed`].
-    pub fn claim(&self, from: i32, tag: i32) -> Result<(Claimed, Status)> {
+    pub fn claim(&self, from: i32, tag: impl Into<SignedTag>) -> Result<(Claimed, Status)> {
         let Some((peer, pattern)) = self.pattern(from, tag)? else { return Ok((None, Status::FROM_NOBODY)) };
         let call = Call { pattern: Some(pattern), peer, ..Call::named("MPI_Mprobe") };
         let (id, status) =

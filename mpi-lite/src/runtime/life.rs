@@ -12,6 +12,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use super::lock::BiasedLock;
 use super::profile::recorder_for;
 use super::state::{Runtime, Standstill, State, TICK};
+use super::sync::thread_id;
 use super::threads::Threads;
 use crate::deadlock::Detector;
 use crate::engine::{self, Context, Engine, MOST_RANKS};
@@ -71,6 +72,7 @@ impl Runtime {
             backoff: Default::default(),
             testing: Default::default(),
             tasks: Default::default(),
+            futures: Default::default(),
             waiters: Default::default(),
             watchdog: Default::default(),
             detector: Detector::new(job.me, job.size),
@@ -92,6 +94,7 @@ impl Runtime {
             recorder,
             contexts_drawn: AtomicU64::new(0),
             names: Default::default(),
+            first_thread: thread_id(),
             threaded: AtomicBool::new(false),
             thread_multiple: AtomicBool::new(false),
             drained: AtomicBool::new(false),
@@ -152,6 +155,14 @@ impl Runtime {
     /// here on a rank counts as blocked only when all threads of its process are blocked or idle.
     pub fn allow_threads(&self) {
         self.threaded.store(true, Ordering::SeqCst);
+    }
+
+    /// [`allow_threads`](Self::allow_threads), unless the caller is the thread that joined the job.
+    #[inline(always)]
+    pub(crate) fn note_thread(&self) {
+        if thread_id() != self.first_thread {
+            self.allow_threads();
+        }
     }
 
     /// Says that the program's reduction operations may run on any thread at any time, as under

@@ -180,8 +180,11 @@ impl Drop for Locked<'_> {
             cold_path();
             self.close("an earlier call panicked");
         }
-        let State { engine, tasks, waiters, watchdog, .. } = &*self.state;
-        let has_work = engine.fabric.has_networks() || engine.has_transfers() || !tasks.is_empty();
+        let State { engine, tasks, futures, waiters, watchdog, .. } = &*self.state;
+        let has_work = engine.fabric.has_networks()
+            || engine.has_transfers()
+            || !tasks.is_empty()
+            || !futures.is_empty();
         if !self.is_arranged
             && (has_work || waiters.count > 0 || engine.expects_frames() && !watchdog.is_wakeable)
         {

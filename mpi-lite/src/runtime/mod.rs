@@ -1,5 +1,7 @@
 //! A rank's threads and its engine: locking, waiting, tasks, progress while the program computes, and the job's end.
 
+mod future;
+mod future_table;
 mod life;
 mod lock;
 mod locked;

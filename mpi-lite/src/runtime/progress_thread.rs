@@ -2,6 +2,7 @@
 //!
 //! A call that returns with work pending sets a timer, and a local peer that is kept waiting can wake the thread sooner.
 //! The thread then makes progress and sleeps on the transports, until the program's next call takes them back.
+//! While a future is pending there is no such delay, and the thread also does what a waiting call would.
 
 use std::io;
 use std::sync::atomic::Ordering;
@@ -14,6 +15,7 @@ use mpi_lite_transport::Wait;
 use super::locked::Locked;
 use super::state::{Runtime, Standstill, State, TICK};
 use super::watchdog::WakeUps;
+use crate::engine::Stall;
 
 /// The longest that a transfer or a held frame waits for a program that computes.
 const SOON: Duration = Duration::from_millis(1);
@@ -34,6 +36,11 @@ impl Locked<'_> {
         if self.state.waiters.count > 0 {
             return self.tell_watcher();
         }
+        let is_awaited = !self.state.futures.is_empty();
+        let has_work_now = is_awaited && (self.has_ready_work() || self.engine().has_transfers());
+        if is_awaited && !has_work_now && self.state.watchdog.is_watching() {
+            return;
+        }
         self.take_transports_back();
         let (has_networks, expects_frames) =
             (self.engine().fabric.has_networks(), self.engine().expects_frames());
@@ -46,7 +53,12 @@ impl Locked<'_> {
             // A peer may have tried in vain already.
             is_urgent = true;
         }
-        if is_urgent || has_networks {
+        if has_work_now {
+            self.state.watchdog.set(Some(Duration::ZERO));
+        } else if is_awaited {
+            // The thread need not wake just to go to sleep on the transports.
+            self.begin_watch();
+        } else if is_urgent || has_networks {
             let turns = self.state.waiters.turns;
             self.state.watchdog.expire_within(if is_urgent { SOON } else { EVENTUALLY }, turns);
         }
@@ -54,16 +66,21 @@ impl Locked<'_> {
 
     /// Wakes the thread that sleeps on the transports, if it has to arm them again or has work.
     pub(super) fn tell_watcher(&mut self) {
-        let State { engine, tasks, waiters, .. } = &*self.state;
-        if let Some((watcher, turns)) = &waiters.watcher
-            && (*turns != waiters.turns
-                || !engine.is_quiet()
-                || engine.fabric.has_backlog()
-                || engine.fabric.has_own_frames()
-                || tasks.has_ready())
+        if let Some((watcher, turns)) = &self.state.waiters.watcher
+            && (*turns != self.state.waiters.turns || self.has_ready_work())
         {
             watcher.wake_by_ref();
         }
+    }
+
+    /// Whether there is work that no transport will signal.
+    fn has_ready_work(&self) -> bool {
+        let State { engine, tasks, futures, .. } = &*self.state;
+        !engine.is_quiet()
+            || engine.fabric.has_backlog()
+            || engine.fabric.has_own_frames()
+            || tasks.has_ready()
+            || futures.has_ready()
     }
 
     /// Takes the transports back, if the progress thread sleeps on them.
@@ -94,8 +111,8 @@ impl Locked<'_> {
     }
 
     fn has_open_work(&self) -> bool {
-        let State { engine, tasks, .. } = &*self.state;
-        engine.has_transfers() || !tasks.is_empty() || engine.fabric.has_backlog()
+        let State { engine, tasks, futures, .. } = &*self.state;
+        engine.has_transfers() || !tasks.is_empty() || !futures.is_empty() || engine.fabric.has_backlog()
     }
 
     fn set_wakeable(&mut self, wakeable: bool) {
@@ -135,7 +152,7 @@ impl Locked<'_> {
         }
         // The fast path does not take the transports back, but it shows in the counts.
         let program_is_back = !by_peer && at_rest.is_some_and(|traffic| traffic != self.engine().traffic());
-        if self.state.waiters.count > 0 || program_is_back {
+        if self.state.waiters.count > 0 || program_is_back && self.state.futures.is_empty() {
             return;
         }
         let has_networks = self.engine().fabric.has_networks();
@@ -150,10 +167,25 @@ impl Locked<'_> {
             self.engine().fabric.placement().into_iter().for_each(|placement| placement.make_way());
         }
         match self.progress_until_idle() {
-            Ok(true) => self.begin_watch(),
+            Ok(true) => {
+                self.watch_job_for_futures();
+                self.begin_watch();
+            }
             Ok(false) => {}
-            // The program's next call finds the failure, and ends the job.
-            Err(_) => self.is_arranged = true,
+            // The program's next call or poll finds the failure, and ends the job.
+            Err(_) => {
+                self.wake_all_futures();
+                self.is_arranged = true;
+            }
+        }
+    }
+
+    /// Does for a program that awaits what a call does before it sleeps: it looks for a failed job and for a deadlock.
+    fn watch_job_for_futures(&mut self) {
+        if !self.state.futures.is_empty() && !self.runtime.drained.load(Ordering::Relaxed) {
+            self.tick();
+            self.offer_credit(Stall::Sleep(None));
+            self.watch_for_deadlock(false);
         }
     }
 
@@ -162,6 +194,8 @@ impl Locked<'_> {
         let (with_callbacks, mut last_moved) =
             (self.runtime.thread_multiple.load(Ordering::SeqCst), Instant::now());
         while !self.state.is_contended() && self.state.waiters.count == 0 {
+            // A future that was polled during the last turn may have armed them.
+            self.take_transports_back();
             if self.engine().progress(None)? | self.run_tasks(with_callbacks) {
                 last_moved = Instant::now();
             } else if !self.engine().has_transfers() || last_moved.elapsed() > SPIN {
@@ -185,6 +219,7 @@ impl Locked<'_> {
         // A local peer that was inside a call has ignored the wake-up, so it is repeated, ever more slowly.
         let again = self.state.standstill.since.elapsed().clamp(SOON, TICK);
         let wait = if self.engine().has_transfers() { wait.or(Wait::at_most(again)) } else { wait };
+        let wait = if self.state.futures.is_empty() { wait } else { wait.or(Wait::at_most(TICK)) };
         let traffic = self.engine().traffic();
         self.state.watchdog.begin_watch(wait, traffic);
         self.is_arranged = true;
@@ -197,6 +232,7 @@ fn run(wake_ups: &WakeUps, runtime: &Weak<Runtime>) {
     rank.state.become_guest();
     rank.lock().state.threads.note_progress_thread();
     drop(rank);
+    let _last_act = WakeFutures(runtime);
     shorten_time_slice();
     loop {
         let by_peer = wake_ups.sleep();
@@ -206,6 +242,15 @@ fn run(wake_ups: &WakeUps, runtime: &Weak<Runtime>) {
             return;
         }
         locked.serve(by_peer);
+    }
+}
+
+/// However the thread ends, no future is left waiting for it.
+struct WakeFutures<'a>(&'a Weak<Runtime>);
+
+impl Drop for WakeFutures<'_> {
+    fn drop(&mut self) {
+        self.0.upgrade().iter().for_each(|rank| rank.lock().wake_all_futures());
     }
 }
 

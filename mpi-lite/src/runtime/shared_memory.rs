@@ -13,6 +13,9 @@ pub struct SharedMemory {
 }
 
 impl SharedMemory {
+    /// The smallest page.
+    pub const ALIGNMENT: usize = 4096;
+
     /// At least `len` bytes. `None` if ordinary memory does as well, or if there is no more of this kind.
     pub fn new(runtime: &Runtime, len: usize) -> Option<Self> {
         let runtime = runtime.this.upgrade()?;

@@ -10,6 +10,7 @@ use mpi_lite_bootstrap::Bootstrap;
 use mpi_lite_profile::Recorder;
 use mpi_lite_transport::{Backoff, Idle, Job, Locality, Router};
 
+use super::future_table::Futures;
 use super::lock::BiasedLock;
 use super::task_table::Tasks;
 use super::threads::Threads;
@@ -28,6 +29,7 @@ pub(super) struct State {
     /// How long a loop of tests has been fruitless.
     pub testing: Idle,
     pub tasks: Tasks,
+    pub futures: Futures,
     pub waiters: Waiters,
     pub watchdog: Watchdog,
     pub detector: Detector,
@@ -49,6 +51,8 @@ pub struct Runtime {
     pub(super) contexts_drawn: AtomicU64,
     /// What the program has called its communicators.
     pub(super) names: parking_lot::Mutex<BTreeMap<Context, String>>,
+    /// The thread that joined the job.
+    pub(super) first_thread: usize,
     /// Other threads of the program may make calls.
     pub(super) threaded: AtomicBool,
     /// The progress thread may run the program's functions.

@@ -98,19 +98,21 @@ impl Locked<'_> {
 
     /// Whether the library itself, or a thread that it has woken, has more to do.
     fn is_busy(&self) -> bool {
-        let State { engine, tasks, waiters, .. } = &*self.state;
+        let State { engine, tasks, futures, waiters, .. } = &*self.state;
         !engine.is_at_rest()
+            || futures.has_ready()
             || !tasks.are_blocked()
             || waiters.sleepers.iter().any(|sleeper| sleeper.is_woken.load(Ordering::Relaxed))
     }
 
     /// What a report says about this rank.
     pub(super) fn describe(&self) -> Vec<u8> {
-        let State { engine, tasks, waiters, .. } = &*self.state;
+        let State { engine, tasks, futures, waiters, .. } = &*self.state;
         // A task is shown by the transfer at which it stands.
         let shown =
             |call: Call| Call { request: call.request.map(|id| tasks.awaited(id).unwrap_or(id)), ..call };
-        let calls = Vec::from_iter(waiters.sleepers.iter().map(|sleeper| shown(sleeper.call)));
+        let mut calls = Vec::from_iter(waiters.sleepers.iter().map(|sleeper| shown(sleeper.call)));
+        calls.extend((!futures.is_empty()).then(|| Call::named("await")));
         let mut state = deadlock::describe(
             &calls,
             engine.held_locks().chain(engine.pending()),

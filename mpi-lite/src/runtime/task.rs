@@ -69,10 +69,10 @@ impl Runtime {
 }
 
 impl Locked<'_> {
-    /// Runs the tasks that can go on, and says whether there were any.
+    /// Runs the tasks and wakes the futures that can go on, and says whether there were any.
     #[inline(always)]
     pub(super) fn run_tasks(&mut self, with_callbacks: bool) -> bool {
-        !self.state.tasks.is_empty() && self.run_ready_tasks(with_callbacks)
+        (!self.state.tasks.is_empty() && self.run_ready_tasks(with_callbacks)) | self.wake_ready_futures()
     }
 
     #[inline(never)]

@@ -171,7 +171,7 @@ impl Locked<'_> {
 
     /// One turn of progress, and of the tasks that it lets go on. Says whether anything happened.
     #[inline(always)]
-    fn advance(&mut self, hint: Option<Peer>) -> bool {
+    pub(super) fn advance(&mut self, hint: Option<Peer>) -> bool {
         self.take_transports_back();
         self.state.waiters.turns += 1;
         match self.engine().progress(hint) {
@@ -288,7 +288,7 @@ impl Locked<'_> {
     }
 
     /// Looks, if it is time to, for failures that no frame announces. Says whether it was time.
-    fn tick(&mut self) -> bool {
+    pub(super) fn tick(&mut self) -> bool {
         let now = Instant::now();
         if now < self.state.next_tick {
             return false;

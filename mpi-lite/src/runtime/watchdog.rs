@@ -71,6 +71,10 @@ impl Watchdog {
         (self.wake_ups, self.thread) = (Some(wake_ups), Some(thread));
     }
 
+    pub fn has_thread(&self) -> bool {
+        self.wake_ups.is_some()
+    }
+
     pub fn take_thread(&mut self) -> Option<JoinHandle<()>> {
         self.thread.take()
     }

@@ -1,6 +1,9 @@
 //! Whom a message is for, and where one came from.
 
-use crate::raw::{self, ANY_SOURCE, ANY_TAG, PROC_NULL};
+use super::element::signature;
+use super::plain::{Plain, item_size};
+use crate::error::AtCaller;
+use crate::raw::{self, ANY_SOURCE, ANY_TAG, PROC_NULL, SignedTag};
 use crate::{Error, ErrorClass, Result};
 
 /// The program's label on a message, up to `i32::MAX`.
@@ -41,25 +44,34 @@ impl TagPattern for Any {}
 /// Conversions to the numbers of [`raw`], where a large value must not pass for a negative wildcard.
 pub(super) mod sealed {
     pub trait Rank: Copy {
+        #[track_caller]
         fn raw_rank(self) -> crate::Result<i32>;
     }
 
     pub trait Tag: Copy {
+        #[track_caller]
         fn raw_tag(self) -> crate::Result<i32>;
+
+        /// For a message of `T`s.
+        #[inline(always)]
+        #[track_caller]
+        fn signed<T>(self) -> crate::Result<super::SignedTag> {
+            Ok(super::SignedTag(self.raw_tag()?, super::signature::<T>()))
+        }
     }
 }
 
 impl sealed::Rank for usize {
     #[inline(always)]
     fn raw_rank(self) -> Result<i32> {
-        self.try_into().map_err(|_| too_large(ErrorClass::Rank, "rank", self))
+        narrowed(ErrorClass::Rank, "rank", self)
     }
 }
 
 impl sealed::Rank for Option<usize> {
     #[inline(always)]
     fn raw_rank(self) -> Result<i32> {
-        self.map_or(Ok(PROC_NULL), usize::raw_rank)
+        self.map_or(Ok(PROC_NULL), usize::raw_rank).at_caller()
     }
 }
 
@@ -73,7 +85,7 @@ impl sealed::Rank for Any {
 impl sealed::Tag for Tag {
     #[inline(always)]
     fn raw_tag(self) -> Result<i32> {
-        self.try_into().map_err(|_| too_large(ErrorClass::Tag, "tag", self as usize))
+        narrowed(ErrorClass::Tag, "tag", self as usize)
     }
 }
 
@@ -82,6 +94,12 @@ impl sealed::Tag for Any {
     fn raw_tag(self) -> Result<i32> {
         Ok(ANY_TAG)
     }
+}
+
+#[inline(always)]
+#[track_caller]
+fn narrowed(class: ErrorClass, what: &str, value: usize) -> Result<i32> {
+    value.try_into().map_err(|_| too_large(class, what, value)).at_caller()
 }
 
 #[cold]
@@ -104,9 +122,10 @@ impl Status {
     /// That of a receive from `None`. Its source and tag are not valid ones.
     pub const FROM_NOBODY: Self = Self { source: usize::MAX, tag: Tag::MAX, count: 0 };
 
-    /// For a message of values that have `item_size` bytes each.
+    /// For a message that is received as `T`s.
     #[inline(always)]
-    pub(super) fn counting(status: raw::Status, item_size: usize) -> Result<Self> {
+    pub(super) fn of<T: Plain>(status: raw::Status) -> Result<Self> {
+        let item_size = item_size::<T>();
         if !status.bytes.is_multiple_of(item_size) {
             return Err(ragged(status, item_size));
         }

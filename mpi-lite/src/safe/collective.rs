@@ -1,5 +1,6 @@
 //! Collective calls that move the same amount to or from every rank.
 
+use super::element::typed;
 use super::plain::{lend, lend_mut, zeroed};
 use super::{Comm, Plain, Request};
 use crate::raw::Buffer;
@@ -7,10 +8,15 @@ use crate::raw::collective::{Allgather, Alltoall, Barrier, Blocks, Broadcast, Ga
 use crate::{Error, ErrorClass, Result};
 
 #[inline(always)]
+#[track_caller]
 pub(super) fn check_count(what: &str, found: usize, needed: usize) -> Result<()> {
     #[cold]
+    #[track_caller]
     fn mismatch(what: &str, found: usize, needed: usize) -> Error {
-        Error::new(ErrorClass::Count, format!("the slice for {what} has length {found}, but needs {needed}"))
+        Error::of_caller(
+            ErrorClass::Count,
+            format!("the slice for {what} has length {found}, but needs {needed}"),
+        )
     }
     if found == needed { Ok(()) } else { Err(mismatch(what, found, needed)) }
 }
@@ -26,19 +32,29 @@ impl<'job> Comm<'job> {
     }
 
     #[inline(always)]
+    #[track_caller]
     fn check_all(&self, all: usize, each: usize) -> Result<()> {
         check_count("all ranks", all, each.saturating_mul(self.size()))
+    }
+
+    /// A vector for all ranks, with `data` as this rank's part.
+    fn in_own_place<T: Plain>(&self, data: &[T]) -> Vec<T> {
+        let mut all = zeroed(data.len() * self.size());
+        all[self.rank() * data.len()..][..data.len()].copy_from_slice(data);
+        all
     }
 
     /// Returns once every rank has called it.
     #[inline]
     #[doc(alias = "MPI_Barrier")]
+    #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        self.raw.run(Barrier {})
+        self.run(Barrier {})
     }
 
     /// Starts a [`barrier`](Self::barrier). See [`Request::test`] for an example.
     #[doc(alias = "MPI_Ibarrier")]
+    #[track_caller]
     pub fn start_barrier(&self) -> Result<Request<'job, ()>> {
         // SAFETY: there is no buffer.
         unsafe { Request::start(self, (), |()| self.raw.start(Barrier {})) }
@@ -55,9 +71,10 @@ impl<'job> Comm<'job> {
     /// ```
     #[inline]
     #[doc(alias = "bcast", alias = "MPI_Bcast")]
+    #[track_caller]
     pub fn broadcast<T: Plain>(&self, values: &mut [T], root: usize) -> Result<()> {
         // SAFETY: the call blocks.
-        self.raw.run(Broadcast { data: unsafe { lend_mut(values) }, root })
+        self.run(typed::<T, _>(Broadcast { data: unsafe { lend_mut(values) }, root }))
     }
 
     /// Starts a [`broadcast`](Self::broadcast).
@@ -69,10 +86,13 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Ibcast")]
+    #[track_caller]
     pub fn start_broadcast<T: Plain>(&self, values: Vec<T>, root: usize) -> Result<Request<'job, Vec<T>>> {
         // SAFETY: the request owns the vector, whose values are on the heap.
         unsafe {
-            Request::start(self, values, |values| self.raw.start(Broadcast { data: lend_mut(values), root }))
+            Request::start(self, values, |values| {
+                self.raw.start(typed::<T, _>(Broadcast { data: lend_mut(values), root }))
+            })
         }
     }
 
@@ -85,6 +105,7 @@ impl<'job> Comm<'job> {
     /// }
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn gather<T: Plain>(&self, value: T, root: usize) -> Result<Option<Vec<T>>> {
         let mut all = (self.rank() == root).then(|| zeroed(self.size()));
         self.gather_into(&[value], all.as_deref_mut().unwrap_or_default(), root).map(|()| all)
@@ -101,14 +122,41 @@ impl<'job> Comm<'job> {
     /// ```
     #[inline]
     #[doc(alias = "MPI_Gather")]
+    #[track_caller]
     pub fn gather_into<T: Plain>(&self, data: &[T], all: &mut [T], root: usize) -> Result<()> {
         // SAFETY: the call blocks.
         let (own, whole) = unsafe { (lend(data), lend_mut(all)) };
         if self.rank() != root {
-            return self.raw.run(Gather { role: Rooted::Even(own), root });
+            return self.run(typed::<T, _>(Gather { role: Rooted::Even(own), root }));
         }
         self.check_all(all.len(), data.len())?;
-        self.raw.run(Gather { role: Rooted::Root { all: self.even(whole), own: Some(own) }, root })
+        self.run(typed::<T, _>(Gather { role: Rooted::Root { all: self.even(whole), own: Some(own) }, root }))
+    }
+
+    /// Starts to gather every rank's `data` into a new vector at `root`.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let all = world.start_gather(&[world.rank()], 0)?.wait()?;
+    /// assert_eq!(all, (world.rank() == 0).then(|| vec![0, 1]));
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Igather")]
+    #[track_caller]
+    pub fn start_gather<T: Plain>(&self, data: &[T], root: usize) -> Result<Request<'job, Option<Vec<T>>>> {
+        let is_root = self.rank() == root;
+        let values = if is_root { self.in_own_place(data) } else { data.to_vec() };
+        // SAFETY: the request owns the vector, whose values are on the heap.
+        let request = unsafe {
+            Request::start(self, values, |values| {
+                let role = match lend_mut(values) {
+                    all if is_root => Rooted::Root { all: self.even(all), own: None },
+                    own => Rooted::Even(own),
+                };
+                self.raw.start(typed::<T, _>(Gather { role, root }))
+            })
+        };
+        Ok(request?.map(move |all| Ok(is_root.then_some(all))))
     }
 
     /// Gives each rank its value out of the root's. Only the root's `all` is used.
@@ -119,6 +167,7 @@ impl<'job> Comm<'job> {
     /// assert_eq!(world.scatter(seeds, 0)?, [17, 23][world.rank()]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn scatter<T: Plain>(&self, all: &[T], root: usize) -> Result<T> {
         let mut own = [T::zeroed()];
         self.scatter_into(all, &mut own, root).map(|()| own[0])
@@ -135,14 +184,50 @@ impl<'job> Comm<'job> {
     /// ```
     #[inline]
     #[doc(alias = "MPI_Scatter")]
+    #[track_caller]
     pub fn scatter_into<T: Plain>(&self, all: &[T], into: &mut [T], root: usize) -> Result<()> {
         // SAFETY: the call blocks.
         let (whole, own) = unsafe { (lend(all), lend_mut(into)) };
         if self.rank() != root {
-            return self.raw.run(Scatter { role: Rooted::Even(own), root });
+            return self.run(typed::<T, _>(Scatter { role: Rooted::Even(own), root }));
         }
         self.check_all(all.len(), into.len())?;
-        self.raw.run(Scatter { role: Rooted::Root { all: self.even(whole), own: Some(own) }, root })
+        self.run(typed::<T, _>(Scatter {
+            role: Rooted::Root { all: self.even(whole), own: Some(own) },
+            root,
+        }))
+    }
+
+    /// Starts to give each rank `count` values out of the root's. Only the root's `all` is used.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// assert_eq!(world.start_scatter(vec![0, 0, 1, 1], 2, 0)?.wait()?, [world.rank(); 2]);
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Iscatter")]
+    #[track_caller]
+    pub fn start_scatter<T: Plain>(
+        &self,
+        all: Vec<T>,
+        count: usize,
+        root: usize,
+    ) -> Result<Request<'job, Vec<T>>> {
+        let is_root = self.rank() == root;
+        if is_root {
+            self.check_all(all.len(), count)?;
+        }
+        // SAFETY: the request owns both vectors, whose values are on the heap.
+        let request = unsafe {
+            Request::start(self, (all, zeroed(count)), |(all, own)| {
+                let role = match lend_mut(own) {
+                    own if is_root => Rooted::Root { all: self.even(lend(all)), own: Some(own) },
+                    own => Rooted::Even(own),
+                };
+                self.raw.start(typed::<T, _>(Scatter { role, root }))
+            })
+        };
+        Ok(request?.map(|(_, own)| Ok(own)))
     }
 
     /// Gives every rank every rank's value.
@@ -152,6 +237,7 @@ impl<'job> Comm<'job> {
     /// assert_eq!(world.allgather(world.rank())?, [0, 1, 2]);
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn allgather<T: Plain>(&self, value: T) -> Result<Vec<T>> {
         let mut all = zeroed(self.size());
         self.allgather_into(&[value], &mut all).map(|()| all)
@@ -168,10 +254,11 @@ impl<'job> Comm<'job> {
     /// ```
     #[inline]
     #[doc(alias = "MPI_Allgather")]
+    #[track_caller]
     pub fn allgather_into<T: Plain>(&self, data: &[T], all: &mut [T]) -> Result<()> {
         self.check_all(all.len(), data.len())?;
         // SAFETY: the call blocks.
-        self.raw.run(unsafe { Allgather { own: Some(lend(data)), all: self.even(lend_mut(all)) } })
+        self.run(typed::<T, _>(unsafe { Allgather { own: Some(lend(data)), all: self.even(lend_mut(all)) } }))
     }
 
     /// Starts to gather every rank's `data` into a new vector.
@@ -182,13 +269,12 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Iallgather")]
+    #[track_caller]
     pub fn start_allgather<T: Plain>(&self, data: &[T]) -> Result<Request<'job, Vec<T>>> {
-        let mut all = zeroed(data.len() * self.size());
-        all[self.rank() * data.len()..][..data.len()].copy_from_slice(data);
         // SAFETY: the request owns the vector, whose values are on the heap.
         unsafe {
-            Request::start(self, all, |all| {
-                self.raw.start(Allgather { own: None, all: self.even(lend_mut(all)) })
+            Request::start(self, self.in_own_place(data), |all| {
+                self.raw.start(typed::<T, _>(Allgather { own: None, all: self.even(lend_mut(all)) }))
             })
         }
     }
@@ -204,12 +290,14 @@ impl<'job> Comm<'job> {
     /// ```
     #[inline]
     #[doc(alias = "MPI_Alltoall")]
+    #[track_caller]
     pub fn alltoall_into<T: Plain>(&self, data: &[T], into: &mut [T]) -> Result<()> {
         self.check_all(data.len(), data.len().div_ceil(self.size()))?;
         check_count("the result", into.len(), data.len())?;
         // SAFETY: the call blocks.
-        self.raw
-            .run(unsafe { Alltoall { data: Some(self.even(lend(data))), into: self.even(lend_mut(into)) } })
+        self.run(typed::<T, _>(unsafe {
+            Alltoall { data: Some(self.even(lend(data))), into: self.even(lend_mut(into)) }
+        }))
     }
 
     /// Starts [`alltoall_into`](Self::alltoall_into), with the result in place of the data.
@@ -220,12 +308,13 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Ialltoall")]
+    #[track_caller]
     pub fn start_alltoall<T: Plain>(&self, values: Vec<T>) -> Result<Request<'job, Vec<T>>> {
         self.check_all(values.len(), values.len().div_ceil(self.size()))?;
         // SAFETY: the request owns the vector, whose values are on the heap.
         unsafe {
             Request::start(self, values, |all| {
-                self.raw.start(Alltoall { data: None, into: self.even(lend_mut(all)) })
+                self.raw.start(typed::<T, _>(Alltoall { data: None, into: self.even(lend_mut(all)) }))
             })
         }
     }

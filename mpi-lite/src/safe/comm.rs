@@ -1,15 +1,21 @@
 //! Communicators, and how they are made and shared.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::Result;
+use crate::error::AtCaller;
+use crate::raw::collective::Operation;
 use crate::raw::{Communicator, Runtime};
 
 /// A group of ranks with a message space of its own. It cannot outlive the job, and stays on one
-/// thread unless it is [shared](Self::share).
+/// thread unless it is [shared](Self::share). For `tokio::spawn` there is [`share_owned`](Self::share_owned).
 ///
 /// All ranks make a communicator's collective calls, those that make new ones included, in the same order.
 ///
@@ -25,15 +31,28 @@ use crate::raw::{Communicator, Runtime};
 /// ```
 #[doc(alias = "MPI_Comm", alias = "Communicator")]
 pub struct Comm<'job> {
-    pub(super) raw: Communicator,
-    pub(super) runtime: &'job Arc<Runtime>,
+    pub(super) raw: Arc<Communicator>,
+    /// Borrowed, except in an [`OwnedComm`], so that a request need not count a reference.
+    pub(super) runtime: Cow<'job, Arc<Runtime>>,
     /// A deadlock can be proved only while it is known which threads may send.
     one_thread: PhantomData<*const ()>,
 }
 
 impl<'job> Comm<'job> {
     pub(super) fn new(runtime: &'job Arc<Runtime>, raw: Communicator) -> Self {
-        Self { raw, runtime, one_thread: PhantomData }
+        Self { raw: Arc::new(raw), runtime: Cow::Borrowed(runtime), one_thread: PhantomData }
+    }
+
+    /// Another communicator of the same rank.
+    pub(super) fn sibling(&self, raw: Communicator) -> Self {
+        Self { raw: Arc::new(raw), runtime: self.runtime.clone(), one_thread: PhantomData }
+    }
+
+    /// Takes part in a collective call.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn run(&self, operation: impl Operation) -> Result<()> {
+        self.raw.run(operation).at_caller()
     }
 
     /// This rank's number, from 0.
@@ -53,7 +72,15 @@ impl<'job> Comm<'job> {
     /// The name of this rank's host.
     #[doc(alias = "MPI_Get_processor_name")]
     pub fn host(&self) -> &'job str {
-        &self.runtime.job().host
+        /// An [`OwnedComm`] promises the name for ever.
+        static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        if let Cow::Borrowed(runtime) = self.runtime {
+            return &runtime.job().host;
+        }
+        let (host, mut kept) = (&self.runtime.job().host, KEPT.lock());
+        let host = kept.get(host.as_str()).copied().unwrap_or_else(|| host.clone().leak());
+        kept.insert(host);
+        host
     }
 
     /// The transport that carries messages to `rank`, such as `shm` or `tcp`. Between hosts it is
@@ -105,8 +132,9 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Comm_dup")]
+    #[track_caller]
     pub fn duplicate(&self) -> Result<Self> {
-        Ok(Self::new(self.runtime, self.raw.duplicate()?))
+        Ok(self.sibling(self.raw.duplicate().at_caller()?))
     }
 
     /// The ranks that give the same `colour`, in order of `key` and then of rank.
@@ -118,8 +146,9 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Comm_split")]
+    #[track_caller]
     pub fn split(&self, colour: u32, key: i32) -> Result<Self> {
-        Ok(self.child(self.raw.split(Some(colour), key)?))
+        Ok(self.child(self.raw.split(Some(colour), key).at_caller()?))
     }
 
     /// The ranks that can share memory with this one.
@@ -131,8 +160,9 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Comm_split_type")]
+    #[track_caller]
     pub fn split_by_host(&self) -> Result<Self> {
-        Ok(self.child(self.raw.split_by_host(true, 0)?))
+        Ok(self.child(self.raw.split_by_host(true, 0).at_caller()?))
     }
 
     /// The communicator of the ranks that are a `member`, for them.
@@ -145,12 +175,13 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Comm_create")]
+    #[track_caller]
     pub fn subset(&self, member: bool) -> Result<Option<Self>> {
-        Ok(self.raw.split(member.then_some(0), 0)?.map(|raw| Self::new(self.runtime, raw)))
+        Ok(self.raw.split(member.then_some(0), 0).at_caller()?.map(|raw| self.sibling(raw)))
     }
 
     pub(super) fn child(&self, raw: Option<Communicator>) -> Self {
-        Self::new(self.runtime, raw.expect("a rank that takes part gets a communicator"))
+        self.sibling(raw.expect("a rank that takes part gets a communicator"))
     }
 
     /// A handle that other threads can use. Threads that make collective calls at the same time need a
@@ -173,6 +204,29 @@ impl<'job> Comm<'job> {
         self.runtime.allow_threads();
         self.runtime.allow_callbacks();
         Shared(self)
+    }
+
+    /// As [`share`](Self::share), but the handle is `'static`, as `tokio::spawn` and `std::thread::spawn` require.
+    ///
+    /// Join such tasks before the job's closure returns. After that, a pending request gives an error,
+    /// and a call that has to wait ends the process.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let (comm, other) = (world.share_owned(), 1 - world.rank());
+    /// let task = async move { comm.start_receive_vec::<i32>(other, 0)?.await };
+    /// let thread = std::thread::spawn(|| pollster::block_on(task));
+    /// world.send(&[7], other, 0)?;
+    /// assert_eq!(thread.join().unwrap()?.0, [7]);
+    /// # Ok(()) });
+    /// ```
+    pub fn share_owned(&self) -> OwnedComm {
+        let Shared(Comm { raw, runtime, .. }) = self.share();
+        OwnedComm(Comm {
+            raw: Arc::clone(raw),
+            runtime: Cow::Owned(Arc::clone(runtime)),
+            one_thread: PhantomData,
+        })
     }
 
     /// The layer below, with derived datatypes, groups and intercommunicators.
@@ -206,5 +260,29 @@ impl<'a> Deref for Shared<'a> {
     #[inline]
     fn deref(&self) -> &Comm<'a> {
         self.0
+    }
+}
+
+/// A [`Comm`] that any thread or task may keep. A clone is the same communicator. See [`Comm::share_owned`].
+#[derive(Debug)]
+pub struct OwnedComm(Comm<'static>);
+
+// SAFETY: as for `Shared`.
+unsafe impl Send for OwnedComm where Communicator: Send + Sync {}
+// SAFETY: as above.
+unsafe impl Sync for OwnedComm where Communicator: Send + Sync {}
+
+impl Clone for OwnedComm {
+    fn clone(&self) -> Self {
+        self.0.share_owned()
+    }
+}
+
+impl Deref for OwnedComm {
+    type Target = Comm<'static>;
+
+    #[inline]
+    fn deref(&self) -> &Comm<'static> {
+        &self.0
     }
 }

@@ -4,6 +4,7 @@ use std::array;
 use std::ops::Deref;
 
 use super::Comm;
+use crate::error::AtCaller;
 use crate::raw::{Axis, Cartesian, balance_dimensions};
 use crate::{Error, ErrorClass, Result};
 
@@ -11,8 +12,9 @@ impl<'job> Comm<'job> {
     /// Lays all ranks out in a grid of `shape`, whose zeros are filled in as evenly as can be.
     /// The ends of a `periodic` axis are joined. See [`Grid`] for an example.
     #[doc(alias = "MPI_Cart_create", alias = "MPI_Dims_create")]
+    #[track_caller]
     pub fn grid<const N: usize>(&self, shape: [usize; N], periodic: [bool; N]) -> Result<Grid<'job, N>> {
-        Ok(Grid(self.child(self.raw.with_grid(self.balanced(shape, periodic)?)?)))
+        Ok(Grid(self.child(self.raw.with_grid(self.balanced(shape, periodic).at_caller()?).at_caller()?)))
     }
 
     /// As [`grid`](Self::grid), but renumbers the ranks so that each host has a compact block of the grid.
@@ -25,12 +27,15 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "reorder")]
+    #[track_caller]
     pub fn compact_grid<const N: usize>(
         &self,
         shape: [usize; N],
         periodic: [bool; N],
     ) -> Result<Grid<'job, N>> {
-        Ok(Grid(self.child(self.raw.with_compact_grid(self.balanced(shape, periodic)?)?)))
+        Ok(Grid(
+            self.child(self.raw.with_compact_grid(self.balanced(shape, periodic).at_caller()?).at_caller()?),
+        ))
     }
 
     fn balanced<const N: usize>(&self, shape: [usize; N], periodic: [bool; N]) -> Result<Cartesian> {
@@ -73,8 +78,12 @@ impl<'job, const N: usize> Grid<'job, N> {
 
     /// Where `rank` is.
     #[doc(alias = "MPI_Cart_coords")]
+    #[track_caller]
     pub fn coordinates_of(&self, rank: usize) -> Result<[usize; N]> {
-        self.topology().coordinates(rank).map(|coordinates| array::from_fn(|axis| coordinates[axis]))
+        self.topology()
+            .coordinates(rank)
+            .map(|coordinates| array::from_fn(|axis| coordinates[axis]))
+            .at_caller()
     }
 
     /// The rank at `coordinates`, which wrap round on a periodic axis. `None` past an open end.
@@ -91,26 +100,29 @@ impl<'job, const N: usize> Grid<'job, N> {
     }
 
     /// The ranks before and after this one along `axis`. `None` past an open end.
+    #[track_caller]
     pub fn neighbours(&self, axis: usize) -> Result<[Option<usize>; 2]> {
         self.shift(axis, 1)
     }
 
     /// As [`neighbours`](Self::neighbours), `steps` away.
     #[doc(alias = "MPI_Cart_shift")]
+    #[track_caller]
     pub fn shift(&self, axis: usize, steps: i32) -> Result<[Option<usize>; 2]> {
-        self.topology().shift(self.rank(), axis, steps)
+        self.topology().shift(self.rank(), axis, steps).at_caller()
     }
 
     /// The grid of the ranks that differ from this one only along `axes`, which are in rising order.
     /// It is a collective call.
     #[doc(alias = "MPI_Cart_sub")]
+    #[track_caller]
     pub fn along<const M: usize>(&self, axes: [usize; M]) -> Result<Grid<'job, M>> {
         if !axes.is_sorted_by(|a, b| a < b) || axes.last().is_some_and(|&last| last >= N) {
             let message = format!("the axes {axes:?} are not rising axes of a grid of {N} dimensions");
-            return Err(Error::new(ErrorClass::Dims, message));
+            return Err(Error::of_caller(ErrorClass::Dims, message));
         }
         let kept: [bool; N] = array::from_fn(|axis| axes.contains(&axis));
-        Ok(Grid(Comm::new(self.0.runtime, self.0.raw.sub_grid(&kept)?)))
+        Ok(Grid(self.0.sibling(self.0.raw.sub_grid(&kept).at_caller()?)))
     }
 }
 

@@ -1,73 +1,102 @@
 //! The operations that a scope has started and not yet completed.
 
 use std::cell::RefCell;
+use std::mem;
+use std::panic::Location;
 
 use smallvec::SmallVec;
 
-use super::Status;
+use super::{Plain, Status};
 use crate::Result;
-use crate::raw::{RequestId, Runtime};
+use crate::raw::{self, RequestId, Runtime};
 
 /// A halo exchange with six neighbours needs no allocation.
 const INLINE_OPERATIONS: usize = 16;
 
 /// The operations that a scope must wait for, whatever becomes of their requests.
-#[derive(Default)]
-pub(super) struct Ledger(RefCell<Lines>);
+pub(super) struct Ledger<'a> {
+    runtime: &'a Runtime,
+    lines: RefCell<Lines>,
+}
+
+// SAFETY: the lines are used only under the rank's lock, which costs less than a mutex of their own.
+unsafe impl Sync for Ledger<'_> {}
 
 #[derive(Default)]
 struct Lines {
-    /// Each operation, with the size of its values.
-    operations: SmallVec<[Option<(RequestId, usize)>; INLINE_OPERATIONS]>,
+    operations: SmallVec<[Option<Line>; INLINE_OPERATIONS]>,
     vacant: SmallVec<[usize; INLINE_OPERATIONS]>,
 }
 
+#[derive(Clone, Copy)]
+struct Line {
+    id: RequestId,
+    /// Checks the message against the type of the buffer.
+    check: fn(raw::Status) -> Result<Status>,
+    caller: &'static Location<'static>,
+}
+
 /// An operation's line in a ledger.
-pub(super) struct Entry<'a>(&'a Ledger, usize);
+pub(super) struct Entry<'a>(&'a Ledger<'a>, usize);
 
 impl Entry<'_> {
     /// Says that the operation's outcome has been taken.
     #[inline]
-    pub fn strike(self) {
-        let mut lines = self.0.0.borrow_mut();
-        lines.operations[self.1] = None;
-        lines.vacant.push(self.1);
+    pub fn strike(&self) {
+        self.0.edit(|lines| {
+            lines.operations[self.1] = None;
+            lines.vacant.push(self.1);
+        });
     }
 }
 
-impl Ledger {
-    /// `None` for a send that is complete already.
+impl<'a> Ledger<'a> {
     #[inline]
-    pub fn enter(&self, id: RequestId, item_size: usize) -> Option<Entry<'_>> {
+    pub fn new(runtime: &'a Runtime) -> Self {
+        Self { runtime, lines: RefCell::default() }
+    }
+
+    #[inline(always)]
+    fn edit<R>(&self, change: impl FnOnce(&mut Lines) -> R) -> R {
+        let _locked = self.runtime.lock_within_call();
+        change(&mut self.lines.borrow_mut())
+    }
+
+    /// Adds an operation that receives `T`s, or nothing. `None` for a send that is complete already.
+    #[inline]
+    #[track_caller]
+    pub fn enter<T: Plain>(&self, id: RequestId) -> Option<Entry<'_>> {
         if id == RequestId::SENT {
             return None;
         }
-        let mut lines = self.0.borrow_mut();
-        let (line, operation) = (lines.vacant.pop().unwrap_or(lines.operations.len()), Some((id, item_size)));
-        match lines.operations.get_mut(line) {
-            Some(vacant) => *vacant = operation,
-            None => lines.operations.push(operation),
-        }
-        Some(Entry(self, line))
+        let operation = Some(Line { id, check: Status::of::<T>, caller: Location::caller() });
+        self.edit(|lines| {
+            let line = lines.vacant.pop().unwrap_or(lines.operations.len());
+            match lines.operations.get_mut(line) {
+                Some(vacant) => *vacant = operation,
+                None => lines.operations.push(operation),
+            }
+            Some(Entry(self, line))
+        })
     }
 
     /// Waits for every operation, and gives the first error.
     #[inline]
-    pub fn settle(&self, runtime: &Runtime, withdraw: bool) -> Result<()> {
+    pub fn settle(&self, withdraw: bool) -> Result<()> {
         const NAME: &str = "MPI_Waitall";
-        let lines = self.0.borrow();
-        let operations = lines.operations.iter().flatten();
+        let (runtime, lines) = (self.runtime, self.edit(|lines| mem::take(&mut lines.operations)));
+        let operations = lines.iter().flatten();
         if withdraw {
-            operations.clone().for_each(|&(id, _)| runtime.lock().cancel(id));
+            operations.clone().for_each(|line| runtime.lock().cancel(line.id));
         }
         if operations.clone().next().is_none() {
             // A wait ends the burst, even if every send was complete at once.
             runtime.wait(NAME, RequestId::SENT);
         }
         let mut result = Ok(());
-        for &(id, item_size) in operations {
-            let status = runtime.wait(NAME, id).into_result();
-            result = result.and(status.and_then(|status| Status::counting(status, item_size)).map(drop));
+        for &Line { id, check, caller } in operations {
+            let status = runtime.wait(NAME, id).into_result().and_then(check);
+            result = result.and(status.map(drop).map_err(|error| error.at(caller)));
         }
         result
     }

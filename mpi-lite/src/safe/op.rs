@@ -1,27 +1,34 @@
 //! What a reduction does with two values.
 
+use std::cmp::Ordering::{Greater, Less};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::job::abort_on_panic;
 use super::plain::item_size;
-use super::{Comm, Plain};
+use super::{Comm, Integer, Located, Number, Numeric, Plain};
 use crate::Result;
 use crate::raw::{self, Datatype, Operator, Primitive, Recipe, Reduction, Runtime, UserFunction};
 
 /// How a reduction combines values of type `T`: a constant such as [`SUM`](Self::SUM), or a closure.
 ///
 /// The order in which values are combined depends only on the number of ranks and values, so every
-/// rank and every run gets the same bits.
+/// rank and every run gets the same bits. Arrays are combined position by position.
 ///
 /// ```
 /// # mpi_lite::testing::run(3, |world| {
-/// use mpi_lite::Op;
+/// use mpi_lite::{Located, Op};
 ///
-/// assert_eq!(world.allreduce(world.rank(), Op::MAX)?, 2);
-/// let mine = [(world.rank() as f64 - 1.0).abs(), world.rank() as f64];
-/// let [_, owner] = world.allreduce(mine, Op::new(|a: [f64; 2], b| if b[0] < a[0] { b } else { a }))?;
-/// assert_eq!(owner, 1.0);
+/// let rank = world.rank();
+/// assert_eq!(world.allreduce(rank, Op::MAX)?, 2);
+/// assert_eq!(world.allreduce([1.0, 0.0, rank as f64], Op::SUM)?, [3.0, 0.0, 3.0]);
+/// assert!(world.allreduce(rank == 1, Op::OR)?);
+///
+/// let nearest = world.allreduce(Located::new([0.7, 0.2, 0.9][rank], rank), Op::MIN_LOCATION)?;
+/// assert_eq!((nearest.value, nearest.location), (0.2, 1));
+///
+/// let digits = Op::new(|[a, a_scale]: [usize; 2], [b, b_scale]| [a * b_scale + b, a_scale * b_scale]);
+/// assert_eq!(world.allreduce([rank + 1, 10], digits)?[0], 123);
 /// # Ok(()) });
 /// ```
 #[derive(Clone)]
@@ -31,7 +38,12 @@ pub struct Op<T>(Method, PhantomData<fn(T, T) -> T>);
 #[derive(Clone)]
 enum Method {
     Predefined(Operator, Primitive),
-    Closure { function: UserFunction, commutes: bool },
+    /// A commutative function of the library's, which a constant cannot hold.
+    Function(fn() -> UserFunction),
+    Closure {
+        function: UserFunction,
+        commutes: bool,
+    },
 }
 
 /// The program's closure, in the library's hands. Any wait may run or drop it, so a panic in either
@@ -75,16 +87,28 @@ impl<T: Plain> Op<T> {
     }
 
     fn closure(combine: impl Fn(T, T) -> T + Send + Sync + 'static, commutes: bool) -> Self {
-        let function = move |left: *const u8, right: *mut u8, count| {
-            for index in 0..count {
-                // SAFETY: a reduction passes `count` items at each address, and any bytes make a `T`.
-                unsafe {
-                    let (left, right) = (left.cast::<T>().add(index), right.cast::<T>().add(index));
-                    right.write_unaligned(combine(left.read_unaligned(), right.read_unaligned()));
-                }
+        Self(Method::Closure { function: applied(combine), commutes }, PhantomData)
+    }
+}
+
+/// `combine`, applied to each pair of values in two arrays.
+fn applied<T: Plain>(combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> UserFunction {
+    // A reduction needs values that have a size.
+    item_size::<T>();
+    Arc::new(move |left: *const u8, right: *mut u8, count| {
+        for index in 0..count {
+            // SAFETY: a reduction passes `count` items at each address, and any bytes make a `T`.
+            unsafe {
+                let (left, right) = (left.cast::<T>().add(index), right.cast::<T>().add(index));
+                right.write_unaligned(combine(left.read_unaligned(), right.read_unaligned()));
             }
-        };
-        Self(Method::Closure { function: Arc::new(function), commutes }, PhantomData)
+        }
+    })
+}
+
+impl<T> Op<T> {
+    const fn predefined(operator: Operator, primitive: Primitive) -> Self {
+        Self(Method::Predefined(operator, primitive), PhantomData)
     }
 
     #[inline(always)]
@@ -93,80 +117,69 @@ impl<T: Plain> Op<T> {
         Some((operator, primitive))
     }
 
+    /// Whether `T` is `bool`. Otherwise it is [`Plain`].
     #[inline(always)]
-    pub(super) fn reduction(self, comm: &Comm) -> Result<Reduction> {
-        match self.0 {
+    pub(super) fn is_logical(&self) -> bool {
+        matches!(self.0, Method::Predefined(_, Primitive::Bool))
+    }
+
+    /// The reduction, and how many of its items make a `T`.
+    #[inline(always)]
+    pub(super) fn reduction(self, comm: &Comm) -> Result<(Reduction, usize)> {
+        let (function, commutes) = match self.0 {
             Method::Predefined(operator, primitive) => {
-                Reduction::new(&operator.into(), &Datatype::predefined(primitive))
+                let reduction = Reduction::new(&operator.into(), &Datatype::predefined(primitive))?;
+                return Ok((reduction, size_of::<T>() / primitive.size()));
             }
-            Method::Closure { function, commutes } => {
-                let guarded = Guarded { function: Some(function), runtime: Arc::clone(comm.runtime) };
-                let op = raw::Op::user(commutes, move |left, right, count| guarded.call(left, right, count));
-                let bytes = Recipe::Contiguous { count: item_size::<T>(), item: Datatype::BYTE };
-                Reduction::new(&op, &Datatype::new(bytes)?)
-            }
-        }
+            Method::Function(make) => (make(), true),
+            Method::Closure { function, commutes } => (function, commutes),
+        };
+        let guarded = Guarded { function: Some(function), runtime: Arc::clone(&comm.runtime) };
+        let op = raw::Op::user(commutes, move |left, right, count| guarded.call(left, right, count));
+        let bytes = Recipe::Contiguous { count: size_of::<T>(), item: Datatype::BYTE };
+        Ok((Reduction::new(&op, &Datatype::new(bytes)?)?, 1))
     }
 }
 
-impl<T: Number> Op<T> {
+impl<T: Numeric> Op<T> {
     /// The sum. Integers wrap round.
-    pub const SUM: Self = Self::predefined(Operator::Sum);
+    pub const SUM: Self = Self::predefined(Operator::Sum, T::PRIMITIVE);
     /// The product. Integers wrap round.
-    pub const PRODUCT: Self = Self::predefined(Operator::Product);
+    pub const PRODUCT: Self = Self::predefined(Operator::Product, T::PRIMITIVE);
+}
+
+impl<T: Numeric<Scalar: Number>> Op<T> {
     /// The least value.
-    pub const MIN: Self = Self::predefined(Operator::Min);
+    pub const MIN: Self = Self::predefined(Operator::Min, T::PRIMITIVE);
     /// The greatest value.
-    pub const MAX: Self = Self::predefined(Operator::Max);
-
-    const fn predefined(operator: Operator) -> Self {
-        Self(Method::Predefined(operator, T::PRIMITIVE), PhantomData)
-    }
+    pub const MAX: Self = Self::predefined(Operator::Max, T::PRIMITIVE);
 }
 
-impl<T: Integer> Op<T> {
+impl<T: Numeric<Scalar: Integer>> Op<T> {
     /// Bitwise and.
-    pub const BIT_AND: Self = Self::predefined(Operator::BitAnd);
+    pub const BIT_AND: Self = Self::predefined(Operator::BitAnd, T::PRIMITIVE);
     /// Bitwise or.
-    pub const BIT_OR: Self = Self::predefined(Operator::BitOr);
+    pub const BIT_OR: Self = Self::predefined(Operator::BitOr, T::PRIMITIVE);
     /// Bitwise exclusive or.
-    pub const BIT_XOR: Self = Self::predefined(Operator::BitXor);
+    pub const BIT_XOR: Self = Self::predefined(Operator::BitXor, T::PRIMITIVE);
 }
 
-/// `f32`, `f64` or an [`Integer`].
-pub trait Number: Plain + sealed::Typed {}
-
-/// An integer of up to 64 bits.
-pub trait Integer: Number {}
-
-mod sealed {
-    pub trait Typed {
-        const PRIMITIVE: crate::raw::Primitive;
-    }
+impl Op<bool> {
+    /// Whether all are true.
+    pub const AND: Self = Self::predefined(Operator::And, Primitive::Bool);
+    /// Whether any is true.
+    pub const OR: Self = Self::predefined(Operator::Or, Primitive::Bool);
+    /// Whether an odd number are true.
+    pub const XOR: Self = Self::predefined(Operator::Xor, Primitive::Bool);
 }
 
-macro_rules! numbers {
-    ($($type:ty => $primitive:ident $(+ $also:ident)?,)*) => {$(
-        const _: () = assert!(size_of::<$type>() == Primitive::$primitive.size());
-        impl sealed::Typed for $type {
-            const PRIMITIVE: Primitive = Primitive::$primitive;
-        }
-        impl Number for $type {}
-        $(impl $also for $type {})?
-    )*};
-}
-
-numbers! {
-    f32 => Float,
-    f64 => Double,
-    i8 => Int8 + Integer,
-    i16 => Int16 + Integer,
-    i32 => Int32 + Integer,
-    i64 => Int64 + Integer,
-    isize => Long + Integer,
-    u8 => Uint8 + Integer,
-    u16 => Uint16 + Integer,
-    u32 => Uint32 + Integer,
-    u64 => Uint64 + Integer,
-    usize => UnsignedLong + Integer,
+impl<T: Number> Op<Located<T>> {
+    /// The least value, with the lowest location that has it. NaN is chosen only if there is nothing else.
+    #[doc(alias = "MPI_MINLOC")]
+    pub const MIN_LOCATION: Self =
+        Self(Method::Function(|| applied(|a: Located<T>, b| a.pick(b, Less))), PhantomData);
+    /// The same for the greatest value.
+    #[doc(alias = "MPI_MAXLOC")]
+    pub const MAX_LOCATION: Self =
+        Self(Method::Function(|| applied(|a: Located<T>, b| a.pick(b, Greater))), PhantomData);
 }

@@ -3,50 +3,116 @@
 use std::ptr;
 
 use super::collective::check_count;
-use super::{Comm, Op, Plain, Request};
+use super::{Comm, Op, Request};
 use crate::Result;
-use crate::raw::collective::{Allreduce, ExclusiveScan, Operands, Reduce, ReduceScatter, Scan};
+use crate::error::AtCaller;
+use crate::raw::Plain;
+use crate::raw::collective::{Allreduce, ExclusiveScan, Operands, Operation, Reduce, ReduceScatter, Scan};
+
+/// `bool`s that a reduction may write. A rank that makes another call by mistake could leave any byte in one.
+struct Truths(*mut [u8]);
+
+impl Truths {
+    /// # Safety
+    /// Until the result is dropped, the values are `bool`s that only the reduction uses, and which is complete then.
+    unsafe fn of<T>(values: *mut [T]) -> Self {
+        Self(ptr::slice_from_raw_parts_mut(values.cast(), values.len()))
+    }
+}
+
+impl Drop for Truths {
+    fn drop(&mut self) {
+        // SAFETY: promised by the maker.
+        unsafe { &mut *self.0 }.iter_mut().for_each(|byte| *byte = (*byte != 0).into());
+    }
+}
 
 /// # Reductions
 ///
-/// Slices are combined position by position, and have the same length on every rank.
+/// Slices are combined position by position, and have the same length on every rank. The values may be
+/// of any type that has an [`Op`].
 impl<'job> Comm<'job> {
     /// # Safety
     /// As for [`Operands::new`].
     #[inline(always)]
-    unsafe fn operands<T: Plain>(&self, op: Op<T>, input: *const [T], output: *mut T) -> Result<Operands> {
-        // SAFETY: the caller's promise, and the reduction's datatype has the size of `T`.
-        unsafe { Operands::new(op.reduction(self)?, input.cast(), output.cast(), input.len()) }
+    unsafe fn operands<T>(&self, op: Op<T>, input: *const [T], output: *mut [T]) -> Result<Operands> {
+        let (reduction, items) = op.reduction(self)?;
+        let output = if output.is_empty() { ptr::null_mut() } else { output.cast() };
+        // SAFETY: the caller's promise, and that many items have the size of `T`.
+        unsafe { Operands::new(reduction, input.cast(), output, input.len() * items) }
     }
 
+    /// Makes the blocking reduction that `call` names.
+    ///
     /// # Safety
-    /// `values` stay borrowed until the operation is complete.
+    /// Both are slices that are the same or apart, and `output` has space for all that the call gives this rank.
     #[inline(always)]
-    unsafe fn in_place<T: Plain>(&self, op: Op<T>, values: &mut [T]) -> Result<Operands> {
-        let values = ptr::from_mut(values);
-        // SAFETY: the caller's promise.
-        unsafe { self.operands(op, values, values.cast()) }
+    #[track_caller]
+    unsafe fn reduce_now<T, O: Operation>(
+        &self,
+        op: Op<T>,
+        (input, output): (*const [T], *mut [T]),
+        call: impl FnOnce(Operands) -> O,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise, and the call blocks.
+        let (_truths, operands) =
+            unsafe { (op.is_logical().then(|| Truths::of(output)), self.operands(op, input, output)) };
+        self.run(call(operands.at_caller()?))
     }
 
     /// # Safety
-    /// As for [`operands`](Self::operands).
-    unsafe fn allreduce_now<T: Plain>(&self, op: Op<T>, input: *const [T], output: *mut T) -> Result<()> {
+    /// As for [`reduce_now`](Self::reduce_now).
+    #[inline]
+    #[track_caller]
+    unsafe fn allreduce_now<T>(&self, op: Op<T>, (input, output): (*const [T], *mut [T])) -> Result<()> {
         let _span = self.runtime.span("MPI_Allreduce");
         // SAFETY: the caller's promise, and neither pointer is null, since each is a slice's.
-        let plain =
-            |base: *const T| unsafe { crate::raw::Plain::new(base.cast(), input.len() * size_of::<T>()) };
+        let plain = |base: *const T| unsafe { Plain::new(base.cast(), input.len() * size_of::<T>()) };
         let fast_path = op.as_predefined().and_then(|(operator, primitive)| {
-            self.raw.try_allreduce(plain(input.cast()), plain(output), primitive, operator)
+            // SAFETY: the caller's promise, and the call blocks.
+            let _truths = op.is_logical().then(|| unsafe { Truths::of(output) });
+            self.raw.try_allreduce(plain(input.cast()), plain(output.cast::<T>()), primitive, operator)
         });
-        fast_path.unwrap_or_else(|| {
+        match fast_path {
+            Some(result) => result.at_caller(),
             // SAFETY: the caller's promise.
-            self.raw.run(Allreduce { operands: unsafe { self.operands(op, input, output) }? })
-        })
+            None => unsafe { self.reduce_now(op, (input, output), |operands| Allreduce { operands }) },
+        }
+    }
+
+    /// Starts the reduction that `call` names, with the result in place of the data if this rank `has_result`.
+    #[track_caller]
+    fn start_reduction<T: Copy + Send + 'static, O: Operation>(
+        &self,
+        values: Vec<T>,
+        op: Op<T>,
+        has_result: bool,
+        call: impl FnOnce(Operands) -> O,
+    ) -> Result<Request<'job, Vec<T>>> {
+        let is_logical = op.is_logical();
+        // SAFETY: the request owns the vector, whose values are on the heap.
+        let request = unsafe {
+            Request::start(self, values, |values| {
+                let (input, output) = in_place(values);
+                let output =
+                    ptr::slice_from_raw_parts_mut(output.cast(), if has_result { output.len() } else { 0 });
+                self.raw.start(call(self.operands(op, input, output)?))
+            })
+        }?;
+        if !is_logical {
+            return Ok(request);
+        }
+        Ok(request.map(|mut values| {
+            // SAFETY: they are `bool`s, and the reduction is complete.
+            drop(unsafe { Truths::of(ptr::slice_from_raw_parts_mut(values.as_mut_ptr(), values.len())) });
+            Ok(values)
+        }))
     }
 
     /// Gives every rank all ranks' values, combined. See [`Op`] for an example.
     #[inline]
-    pub fn allreduce<T: Plain>(&self, value: T, op: Op<T>) -> Result<T> {
+    #[track_caller]
+    pub fn allreduce<T: Copy>(&self, value: T, op: Op<T>) -> Result<T> {
         let mut result = [value];
         self.allreduce_into(&[value], &mut result, op).map(|()| result[0])
     }
@@ -62,10 +128,11 @@ impl<'job> Comm<'job> {
     /// ```
     #[inline]
     #[doc(alias = "MPI_Allreduce")]
-    pub fn allreduce_into<T: Plain>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
+    #[track_caller]
+    pub fn allreduce_into<T: Copy>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
         check_count("the result", into.len(), data.len())?;
-        // SAFETY: the call blocks, and the lengths agree.
-        unsafe { self.allreduce_now(op, data, into.as_mut_ptr()) }
+        // SAFETY: the lengths agree.
+        unsafe { self.allreduce_now(op, (data, into)) }
     }
 
     /// [`allreduce_into`](Self::allreduce_into), with the result in place of the data.
@@ -78,10 +145,10 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[inline]
-    pub fn allreduce_in_place<T: Plain>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
-        let values = ptr::from_mut(values);
-        // SAFETY: the call blocks.
-        unsafe { self.allreduce_now(op, values, values.cast()) }
+    #[track_caller]
+    pub fn allreduce_in_place<T: Copy>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
+        // SAFETY: the call is in place.
+        unsafe { self.allreduce_now(op, in_place(values)) }
     }
 
     /// Starts [`allreduce_in_place`](Self::allreduce_in_place).
@@ -94,13 +161,13 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Iallreduce")]
-    pub fn start_allreduce<T: Plain>(&self, values: Vec<T>, op: Op<T>) -> Result<Request<'job, Vec<T>>> {
-        // SAFETY: the request owns the vector, whose values are on the heap.
-        unsafe {
-            Request::start(self, values, |values| {
-                self.raw.start(Allreduce { operands: self.in_place(op, values)? })
-            })
-        }
+    #[track_caller]
+    pub fn start_allreduce<T: Copy + Send + 'static>(
+        &self,
+        values: Vec<T>,
+        op: Op<T>,
+    ) -> Result<Request<'job, Vec<T>>> {
+        self.start_reduction(values, op, true, |operands| Allreduce { operands })
     }
 
     /// Gives `root` all ranks' values, combined.
@@ -113,7 +180,8 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[inline]
-    pub fn reduce<T: Plain>(&self, value: T, op: Op<T>, root: usize) -> Result<Option<T>> {
+    #[track_caller]
+    pub fn reduce<T: Copy>(&self, value: T, op: Op<T>, root: usize) -> Result<Option<T>> {
         let mut result = [value];
         self.reduce_into(&[value], &mut result, op, root)?;
         Ok((self.rank() == root).then_some(result[0]))
@@ -130,14 +198,37 @@ impl<'job> Comm<'job> {
     /// ```
     #[inline]
     #[doc(alias = "MPI_Reduce")]
-    pub fn reduce_into<T: Plain>(&self, data: &[T], into: &mut [T], op: Op<T>, root: usize) -> Result<()> {
-        let mut output = ptr::null_mut();
-        if self.rank() == root {
+    #[track_caller]
+    pub fn reduce_into<T: Copy>(&self, data: &[T], into: &mut [T], op: Op<T>, root: usize) -> Result<()> {
+        let into = if self.rank() == root {
             check_count("the result", into.len(), data.len())?;
-            output = into.as_mut_ptr();
-        }
-        // SAFETY: the call blocks, and gives a result to the root alone, whose lengths agree.
-        self.raw.run(Reduce { operands: unsafe { self.operands(op, data, output) }?, root })
+            into
+        } else {
+            &mut []
+        };
+        // SAFETY: the call gives a result to the root alone, whose lengths agree.
+        unsafe { self.reduce_now(op, (data, into), |operands| Reduce { operands, root }) }
+    }
+
+    /// Starts [`reduce_into`](Self::reduce_into), with the root's result in place of its data.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let total = world.start_reduce(vec![10], mpi_lite::Op::SUM, 1)?.wait()?;
+    /// assert_eq!(total, (world.rank() == 1).then(|| vec![20]));
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Ireduce")]
+    #[track_caller]
+    pub fn start_reduce<T: Copy + Send + 'static>(
+        &self,
+        values: Vec<T>,
+        op: Op<T>,
+        root: usize,
+    ) -> Result<Request<'job, Option<Vec<T>>>> {
+        let is_root = self.rank() == root;
+        let request = self.start_reduction(values, op, is_root, |operands| Reduce { operands, root })?;
+        Ok(request.map(move |values| Ok(is_root.then_some(values))))
     }
 
     /// Combines all ranks' `data`, and gives each rank an equal part of the result.
@@ -150,11 +241,36 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Reduce_scatter_block")]
-    pub fn reduce_scatter_into<T: Plain>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
+    #[track_caller]
+    pub fn reduce_scatter_into<T: Copy>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
         check_count("the data of all ranks", data.len(), into.len().saturating_mul(self.size()))?;
-        // SAFETY: the call blocks, and `into` has space for one rank's part.
-        let operands = unsafe { self.operands(op, data, into.as_mut_ptr()) }?;
-        self.raw.run(ReduceScatter { operands, counts: None })
+        // SAFETY: `into` has space for one rank's part.
+        unsafe { self.reduce_now(op, (data, into), |operands| ReduceScatter { operands, counts: None }) }
+    }
+
+    /// Starts [`reduce_scatter_into`](Self::reduce_scatter_into), and gives this rank's part.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let mine = world.start_reduce_scatter(vec![1, 10], mpi_lite::Op::SUM)?.wait()?;
+    /// assert_eq!(mine, [[2], [20]][world.rank()]);
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Ireduce_scatter_block")]
+    #[track_caller]
+    pub fn start_reduce_scatter<T: Copy + Send + 'static>(
+        &self,
+        values: Vec<T>,
+        op: Op<T>,
+    ) -> Result<Request<'job, Vec<T>>> {
+        let part = values.len().div_ceil(self.size());
+        check_count("the data of all ranks", values.len(), part * self.size())?;
+        let request =
+            self.start_reduction(values, op, true, |operands| ReduceScatter { operands, counts: None })?;
+        Ok(request.map(move |mut values| {
+            values.truncate(part);
+            Ok(values)
+        }))
     }
 
     /// The values of the ranks up to and including this one, combined.
@@ -165,7 +281,8 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Scan")]
-    pub fn scan<T: Plain>(&self, value: T, op: Op<T>) -> Result<T> {
+    #[track_caller]
+    pub fn scan<T: Copy>(&self, value: T, op: Op<T>) -> Result<T> {
         let mut result = [value];
         self.scan_in_place(&mut result, op).map(|()| result[0])
     }
@@ -179,9 +296,27 @@ impl<'job> Comm<'job> {
     /// assert_eq!(ends, [[1, 10], [2, 20]][world.rank()]);
     /// # Ok(()) });
     /// ```
-    pub fn scan_in_place<T: Plain>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
-        // SAFETY: the call blocks.
-        self.raw.run(Scan { operands: unsafe { self.in_place(op, values) }? })
+    #[track_caller]
+    pub fn scan_in_place<T: Copy>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
+        // SAFETY: the call is in place.
+        unsafe { self.reduce_now(op, in_place(values), |operands| Scan { operands }) }
+    }
+
+    /// Starts [`scan_in_place`](Self::scan_in_place).
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// assert_eq!(world.start_scan(vec![1], mpi_lite::Op::SUM)?.wait()?, [world.rank() + 1]);
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Iscan")]
+    #[track_caller]
+    pub fn start_scan<T: Copy + Send + 'static>(
+        &self,
+        values: Vec<T>,
+        op: Op<T>,
+    ) -> Result<Request<'job, Vec<T>>> {
+        self.start_reduction(values, op, true, |operands| Scan { operands })
     }
 
     /// The values of the ranks below this one, combined. Rank 0 gets none.
@@ -193,10 +328,38 @@ impl<'job> Comm<'job> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Exscan")]
-    pub fn exclusive_scan<T: Plain>(&self, value: T, op: Op<T>) -> Result<Option<T>> {
+    #[track_caller]
+    pub fn exclusive_scan<T: Copy>(&self, value: T, op: Op<T>) -> Result<Option<T>> {
         let mut result = [value];
-        // SAFETY: the call blocks.
-        self.raw.run(ExclusiveScan { operands: unsafe { self.in_place(op, &mut result) }? })?;
+        // SAFETY: the call is in place.
+        unsafe { self.reduce_now(op, in_place(&mut result), |operands| ExclusiveScan { operands }) }?;
         Ok((self.rank() > 0).then_some(result[0]))
     }
+
+    /// Starts an [`exclusive_scan`](Self::exclusive_scan) of each position in `values`.
+    ///
+    /// ```
+    /// # mpi_lite::testing::run(2, |world| {
+    /// let below = world.start_exclusive_scan(vec![5], mpi_lite::Op::SUM)?.wait()?;
+    /// assert_eq!(below, (world.rank() == 1).then(|| vec![5]));
+    /// # Ok(()) });
+    /// ```
+    #[doc(alias = "MPI_Iexscan")]
+    #[track_caller]
+    pub fn start_exclusive_scan<T: Copy + Send + 'static>(
+        &self,
+        values: Vec<T>,
+        op: Op<T>,
+    ) -> Result<Request<'job, Option<Vec<T>>>> {
+        let has_result = self.rank() > 0;
+        let request = self.start_reduction(values, op, true, |operands| ExclusiveScan { operands })?;
+        Ok(request.map(move |values| Ok(has_result.then_some(values))))
+    }
+}
+
+/// The input and the output of a reduction in place.
+#[inline(always)]
+fn in_place<T>(values: &mut [T]) -> (*const [T], *mut [T]) {
+    let values = ptr::from_mut(values);
+    (values, values)
 }

@@ -1,21 +1,26 @@
 //! Operations in flight.
 
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
+use std::panic::Location;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
-use super::address::sealed::Tag as _;
 use super::ledger::Entry;
-use super::plain::{item_size, lend, lend_mut};
-use super::{Comm, Destination, Plain, Source, Status, Tag, TagPattern};
+use super::{Comm, Plain, Status};
 use crate::Result;
-use crate::raw::{self, Outcome, Patience, RequestId, Runtime, SendMode};
+use crate::engine::Stage;
+use crate::error::AtCaller;
+use crate::raw::{self, Communicator, Outcome, Patience, RequestId, Runtime};
+use crate::runtime::Waiter;
 
-/// An operation in flight. It holds its buffer, and [`wait`](Self::wait) hands that back as part of `T`.
-///
-/// Dropping it never blocks. A receive that owns its buffer is withdrawn unless a message has matched it;
-/// any other operation goes on. An owned buffer is freed once its operation is complete, and
-/// leaks if the request is forgotten. For a borrowed one, the [`Scope`](super::Scope) waits.
+const SPENT: &str = "the request has already given its result";
+
+/// An operation in flight. [`wait`](Self::wait) blocks until it is complete, and `.await` suspends until then.
+/// It holds its buffer, and both hand that back as part of `T`.
 ///
 /// ```
 /// # mpi_lite::testing::run(2, |world| {
@@ -28,46 +33,162 @@ use crate::raw::{self, Outcome, Patience, RequestId, Runtime, SendMode};
 /// assert_eq!(values[..status.count], reusable);
 /// # Ok(()) });
 /// ```
-#[must_use = "wait for a request to learn how it ended"]
+///
+/// As a future it works with any executor. The rank's progress thread sleeps until the operation is
+/// complete, and then wakes the task.
+///
+/// ```
+/// async fn mean(world: &mpi_lite::Comm<'_>, value: f64) -> mpi_lite::Result<f64> {
+///     let sum = world.start_allreduce(vec![value], mpi_lite::Op::SUM)?.await?;
+///     Ok(sum[0] / world.size() as f64)
+/// }
+///
+/// let means = mpi_lite::testing::run(2, |world| Ok(pollster::block_on(mean(world, world.rank() as f64))?));
+/// assert_eq!(means, [0.5; 2]);
+/// ```
+///
+/// # Dropping
+/// Dropping it never blocks and loses no message, so it may lose a `select!` or run into a timeout. A receive
+/// that owns its buffer is withdrawn. If a message has matched it, the next receive gets that message, unless the
+/// receive has failed or [`test`](Self::test) has reported it. Any other operation goes on.
+///
+/// ```
+/// # mpi_lite::testing::run(1, |world| {
+/// world.send(&[1], 0, 0)?;
+/// world.send(&[2], 0, 0)?;
+/// # world.probe::<i32>(0, 0)?;
+/// drop(world.start_receive_vec::<i32>(0, 0)?);
+/// assert_eq!([world.receive_value::<i32>(0, 0)?.0, world.receive_value(0, 0)?.0], [1, 2]);
+/// # Ok(()) });
+/// ```
+///
+/// An owned buffer is freed once its operation is complete, and leaks if the request is forgotten.
+/// For a borrowed one, the [`Scope`](super::Scope) waits.
+#[must_use = "wait for a request, or await it, to learn how it ended"]
 #[doc(alias = "MPI_Request")]
 pub struct Request<'a, T> {
-    runtime: &'a Arc<Runtime>,
+    runtime: Cow<'a, Arc<Runtime>>,
     id: RequestId,
-    /// Initialised. The wrapper keeps moves of the request from asserting unique access to the lent buffer.
-    held: MaybeUninit<T>,
-    /// For a receive: puts the status in `held`.
-    record: Option<Record<T>>,
-    /// For a borrowed buffer: where the scope keeps the operation.
-    entry: Option<Entry<'a>>,
+    /// `None` once the result has been given.
+    held: Option<Held<T>>,
+    on_drop: OnDrop<'a>,
+    /// Where the program started it.
+    caller: &'static Location<'static>,
+    /// The runtime may have a waker for it.
+    is_awaited: Cell<bool>,
+    /// A test has found it complete.
+    is_seen: Cell<bool>,
 }
 
-type Record<T> = fn(&mut T, raw::Status) -> Result<()>;
+/// What keeps an operation's memory alive, and makes its result.
+enum Held<T> {
+    /// The result itself, and what puts the status in it.
+    Value(Lent<T>, fn(&mut T, raw::Status) -> Result<()>),
+    Maker(Box<dyn FnOnce(raw::Status) -> Result<T> + Send>),
+}
+
+impl<T> Held<T> {
+    #[inline(always)]
+    fn finish(self, status: raw::Status) -> Result<T> {
+        match self {
+            Self::Value(lent, record) => {
+                // SAFETY: it is initialised, and is not dropped here.
+                let mut value = unsafe { ManuallyDrop::new(lent).0.assume_init_read() };
+                record(&mut value, status).map(|()| value)
+            }
+            Self::Maker(make) => make(status),
+        }
+    }
+}
+
+/// An initialised value. The wrapper keeps a move from asserting unique access to the buffer that it points to.
+struct Lent<T>(MaybeUninit<T>);
+
+impl<T> Drop for Lent<T> {
+    fn drop(&mut self) {
+        // SAFETY: it is initialised, and is not used again.
+        unsafe { self.0.assume_init_drop() }
+    }
+}
+
+enum OnDrop<'a> {
+    GoOn,
+    /// For a receive. One from any source keeps its communicator, to find the sender of a message that it puts back.
+    Withdraw(Option<Arc<Communicator>>),
+    /// For a borrowed buffer: the scope waits.
+    LeaveTo(Entry<'a>),
+}
 
 impl<'a, T> Request<'a, T> {
     /// Calls `start`, which lends out a buffer that `held` points to.
     ///
     /// # Safety
     /// The buffer is not inside `held` itself, and `held` may be dropped on any thread. Either `held` owns
-    /// the buffer, or the request goes to [`within`](Self::within) a scope that the buffer outlives.
+    /// the buffer, or the request goes [`within`](Self::within) a scope that the buffer outlives.
     #[inline(always)]
+    #[track_caller]
     pub(super) unsafe fn start(
         comm: &Comm<'a>,
         held: T,
         start: impl FnOnce(&mut T) -> Result<RequestId>,
     ) -> Result<Self> {
-        let held = MaybeUninit::new(held);
-        let mut request =
-            Self { runtime: comm.runtime, id: RequestId::SENT, held, record: None, entry: None };
+        let mut lent = Lent(MaybeUninit::new(held));
         // SAFETY: it was just initialised.
-        request.id = start(unsafe { request.held.assume_init_mut() })?;
-        Ok(request)
+        let id = start(unsafe { lent.0.assume_init_mut() }).at_caller()?;
+        Ok(Self {
+            runtime: comm.runtime.clone(),
+            id,
+            held: Some(Held::Value(lent, |_, _| Ok(()))),
+            on_drop: OnDrop::GoOn,
+            caller: Location::caller(),
+            is_awaited: Cell::new(false),
+            is_seen: Cell::new(false),
+        })
     }
 
-    /// Hands the operation to a scope, which `enter` tells.
+    pub(super) fn id(&self) -> RequestId {
+        self.id
+    }
+
+    /// Hands the operation to a scope, unless it needs no entry there.
     #[inline(always)]
-    pub(super) fn within(mut self, enter: impl FnOnce(RequestId) -> Option<Entry<'a>>) -> Self {
-        self.entry = enter(self.id);
+    pub(super) fn within(mut self, entry: Option<Entry<'a>>) -> Self {
+        self.on_drop = entry.map_or(OnDrop::GoOn, OnDrop::LeaveTo);
         self
+    }
+
+    /// Says that it is a receive that can be withdrawn. `senders` is needed if it takes any source.
+    #[inline(always)]
+    pub(super) fn withdrawable(mut self, senders: Option<Arc<Communicator>>) -> Self {
+        self.on_drop = OnDrop::Withdraw(senders);
+        self
+    }
+
+    /// The same operation, with the result that `convert` makes.
+    pub(super) fn map<U>(self, convert: impl FnOnce(T) -> Result<U> + Send + 'static) -> Request<'a, U>
+    where
+        T: Send + 'static,
+    {
+        self.map_with_status(|value, _| convert(value))
+    }
+
+    pub(super) fn map_with_status<U>(
+        mut self,
+        convert: impl FnOnce(T, raw::Status) -> Result<U> + Send + 'static,
+    ) -> Request<'a, U>
+    where
+        T: Send + 'static,
+    {
+        let held = self.held.take().expect(SPENT);
+        Request {
+            runtime: self.runtime.clone(),
+            id: self.id,
+            held: Some(Held::Maker(Box::new(move |status| convert(held.finish(status)?, status)))),
+            on_drop: mem::replace(&mut self.on_drop, OnDrop::GoOn),
+            caller: self.caller,
+            is_awaited: self.is_awaited.clone(),
+            is_seen: self.is_seen.clone(),
+        }
     }
 
     /// Waits until the operation is complete.
@@ -78,16 +199,34 @@ impl<'a, T> Request<'a, T> {
     }
 
     #[inline(always)]
-    fn wait_in(self, call: &'static str) -> Result<T> {
+    fn wait_in(mut self, call: &'static str) -> Result<T> {
+        self.prepare_to_block();
         let outcome = self.runtime.wait(call, self.id);
-        let mut request = ManuallyDrop::new(self);
-        if let Some(entry) = request.entry.take() {
+        self.finish(outcome)
+    }
+
+    #[inline(always)]
+    fn prepare_to_block(&self) {
+        assert!(self.held.is_some(), "{SPENT}");
+        // A request may have come from the thread of its communicator, which can then still send.
+        self.runtime.note_thread();
+        self.forget_waker();
+    }
+
+    #[inline(always)]
+    fn forget_waker(&self) {
+        if self.is_awaited.take() {
+            self.runtime.forget_waker(self.id);
+        }
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, outcome: Outcome) -> Result<T> {
+        if let OnDrop::LeaveTo(entry) = &self.on_drop {
             entry.strike();
         }
-        // SAFETY: the operation is complete, and the request is not dropped.
-        let mut held = unsafe { request.held.assume_init_read() };
-        let status = outcome.into_result()?;
-        request.record.map_or(Ok(()), |record| record(&mut held, status)).map(|()| held)
+        let held = self.held.take().expect(SPENT);
+        outcome.into_result().and_then(|status| held.finish(status)).map_err(|error| error.at(self.caller))
     }
 
     /// Makes some progress, and says whether [`wait`](Self::wait) would return at once.
@@ -103,7 +242,8 @@ impl<'a, T> Request<'a, T> {
     /// ```
     #[doc(alias = "MPI_Test")]
     pub fn test(&self) -> bool {
-        self.runtime.test_all([Some(self.id)].into_iter())
+        self.is_seen.set(self.held.is_none() || self.runtime.test_all([Some(self.id)].into_iter()));
+        self.is_seen.get()
     }
 
     /// Waits for all, and gives their results in order. The first error drops the rest.
@@ -139,113 +279,86 @@ impl<'a, T> Request<'a, T> {
         let Some(first) = requests.first() else { return Ok(None) };
         // Ranks that are threads could have swapped requests, and an id means nothing to another rank.
         assert!(
-            requests.iter().all(|request| Arc::ptr_eq(request.runtime, first.runtime)),
+            requests.iter().all(|request| Arc::ptr_eq(&request.runtime, &first.runtime)),
             "requests of two jobs"
         );
+        requests.iter().for_each(Self::prepare_to_block);
         let ids = requests.iter().map(|request| Some(request.id));
         let index = first.runtime.find_any(Patience::Wait(NAME), ids).expect("the wait has ended");
         Ok(Some((index, requests.remove(index).wait_in(NAME)?)))
     }
 }
 
-impl<'a, B> Request<'a, (B, Status)> {
-    /// # Safety
-    /// As for [`start`](Self::start).
+impl<B> Request<'_, (B, Status)> {
+    /// Has the result describe a message of `T`s.
     #[inline(always)]
-    pub(super) unsafe fn receiving<T: Plain>(
-        comm: &Comm<'a>,
-        into: B,
-        from: impl Source,
-        tag: impl TagPattern,
-    ) -> Result<Self>
-    where
-        B: AsMut<[T]>,
-    {
-        // SAFETY: the caller's promise.
-        let mut request = unsafe {
-            Self::start(comm, (into, Status::FROM_NOBODY), |(into, _)| {
-                comm.raw.start_receive(lend_mut(into.as_mut()), from.raw_rank()?, tag.raw_tag()?)
-            })
-        }?;
-        request.record =
-            Some(|held, status| Status::counting(status, item_size::<T>()).map(|it| held.1 = it));
-        Ok(request)
+    pub(super) fn counting<T: Plain>(mut self) -> Self {
+        if let Some(Held::Value(_, record)) = &mut self.held {
+            *record = |held, status| Status::of::<T>(status).map(|status| held.1 = status);
+        }
+        self
     }
 }
 
+impl<T> Future for Request<'_, T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Result<T>> {
+        let request = self.get_mut();
+        assert!(request.held.is_some(), "{SPENT}");
+        let polled = request.runtime.poll_request(request.id, task.waker());
+        request.is_awaited.set(polled.is_pending());
+        let outcome = ready!(polled).map_err(|error| error.at(request.caller))?;
+        Poll::Ready(request.finish(outcome))
+    }
+}
+
+/// The buffer is never inside the request.
+impl<T> Unpin for Request<'_, T> {}
+
 impl<T> Drop for Request<'_, T> {
+    #[inline]
     fn drop(&mut self) {
-        if self.entry.is_some() {
-            return;
+        if let Some(held) = self.held.take() {
+            self.abandon(held);
         }
+    }
+}
+
+impl<T> Request<'_, T> {
+    #[inline(never)]
+    fn abandon(&self, held: Held<T>) {
+        self.forget_waker();
         let (id, mut locked) = (self.id, self.runtime.lock());
-        if self.record.is_some() {
-            locked.cancel(id);
+        let stand_in = match &self.on_drop {
+            OnDrop::LeaveTo(_) => return,
+            OnDrop::Withdraw(senders) if !self.is_seen.get() => {
+                locked.withdraw_receive(id, |rank| senders.as_ref()?.group().get(rank))
+            }
+            _ => None,
+        };
+        let context = locked.engine().requests()[id].envelope.context();
+        if locked.take(id).is_some() {
+            return stand_in.into_iter().for_each(|stand_in| locked.engine().fill(stand_in));
         }
-        let (context, is_complete) =
-            (locked.engine().requests()[id].envelope.context(), locked.take(id).is_some());
         drop(locked);
-        // SAFETY: it is initialised, and the request is not used again.
-        let held = unsafe { self.held.assume_init_read() };
-        if !is_complete {
-            let keep = async move |waiter: crate::runtime::Waiter| {
-                waiter.wait(id).await;
-                drop(held);
-                Outcome::from(raw::Status::EMPTY)
-            };
-            // SAFETY: outside a scope `held` owns its buffer, and any thread may drop it.
-            let keeper = unsafe { self.runtime.spawn(context, false, keep) };
-            self.runtime.lock().detach(keeper);
-        }
+        let keep = async move |waiter: Waiter| {
+            waiter.wait(id).await;
+            if let Some(stand_in) = stand_in {
+                waiter.runtime().lock_within_call().engine().fill(stand_in);
+            }
+            drop(held);
+            Outcome::from(raw::Status::EMPTY)
+        };
+        // SAFETY: outside a scope `held` owns its buffer, and any thread may drop it.
+        let keeper = unsafe { self.runtime.spawn(context, false, keep) };
+        self.runtime.lock().detach(keeper);
     }
 }
 
 impl<T> fmt::Debug for Request<'_, T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_tuple("Request").field(&self.runtime.lock().engine().requests().stage(self.id)).finish()
-    }
-}
-
-/// # Non-blocking messages
-///
-/// These own their buffers: see [`Request`] for an example. To borrow buffers, open a [`scope`](Self::scope).
-impl<'job> Comm<'job> {
-    /// Starts to send `data`.
-    #[inline]
-    #[doc(alias = "isend", alias = "MPI_Isend")]
-    pub fn start_send<T: Plain>(
-        &self,
-        data: Vec<T>,
-        to: impl Destination,
-        tag: Tag,
-    ) -> Result<Request<'job, Vec<T>>> {
-        // SAFETY: the request owns the vector, whose values are on the heap.
-        unsafe { Request::start(self, data, |data| self.start_sending(data, to, tag)) }
-    }
-
-    /// Starts to receive into the start of `into`, whose length stays as it is.
-    #[inline]
-    #[doc(alias = "irecv", alias = "MPI_Irecv")]
-    pub fn start_receive<T: Plain>(
-        &self,
-        into: Vec<T>,
-        from: impl Source,
-        tag: impl TagPattern,
-    ) -> Result<Request<'job, (Vec<T>, Status)>> {
-        // SAFETY: the request owns the vector, whose values are on the heap.
-        unsafe { Request::receiving(self, into, from, tag) }
-    }
-
-    /// # Safety
-    /// As for [`lend`].
-    #[inline(always)]
-    pub(super) unsafe fn start_sending<T: Plain>(
-        &self,
-        data: &[T],
-        to: impl Destination,
-        tag: Tag,
-    ) -> Result<RequestId> {
-        // SAFETY: the caller's promise.
-        self.raw.start_send(unsafe { lend(data) }, to.raw_rank()?, tag.raw_tag()?, SendMode::Standard)
+        let stage = self.held.as_ref().map(|_| self.runtime.lock().engine().requests().stage(self.id));
+        out.debug_tuple("Request").field(&stage.unwrap_or(Stage::Done)).finish()
     }
 }

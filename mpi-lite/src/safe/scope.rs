@@ -4,9 +4,11 @@ use std::marker::PhantomData;
 
 use super::job::abort_on_panic;
 use super::ledger::Ledger;
-use super::plain::{item_size, lend_mut};
-use super::{Comm, Destination, Plain, Request, Source, Status, Tag, TagPattern};
+use super::plain::{lend, lend_mut};
+use super::{Comm, Destination, Plain, Request, Source, Status, Tag, TagPattern, View, ViewMut};
 use crate::Result;
+use crate::error::AtCaller;
+use crate::raw::{Buffer, RequestId, SendMode};
 
 impl Comm<'_> {
     /// Lets `body` start transfers on borrowed buffers, and waits for all of them before it returns.
@@ -35,10 +37,10 @@ impl Comm<'_> {
         &'env self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
     ) -> Result<R> {
-        let ledger = Ledger::default();
+        let ledger = Ledger::new(&self.runtime);
         let scope = Scope { comm: self, ledger: &ledger, lifetimes: PhantomData };
-        let result = abort_on_panic(self.runtime, || body(&scope));
-        let settled = ledger.settle(self.runtime, result.is_err());
+        let result = abort_on_panic(&self.runtime, || body(&scope));
+        let settled = ledger.settle(result.is_err());
         result.and_then(|value| settled.map(|()| value))
     }
 }
@@ -46,7 +48,7 @@ impl Comm<'_> {
 /// Starts transfers whose buffers stay borrowed until the scope ends. See [`Comm::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
     comm: &'env Comm<'env>,
-    ledger: &'scope Ledger,
+    ledger: &'scope Ledger<'env>,
     /// Invariant, so that neither can shrink to admit a buffer that dies inside the scope.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -54,14 +56,29 @@ pub struct Scope<'scope, 'env: 'scope> {
 impl<'scope> Scope<'scope, '_> {
     /// Starts a send, which is complete when the scope ends.
     #[inline]
+    #[track_caller]
     pub fn send<T: Plain>(&'scope self, data: &'scope [T], to: impl Destination, tag: Tag) -> Result<()> {
         // SAFETY: the scope, which the data outlives, waits for what is in its ledger.
-        self.ledger.enter(unsafe { self.comm.start_sending(data, to, tag) }?, 1);
+        self.ledger.enter::<u8>(self.sending::<T>(unsafe { lend(data) }, to, tag)?);
+        Ok(())
+    }
+
+    /// [`send`](Self::send) for strided data.
+    #[track_caller]
+    pub fn send_view<T: Plain>(
+        &'scope self,
+        data: impl Into<View<'scope, T>>,
+        to: impl Destination,
+        tag: Tag,
+    ) -> Result<()> {
+        // SAFETY: the scope, which the data outlives, waits for what is in its ledger.
+        self.ledger.enter::<u8>(self.sending::<T>(unsafe { data.into().lend() }, to, tag)?);
         Ok(())
     }
 
     /// Starts a receive, which is complete when the scope ends. The scope gives its error, if it has one.
     #[inline]
+    #[track_caller]
     pub fn receive<T: Plain>(
         &'scope self,
         into: &'scope mut [T],
@@ -69,13 +86,26 @@ impl<'scope> Scope<'scope, '_> {
         tag: impl TagPattern,
     ) -> Result<()> {
         // SAFETY: the scope, which the buffer outlives, waits for what is in its ledger.
-        let id = self.comm.raw.start_receive(unsafe { lend_mut(into) }, from.raw_rank()?, tag.raw_tag()?)?;
-        self.ledger.enter(id, item_size::<T>());
+        self.ledger.enter::<T>(self.receiving::<T>(unsafe { lend_mut(into) }, from, tag)?);
+        Ok(())
+    }
+
+    /// [`receive`](Self::receive) for strided data.
+    #[track_caller]
+    pub fn receive_view<T: Plain>(
+        &'scope self,
+        into: impl Into<ViewMut<'scope, T>>,
+        from: impl Source,
+        tag: impl TagPattern,
+    ) -> Result<()> {
+        // SAFETY: the scope, which the buffer outlives, waits for what is in its ledger.
+        self.ledger.enter::<T>(self.receiving::<T>(unsafe { into.into().lend() }, from, tag)?);
         Ok(())
     }
 
     /// As [`send`](Self::send), with a request to wait for it sooner.
     #[inline]
+    #[track_caller]
     pub fn start_send<T: Plain>(
         &'scope self,
         data: &'scope [T],
@@ -83,8 +113,9 @@ impl<'scope> Scope<'scope, '_> {
         tag: Tag,
     ) -> Result<Request<'scope, ()>> {
         // SAFETY: the request goes to the scope, which the data outlives.
-        let request = unsafe { Request::start(self.comm, (), |()| self.comm.start_sending(data, to, tag)) }?;
-        Ok(request.within(|id| self.ledger.enter(id, 1)))
+        let request = unsafe { Request::start(self.comm, (), |()| self.sending::<T>(lend(data), to, tag)) }?;
+        let entry = self.ledger.enter::<u8>(request.id());
+        Ok(request.within(entry))
     }
 
     /// As [`receive`](Self::receive), with a request that gives the buffer back inside the scope.
@@ -102,6 +133,7 @@ impl<'scope> Scope<'scope, '_> {
     /// # Ok(()) });
     /// ```
     #[inline]
+    #[track_caller]
     pub fn start_receive<T: Plain>(
         &'scope self,
         into: &'scope mut [T],
@@ -109,7 +141,24 @@ impl<'scope> Scope<'scope, '_> {
         tag: impl TagPattern,
     ) -> Result<Request<'scope, (&'scope mut [T], Status)>> {
         // SAFETY: the request goes to the scope, which the buffer outlives.
-        let request = unsafe { Request::receiving(self.comm, into, from, tag) }?;
-        Ok(request.within(|id| self.ledger.enter(id, item_size::<T>())))
+        let request = unsafe {
+            Request::start(self.comm, (into, Status::FROM_NOBODY), |(into, _)| {
+                self.receiving::<T>(lend_mut(into), from, tag)
+            })
+        }?;
+        let entry = self.ledger.enter::<T>(request.id());
+        Ok(request.counting::<T>().within(entry))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn sending<T: Plain>(&self, data: Buffer, to: impl Destination, tag: Tag) -> Result<RequestId> {
+        self.comm.start_send_buffer::<T>(data, to, tag, SendMode::Standard)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn receiving<T>(&self, into: Buffer, from: impl Source, tag: impl TagPattern) -> Result<RequestId> {
+        self.comm.raw.start_receive(into, from.raw_rank()?, tag.signed::<T>()?).at_caller()
     }
 }

@@ -1,32 +1,125 @@
 //! Collective calls whose ranks first tell each other how much is coming.
 
+use std::mem;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
 use super::collective::check_count;
+use super::element::typed;
 use super::plain::{lend, lend_mut, zeroed};
-use super::{Comm, Plain};
+use super::{Comm, Plain, Request};
 use crate::Result;
-use crate::raw::collective::{Allgather, Alltoall, Blocks, Gather, Rooted, Scatter};
+use crate::raw::collective::{Allgather, Alltoall, Blocks, Broadcast, Gather, Operation, Rooted, Scatter};
 
-fn vectors<T: Plain>(lengths: Vec<usize>) -> Vec<Vec<T>> {
-    lengths.into_iter().map(zeroed).collect()
+/// Makes a call from the parts that this rank sends and those that it receives. It is used twice: for the
+/// lengths of the parts, and then for their values.
+pub(super) trait Call<O>: Fn(Blocks, Blocks) -> O + Send + 'static {}
+
+impl<O, F: Fn(Blocks, Blocks) -> O + Send + 'static> Call<O> for F {}
+
+/// What a rank sends and receives in one call.
+pub(super) struct Parts<T, P = Vec<T>> {
+    sent: Vec<P>,
+    /// Those of the parts that it sends, and of those that it receives.
+    lengths: [Vec<usize>; 2],
+    pub received: Vec<Vec<T>>,
 }
 
-/// # Safety
-/// As for [`lend`].
-unsafe fn lend_each<T: Plain>(parts: &[&[T]]) -> Blocks {
-    // SAFETY: the caller's promise.
-    Blocks::Uneven(parts.iter().map(|part| unsafe { lend(part) }).collect())
+impl<T: Plain, P: AsRef<[T]>> Parts<T, P> {
+    fn new(sent: Vec<P>, coming: usize) -> Self {
+        let lengths = [sent.iter().map(|part| part.as_ref().len()).collect(), zeroed(coming)];
+        Self { sent, lengths, received: Vec::new() }
+    }
+
+    /// # Safety
+    /// As for [`lend`].
+    unsafe fn lend_lengths<O>(&mut self, call: &impl Call<O>) -> O {
+        let blocks = |lengths: &mut Vec<usize>| Blocks::Even {
+            // SAFETY: the caller's promise.
+            whole: unsafe { lend_mut(lengths) },
+            len: size_of::<usize>(),
+        };
+        let [sent, coming] = self.lengths.each_mut().map(blocks);
+        call(sent, coming)
+    }
+
+    /// # Safety
+    /// As for [`lend`], and the lengths have arrived.
+    unsafe fn lend_values<O>(&mut self, call: &impl Call<O>) -> O {
+        self.received = self.lengths[1].iter().copied().map(zeroed).collect();
+        // SAFETY: the caller's promise.
+        let sent = self.sent.iter().map(|part| unsafe { lend(part.as_ref()) }).collect();
+        // SAFETY: the caller's promise.
+        let received = self.received.iter_mut().map(|part| unsafe { lend_mut(part) }).collect();
+        call(Blocks::Uneven(sent), Blocks::Uneven(received))
+    }
 }
 
-/// # Safety
-/// As for [`lend`].
-unsafe fn lend_each_mut<T: Plain>(parts: &mut [Vec<T>]) -> Blocks {
-    // SAFETY: the caller's promise.
-    Blocks::Uneven(parts.iter_mut().map(|part| unsafe { lend_mut(part) }).collect())
+impl<'job> Comm<'job> {
+    /// Sends the parts `sent`, and gives the `coming` parts that it receives.
+    #[track_caller]
+    pub(super) fn run_uneven<T: Plain, O: Operation>(
+        &self,
+        sent: Vec<&[T]>,
+        coming: usize,
+        call: impl Call<O>,
+    ) -> Result<Vec<Vec<T>>> {
+        let mut parts = Parts::new(sent, coming);
+        // SAFETY: the calls block.
+        unsafe {
+            self.run(parts.lend_lengths(&call))?;
+            self.run(typed::<T, _>(parts.lend_values(&call)))?;
+        }
+        Ok(parts.received)
+    }
+
+    /// Starts [`run_uneven`](Self::run_uneven).
+    #[track_caller]
+    pub(super) fn start_uneven<T: Plain, O: Operation>(
+        &self,
+        sent: Vec<Vec<T>>,
+        coming: usize,
+        call: impl Call<O>,
+    ) -> Result<Request<'job, Parts<T>>> {
+        // SAFETY: the request keeps the parts, which are on the heap, and nothing else uses them until it is complete.
+        let request = unsafe {
+            Request::start(self, Arc::new(Mutex::new(Parts::new(sent, coming))), |parts| {
+                let (lengths, parts) = (parts.lock().lend_lengths(&call), Arc::clone(parts));
+                self.raw.start_both(lengths, move || typed::<T, _>(parts.lock().lend_values(&call)))
+            })
+        };
+        Ok(request?.map(|parts| Ok(mem::replace(&mut *parts.lock(), Parts::new(Vec::new(), 0)))))
+    }
 }
 
-/// Each part as a slice, and its length.
-fn measure<T>(parts: &[impl AsRef<[T]>]) -> (Vec<&[T]>, Vec<usize>) {
-    parts.iter().map(AsRef::as_ref).map(|part| (part, part.len())).unzip()
+pub(super) fn slices<T>(parts: &[impl AsRef<[T]>]) -> Vec<&[T]> {
+    parts.iter().map(AsRef::as_ref).collect()
+}
+
+/// One rank's role in a gather or a scatter. `own` has one block.
+fn role(is_root: bool, all: Blocks, own: Blocks) -> Rooted {
+    match own {
+        _ if is_root => Rooted::Root { all, own: Some(own.block(0)) },
+        Blocks::Even { whole, .. } => Rooted::Even(whole),
+        Blocks::Uneven(_) => Rooted::Uneven(own.block(0)),
+    }
+}
+
+fn gather(is_root: bool, root: usize) -> impl Call<Gather> {
+    move |own, all| Gather { role: role(is_root, all, own), root }
+}
+
+fn scatter(is_root: bool, root: usize) -> impl Call<Scatter> {
+    move |all, own| Scatter { role: role(is_root, all, own), root }
+}
+
+fn allgather(own: Blocks, all: Blocks) -> Allgather {
+    Allgather { own: Some(own.block(0)), all }
+}
+
+fn alltoall(data: Blocks, into: Blocks) -> Alltoall {
+    Alltoall { data: Some(data), into }
 }
 
 /// # Collective calls that size themselves
@@ -42,6 +135,7 @@ impl Comm<'_> {
     /// assert_eq!(input, b"steps = 10");
     /// # Ok(()) });
     /// ```
+    #[track_caller]
     pub fn broadcast_vec<T: Plain>(&self, values: &mut Vec<T>, root: usize) -> Result<()> {
         let mut len = [values.len()];
         self.broadcast(&mut len, root)?;
@@ -51,16 +145,12 @@ impl Comm<'_> {
 
     /// Gives `root` every rank's `data`. See [`allgather_vecs`](Self::allgather_vecs) for an example.
     #[doc(alias = "MPI_Gatherv")]
+    #[track_caller]
     pub fn gather_vecs<T: Plain>(&self, data: &[T], root: usize) -> Result<Option<Vec<Vec<T>>>> {
-        let mut all = self.gather(data.len(), root)?.map(vectors);
-        // SAFETY: the call blocks.
-        let role = unsafe {
-            match &mut all {
-                Some(all) => Rooted::Root { all: lend_each_mut(all), own: Some(lend(data)) },
-                None => Rooted::Uneven(lend(data)),
-            }
-        };
-        self.raw.run(Gather { role, root }).map(|()| all)
+        let is_root = self.rank() == root;
+        let all =
+            self.run_uneven(vec![data], if is_root { self.size() } else { 0 }, gather(is_root, root))?;
+        Ok(is_root.then_some(all))
     }
 
     /// Gives every rank every rank's `data`.
@@ -72,11 +162,9 @@ impl Comm<'_> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Allgatherv")]
+    #[track_caller]
     pub fn allgather_vecs<T: Plain>(&self, data: &[T]) -> Result<Vec<Vec<T>>> {
-        let mut all = vectors(self.allgather(data.len())?);
-        // SAFETY: the call blocks.
-        self.raw.run(unsafe { Allgather { own: Some(lend(data)), all: lend_each_mut(&mut all) } })?;
-        Ok(all)
+        self.run_uneven(vec![data], self.size(), allgather)
     }
 
     /// Gives each rank its part out of the root's. Only the root's `parts` are used.
@@ -88,17 +176,13 @@ impl Comm<'_> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Scatterv")]
+    #[track_caller]
     pub fn scatter_vecs<T: Plain>(&self, parts: &[impl AsRef<[T]>], root: usize) -> Result<Vec<T>> {
-        let (parts, lengths) = measure(parts);
-        let mut own = zeroed(self.scatter(&lengths, root)?);
-        // SAFETY: the call blocks.
-        let role = unsafe {
-            match lend_mut(&mut own) {
-                own if self.rank() == root => Rooted::Root { all: lend_each(&parts), own: Some(own) },
-                own => Rooted::Uneven(own),
-            }
-        };
-        self.raw.run(Scatter { role, root }).map(|()| own)
+        let is_root = self.rank() == root;
+        if is_root {
+            check_count("all ranks", parts.len(), self.size())?;
+        }
+        Ok(self.run_uneven(slices(parts), 1, scatter(is_root, root))?.remove(0))
     }
 
     /// Sends each rank its part, and gives the part that came from each.
@@ -111,13 +195,80 @@ impl Comm<'_> {
     /// # Ok(()) });
     /// ```
     #[doc(alias = "MPI_Alltoallv")]
+    #[track_caller]
     pub fn alltoall_vecs<T: Plain>(&self, parts: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
         check_count("all ranks", parts.len(), self.size())?;
-        let ((parts, lengths), mut coming) = (measure(parts), zeroed(self.size()));
-        self.alltoall_into(&lengths, &mut coming)?;
-        let mut all = vectors(coming);
-        // SAFETY: the call blocks.
-        self.raw.run(unsafe { Alltoall { data: Some(lend_each(&parts)), into: lend_each_mut(&mut all) } })?;
-        Ok(all)
+        self.run_uneven(slices(parts), self.size(), alltoall)
+    }
+}
+
+/// # Non-blocking collective calls that size themselves
+///
+/// ```
+/// # mpi_lite::testing::run(3, |world| pollster::block_on(async {
+/// let all = world.start_allgather_vecs(vec![7; world.rank()])?.await?;
+/// assert_eq!(all, [vec![], vec![7], vec![7, 7]]);
+/// # Ok(()) }));
+/// ```
+impl<'job> Comm<'job> {
+    /// Starts [`broadcast_vec`](Self::broadcast_vec). Only the root's `values` are used.
+    #[track_caller]
+    pub fn start_broadcast_vec<T: Plain>(
+        &self,
+        values: Vec<T>,
+        root: usize,
+    ) -> Result<Request<'job, Vec<T>>> {
+        let is_root = self.rank() == root;
+        let call = move |sent: Blocks, coming: Blocks| Broadcast {
+            data: if is_root { sent } else { coming }.block(0),
+            root,
+        };
+        let request = self.start_uneven(vec![values], 1, call)?;
+        Ok(request.map(move |parts| Ok(if is_root { parts.sent } else { parts.received }.remove(0))))
+    }
+
+    /// Starts [`gather_vecs`](Self::gather_vecs).
+    #[doc(alias = "MPI_Igatherv")]
+    #[allow(clippy::type_complexity)] // It is that of the blocking call, in a request.
+    #[track_caller]
+    pub fn start_gather_vecs<T: Plain>(
+        &self,
+        data: Vec<T>,
+        root: usize,
+    ) -> Result<Request<'job, Option<Vec<Vec<T>>>>> {
+        let is_root = self.rank() == root;
+        let request =
+            self.start_uneven(vec![data], if is_root { self.size() } else { 0 }, gather(is_root, root))?;
+        Ok(request.map(move |parts| Ok(is_root.then_some(parts.received))))
+    }
+
+    /// Starts [`allgather_vecs`](Self::allgather_vecs).
+    #[doc(alias = "MPI_Iallgatherv")]
+    #[track_caller]
+    pub fn start_allgather_vecs<T: Plain>(&self, data: Vec<T>) -> Result<Request<'job, Vec<Vec<T>>>> {
+        Ok(self.start_uneven(vec![data], self.size(), allgather)?.map(|parts| Ok(parts.received)))
+    }
+
+    /// Starts [`scatter_vecs`](Self::scatter_vecs).
+    #[doc(alias = "MPI_Iscatterv")]
+    #[track_caller]
+    pub fn start_scatter_vecs<T: Plain>(
+        &self,
+        parts: Vec<Vec<T>>,
+        root: usize,
+    ) -> Result<Request<'job, Vec<T>>> {
+        let is_root = self.rank() == root;
+        if is_root {
+            check_count("all ranks", parts.len(), self.size())?;
+        }
+        Ok(self.start_uneven(parts, 1, scatter(is_root, root))?.map(|mut parts| Ok(parts.received.remove(0))))
+    }
+
+    /// Starts [`alltoall_vecs`](Self::alltoall_vecs).
+    #[doc(alias = "MPI_Ialltoallv")]
+    #[track_caller]
+    pub fn start_alltoall_vecs<T: Plain>(&self, parts: Vec<Vec<T>>) -> Result<Request<'job, Vec<Vec<T>>>> {
+        check_count("all ranks", parts.len(), self.size())?;
+        Ok(self.start_uneven(parts, self.size(), alltoall)?.map(|parts| Ok(parts.received)))
     }
 }

@@ -6,6 +6,7 @@ use std::slice;
 
 use super::plain::{item_size, lend, lend_mut};
 use super::{Comm, Integer, Number, Op, Plain};
+use crate::error::AtCaller;
 use crate::raw::window::{Completion, LockKind, Target};
 use crate::raw::{self, Buffer, Datatype, Operator};
 use crate::{Error, ErrorClass, Result};
@@ -37,11 +38,12 @@ pub struct Window<'job, T> {
 impl<'job> Comm<'job> {
     /// A window with `len` zeroed values on this rank. All ranks call it, each with a length of its own.
     #[doc(alias = "MPI_Win_allocate")]
+    #[track_caller]
     pub fn window<T: Plain>(&self, len: usize) -> Result<Window<'job, T>> {
         const { assert!(align_of::<T>() <= 4096, "a window is aligned only to a page") };
         let size = len.saturating_mul(item_size::<T>());
         // SAFETY: the guards below make every access, and finish it before they unlock.
-        let raw = unsafe { raw::Window::allocate(&self.raw, size, item_size::<T>()) }?;
+        let raw = unsafe { raw::Window::allocate(&self.raw, size, item_size::<T>()) }.at_caller()?;
         Ok(Window { raw, comm: PhantomData, items: PhantomData })
     }
 }
@@ -55,17 +57,20 @@ impl<T: Plain> Window<'_, T> {
 
     /// Waits until this rank alone may access the values of `rank`.
     #[doc(alias = "MPI_LOCK_EXCLUSIVE")]
+    #[track_caller]
     pub fn lock(&self, rank: usize) -> Result<ExclusiveLock<'_, T>> {
         Held::new(&self.raw, LockKind::Exclusive, rank).map(|held| ExclusiveLock(held, PhantomData))
     }
 
     /// Waits until this rank may access the values of `rank` atomically, beside other ranks that do.
     #[doc(alias = "MPI_LOCK_SHARED")]
+    #[track_caller]
     pub fn lock_shared(&self, rank: usize) -> Result<SharedLock<'_, T>> {
         Held::new(&self.raw, LockKind::Shared, rank).map(|held| SharedLock(held, PhantomData))
     }
 
     /// [`lock`](Self::lock) for this rank's own values, which it gives as a slice.
+    #[track_caller]
     pub fn lock_own(&self) -> Result<OwnLock<'_, T>> {
         let (rank, held) = (self.raw.rank(), Held::new(&self.raw, LockKind::Exclusive, self.raw.rank())?);
         let base = self.raw.base(rank).expect("a rank's own part is mapped").cast();
@@ -88,13 +93,15 @@ struct Held<'a> {
 }
 
 impl<'a> Held<'a> {
+    #[track_caller]
     fn new(window: &'a raw::Window, kind: LockKind, rank: usize) -> Result<Self> {
         // No rank turns into `PROC_NULL`.
         let rank = i32::try_from(rank).unwrap_or(i32::MAX);
-        window.lock(kind, rank, true).map(|()| Self { window, rank })
+        window.lock(kind, rank, true).map(|()| Self { window, rank }).at_caller()
     }
 
     /// Makes one access to `count` items from value `at` on, and completes it.
+    #[track_caller]
     fn access(
         &self,
         (datatype, count): (&Datatype, usize),
@@ -104,7 +111,7 @@ impl<'a> Held<'a> {
     ) -> Result<()> {
         let displacement = isize::try_from(at).unwrap_or(isize::MAX);
         let started = start(self.window, Target { rank: self.rank, displacement, count, datatype });
-        self.window.flush(self.rank, completion).and(started)
+        self.window.flush(self.rank, completion).and(started).at_caller()
     }
 }
 
@@ -125,6 +132,7 @@ pub struct ExclusiveLock<'a, T>(Held<'a>, PhantomData<*mut T>);
 impl<T: Plain> ExclusiveLock<'_, T> {
     /// Stores `values` from index `at` on.
     #[doc(alias = "MPI_Put")]
+    #[track_caller]
     pub fn put(&self, values: &[T], at: usize) -> Result<()> {
         // SAFETY: the access is complete before this returns.
         let data = unsafe { lend(values) };
@@ -136,6 +144,7 @@ impl<T: Plain> ExclusiveLock<'_, T> {
 
     /// Fills `into` from index `at` on.
     #[doc(alias = "MPI_Get")]
+    #[track_caller]
     pub fn get(&self, into: &mut [T], at: usize) -> Result<()> {
         // SAFETY: the access is complete before this returns.
         let into = unsafe { lend_mut(into) };
@@ -158,12 +167,14 @@ pub struct SharedLock<'a, T>(Held<'a>, PhantomData<*mut T>);
 impl<T: Number> SharedLock<'_, T> {
     /// Combines `values` into those from index `at` on.
     #[doc(alias = "MPI_Accumulate")]
+    #[track_caller]
     pub fn accumulate(&self, values: &[T], at: usize, op: Op<T>) -> Result<()> {
         self.update(operator(&op)?, values, None, at)
     }
 
     /// Combines `value` into the one at index `at`, and gives what that was before.
     #[doc(alias = "MPI_Fetch_and_op")]
+    #[track_caller]
     pub fn fetch_and_op(&self, value: T, at: usize, op: Op<T>) -> Result<T> {
         let mut old = [T::zeroed()];
         self.update(operator(&op)?, &[value], Some(&mut old), at).map(|()| old[0])
@@ -171,16 +182,19 @@ impl<T: Number> SharedLock<'_, T> {
 
     /// Fills `into` from index `at` on.
     #[doc(alias = "MPI_NO_OP")]
+    #[track_caller]
     pub fn load(&self, into: &mut [T], at: usize) -> Result<()> {
         self.update(Operator::NoOp, &[], Some(into), at)
     }
 
     /// Stores `values` from index `at` on.
     #[doc(alias = "MPI_REPLACE")]
+    #[track_caller]
     pub fn store(&self, values: &[T], at: usize) -> Result<()> {
         self.update(Operator::Replace, values, None, at)
     }
 
+    #[track_caller]
     fn update(&self, operator: Operator, values: &[T], old: Option<&mut [T]>, at: usize) -> Result<()> {
         let count = old.as_ref().map_or(values.len(), |old| old.len());
         // SAFETY: the access is complete before this returns.
@@ -194,6 +208,7 @@ impl<T: Number> SharedLock<'_, T> {
 impl<T: Integer> SharedLock<'_, T> {
     /// Replaces the value at index `at` by `new` if it equals `expected`, and gives what it was before.
     #[doc(alias = "MPI_Compare_and_swap")]
+    #[track_caller]
     pub fn compare_and_swap(&self, expected: T, new: T, at: usize) -> Result<T> {
         let (operands, mut old) = ([expected, new], [T::zeroed()]);
         // SAFETY: the access is complete before this returns.
@@ -206,9 +221,10 @@ impl<T: Integer> SharedLock<'_, T> {
     }
 }
 
+#[track_caller]
 fn operator<T: Plain>(op: &Op<T>) -> Result<Operator> {
     let refusal = || Error::new(ErrorClass::Op, "a window takes no closure; use a constant such as Op::SUM");
-    op.as_predefined().map(|(operator, _)| operator).ok_or_else(refusal)
+    op.as_predefined().map(|(operator, _)| operator).ok_or_else(refusal).at_caller()
 }
 
 /// This rank's own values, while no other rank can access them. See [`Window::lock_own`].

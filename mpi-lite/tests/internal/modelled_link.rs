@@ -52,7 +52,8 @@ impl Pair {
                 RANKS.map(|_| bootstraps.next().unwrap()).map(|bootstrap| scope.spawn(|| open(bootstrap)));
             threads.map(|thread| thread.join().unwrap())
         });
-        Self { engines: routers.map(|router| Engine::new(router, 2, allowance(2))), clocks }
+        let mut routers = routers.into_iter();
+        Self { engines: RANKS.map(|me| Engine::new(routers.next().unwrap(), me, 2, allowance(2))), clocks }
     }
 
     /// Runs whichever rank is behind until all `requests` are done, and gives the time then.

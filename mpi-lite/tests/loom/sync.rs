@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-pub use loom::hint::{spin_loop, spin_loop as back_off};
+pub use loom::hint::spin_loop as back_off;
 pub use loom::sync::MutexGuard;
 use loom::sync::atomic::fence;
 pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};

@@ -1,7 +1,7 @@
 use mpi_lite::testing::run;
-use mpi_lite::{ErrorClass, Op, Plain};
+use mpi_lite::{ErrorClass, Located, Op, Plain};
 
-use crate::class;
+use crate::{LONG, class};
 
 #[test]
 fn slices_move_between_all_ranks() {
@@ -101,6 +101,57 @@ fn a_grid_knows_its_points_and_refuses_bad_shapes() {
         assert_eq!(class(world.grid([4, 0], [false; 2])), ErrorClass::Dims);
         assert_eq!(class(grid.neighbours(2)), ErrorClass::Dims);
         assert_eq!(class(grid.along([1, 0])), ErrorClass::Dims);
+        Ok(())
+    });
+}
+
+#[test]
+fn arrays_truths_and_locations_are_reduced() {
+    run(5, |world| {
+        let rank = world.rank();
+        for len in [1, 3, LONG / 64] {
+            let mut vectors = vec![[rank as f64, 1.0, -(rank as f64)]; len];
+            let least = world.start_allreduce(vectors.clone(), Op::MIN)?;
+            world.allreduce_in_place(&mut vectors, Op::SUM)?;
+            assert!(vectors == vec![[10.0, 5.0, -10.0]; len] && least.wait()? == vec![[0.0, 1.0, -4.0]; len]);
+        }
+        assert_eq!(world.allreduce([[1u8 << rank; 2]; 2], Op::BIT_OR)?, [[31; 2]; 2]);
+        let mut part = [[0; 2]];
+        world.reduce_scatter_into(&[[0, 1], [2, 3], [4, 5], [6, 7], [8, 9]], &mut part, Op::SUM)?;
+        assert_eq!(part, [[10 * rank, 10 * rank + 5]]);
+
+        let truths = [true, false, rank == 3, rank < 2];
+        for (op, expected) in [
+            (Op::AND, [true, false, false, false]),
+            (Op::OR, [true, false, true, true]),
+            (Op::XOR, [true, false, true, false]),
+        ] {
+            let mut result = [false; 4];
+            world.allreduce_into(&truths, &mut result, op.clone())?;
+            assert_eq!(result, expected);
+            assert_eq!(
+                world.start_reduce(truths.to_vec(), op, 2)?.wait()?,
+                (rank == 2).then(|| expected.to_vec())
+            );
+        }
+        assert_eq!(world.scan(rank == 2, Op::OR)?, rank >= 2);
+
+        let mine = Located::new([f32::NAN, 2.0, -1.0, 2.0, -1.0][rank], (10 - rank) << 40);
+        assert_eq!(world.allreduce(mine, Op::MIN_LOCATION)?, Located::new(-1.0, 6 << 40));
+        assert_eq!(world.allreduce(mine, Op::MAX_LOCATION)?, Located::new(2.0, 7 << 40));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rank_that_sends_other_bytes_makes_no_invalid_bool() {
+    run(2, |world| {
+        let mut truths = [false; 100];
+        match world.rank() {
+            0 => world.scan_in_place(&mut [0xabu8; 100], Op::MAX)?,
+            _ => assert_eq!(class(world.scan_in_place(&mut truths, Op::OR)), ErrorClass::Op),
+        }
+        assert!(truths.iter().all(|&truth| std::hint::black_box(truth) as u8 <= 1));
         Ok(())
     });
 }

@@ -1,7 +1,10 @@
 //! The safe API, with ranks as threads.
 
+mod arrays;
 mod collectives;
 mod failures;
+mod futures;
+mod locations;
 mod messages;
 mod misbehaving;
 mod plugged_in;

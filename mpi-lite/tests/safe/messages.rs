@@ -1,7 +1,7 @@
 use std::thread;
 
 use mpi_lite::testing::run;
-use mpi_lite::{Any, ErrorClass, Op, Status};
+use mpi_lite::{Any, ErrorClass, Op, Plain, Status};
 
 use crate::{LONG, class};
 
@@ -82,4 +82,61 @@ fn objects_travel_and_are_checked() {
         assert_eq!(class(world.receive_object::<bool>(Any, 0)), ErrorClass::Type);
         Ok(())
     });
+}
+
+#[test]
+fn numbers_of_another_type_are_an_error_in_every_form() {
+    run(2, |world| {
+        for len in [2, LONG / 8] {
+            let (other, data, mut room) = (1 - world.rank(), vec![1.5f64; len], vec![0i32; 2 * len]);
+            let sends = Vec::from_iter((0..6).flat_map(|_| world.start_send(data.clone(), other, 0)));
+            for error in [
+                world.receive(&mut room, other, 0).err(),
+                world.receive_vec::<i32>(Any, Any).err(),
+                world.receive_view(&mut room[..], other, 0).err(),
+                world.scope(|scope| scope.receive(&mut room, other, 0)).err(),
+                world.start_receive(room.clone(), other, 0)?.wait().err(),
+                pollster::block_on(world.start_receive_vec::<i32>(other, 0)?).err(),
+                world.send_receive(&data, other, &mut room, other, 1).err(),
+            ] {
+                let error = error.unwrap();
+                assert_eq!(error.class(), ErrorClass::Type);
+                assert!(error.to_string().contains("holds f64, but is received as i32"), "{error}");
+            }
+            mpi_lite::Request::wait_all(sends)?;
+        }
+        let refused = match world.rank() {
+            0 => world.broadcast(&mut [1.5f64], 0).err(),
+            _ => world.broadcast(&mut [0i64], 0).err(),
+        };
+        assert_eq!(refused.map(|error| error.class()), (world.rank() == 1).then_some(ErrorClass::Type));
+        Ok(())
+    });
+}
+
+#[test]
+fn types_are_compared_by_what_they_consist_of() {
+    macro_rules! structs {
+        ($($name:ident)*) => {$(
+            #[derive(Clone, Copy, mpi_lite::Plain)]
+            #[repr(C)]
+            pub struct $name([f64; 3]);
+        )*};
+    }
+    structs!(Position Velocity);
+    mod other_program {
+        structs!(Position);
+    }
+    fn agree<T: Plain, U: Plain>(bytes: usize) -> bool {
+        run(1, |world| {
+            world.send(&vec![T::zeroed(); bytes / size_of::<T>()], 0, 0)?;
+            Ok(world.receive_vec::<U>(0, 0).is_ok())
+        })[0]
+    }
+    assert!(agree::<[f64; 3], f64>(48) && agree::<f64, [[f64; 3]; 2]>(48) && agree::<usize, u64>(48));
+    assert!(agree::<u8, f32>(48) && agree::<i16, [u8; 4]>(48) && agree::<i32, f64>(0));
+    assert!(agree::<Position, f64>(48) && agree::<Position, other_program::Position>(48));
+    assert!(agree::<[Position; 2], Position>(48));
+    assert!(!agree::<[f64; 3], [i64; 3]>(48) && !agree::<f32, f64>(48) && !agree::<i32, u32>(48));
+    assert!(!agree::<Position, Velocity>(48));
 }

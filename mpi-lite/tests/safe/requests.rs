@@ -1,7 +1,9 @@
 use std::mem;
 
-use mpi_lite::testing::run;
-use mpi_lite::{ErrorClass, Op, Request};
+use mpi_lite::testing::{run, try_run_with};
+use mpi_lite::transport::Router;
+use mpi_lite::transport::bootstrap::{Settings, TransportKind};
+use mpi_lite::{Any, ErrorClass, Op, Request};
 
 use crate::{LONG, class};
 
@@ -24,7 +26,7 @@ fn a_dropped_or_forgotten_send_still_arrives() {
 }
 
 #[test]
-fn a_dropped_receive_is_withdrawn_unless_it_has_matched() {
+fn a_dropped_receive_leaves_its_message_to_the_next() {
     run(2, |world| {
         if world.rank() == 1 {
             drop(world.start_receive(vec![0u8; 1], 0, 0)?);
@@ -39,7 +41,77 @@ fn a_dropped_receive_is_withdrawn_unless_it_has_matched() {
         drop(world.start_receive(vec![0u8; LONG], 0, 1)?);
         let other = vec![0xee_u8; LONG];
         world.start_receive(vec![0u8; 0], None, 0)?.wait()?;
+        assert!(world.receive_vec::<u8>(0, 1)?.0 == vec![1; LONG]);
         assert!(other == vec![0xee; LONG]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_message_that_a_test_has_reported_or_that_does_not_fit_is_not_put_back() {
+    run(1, |world| {
+        world.send(&[1, 2], 0, 0)?;
+        world.send(&[3, 4], 0, 0)?;
+        let (tested, short) = (world.start_receive(vec![0; 2], 0, 0)?, world.start_receive(vec![0], 0, 0)?);
+        while !tested.test() {}
+        world.send_receive(&[0], 0, &mut [0], 0, 1)?;
+        drop((tested, short));
+        assert_eq!(world.try_probe::<i32>(0, 0)?, None);
+        Ok(())
+    });
+}
+
+/// Receives of every kind are dropped in any order and at any stage, with others posted behind them.
+#[test]
+fn dropped_receives_lose_no_message_and_keep_the_order() {
+    const MESSAGES: u32 = 60;
+    let message = |number: u32| vec![number; [1, 9, 3000, LONG / 8][number as usize % 4]];
+    for (seed, transport) in [(1, TransportKind::Shm), (2, TransportKind::Shm), (3, TransportKind::Tcp)] {
+        let settings = Settings { transports: Some(vec![transport]), ..Settings::default() };
+        try_run_with(2, &settings, Router::open, |world| {
+            if world.rank() == 0 {
+                let sends = (0..MESSAGES).map(|number| world.start_send(message(number), 1, 0));
+                return Ok(Request::wait_all(sends.collect::<Result<Vec<_>, _>>()?).map(drop)?);
+            }
+            let mut random = fastrand::Rng::with_seed(seed);
+            let start = |kind| match kind {
+                0 => world.start_receive(vec![0u32; LONG / 8], 0, 0),
+                1 => world.start_receive_vec(Any, Any),
+                _ => world.start_receive_vec(0, 0),
+            };
+            for number in 0..MESSAGES {
+                let mut doomed = Vec::new();
+                for _ in 0..random.usize(0..6) {
+                    doomed.push(start(random.u8(0..3))?);
+                    world.try_probe::<u8>(0, 1)?;
+                    if random.bool() {
+                        drop(doomed.swap_remove(random.usize(0..doomed.len())));
+                    }
+                }
+                drop(doomed);
+                let (values, status) = match random.u8(0..4) {
+                    3 => world.receive_vec(0, 0)?,
+                    kind => start(kind)?.wait()?,
+                };
+                assert!(values[..status.count] == message(number), "seed {seed}: {} for {number}", values[0]);
+                assert_eq!((status.source, status.tag), (0, 0));
+            }
+            Ok(())
+        })
+        .unwrap();
+    }
+}
+
+#[test]
+fn a_message_that_is_put_back_goes_to_a_receive_that_waits() {
+    run(1, |world| {
+        let (first, second) =
+            (world.start_receive_vec::<u8>(Any, 0)?, world.start_receive(vec![0u8; 3], 0, 0)?);
+        world.send(b"abc", 0, 0)?;
+        world.send_receive(&[0], 0, &mut [0], 0, 1)?;
+        assert!(!second.test());
+        drop(first);
+        assert_eq!(second.wait()?.0, b"abc");
         Ok(())
     });
 }

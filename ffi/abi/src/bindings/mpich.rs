@@ -59,8 +59,12 @@ pub fn fortran_constants() -> String {
 /// `FAMILY_in` and `FAMILY_out` for each family, MPICH's other constants, and the list of functions.
 pub fn conversions(calls: &[Call]) -> String {
     let names: String = calls.iter().map(|call| format!(" \\\n    X({})", call.name)).collect();
-    let (mut text, pairs) =
-        (format!("#define EACH_FUNCTION(X){names}\n\nextern __attribute__((visibility(\"hidden\"))) struct Standard {{\n"), pairs());
+    let (mut text, pairs) = (
+        format!(
+            "#define EACH_FUNCTION(X){names}\n\nextern __attribute__((visibility(\"hidden\"))) struct Standard {{\n"
+        ),
+        pairs(),
+    );
     calls.iter().for_each(|Call { name, .. }| text += &format!("    __typeof(PMPI_{name}) *{name};\n"));
     text += "} standard;\n\n";
     for Pair { standard, mpich, .. } in &pairs {
@@ -114,8 +118,10 @@ fn handle_conversions(kind: &str, values: Vec<(i32, i32)>) -> String {
 fn fast_conversions(kind: &str, values: &[(i32, i32)]) -> String {
     let by_value = BTreeMap::from_iter(values.iter().copied());
     let by_byte = BTreeMap::from_iter(by_value.into_iter().map(|pair| (pair.0 & 0xff, pair)));
-    let rows: String =
-        by_byte.iter().map(|(byte, (mpich, standard))| format!("[{byte}] = {{{mpich}, {standard}}}, ")).collect();
+    let rows: String = by_byte
+        .iter()
+        .map(|(byte, (mpich, standard))| format!("[{byte}] = {{{mpich}, {standard}}}, "))
+        .collect();
     format!(
         "\nINLINE MPI_{kind} {kind}_in(int handle) {{\n    static const unsigned pairs[256][2] = {{{rows}}};\n    \
          const unsigned *pair = pairs[handle & 0xff];\n    \

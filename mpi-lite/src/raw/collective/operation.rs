@@ -22,12 +22,12 @@ use super::scan::{exclusive_scan, scan};
 use super::scatter::scatter;
 use crate::buffer::Buffer;
 use crate::collective_kind::Collective;
-use crate::engine::{Lane, RequestId};
+use crate::engine::{Lane, Outcome, RequestId, Status};
 use crate::error::{Error, ErrorClass, Result};
 use crate::raw::communicator::Communicator;
 use crate::raw::datatype::Primitive;
 use crate::raw::group::Group;
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, Waiter};
 use crate::signature::{Numbers, Signature};
 
 impl Communicator {
@@ -45,6 +45,33 @@ impl Communicator {
         let _span = self.runtime().span(kind.name());
         let channel = Channel::next(self, kind, operation.signature(kind), self.group().clone(), self.rank());
         Ok(start(self.runtime(), channel, operation, setting.clone()))
+    }
+
+    /// Starts two calls as one request. The second is made once the first is complete, and keeps its place
+    /// ahead of the communicator's later calls.
+    pub(crate) fn start_both<O: Operation>(
+        self: &Arc<Self>,
+        first: impl Operation,
+        second: impl FnOnce() -> O + Send + 'static,
+    ) -> Result<RequestId> {
+        let (first, number, comm) = (self.start(first)?, self.history.reserve(), Arc::clone(self));
+        let start_second = move || {
+            let operation = second();
+            let (kind, setting) = operation.check(&comm)?;
+            let (tag, signature) = (kind.tag(number), operation.signature(kind));
+            let channel =
+                Channel::new(&comm, Lane::Collective, tag, signature, comm.group().clone(), comm.rank());
+            Ok(start(comm.runtime(), channel, operation, setting.clone()))
+        };
+        let steps = async move |waiter: Waiter| {
+            let outcome = waiter.wait(first).await;
+            match outcome.into_result().and_then(|_| start_second()) {
+                Ok(second) => waiter.wait(second).await,
+                Err(error) => Outcome { status: Status::EMPTY, error: Some(error) },
+            }
+        };
+        // SAFETY: the task borrows nothing, and all that it holds is `Send`.
+        Ok(unsafe { self.runtime().spawn(self.context(), false, steps) })
     }
 
     /// Makes a persistent collective: a function that starts the call anew, once its last start is complete.

@@ -1,0 +1,127 @@
+//! Giving back the message of a receive that the program has dropped, so that the next receive gets it.
+//!
+//! The message may still be arriving. So a stand-in takes its place in matching at once, and gets the bytes later.
+
+use std::{iter, mem};
+
+use mpi_lite_transport::Peer;
+
+use super::dispatch::Clients;
+use super::envelope::{ANY_TAG, Envelope, Lane};
+use super::fabric::Fabric;
+use super::progress::Engine;
+use super::request::{RequestId, Stage, Transfer};
+use super::status::received;
+use super::tagged::Message;
+use crate::buffer::Buffer;
+
+/// A message that has been put back, and whose bytes are still in the dropped receive's buffer.
+pub struct StandIn {
+    id: RequestId,
+    source: Buffer,
+}
+
+impl<F: Fabric> Engine<F> {
+    /// [`start_receive`](Self::start_receive), for a receive that may be [withdrawn](Self::withdraw_receive).
+    #[inline]
+    pub fn start_withdrawable(&mut self, from: Option<Peer>, pattern: Envelope, into: Buffer) -> RequestId {
+        let Clients { common, matcher, .. } = &mut self.clients;
+        common.last_order += 1;
+        let waiting =
+            matcher.unexpected.find(pattern).and_then(|ticket| matcher.unexpected.get(ticket).1.request);
+        let stand_in = waiting.map(|id| &common.requests[id]).filter(|request| request.transfer.is_stand_in);
+        let order = stand_in.map_or(common.last_order, |request| request.order);
+        let id = self.start_receive(from, pattern, into.clone());
+        let request = &mut self.requests()[id];
+        // A receive that is complete at once has not kept its buffer.
+        (request.order, request.buffer) = (order, into);
+        id
+    }
+
+    /// Cancels a receive, or puts back the message that it has matched, unless it has failed or must fail.
+    /// The receive must still be completed, and the stand-in then [filled](Self::fill). `peer_of` maps the sender's rank.
+    pub fn withdraw_receive(
+        &mut self,
+        id: RequestId,
+        peer_of: impl FnOnce(usize) -> Option<Peer>,
+    ) -> Option<StandIn> {
+        let request = &self.requests()[id];
+        let (status, context) = (request.outcome.status, request.envelope.context());
+        let (envelope, len) = match request.stage {
+            Stage::Receiving if request.len <= request.buffer.len() => (request.envelope, request.len),
+            // An eager message has not left its signature here, so it returns as bytes.
+            Stage::Done if request.outcome.error.is_none() && status.source >= 0 => {
+                (Envelope::new(context, Lane::PointToPoint, status.source, status.tag), status.bytes)
+            }
+            _ => {
+                self.cancel(id);
+                return None;
+            }
+        };
+        let peer = request.peer.or_else(|| peer_of(envelope.source() as usize))?;
+        let (source, order) = (request.buffer.clone(), request.order);
+        Some(StandIn { id: self.put_back(peer, envelope, len, order), source })
+    }
+
+    fn put_back(&mut self, peer: Peer, envelope: Envelope, len: usize, order: u64) -> RequestId {
+        let Clients { common, matcher, .. } = &mut self.clients;
+        let posted = matcher.posted.take(envelope);
+        let id =
+            posted.unwrap_or_else(|| common.requests.add(Stage::Unexpected, None, envelope, Buffer::EMPTY));
+        let request = &mut common.requests[id];
+        let signature = request.envelope.signature();
+        (request.peer, request.envelope, request.len, request.order) = (Some(peer), envelope, len, order);
+        // No credit is owed for it and nothing is asked of its sender. The busy fragment keeps it from ending.
+        request.transfer = Transfer {
+            end: Some(len),
+            busy_fragments: 1,
+            is_stand_in: true,
+            signature,
+            ..Transfer::default()
+        };
+        if posted.is_some() {
+            common.begin_receiving(peer, id);
+            return id;
+        }
+        // The queue grows only at its end, so the sender's messages leave it and return in their new order.
+        let of_sender = Envelope::new(envelope.context(), Lane::PointToPoint, envelope.source(), ANY_TAG);
+        let queue = &mut matcher.unexpected;
+        let mut messages = Vec::from_iter(iter::from_fn(|| {
+            let ticket = queue.find(of_sender)?;
+            Some((queue.get(ticket).0, mem::take(queue.remove(ticket))))
+        }));
+        let older = messages.partition_point(|(_, message)| {
+            let request = message.request.map(|id| &common.requests[id]);
+            request.is_some_and(|request| request.transfer.is_stand_in && request.order < order)
+        });
+        messages.insert(older, (envelope, Message { peer, request: Some(id), ..Message::default() }));
+        for (envelope, message) in messages {
+            let (ticket, place) = queue.push(envelope);
+            message.request.into_iter().for_each(|id| common.requests[id].transfer.ticket = ticket.0);
+            *place = message;
+        }
+        id
+    }
+
+    /// Gives a stand-in its bytes, once the withdrawn receive is complete.
+    pub fn fill(&mut self, StandIn { id, source }: StandIn) {
+        let common = &mut self.clients.common;
+        let request = &mut common.requests[id];
+        let (source, peer) = (source.slice(0..request.len), request.peer.expect("a message has a sender"));
+        (request.transfer.moved, request.transfer.busy_fragments) = (request.len, 0);
+        if request.stage == Stage::Receiving {
+            request.buffer.copy_from(&source);
+            let outcome = received(
+                &common.me,
+                request.envelope,
+                request.len,
+                request.buffer.len(),
+                request.transfer.signature,
+            );
+            common.finish_transfer(peer, id, outcome);
+        } else {
+            request.held = vec![0; request.len];
+            source.read(0, &mut request.held);
+        }
+    }
+}
