@@ -66,7 +66,7 @@ impl Control {
     /// Runs a short `update` of the window's memory, apart from all others.
     #[inline(always)]
     pub fn atomically<R>(&self, update: impl FnOnce() -> R) -> R {
-        if self.update.swap(1, Acquire) != 0 {
+        if !self.take_turn() {
             self.wait_for_turn();
         }
         let result = update();
@@ -74,10 +74,15 @@ impl Control {
         result
     }
 
+    #[inline(always)]
+    fn take_turn(&self) -> bool {
+        self.update.compare_exchange(0, 1, Acquire, Relaxed).is_ok()
+    }
+
     #[cold]
     fn wait_for_turn(&self) {
         let mut spins = 0;
-        while self.update.load(Relaxed) != 0 || self.update.swap(1, Acquire) != 0 {
+        while self.update.load(Relaxed) != 0 || !self.take_turn() {
             spins = SPINS.min(spins + 1);
             if spins < SPINS { back_off() } else { yield_now() }
         }

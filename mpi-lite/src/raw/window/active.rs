@@ -21,7 +21,9 @@ impl Window {
         // The barrier's message reaches a second rank behind the accesses, and no third could look at them too soon.
         let completion =
             if self.comm.size() > 2 { Completion::Remote } else { self.completion_before_message() };
-        let completed = self.complete_all(Collective::WinFence.name(), completion);
+        let name = Collective::WinFence.name();
+        // The barrier orders loads and stores too, and its message need not wait behind a memory fence.
+        let completed = self.wait_for_each(name, self.start_completions(completion));
         // Also after a refused access, since the other ranks wait.
         self.meet(Collective::WinFence)?;
         self.local.epochs.set_mode(if opens { Mode::Fence } else { Mode::Closed });

@@ -139,27 +139,38 @@ impl Window {
     }
 
     pub(super) fn complete_all(&self, name: &'static str, completion: Completion) -> Result<()> {
-        let mut flushes = SmallVec::<[_; 16]>::new();
-        if !self.is_all_mapped {
-            let (mut locked, context) = (self.runtime().lock(), self.comm.context());
-            let open = locked.engine().open_targets(context, self.runtime().job().me);
-            let peers = SmallVec::<[_; 16]>::from_iter(open.filter(|&peer| self.group().contains(peer)));
-            flushes
-                .extend(peers.into_iter().map(|peer| locked.engine().start_flush(peer, context, completion)));
+        self.wait_for_all(name, self.start_completions(completion))
+    }
+
+    #[inline]
+    pub(super) fn start_completions(&self, completion: Completion) -> SmallVec<[RequestId; 16]> {
+        if self.is_all_mapped {
+            return SmallVec::new();
         }
-        self.wait_for_all(name, flushes)
+        let (mut locked, context) = (self.runtime().lock(), self.comm.context());
+        let open = locked.engine().open_targets(context, self.runtime().job().me);
+        let peers = SmallVec::<[_; 16]>::from_iter(open.filter(|&peer| self.group().contains(peer)));
+        peers.into_iter().map(|peer| locked.engine().start_flush(peer, context, completion)).collect()
     }
 
     /// Gives the first error, after all have ended.
+    #[inline]
+    pub(super) fn wait_for_each(
+        &self,
+        name: &'static str,
+        requests: impl IntoIterator<Item = RequestId>,
+    ) -> Result<()> {
+        let outcomes = requests.into_iter().map(|id| self.runtime().wait(name, id).into_result().map(drop));
+        outcomes.fold(Ok(()), Result::and)
+    }
+
+    /// [`wait_for_each`](Self::wait_for_each), and then [`sync`](Self::sync).
     pub(super) fn wait_for_all(
         &self,
         name: &'static str,
         requests: impl IntoIterator<Item = RequestId>,
     ) -> Result<()> {
-        let mut result = Ok(());
-        for id in requests {
-            result = result.and(self.runtime().wait(name, id).into_result().map(drop));
-        }
+        let result = self.wait_for_each(name, requests);
         self.sync();
         result
     }
