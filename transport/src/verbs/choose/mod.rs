@@ -27,7 +27,7 @@ fn choose_in<D>(
     classes: &Path,
     settings: &Settings,
     place: &Place,
-    open: impl FnMut(&Port, bool) -> Result<(String, D)>,
+    mut open: impl FnMut(&Port, bool) -> Result<(String, D)>,
 ) -> Choice<D> {
     let ports = ports::list(classes);
     let (mut usable, mut ruled_out) = (Vec::new(), Vec::new());
@@ -39,7 +39,21 @@ fn choose_in<D>(
     }
     let count = arrange(&mut usable, place, classes);
     let candidates = usable.iter().map(|(port, _)| (port.name(), Ok(*port))).chain(ruled_out);
-    Choice::several(candidates, count, open)
+    // Only opening a port shows that it needs libfabric. A slower one must not take its place.
+    let mut for_libfabric = None::<&Port>;
+    Choice::several(candidates, count, |port, is_first| {
+        if let Some(better) = for_libfabric.filter(|better| better.gigabits > port.gigabits) {
+            return Err(DeviceError::Outranked(better.name()));
+        }
+        let opened = open(port, is_first);
+        if is_first
+            && matches!(opened, Err(DeviceError::NoSharedQueue))
+            && !settings.names(TransportKind::Verbs)
+        {
+            for_libfabric.get_or_insert(port);
+        }
+        opened
+    })
 }
 
 /// Gives the port's address, unless it is ruled out. The `better` ports rank above it.

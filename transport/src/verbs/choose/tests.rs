@@ -66,25 +66,25 @@ impl Node {
         })
     }
 
-    fn reports(
-        &self,
-        settings: &str,
-        (index, ranks): (usize, usize),
-        allowed: Range<usize>,
-    ) -> Vec<DeviceReport> {
+    /// Every port opens, except MANA's.
+    fn choice(&self, settings: &str, (index, ranks): (usize, usize), allowed: Range<usize>) -> Choice<()> {
         let variables = settings.split_once('=').map(|(name, value)| (name.into(), value.into()));
         let (root, mut cpus) = (sysfs(&self.0), CpuSet::new());
         allowed.for_each(|cpu| cpus.set(cpu));
-        let open = |port: &Port, _| Ok((port.device.clone(), ()));
+        let open = |port: &Port, _| match port.device.starts_with("mana") {
+            true => Err(DeviceError::NoSharedQueue),
+            false => Ok((port.device.clone(), ())),
+        };
         let (classes, settings) = (root.path().join("sys/class"), Settings::parse(variables).unwrap());
-        choose_in(&classes, &settings, &Place { index, ranks, cpus }, open).reports
+        choose_in(&classes, &settings, &Place { index, ranks, cpus }, open)
     }
 
     /// The numbers of the devices that each rank uses, where `cpus` gives its CPUs.
     fn spread(&self, ranks: usize, cpus: impl Fn(usize) -> Range<usize>) -> String {
         let of_rank = |index| {
             let used = self
-                .reports("", (index, ranks), cpus(index))
+                .choice("", (index, ranks), cpus(index))
+                .reports
                 .into_iter()
                 .filter(|report| report.used.is_ok());
             String::from_iter(used.map(|report| report.name.replace("mlx5_", "").replace(" port 1", "")))
@@ -99,7 +99,7 @@ impl Node {
             Ok(how) => format!("used {how}"),
             Err(why) => format!("{}: {why}", name.trim_end_matches(" port 1")),
         };
-        let lines = Vec::from_iter(self.reports(settings, (0, 1), 0..32).into_iter().map(line));
+        let lines = Vec::from_iter(self.choice(settings, (0, 1), 0..32).reports.into_iter().map(line));
         let is_alike = lines.iter().zip(expected).all(|(line, expected)| line.starts_with(expected));
         assert!(is_alike && lines.len() == expected.len(), "{lines:#?}");
     }
@@ -161,7 +161,9 @@ fn the_nvswitch_bridge_of_an_hgx_b200_is_left_alone() {
     assert_eq!(Node::new().nvswitch_bridge().infiniband(0..8, 400, 1).spread(8, unbound), "0 1 2 3 4 5 6 7");
     assert_eq!(Node::new().nvswitch_bridge().transport(), None);
     assert!(
-        Node::new().nvswitch_bridge().reports("MPI_LITE_INTERFACES=mlx5_11", (0, 1), 0..1)[0].used.is_ok()
+        Node::new().nvswitch_bridge().choice("MPI_LITE_INTERFACES=mlx5_11", (0, 1), 0..1).reports[0]
+            .used
+            .is_ok()
     );
 }
 
@@ -193,10 +195,13 @@ fn a_vm_with_mana_expects_rdma_only_if_the_adapter_offers_it() {
     plain().explains("", &["mana_0: it is neither InfiniBand nor RoCE"]);
     assert_eq!(plain().transport(), None);
     plain().infiniband(0..1, 200, 1).explains("", &["used mlx5_0", "mana_0"]);
+}
 
-    let root = sysfs(&Node::new().roce("mana_0", "mana", 200, (1, SUBNET)).0);
-    let (classes, place) = (root.path().join("sys/class"), Place { index: 0, ranks: 1, cpus: CpuSet::new() });
-    let choice =
-        choose_in::<()>(&classes, &Settings::default(), &place, |_, _| Err(DeviceError::NoSharedQueue));
-    assert!(choice.needs_libfabric);
+#[test]
+fn an_adapter_without_a_shared_receive_queue_goes_to_libfabric_before_a_management_port() {
+    let node = Node::new().roce("mana_0", "mana", 200, (1, SUBNET)).management();
+    let lacks = "mana_0: it has no shared receive queue";
+    node.explains("", &[lacks, "mlx5_20: mana_0 port 1 is the better fabric"]);
+    node.explains("MPI_LITE_TRANSPORT=verbs", &[lacks, "used mlx5_20"]);
+    assert!(node.choice("", (0, 1), 0..32).needs_libfabric);
 }
