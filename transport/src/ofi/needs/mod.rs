@@ -8,7 +8,7 @@ use mpi_lite_bootstrap::{InterfaceFilter, Settings, TransportKind};
 use super::offer::{Offer, SOFTWARE};
 use crate::Scope;
 use crate::rdma::ports::{self, Fabric, Port};
-use crate::rdma::{DeviceError, Place, Result};
+use crate::rdma::{DeviceError, Place, Result, arrange};
 use crate::tcp::{Interface, Kind};
 
 pub struct Needs<'a> {
@@ -33,14 +33,9 @@ impl<'a> Needs<'a> {
         if !is_named && providers.is_empty() {
             return Err(DeviceError::NotLoaded);
         }
-        // On these two fabrics, every adapter reaches every other.
-        if let Some(&best) =
-            ports.first().filter(|port| matches!(port.fabric, Fabric::Efa | Fabric::Slingshot))
-        {
-            let is_equal = |port: &&&Port| (port.fabric, port.gigabits) == (best.fabric, best.gigabits);
-            let equal = ports.iter().take_while(is_equal).count();
-            place.take_turns(&mut ports[..equal], 1, classes);
-        }
+        // These carry no job, whatever their rate.
+        ports.sort_by_key(|port| matches!(port.fabric, Fabric::Management | Fabric::Other));
+        spread(&mut ports, filter, place, classes);
         Ok(Self { ports: ports.into_iter().chain(unwanted).cloned().collect(), providers, is_named, filter })
     }
 
@@ -105,6 +100,26 @@ impl<'a> Needs<'a> {
             })
         };
         offers.into_iter().map(|offer| (offer.name.clone(), judge(offer))).collect()
+    }
+}
+
+/// Puts first the one of the best equal `ports` that the rank at `place` should use.
+fn spread(ports: &mut [&Port], filter: &InterfaceFilter, place: &Place, classes: &Path) {
+    let Some(&best) = ports.first() else { return };
+    let is_equal = |port: &&&Port| (port.fabric, port.gigabits) == (best.fabric, best.gigabits);
+    let equal = ports.iter().take_while(is_equal).count();
+    let equal = &mut ports[..equal];
+    match best.fabric {
+        // On these two fabrics, every adapter reaches every other.
+        Fabric::Efa | Fabric::Slingshot => place.take_turns(equal, 1, classes),
+        Fabric::InfiniBand | Fabric::Roce => {
+            let mut usable =
+                Vec::from_iter(equal.iter().filter_map(|&port| Some((port, port.gid(filter).ok()?))));
+            arrange(&mut usable, place, classes);
+            let position = |port: &Port| usable.iter().position(|(other, _)| other.name() == port.name());
+            equal.sort_by_key(|port| position(port).unwrap_or(usize::MAX));
+        }
+        _ => {}
     }
 }
 

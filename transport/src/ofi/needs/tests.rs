@@ -154,15 +154,23 @@ fn eight_adapters_come_before_the_ports_that_only_manage_switches() {
     let ports = Vec::from_iter(names.clone().map(|name| format!("{name} mlx5_core InfiniBand 400")));
     let domains = String::from_iter(names.rev().map(|name| format!("verbs;ofi_rxm:{name} ")));
     let ports = Vec::from_iter(ports.iter().map(String::as_str));
-    Node { ports: &ports, domains: &domains, settings: NAMED, ..NODE }.explains(&[
-        "smi0 through verbs;ofi_rxm: it only manages",
+    let node = Node { ports: &ports, domains: &domains, settings: NAMED, ..NODE };
+    node.explains(&[
         "mlx5_0 through verbs;ofi_rxm: used at 400",
+        "smi0 through verbs;ofi_rxm: it only manages",
     ]);
+    assert_eq!(node.spread(), "mlx5_0 mlx5_1 mlx5_2 mlx5_3 mlx5_4");
 }
 
 #[test]
 fn ranks_spread_over_efa_adapters() {
-    let ports = &["rdmap1 efa Unknown 100", "rdmap2 efa Unknown 100", "rdmap3 efa Unknown 100"];
+    // Many kernels give EFA this rate whatever it has, so a port that manages switches may be as fast.
+    let ports = &[
+        "smi0 mlx5_core InfiniBand 100",
+        "rdmap1 efa Unknown 100",
+        "rdmap2 efa Unknown 100",
+        "rdmap3 efa Unknown 100",
+    ];
     let node = Node { ports, domains: "efa:rdmap3-rdm efa:rdmap1-rdm efa:rdmap2-rdm", ..NODE };
     node.explains(&[
         "rdmap1-rdm through efa: used at 100",
