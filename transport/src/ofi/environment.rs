@@ -64,7 +64,10 @@ impl Process {
     /// `memhooks`, patches the allocator.
     fn monitor(&self, providers: &[&str]) -> Option<&'static str> {
         let kdreg2 = (self.has_kdreg2 && providers.contains(&"cxi")).then_some("kdreg2");
-        self.has_userfaultfd.then_some("userfaultfd").or(kdreg2).filter(|_| needs_cache(providers))
+        let is_zero = |name| self.variable(name) == Some("0");
+        let has_cache =
+            needs_cache(providers) && !is_zero("FI_MR_CACHE_MAX_COUNT") && !is_zero("FI_MR_CACHE_MAX_SIZE");
+        self.has_userfaultfd.then_some("userfaultfd").or(kdreg2).filter(|_| has_cache)
     }
 }
 
@@ -180,6 +183,14 @@ mod tests {
         let without = [cache("opx", false, true), cache("cxi", false, false), cache("efa", true, true)];
         assert_eq!(without, ["MONITOR=disabled MAX_COUNT=0"; 3]);
         assert_eq!(chosen("FI_MR_CACHE_", "cxi", &with_variable("FI_MR_CACHE_MONITOR", "memhooks")), "");
+    }
+
+    #[test]
+    fn a_cache_that_the_user_has_turned_off_gets_no_monitor() {
+        for name in ["FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE"] {
+            let process = Process { has_userfaultfd: true, ..with_variable(name, "0") };
+            assert_eq!(chosen("FI_MR_CACHE_MONITOR", "cxi", &process), "=disabled");
+        }
     }
 
     #[test]

@@ -36,7 +36,7 @@ pub enum DeviceError {
     OnlyLocal,
     #[error(
         "it needs a memory monitor, and has none. Allow userfaultfd (vm.unprivileged_userfaultfd), \
-         or set FI_MR_CACHE_MONITOR=memhooks"
+         or set FI_MR_CACHE_MONITOR=memhooks. Do not set FI_MR_CACHE_MAX_COUNT or FI_MR_CACHE_MAX_SIZE to 0"
     )]
     NoMonitor,
     #[error("it is no hardware; FI_PROVIDER can choose it")]
