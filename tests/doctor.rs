@@ -83,6 +83,7 @@ fn what_would_stop_a_job_is_a_problem_with_a_remedy() {
 fn a_job_on_one_host_prints_once() {
     let text = shell("mpi-lite run -n 3 mpi-lite doctor").success();
     assert_has(&text, &["mpi-lite run (PMI-1)", "ranks 0-2"]);
+    assert!(!text.contains("other MPIs"), "{text}");
     assert_eq!((text.matches("launcher").count(), text.matches("shm  latency").count()), (1, 1), "{text}");
     assert_eq!(shell("mpi-lite run -n 3 mpi-lite doctor sh").success().matches("built for").count(), 1);
 }
@@ -110,7 +111,7 @@ fn two_hosts_show_their_interfaces_and_each_path() {
         assert_eq!(each(paths, "transport"), json!(["shm", "tcp", "shm"]));
         let figures = ["latency_us", "bandwidth_mb_per_s", "bandwidth_back_mb_per_s"];
         assert!(figures.iter().all(|figure| paths[1][figure].as_f64() > Some(0.0)));
-        assert_eq!(each(&paths[1]["checks"], "fault"), json!([null, null, null, null, null, null]));
+        assert_eq!(each(&paths[1]["checks"], "fault"), Value::from(vec![Value::Null; 8]));
         assert_eq!(each(&paths[1]["links"][1], "name"), json!(["eth0"]));
     }
 }

@@ -116,11 +116,12 @@ fn a_failed_step_of_a_named_libfabric_is_one_error_with_device_step_and_cause() 
 #[test]
 fn the_doctor_checks_every_kind_of_message_over_both_versions() {
     let Some(libraries) = libfabric_2().filter(|_| !skipped()) else { return };
-    for libraries in [None, Some(&*libraries)] {
+    for (libraries, version) in [(None, " of libfabric 1."), (Some(&*libraries), " of libfabric 2.")] {
         let report = run(over("tcp", libraries, 2).args([support::MPI_LITE, "doctor"])).success();
         let path = report.lines().find(|line| line.contains(" latency ")).unwrap();
         assert!(path.contains(" ofi ") && path.contains("data right") && path.ends_with(" lo"), "{report}");
-        assert!(report.contains("FI_PROVIDER=tcp") && report.contains(" of libfabric "), "{report}");
+        assert!(report.contains("FI_PROVIDER=tcp") && report.contains(version), "{report}");
+        assert!(report.contains("allocated, one-sided"), "{report}");
     }
 }
 

@@ -1,9 +1,9 @@
-//! Checked messages of every kind between two ranks, each way alone and then both ways at once.
+//! Checked messages and one-sided accesses of every kind between two ranks, each way alone and then both ways at once.
 
 use std::ops::Range;
 
 use mpi_lite::raw::{Datatype, PROC_NULL, Primitive, Recipe};
-use mpi_lite::{Comm, Result, Tag};
+use mpi_lite::{Comm, Result, Tag, Window};
 use serde::{Deserialize, Serialize};
 
 /// Messages that are in flight together. Their lengths lie on both sides of every transport's limits.
@@ -18,6 +18,12 @@ const CONTIGUOUS: [(&str, &[usize]); 5] = [
 const BLOCKS: [usize; 2] = [3, 1500];
 const BLOCK: usize = 1001;
 const STRIDE: usize = 1024;
+/// A message in memory from `MPI_Alloc_mem`, which RDMA keeps registered and shared memory copies only once.
+const ALLOCATED: usize = (1 << 20) + 3;
+/// Puts and gets. RDMA learns the window's key with the first, and then sends them inline, copies them or registers them.
+const ONE_SIDED: [usize; 4] = [1, 24, 4097, 300_001];
+/// The bytes that each rank has in the window. Accesses start at the second.
+pub const WINDOW: usize = 1 + ONE_SIDED[ONE_SIDED.len() - 1];
 /// More than any message spans, from any of the places at which they start.
 const NOISE: usize = 6 << 20;
 const TAG: Tag = 0;
@@ -39,8 +45,8 @@ struct End<'a> {
     messages: usize,
 }
 
-/// Both ends call it, and each gets the checks of what it has received.
-pub fn check(comm: &Comm, partner: usize) -> Result<Vec<Check>> {
+/// Both ends call it, and each gets the checks of what it has received. `window` is one of `comm`.
+pub fn check(comm: &Comm, window: &Window<u8>, partner: usize) -> Result<Vec<Check>> {
     let word =
         |index: u64| (index ^ index >> 7).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes();
     let noise = Vec::from_iter((0..NOISE as u64 / 8).map(word)).into_flattened();
@@ -50,6 +56,12 @@ pub fn check(comm: &Comm, partner: usize) -> Result<Vec<Check>> {
     }
     checks.push(end.each_way("non-contiguous", |end, ways| {
         BLOCKS.into_iter().try_fold(None, |fault: Option<_>, blocks| Ok(fault.or(end.strided(blocks, ways)?)))
+    })?);
+    checks.push(end.each_way("allocated", |end, ways| end.allocated(ALLOCATED, ways))?);
+    checks.push(end.each_way("one-sided", |end, ways| {
+        ONE_SIDED
+            .into_iter()
+            .try_fold(None, |fault: Option<_>, len| Ok(fault.or(end.one_sided(window, len, ways)?)))
     })?);
     Ok(checks)
 }
@@ -110,6 +122,43 @@ impl End<'_> {
         }
         expected.chunks_mut(STRIDE).for_each(|block| block[BLOCK..].fill(0));
         Ok(receives.then(|| first_fault(&target, &expected, count * BLOCK)).flatten())
+    }
+
+    fn allocated(&mut self, len: usize, (sends, receives): Ways) -> Result<Option<String>> {
+        let [ours, theirs] = self.next_parts(len);
+        let (mut source, mut target) = (self.comm.allocate::<u8>(len)?, self.comm.allocate::<u8>(len + 2)?);
+        source.copy_from_slice(&self.noise[ours]);
+        self.comm.scope(|scope| {
+            if receives {
+                scope.receive(&mut target[1..1 + len], self.partner, TAG)?;
+            }
+            if sends { scope.send(&source[..], self.partner, TAG) } else { Ok(()) }
+        })?;
+        Ok(receives.then(|| first_fault(&target, &[&[0], &self.noise[theirs], &[0]].concat(), len)).flatten())
+    }
+
+    /// The end that sends puts its bytes and gets them back. The other finds them in its part of the window.
+    fn one_sided(
+        &mut self,
+        window: &Window<u8>,
+        len: usize,
+        (sends, receives): Ways,
+    ) -> Result<Option<String>> {
+        let [ours, theirs] = self.next_parts(len).map(|part| &self.noise[part]);
+        let meet = || self.comm.send_receive(&[0u8], self.partner, &mut [0u8], self.partner, TAG);
+        let mut fault = None;
+        meet()?;
+        if sends {
+            let (lock, mut back) = (window.lock(self.partner)?, vec![0u8; len]);
+            lock.put(ours, 1)?;
+            lock.get(&mut back, 1)?;
+            fault = first_fault(&back, ours, len);
+        }
+        meet()?;
+        if receives {
+            fault = fault.or(first_fault(&window.lock_own()?[1..1 + len], theirs, len));
+        }
+        Ok(fault)
     }
 }
 

@@ -118,6 +118,11 @@ impl Host {
         Ok(())
     }
 
+    /// Only for a process that has no launcher, since launchers set such variables and PATH themselves.
+    pub fn find_other_mpis(&mut self) {
+        other_mpis().into_iter().for_each(|warning| self.find(Level::Warning, warning));
+    }
+
     fn read_system(&mut self) {
         let kernel = rustix::system::uname();
         self.system = format!("Linux {} on {}", kernel.release().to_string_lossy(), env::consts::ARCH);
@@ -253,10 +258,6 @@ impl Host {
         }
         if !Fence::register().is_asymmetric() {
             warnings.push("The kernel or a seccomp filter refuses membarrier, which slows small messages within the host.".into());
-        }
-        // Launchers set such variables and PATH themselves.
-        if matches!(bootstrap::Launcher::detect(), Ok(bootstrap::Launcher::None)) {
-            warnings.extend(other_mpis());
         }
         self.findings.extend(warnings.into_iter().map(|warning| Level::Warning.finding(warning)));
     }

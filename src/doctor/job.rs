@@ -20,6 +20,8 @@ const ODDLY_SLOW: f64 = 4.0;
 const FAIR_SHARE: f64 = 0.5;
 /// The MB/s that one core can be expected to move over TCP: 10 Gbit/s.
 const TCP_CORE_RATE: f64 = 1250.0;
+/// The same over RDMA: 400 Gbit/s. A rank that stripes over eight such adapters cannot fill them with one burst.
+const RDMA_CORE_RATE: f64 = 50_000.0;
 
 /// Every rank calls it; rank 0 gets the result. `show_hosts` is called there before any path is used.
 pub(super) fn check(
@@ -143,7 +145,7 @@ fn judge(paths: &[Path]) -> Vec<Finding> {
     }
 
     let is_short = |path: &Path, port: f64| {
-        let reachable = if path.transport == "tcp" { port.min(TCP_CORE_RATE) } else { port };
+        let reachable = port.min(if path.transport == "tcp" { TCP_CORE_RATE } else { RDMA_CORE_RATE });
         path.slower_mb_per_s() < FAIR_SHARE * reachable
     };
     let rated = between.iter().filter_map(|&path| Some((path, path.port_mb_per_s?)));
@@ -180,12 +182,14 @@ mod tests {
             let (transport, bandwidth_back_mb_per_s) = (transport.to_owned(), back);
             let path = Path { transport, bandwidth_back_mb_per_s, port_mb_per_s, ..Path::default() };
             Vec::from_iter(
-                judge(&[Path { bandwidth_mb_per_s: 24e3, ..path }]).into_iter().map(|it| it.message),
+                judge(&[Path { bandwidth_mb_per_s: 70e3, ..path }]).into_iter().map(|it| it.message),
             )
         };
         assert!(findings("verbs", 23e3, Some(25e3)).is_empty() && findings("verbs", 1.0, None).is_empty());
         assert!(findings("verbs", 11e3, Some(25e3))[0].contains("has 11000 of 25000 MB/s"));
-        assert!(findings("tcp", 2e3, Some(25e3)).is_empty());
+        assert!(
+            findings("tcp", 2e3, Some(25e3)).is_empty() && findings("verbs", 60e3, Some(400e3)).is_empty()
+        );
         assert_eq!(findings("tcp", 110.0, Some(1250.0)).len(), 1);
     }
 }

@@ -62,6 +62,7 @@ pub fn main(options: Options) -> Status {
     let (name, (mut host, settings)) = (describe(&launcher), host::survey()?);
     if launcher == Launcher::None {
         host.try_out(&Job::join(&*in_process(1)[0], settings)?)?;
+        host.find_other_mpis();
         let mut checkup = Checkup::new(name, vec![host]);
         add_scheduler(&mut checkup);
         return conclude(&options, &checkup, &text::hosts(&checkup), &checkup.findings);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use mpi_lite::transport::Link;
-use mpi_lite::{Comm, Op, Result, Tag};
+use mpi_lite::{Comm, Op, Result, Tag, Window};
 use serde::{Deserialize, Serialize};
 
 use super::checkup::Path;
@@ -37,9 +37,10 @@ pub fn test(world: &Comm) -> Result<Vec<Path>> {
     let here = world.split_by_host()?;
     // The ranks that have the same place on their hosts.
     let alike = world.split(here.rank() as u32, 0)?;
+    let (within, between) = (here.window(exercise::WINDOW)?, alike.window(exercise::WINDOW)?);
     let mut paths = Vec::new();
     if here.size() > 1 && here.rank() < 2 {
-        let path = test_path(world, &here, 1 - here.rank())?;
+        let path = test_path(world, &here, &within, 1 - here.rank())?;
         paths.extend(path.map(|path| Path { within_host: true, ..path }));
     }
     // Two hosts meet in the round that is the sum of their numbers, so each has one partner at a time.
@@ -47,13 +48,13 @@ pub fn test(world: &Comm) -> Result<Vec<Path>> {
     for round in (0..hosts).filter(|_| here.rank() == 0) {
         let partner = (round + hosts - me) % hosts;
         if partner != me {
-            paths.extend(test_path(world, &alike, partner)?);
+            paths.extend(test_path(world, &alike, &between, partner)?);
         }
     }
     // One place at a time, so that a host's ranks do not compete.
     for place in places_with_other_links(world, &here, &alike)? {
         for partner in partners(&alike).filter(|_| here.rank() == place) {
-            paths.extend(test_path(world, &alike, partner)?);
+            paths.extend(test_path(world, &alike, &between, partner)?);
         }
         here.barrier()?;
     }
@@ -83,10 +84,11 @@ fn places_with_other_links(world: &Comm, here: &Comm, alike: &Comm) -> Result<Ve
 }
 
 /// Both ends call it, and the lower rank gets the result.
-fn test_path(world: &Comm, comm: &Comm, partner: usize) -> Result<Option<Path>> {
-    let (is_first, checks) = (comm.rank() < partner, exercise::check(comm, partner)?);
+fn test_path(world: &Comm, comm: &Comm, window: &Window<u8>, partner: usize) -> Result<Option<Path>> {
+    let (is_first, checks) = (comm.rank() < partner, exercise::check(comm, window, partner)?);
     let round_trip = median_seconds(comm, partner, is_first, || Ok(()))?;
-    let (mut buffer, mut mb_per_s) = (vec![1u8; BURST * LARGE], 0.0);
+    // Ordinary memory is registered for each message, which would hide the rate of a fast link.
+    let (mut buffer, mut mb_per_s) = (comm.allocate::<u8>(BURST * LARGE)?, 0.0);
     for sends in [is_first, !is_first] {
         let burst = || {
             comm.scope(|scope| {
