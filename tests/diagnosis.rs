@@ -118,7 +118,10 @@ fn without_debug_information_a_report_has_functions_and_then_offsets() {
 fn names_in_cpp_are_demangled_and_compressed_lines_are_read() {
     const SOURCE: &str = "tests/c/diagnosis.cpp";
     let program = optimised("mpicxx", SOURCE, "diagnosis-cpp", &["-g", "-gz"]);
-    let frame = format!("in MPI_Recv:\n  mesh::Halo<int>::fetch() at {}\n", marked_line(SOURCE, "receive"));
+    let frame = format!(
+        "in MPI_Recv:\n  core::Halo<int>::fetch(int, std::nothrow_t) at {}\n",
+        marked_line(SOURCE, "receive")
+    );
     assert_fails(&job(&format!("-n 2 {program}")), STATUS, &[&frame]);
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::module::is_library;
 use crate::text::Printable;
 
-/// The crates of which a program's author has written no line. In C++, `std` is one too.
+/// The crates of which a program's author has written no line.
 const FOREIGN_CRATES: [&str; 9] = [
     "mpi_lite",
     "mpi_lite_io",
@@ -18,6 +18,8 @@ const FOREIGN_CRATES: [&str; 9] = [
     "core",
     "alloc",
 ];
+/// How the symbols of C++'s library begin.
+const CPP_LIBRARY: [&str; 5] = ["_ZSt", "_ZNSt", "_ZNKSt", "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx"];
 /// In letters. A name in C++ can fill a screen.
 const LONGEST_NAME: usize = 100;
 
@@ -26,6 +28,8 @@ const LONGEST_NAME: usize = 100;
 #[derive(Clone, Debug, Default)]
 pub struct Frame {
     pub(crate) function: Option<String>,
+    /// The function's name before demangling, which shows its language.
+    pub(crate) symbol: String,
     /// `FILE:LINE`.
     pub(crate) source: Option<String>,
     /// The path of the program or library. It is empty for Python and for generated code.
@@ -42,9 +46,17 @@ impl Frame {
         self.binary.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The first word of the first path in the name, as `core` is in `<T as core::convert::Into<U>>::into`.
+    /// Rust's older mangling is that of C++, with a hash as the last part of the path.
+    fn is_rust(&self) -> bool {
+        let is_hash = |rest: &str| rest.find('E') == Some(16);
+        self.symbol.starts_with("_R")
+            || self.symbol.rsplit_once("17h").is_some_and(|(_, rest)| is_hash(rest))
+            || self.source.as_ref().is_some_and(|source| source.contains(".rs:"))
+    }
+
+    /// The first word of the first path in a Rust name, as `core` is in `<T as core::convert::Into<U>>::into`.
     pub(crate) fn crate_name(&self) -> Option<&str> {
-        self.name().split_once("::")?.0.rsplit(['<', ' ', '&']).next()
+        self.name().split_once("::").filter(|_| self.is_rust())?.0.rsplit(['<', ' ', '&']).next()
     }
 
     /// Whether it is mpi-lite's, or that of the language's own library.
@@ -60,6 +72,8 @@ impl Frame {
             || self.crate_name().is_some_and(|name| FOREIGN_CRATES.contains(&name))
             || self.name().starts_with("__rust")
             || source.starts_with("/rustc/")
+            || CPP_LIBRARY.iter().any(|start| self.symbol.starts_with(start))
+            || source.contains("/include/c++/")
             || is_our_source
                 && source.contains(".rs:")
                 && !self.name().split('<').next().is_some_and(|it| it.contains("::"))
@@ -86,5 +100,20 @@ impl fmt::Display for Frame {
             (None, None) => place,
         };
         Printable(text.as_bytes()).fmt(out)
+    }
+}
+
+#[test]
+fn only_rust_has_crates() {
+    for (symbol, function, is_foreign) in [
+        ("_Z4swapiRSt6vectorIiSaIiEE", "swap(int, std::vector<int, std::allocator<int> >&)", false),
+        ("_ZN4core3sumEv", "core::sum()", false),
+        ("__alloc_MOD_grow", "alloc::grow", false),
+        ("_ZNSt6thread4joinEv", "std::thread::join()", true),
+        ("_ZN4core3mem4swap17h0123456789abcdefE.llvm.42", "core::mem::swap", true),
+        ("_RNvNtCs1_4core3mem4swap", "core::mem::swap", true),
+    ] {
+        let frame = Frame { function: Some(function.into()), symbol: symbol.into(), ..Frame::default() };
+        assert_eq!(frame.is_foreign(), is_foreign, "{function}");
     }
 }

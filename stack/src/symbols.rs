@@ -32,13 +32,18 @@ pub fn look_up(binary: Binary, frames: &mut BTreeMap<u64, Vec<Frame>>) -> Option
         let bare = Frame { binary: binary.path.to_owned(), offset, ..Frame::default() };
         let mut found = lines.as_ref().and_then(|lines| lines.find_frames(offset).skip_all_loads().ok());
         while let Some(Ok(Some(frame))) = found.as_mut().map(|found| found.next()) {
-            let function = frame.function.and_then(|name| Some(demangle(&name.raw_name().ok()?)));
+            let symbol = frame.function.and_then(|name| Some(name.raw_name().ok()?.into_owned()));
             let source = frame.location.and_then(|at| Some(format!("{}:{}", at.file?, at.line?)));
-            frames.push(Frame { function, source, ..bare.clone() });
+            frames.push(Frame { symbol: symbol.unwrap_or_default(), source, ..bare.clone() });
         }
         let mut outermost = frames.pop().unwrap_or(bare);
-        outermost.function = outermost.function.or_else(|| symbol(&elf, offset));
+        if outermost.symbol.is_empty() {
+            outermost.symbol = symbol(&elf, offset).unwrap_or_default().to_owned();
+        }
         frames.push(outermost);
+        for frame in frames.iter_mut().filter(|frame| !frame.symbol.is_empty()) {
+            frame.function = Some(demangle(&frame.symbol));
+        }
     }
     Some(())
 }
@@ -55,11 +60,11 @@ fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
 }
 
 /// In a stripped file the nearest symbol is another function's, so its size must cover the offset.
-fn symbol(elf: &Elf, offset: u64) -> Option<String> {
+fn symbol<'a>(elf: &Elf<'a>, offset: u64) -> Option<&'a str> {
     let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
     let symbol =
         symbols.find(|it| it.kind() == SymbolKind::Text && offset.wrapping_sub(it.address()) < it.size())?;
-    Some(demangle(symbol.name().ok()?))
+    symbol.name().ok()
 }
 
 fn demangle(name: &str) -> String {
