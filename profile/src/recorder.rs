@@ -82,15 +82,16 @@ impl Recorder {
     #[cold]
     #[inline(never)]
     fn end_span(&self) {
-        let now = Instant::now();
         let Some(Call { name, since, bytes }) = CALL.take() else { return };
         let mut site = (name, mpi_lite_stack::call_site());
         let counts = &mut *self.counts.lock();
         if counts.sites.len() >= MOST_SITES && !counts.sites.contains_key(&site) {
             site.1 = Arc::default();
         }
-        *counts.sites.entry(site).or_default() +=
-            Cost { calls: 1, seconds: (now - since).as_secs_f64(), bytes };
+        let cost = counts.sites.entry(site).or_default();
+        // The profile's own work counts as part of the call. Otherwise a rank that polls would seem to compute.
+        let now = Instant::now();
+        *cost += Cost { calls: 1, seconds: (now - since).as_secs_f64(), bytes };
         counts.threads.0 -= 1;
         if counts.threads.0 == 0 {
             counts.inside += now - counts.threads.1;
