@@ -272,6 +272,12 @@ fn the_page_has_the_matrix_and_keeps_names_as_text() {
 }
 
 #[test]
+fn the_page_is_written_where_the_program_started() {
+    shell(&format!("mkdir other; MPI_LITE_PROFILE=run.html {} chdir other && test -s run.html", program()))
+        .success();
+}
+
+#[test]
 fn two_hosts_give_the_same_reports_under_our_launcher_and_srun() {
     for (lab, daemon, start) in TWO_HOSTS {
         if skipped_without(&format!("root and {daemon}"), has_cluster(daemon)) {

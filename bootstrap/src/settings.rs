@@ -148,7 +148,11 @@ impl Settings {
             "PROFILE" => match &*value.to_ascii_lowercase() {
                 "0" | "off" | "no" | "false" => {}
                 "1" | "on" | "yes" | "true" => self.profile = true,
-                _ => (self.profile, self.profile_page) = (true, Some(value.into())),
+                _ => {
+                    // The program may change its working directory before the page is written.
+                    let page = std::path::absolute(value).unwrap_or_else(|_| value.into());
+                    (self.profile, self.profile_page) = (true, Some(page));
+                }
             },
             _ if KNOWN.contains(&setting) => {}
             _ => {

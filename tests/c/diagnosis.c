@@ -107,6 +107,8 @@ int main(int argc, char **argv) {
         MPI_Barrier(MPI_COMM_WORLD);
         if (rank == size - 1 || !strcmp(test, "all")) crash(argv[2]);
         step();
+    } else if (!strcmp(test, "chdir")) {
+        if (chdir(argv[2])) return 1;
     } else if (!strcmp(test, "overrun")) {
         double *volatile values = malloc(99 * sizeof(double)), sums[100];
         MPI_Allreduce(values, sums, 100, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);

@@ -2,8 +2,6 @@
 //!
 //! A profiled rank's lock has no bias, which closes the fast path. So only the request path asks whether to count.
 
-use std::path::Path;
-
 use mpi_lite_profile::{Recorder, Span};
 use mpi_lite_transport::{Job, Peer};
 use rustix::fs::{Access, access};
@@ -14,10 +12,10 @@ use crate::error::{Error, ErrorClass, Result};
 /// The rank's recorder, if the user wants a profile. A page that cannot be written is refused now, and not after hours.
 pub(super) fn recorder_for(job: &Job) -> Result<Option<Box<Recorder>>> {
     if let Some(file) = job.settings.profile_page.as_ref().filter(|_| job.me.0 == 0) {
-        let checked = match Path::new(".").join(file) {
-            file if file.is_dir() => Err(rustix::io::Errno::ISDIR),
-            file if file.exists() => access(&file, Access::WRITE_OK),
-            file => access(file.with_file_name("."), Access::WRITE_OK),
+        let checked = match file {
+            _ if file.is_dir() => Err(rustix::io::Errno::ISDIR),
+            _ if file.exists() => access(file, Access::WRITE_OK),
+            _ => access(file.with_file_name("."), Access::WRITE_OK),
         };
         checked.map_err(|error| {
             Error::new(ErrorClass::Other, format!("cannot write the profile to {}: {error}", file.display()))
