@@ -195,6 +195,13 @@ fn a_program_keeps_its_own_handler() {
 }
 
 #[test]
+fn a_handler_that_signal_has_restored_invents_no_cause() {
+    let outcome = job(&format!("-n 1 {} last restored", program()));
+    assert_fails(&outcome, 139, &["killed by signal 11"]);
+    assert!(outcome.stderr.trim_end().ends_with("(SIGSEGV)"), "{outcome:#?}");
+}
+
+#[test]
 fn with_no_launcher_a_rank_reports_its_own_crash_even_on_a_corrupt_heap() {
     let alone = |how: &str| shell(&format!("ulimit -c 0; {} last {how}; exit $?", program()));
     assert_fails(&alone("store"), 139, &[&crash_stack()]);

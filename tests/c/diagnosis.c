@@ -60,6 +60,7 @@ static void leave(int signal) {
 
 OWN_FRAME static void crash(const char *how) {
     if (!strcmp(how, "store") || !strcmp(how, "handled")) store(); /* at: crash */
+    if (!strcmp(how, "restored")) signal(SIGSEGV, signal(SIGSEGV, leave)), store();
     if (!strcmp(how, "overflow")) recurse(0);
     if (!strcmp(how, "corrupt")) corrupt();
     if (!strcmp(how, "call")) no_function(); /* at: call */

@@ -94,7 +94,11 @@ fn set_action(signal: c_int, handler: sighandler_t) {
 extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     static REPORT: Once = Once::new();
     let installed = INSTALLED.get().expect("it is set before the handler");
-    if let Some(first) = installed.rusts_handler.filter(|_| matches!(signal, SIGSEGV | SIGBUS)) {
+    // A program that saves this handler and restores it with `signal` drops the flag, and both pointers are then junk.
+    let has_details = action(signal).sa_flags & SA_SIGINFO != 0;
+    let (info, context) = if has_details { (info, context) } else { (ptr::null_mut(), ptr::null_mut()) };
+    if let Some(first) = installed.rusts_handler.filter(|_| has_details && matches!(signal, SIGSEGV | SIGBUS))
+    {
         first(signal, info, context);
         if action(signal).sa_sigaction != SIG_DFL {
             return;
