@@ -262,13 +262,14 @@ fn a_profile_counts_each_site_and_finds_the_late_rank() {
 #[test]
 fn the_page_has_the_matrix_and_keeps_names_as_text() {
     let script = format!(
-        "cp {} '<b>&x'; mkdir other; mpi-lite run -n 3 --wdir other --profile run.html \"$PWD/<b>&x\" '<script>'
+        "cp {} '<b>&x'; mkdir other; mpi-lite run -n 3 --wdir other --profile run.html \"$PWD/<b>&x\" '<script>' $(seq 9999)
         cat run.html",
         without_lines()
     );
     let page = shell(&script).success();
     assert!(page.contains("(&lt;b&gt;&amp;x+0x") && page.contains("&lt;script&gt;"), "{page}");
     assert!(!page.contains("<b>") && !page.contains("<script") && !page.contains("http:"), "{page}");
+    assert!(page.contains("...</p>") && !page.contains(" 9998 9999"), "{page}");
     assert!(page.contains("<title>rank 2 to rank 0: 5.") && page.contains("<title>rank 2: "), "{page}");
 
     let outcome = job(&format!("-n 2 --profile=missing/run.html {} slow", program()));

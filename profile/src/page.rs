@@ -16,22 +16,31 @@ const TOP: f64 = 24.0;
 const LABELS: u32 = 8;
 /// The matrix's colours span this many powers of ten.
 const DECADES: u32 = 4;
+/// In letters. A command with a wildcard can have megabytes.
+const LONGEST_COMMAND: usize = 300;
 
 /// The page for the profile of `command`.
 pub fn page(report: &Report, command: &str) -> String {
     let (sentence, late) = report.waited_for();
     let late: String = late.iter().map(|line| format!("<li>{}</li>", encode_text(line))).collect();
     let bins = report.summary.bins;
-    let row = if bins.width() == 1 { "a rank".to_owned() } else { format!("{} ranks", bins.width()) };
+    let row = match bins.width() {
+        1 => "the run of a rank".to_owned(),
+        ranks => format!("the mean of {ranks} ranks"),
+    };
+    let command = match command.char_indices().nth(LONGEST_COMMAND) {
+        Some((end, _)) => format!("{}...", &command[..end]),
+        None => command.to_owned(),
+    };
     format!(
         "{head}<p class=note>{command}</p>\n<h1>{headline}</h1>\n<p>{sentence}</p>\n<ul>{late}</ul>\n\
          <div class=charts>\n<section><h2>Imbalance between ranks</h2>\n\
-         <p class=note>Each bar is the run of {row}.</p>\n{loads}</section>\n\
+         <p class=note>Each bar is {row}.</p>\n{loads}</section>\n\
          <section><h2>Who talks to whom</h2>\n\
          <p class=note>Bytes from the row to the column. Point at a cell for its figure.</p>\n{matrix}</section>\n\
          </div>\n<h2>Time by call and site</h2>\n{calls}</html>\n",
         head = include_str!("page.html"),
-        command = encode_text(command),
+        command = encode_text(&command),
         headline = report.headline(),
         loads = loads(report),
         matrix = matrix(report),
@@ -60,7 +69,7 @@ fn loads(report: &Report) -> String {
     let (bins, loads) = (report.summary.bins, &report.summary.loads);
     let runs = loads.values().map(|load| (load.inside + load.outside) / f64::from(load.ranks));
     let (longest, step) = (runs.fold(f64::MIN_POSITIVE, f64::max), step(bins));
-    let mut svg = text(0.0, -8.0, "start", "0") + &text(SIDE, -8.0, "end", &seconds(longest));
+    let mut svg = text(SIDE, -8.0, "end", &seconds(longest));
     for (&bin, load) in loads {
         let [outside, inside] = [load.outside, load.inside].map(|sum| sum / f64::from(load.ranks));
         let mut title =
@@ -84,7 +93,7 @@ fn matrix(report: &Report) -> String {
     let (most, step) = (traffic.values().copied().max().unwrap_or(0), step(bins));
     let style = |count: u64| {
         let depth = 1.0 + (count as f64 / most as f64).log10() / f64::from(DECADES);
-        format!("class=own opacity={:.2}", 0.12 + 0.88 * depth.max(0.0).powi(2))
+        format!("class=own opacity={:.2}", 0.18 + 0.82 * depth.max(0.0).powi(2))
     };
     let mut svg = rectangle("fill=none stroke=#8886", [0.0, 0.0, SIDE, SIDE], "");
     for (&(from, to), &count) in traffic {
