@@ -32,7 +32,7 @@ const EXAMPLES: &str = "\
 Examples:
   mpi-lite run -n 4 ./solver input.dat               four ranks on this host
   mpi-lite run -H node1:8,node2:8 ./solver           eight on each of two hosts
-  mpi-lite run ./solver                              in a Slurm or LSF job: one for each slot
+  mpi-lite run ./solver                              in a scheduler's job: one for each slot
   mpi-lite run -n 1 ./manager : -n 7 ./worker        two programs in one job
   mpi-lite run --abi mpich -n 4 python solver.py     a program built for MPICH
   mpi-lite run --dry-run --map-by numa ./solver      see where the ranks would go

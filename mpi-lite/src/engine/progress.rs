@@ -15,7 +15,7 @@ use super::tagged::{Matcher, OutOfMemory, Stall};
 use crate::error::{Error, ErrorClass, Result};
 
 /// Bounds one turn, so that its caller can look up now and then.
-const FRAMES_PER_TURN: u32 = 64;
+const ARRIVALS_PER_TURN: u32 = 64;
 
 /// One rank's messages in flight.
 pub struct Engine<F> {
@@ -43,7 +43,7 @@ impl<F: Fabric> Engine<F> {
         self.fabric.flush();
         // Sending and receiving take turns, so that neither waits for the other to run dry.
         let is_sending = self.traffic().sent != before.sent;
-        self.clients.patience = if is_sending { 1 } else { FRAMES_PER_TURN };
+        self.clients.patience = if is_sending { 1 } else { ARRIVALS_PER_TURN };
         self.fabric.progress(hint, &mut self.clients)?;
         if let Some(peer) = self.clients.garbled {
             return Err(garbled(peer));

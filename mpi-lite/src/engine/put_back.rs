@@ -11,7 +11,6 @@ use super::envelope::{ANY_TAG, Envelope, Lane};
 use super::fabric::Fabric;
 use super::progress::Engine;
 use super::request::{RequestId, Stage, Transfer};
-use super::status::received;
 use super::tagged::Message;
 use crate::buffer::Buffer;
 
@@ -111,14 +110,7 @@ impl<F: Fabric> Engine<F> {
         (request.transfer.moved, request.transfer.busy_fragments) = (request.len, 0);
         if request.stage == Stage::Receiving {
             request.buffer.copy_from(&source);
-            let outcome = received(
-                &common.me,
-                request.envelope,
-                request.len,
-                request.buffer.len(),
-                request.transfer.signature,
-            );
-            common.finish_transfer(peer, id, outcome);
+            common.finish_receive(peer, id);
         } else {
             request.held = vec![0; request.len];
             source.read(0, &mut request.held);

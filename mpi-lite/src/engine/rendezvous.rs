@@ -13,7 +13,7 @@ use super::common::{Common, Fragment};
 use super::fabric::Fabric;
 use super::frame::{FRAMES_PER_TURN, Kind, arguments};
 use super::peers::{Grant, Registration};
-use super::request::{RequestId, Stage, Transfer};
+use super::request::{Request, RequestId, Stage, Transfer};
 use super::status::{Status, received};
 
 /// Registered fragments of one message: enough to hide registration and a round trip, or to fill eight adapters.
@@ -211,19 +211,18 @@ impl Common {
 
     #[inline(always)]
     pub fn finish_if_received(&mut self, peer: Peer, id: RequestId) -> bool {
-        let request = &self.requests[id];
-        let is_over = request.transfer.is_over();
+        let is_over = self.requests[id].transfer.is_over();
         if is_over {
-            let outcome = received(
-                &self.me,
-                request.envelope,
-                request.len,
-                request.buffer.len(),
-                request.transfer.signature,
-            );
-            self.finish_transfer(peer, id, outcome);
+            self.finish_receive(peer, id);
         }
         is_over
+    }
+
+    #[inline(always)]
+    pub fn finish_receive(&mut self, peer: Peer, id: RequestId) {
+        let Request { envelope, len, ref buffer, ref transfer, .. } = self.requests[id];
+        let outcome = received(&self.me, envelope, len, buffer.len(), transfer.signature);
+        self.finish_transfer(peer, id, outcome);
     }
 }
 

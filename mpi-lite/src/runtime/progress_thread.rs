@@ -193,13 +193,17 @@ impl Locked<'_> {
     fn progress_until_idle(&mut self) -> crate::error::Result<bool> {
         let (with_callbacks, mut last_moved) =
             (self.runtime.thread_multiple.load(Ordering::SeqCst), Instant::now());
-        while !self.state.is_contended() && self.state.waiters.count == 0 {
+        while self.state.waiters.count == 0 {
             // A future that was polled during the last turn may have armed them.
             self.take_transports_back();
             if self.engine().progress(None)? | self.run_tasks(with_callbacks) {
                 last_moved = Instant::now();
             } else if !self.engine().has_transfers() || last_moved.elapsed() > SPIN {
                 return Ok(true);
+            }
+            // Only after a turn, since the program may keep making calls that make no progress.
+            if self.state.is_contended() {
+                break;
             }
         }
         Ok(false)

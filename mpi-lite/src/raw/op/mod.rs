@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(crate) use catalogue::find as find_kernel;
 pub(crate) use kernel::Kernel;
 pub use reduction::Reduction;
-pub(crate) use reduction::combine_streams;
+pub(crate) use reduction::{STAGE, combine_streams};
 
 macro_rules! operators {
     ($($variant:ident = $handle:literal, $name:literal;)*) => {

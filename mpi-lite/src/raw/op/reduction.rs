@@ -11,7 +11,7 @@ use crate::{Error, ErrorClass, Result};
 
 /// Data with gaps is packed in fragments of this many bytes: a multiple of every primitive's size
 /// (6, 12 and 20 among them), and small enough that both operands stay in the first-level cache.
-const STAGE: usize = 3840;
+pub(crate) const STAGE: usize = 3840;
 
 /// An operation that is known to be defined on its datatype.
 #[derive(Clone)]

@@ -9,12 +9,12 @@ use mpi_lite_transport::copy_bytes;
 
 use crate::engine::Control;
 use crate::raw::datatype::Kind;
-use crate::raw::op::{Kernel, combine_streams, find_kernel};
+use crate::raw::op::{Kernel, STAGE, combine_streams, find_kernel};
 use crate::raw::{Buffer, Datatype, Operator, Primitive};
 use crate::{Error, ErrorClass, Result};
 
 /// The bytes that are updated in one hold of the lock: a multiple of every primitive's size.
-const STRETCH: usize = 2 * 3840;
+const STRETCH: usize = 2 * STAGE;
 /// In a frame, an operator is its handle's low five bits. No operator has these.
 const COMPARE_AND_SWAP: usize = 0x1f;
 
