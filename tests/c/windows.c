@@ -220,6 +220,32 @@ static void passive_target(enum Kind kind) {
     drop(&window);
 }
 
+/* A token goes round. Each rank polls for it with calls that have nothing to wait for, and must still serve the others. */
+static void polling(enum Kind kind) {
+    Window window = make(kind, sizeof(int));
+    MPI_Win win = window.win;
+    MPI_Request request;
+    int right = (rank + 1) % size;
+    MPI_Win_lock_all(0, win);
+    for (int round = 1; round <= 6; round++) {
+        for (int seen = 0; seen < round - (rank == 0);) {
+            if (round % 3 == 0) {
+                MPI_Rget_accumulate(NULL, 0, MPI_INT, &seen, 1, MPI_INT, rank, window.base[rank], 1, MPI_INT, MPI_NO_OP, win, &request);
+                MPI_Wait(&request, MPI_STATUS_IGNORE);
+            } else {
+                round % 3 == 1 ? MPI_Win_flush(right, win) : MPI_Win_flush_local(right, win);
+                seen = *(volatile int *)window.memory;
+            }
+        }
+        MPI_Accumulate(&round, 1, MPI_INT, right, window.base[right], 1, MPI_INT, MPI_REPLACE, win);
+        MPI_Win_flush(right, win);
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_fence(0, win);
+    CHECK(*(int *)window.memory == 6);
+    drop(&window);
+}
+
 /* More accesses than an origin queues, and more gets than a target owes. */
 static void many_in_one_epoch(enum Kind kind) {
     enum { CALLS = 1500 / SHRINK };
@@ -351,7 +377,8 @@ int main(void) {
     CHECK(size <= MOST_RANKS);
     MPI_Comm_group(WORLD, &everyone);
     attributes_and_shared_parts();
-    void (*const checks[])(enum Kind) = {every_length, random_calls, contention, pairs, passive_target, many_in_one_epoch, misuse};
+    void (*const checks[])(enum Kind) = {every_length, random_calls, contention, pairs, passive_target,
+                                         polling, many_in_one_epoch, misuse};
     for (int check = 0; check < LEN(checks); check++)
         for (int kind = 0; kind < KINDS; kind++) checks[check](kind);
     return finish();

@@ -103,7 +103,12 @@ impl Window {
         let name = if completion == Completion::Local { "MPI_Win_flush_local" } else { "MPI_Win_flush" };
         let mut locked = self.runtime().lock();
         let id = locked.engine().start_flush(self.group().peer(rank), self.comm.context(), completion);
-        locked.finish(name, id).into_result().map(drop)
+        let (waits, outcome) = (!locked.is_done(id), locked.finish(name, id));
+        drop(locked);
+        if !waits {
+            self.note_poll();
+        }
+        outcome.into_result().map(drop)
     }
 
     /// [`flush`](Self::flush) for a mapped rank, or else `None` and nothing done.
@@ -123,8 +128,11 @@ impl Window {
 
     /// A request that completes when the buffers of all accesses so far to one rank are the program's again.
     pub fn start_flush(&self, rank: i32) -> Result<RequestId> {
-        let rank = self.check_rank(rank)?.filter(|&rank| self.mapped(rank).is_none());
-        Ok(rank.map_or(RequestId::SENT, |rank| self.start_completion(rank, Completion::Local)))
+        let Some(rank) = self.check_rank(rank)?.filter(|&rank| self.mapped(rank).is_none()) else {
+            self.note_poll();
+            return Ok(RequestId::SENT);
+        };
+        Ok(self.start_completion(rank, Completion::Local))
     }
 
     /// Orders this thread's loads and stores before the call with those after it.

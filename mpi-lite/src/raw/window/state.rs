@@ -111,7 +111,7 @@ impl Window {
         }
     }
 
-    /// Follows a call that needed no frame. A program may repeat it until another rank has changed the memory,
+    /// Follows a call that waited for no frame. A program may repeat it until another rank has changed the memory,
     /// for which that rank needs this one's progress or its core.
     #[inline(always)]
     pub(super) fn note_poll(&self) {
