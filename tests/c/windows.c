@@ -246,6 +246,21 @@ static void polling(enum Kind kind) {
     drop(&window);
 }
 
+/* On RDMA the update is a frame, and the get after the fence is a remote read that must not overtake it. */
+static void one_fence_between_epochs(enum Kind kind) {
+    Window window = make(kind, sizeof(int));
+    int right = (rank + 1) % size, one = 1, sum;
+    MPI_Win_fence(0, window.win);
+    for (int round = 1; round <= 8; round++) {
+        MPI_Accumulate(&one, 1, MPI_INT, right, window.base[right], 1, MPI_INT, MPI_SUM, window.win);
+        MPI_Win_fence(0, window.win);
+        MPI_Get(&sum, 1, MPI_INT, right, window.base[right], 1, MPI_INT, window.win);
+        MPI_Win_fence(0, window.win);
+        CHECK(sum == round);
+    }
+    drop(&window);
+}
+
 /* More accesses than an origin queues, and more gets than a target owes. */
 static void many_in_one_epoch(enum Kind kind) {
     enum { CALLS = 1500 / SHRINK };
@@ -378,7 +393,7 @@ int main(void) {
     MPI_Comm_group(WORLD, &everyone);
     attributes_and_shared_parts();
     void (*const checks[])(enum Kind) = {every_length, random_calls, contention, pairs, passive_target,
-                                         polling, many_in_one_epoch, misuse};
+                                         polling, one_fence_between_epochs, many_in_one_epoch, misuse};
     for (int check = 0; check < LEN(checks); check++)
         for (int kind = 0; kind < KINDS; kind++) checks[check](kind);
     return finish();

@@ -46,6 +46,11 @@ impl<F: Fabric> Engine<F> {
         is_backlogged
     }
 
+    /// Whether a later put or get may reach the memory of `to` before the frames that have left for it.
+    pub fn may_overtake_frames(&mut self, to: Peer) -> bool {
+        self.fabric.connect(to).is_none_or(|path| path.zero_copy.is_some())
+    }
+
     /// Starts to wait for the accesses to `to`. The request fails if a target has refused one in `window`.
     pub fn start_flush(&mut self, to: Peer, window: Context, completion: Completion) -> RequestId {
         let Clients { common, origin, .. } = &mut self.clients;

@@ -18,12 +18,9 @@ impl Window {
     /// Collective: completes every rank's accesses. If `opens`, an epoch on all ranks follows.
     pub fn fence(&self, opens: bool) -> Result<()> {
         self.require_no_epoch()?;
-        // The barrier's message reaches a second rank behind the accesses, and no third could look at them too soon.
-        let completion =
-            if self.comm.size() > 2 { Completion::Remote } else { self.completion_before_message() };
-        let name = Collective::WinFence.name();
-        // The barrier orders loads and stores too, and its message need not wait behind a memory fence.
-        let completed = self.wait_for_each(name, self.start_completions(completion));
+        // The barrier orders loads and stores too, so its message need not wait behind a memory fence.
+        let flushes = self.start_completions(self.completion_before_barrier());
+        let completed = self.wait_for_each(Collective::WinFence.name(), flushes);
         // Also after a refused access, since the other ranks wait.
         self.meet(Collective::WinFence)?;
         self.local.epochs.set_mode(if opens { Mode::Fence } else { Mode::Closed });
@@ -135,6 +132,15 @@ impl Window {
     fn meet(&self, kind: Collective) -> Result<()> {
         let port = self.comm.collective(kind);
         port.run(barrier(&port))
+    }
+
+    /// Two ranks need no receipt, since the barrier's message arrives behind the accesses. But a third rank could
+    /// look before they are applied, and so could a remote read of this rank's next epoch.
+    fn completion_before_barrier(&self) -> Completion {
+        let other = self.group().peer(self.comm.size() - 1 - self.rank());
+        let needs_receipt = self.comm.size() > 2
+            || !self.is_all_mapped && self.runtime().lock().engine().may_overtake_frames(other);
+        if needs_receipt { Completion::Remote } else { self.completion_before_message() }
     }
 
     /// Only a dynamic window's target may refuse an access, and the origin must wait to hear of that.
