@@ -13,6 +13,8 @@ const SHORTEST: usize = 64 << 10;
 const MOST_BLOCKS: usize = 4096;
 /// So many freed blocks, of up to so many bytes, are kept. Fresh pages cost more than the copy that they save.
 const SPARE: (usize, usize) = (4, 16 << 20);
+/// The view grows by at most this much. Only a new view frees the page tables of blocks that are gone.
+const VIEW_STEP: usize = 1 << 30;
 
 /// This rank's blocks of the host's heap, and its view of the other ranks'.
 pub struct SingleCopy {
@@ -65,9 +67,34 @@ impl SingleCopy {
         if self.view.as_ref().is_none_or(|view| view.size() < needed) {
             self.view = None;
             // Doubling keeps it rare that the pages must be faulted in again.
-            self.view =
-                Some(self.heap.map(used.start, needed.checked_next_power_of_two()?).ok()?.left_out_of_core());
+            let len = needed.checked_next_power_of_two()?.min(needed.next_multiple_of(VIEW_STEP));
+            self.view = Some(self.heap.map(used.start, len).ok()?.left_out_of_core());
         }
         Some(self.view.as_ref()?.base().wrapping_add((offset - used.start) as usize))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    use super::super::segment::grow;
+    use super::*;
+
+    #[test]
+    fn the_view_is_renewed_as_the_heap_moves_on() {
+        const BLOCK: usize = 64 << 20;
+        let file = Arc::new(memfd_create("test", MemfdFlags::CLOEXEC).unwrap());
+        grow(&file, BLOCK as u64).unwrap();
+        let heap = Arc::new(Heap::new(file, BLOCK).unwrap());
+        let mut own = SingleCopy { heap, own: BTreeMap::new(), spare: VecDeque::new(), view: None };
+        let mut last = own.allocate(BLOCK).unwrap();
+        for _ in 0..40 {
+            // The older block is freed, so its place is never used again.
+            let next = own.allocate(BLOCK).unwrap();
+            own.free(std::mem::replace(&mut last, next));
+            own.map(last.offset(), BLOCK).unwrap();
+            assert!(own.view.as_ref().unwrap().size() < last.offset() as usize + VIEW_STEP);
+        }
     }
 }
