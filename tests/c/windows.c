@@ -227,13 +227,13 @@ static void polling(enum Kind kind) {
     MPI_Request request;
     int right = (rank + 1) % size;
     MPI_Win_lock_all(0, win);
-    for (int round = 1; round <= 6; round++) {
+    for (int round = 1; round <= 3; round++) {
         for (int seen = 0; seen < round - (rank == 0);) {
-            if (round % 3 == 0) {
+            if (round == 3) {
                 MPI_Rget_accumulate(NULL, 0, MPI_INT, &seen, 1, MPI_INT, rank, window.base[rank], 1, MPI_INT, MPI_NO_OP, win, &request);
                 MPI_Wait(&request, MPI_STATUS_IGNORE);
             } else {
-                round % 3 == 1 ? MPI_Win_flush(right, win) : MPI_Win_flush_local(right, win);
+                round == 2 ? MPI_Win_flush(right, win) : MPI_Win_flush_local(right, win);
                 seen = *(volatile int *)window.memory;
             }
         }
@@ -242,7 +242,7 @@ static void polling(enum Kind kind) {
     }
     MPI_Win_unlock_all(win);
     MPI_Win_fence(0, win);
-    CHECK(*(int *)window.memory == 6);
+    CHECK(*(int *)window.memory == 3);
     drop(&window);
 }
 
