@@ -42,6 +42,22 @@ fn all_three_fortran_bindings_work() {
 }
 
 #[test]
+fn plug_ins_that_do_not_see_each_other_share_the_sentinels() {
+    let script = r#"
+        echo 'integer function total() bind(C); use mpi; integer e; logical up
+            call MPI_Initialized(up, e); if (.not. up) call MPI_Init(e); total = 7
+            call MPI_Allreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_SELF, e)
+            if (up) call MPI_Finalize(e); end' >total.f90
+        mpifort -shared -fPIC -fuse-ld=bfd -Wl,--fatal-warnings total.f90 -o one.so; cp one.so two.so
+        echo 'int main(int n, char **v) { while (*++v) printf("%d ", ((int (*)(void))dlsym(dlopen(*v, RTLD_NOW), "total"))()); }' |
+            cc -include stdio.h -include dlfcn.h -xc - -o host -ldl
+        ./host ./one.so ./two.so"#;
+    if !lacks_gfortran() {
+        assert_eq!(shell(&installed(script)).success(), "7 7 ");
+    }
+}
+
+#[test]
 fn fortran_built_for_mpich_runs_on_mpi_lite() {
     // MPICH's modules come from a newer gfortran, whose format differs only in what they do not use.
     let setup = r#"

@@ -1,5 +1,8 @@
-/* The common blocks. A program that has its own copies exports them, and the loader then picks those. */
+/* The common blocks, which the wrappers know by their addresses. */
 #include "fortran/convert.h"
 
-#define DEFINE_SENTINEL(name) _Alignas(64) MPI_Fint mpi_lite_##name##_[MPI_F_STATUS_SIZE], mpi_lite_f08_##name##_[MPI_F_STATUS_SIZE];
+/* In .data, GNU ld prefers them to a library's own common blocks. Otherwise each plug-in that is opened with
+ * RTLD_LOCAL, as Python's are, would have an MPI_IN_PLACE of its own. It warns if their sizes are not Fortran's. */
+#define BLOCK(symbol, len) _Alignas(64) __attribute__((section(".data"))) MPI_Fint symbol[len] = {0};
+#define DEFINE_SENTINEL(name, len) BLOCK(mpi_lite_##name##_, len) BLOCK(mpi_lite_f08_##name##_, len)
 EACH_SENTINEL(DEFINE_SENTINEL)

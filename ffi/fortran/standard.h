@@ -11,9 +11,11 @@
 
 #define key_in(key) (key)
 
-/* The common blocks of mpif.h and mpi, and those of mpi_f08. */
-#define EACH_SENTINEL(X) X(bottom) X(in_place) X(buffer_automatic) X(unweighted) X(weights_empty) X(status_ignore) X(statuses_ignore)
-#define DECLARE_SENTINEL(name) extern PUBLIC MPI_Fint mpi_lite_##name##_[], mpi_lite_f08_##name##_[];
+/* The common blocks of mpif.h and mpi, and those of mpi_f08, with their lengths in integers. */
+#define EACH_SENTINEL(X)                                                                    \
+    X(bottom, 1) X(in_place, 1) X(buffer_automatic, 1) X(unweighted, 1) X(weights_empty, 1) \
+    X(status_ignore, MPI_F_STATUS_SIZE) X(statuses_ignore, MPI_F_STATUS_SIZE)
+#define DECLARE_SENTINEL(name, len) extern PUBLIC MPI_Fint mpi_lite_##name##_[], mpi_lite_f08_##name##_[];
 EACH_SENTINEL(DECLARE_SENTINEL)
 
 #define IS(name, address) ((address) == mpi_lite_##name##_ || (address) == mpi_lite_f08_##name##_)
