@@ -58,6 +58,15 @@ fn plug_ins_that_do_not_see_each_other_share_the_sentinels() {
 }
 
 #[test]
+fn the_bindings_are_not_built_with_another_mpis_wrappers() {
+    let script = format!(
+        "for FC in /opt/bin/mpif90 f95; do FC=$FC CC=mpicc \
+         make -s -f '{ROOT}/ffi/install/bindings.mk' --eval 'show: ; @echo $(CC) $$FC' show; done"
+    );
+    assert_eq!(shell(&script).success(), "cc gfortran\ncc f95\n");
+}
+
+#[test]
 fn fortran_built_for_mpich_runs_on_mpi_lite() {
     // MPICH's modules come from a newer gfortran, whose format differs only in what they do not use.
     let setup = r#"

@@ -5,6 +5,14 @@ ifeq ($(origin FC),default)
 FC = gfortran
 endif
 
+# On clusters these often name another MPI's wrappers. Those would link that MPI, and mpifort would run itself.
+ifneq ($(filter mpi%,$(notdir $(CC))),)
+override CC = cc
+endif
+ifneq ($(filter mpi%,$(notdir $(FC))),)
+override FC = gfortran
+endif
+
 # A C++ exception from one of the program's callbacks passes through the wrappers.
 compile = $(CC) $(OPTIMISE) -std=gnu11 -Wall -Wextra -fPIC -fvisibility=hidden -fexceptions -fno-plt -I. -Iffi $(CFLAGS)
 link = $(CC) -shared -pthread -Wl,-z,defs,-z,nodelete,-soname,$@ $(LDFLAGS) -o $@ $(filter %.o,$^)
