@@ -69,6 +69,9 @@ static void constants(void) {
     CHECK(result == MPI_CONGRUENT);
     MPI_Comm_get_attr(WORLD, MPI_HOST, &value, &found);
     CHECK(found && *value == MPI_PROC_NULL);
+    char name[MPI_MAX_OBJECT_NAME];
+    CHECK(!MPI_Type_get_name(MPI_LONG_LONG_INT, name, &result) && strcmp(name, "MPI_LONG_LONG_INT") == 0);
+    CHECK(!MPI_Type_get_name(MPI_C_COMPLEX, name, &result) && strcmp(name, "MPI_C_COMPLEX") == 0);
     /* What is a constant in the other ABI is an ordinary value in this one. */
     FAILS(MPI_Send(ranks, 1, MPI_INT, -4 - (MPI_ROOT == -4), 0, WORLD), MPI_ERR_RANK, "rank");
     FAILS(MPI_Recv(ranks, 1, MPI_INT, 0, -3 - MPI_ANY_TAG, WORLD, MPI_STATUS_IGNORE), MPI_ERR_TAG, "tag");

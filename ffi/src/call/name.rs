@@ -7,8 +7,17 @@ use crate::prelude::*;
 /// A null or predefined handle is called after its constant until the program names it.
 fn get<H: Handle>(owner: H, field: fn(&H::Object) -> &Name, name: TextOut, len: Out<c_int>) -> Result {
     let given = if owner == H::NULL { None } else { field(owner.peek()?).get() };
-    let text = given.unwrap_or_else(|| owner.constant_name().unwrap_or_default().into());
+    let text = given.unwrap_or_else(|| usual_name(owner.constant_name().unwrap_or_default()).into());
     len.set(name.set(text, abi::MAX_OBJECT_NAME)?)
+}
+
+/// Two datatypes have two constants each. Other MPIs call them by the older one.
+fn usual_name(constant: &str) -> &str {
+    match constant {
+        "MPI_LONG_LONG" => "MPI_LONG_LONG_INT",
+        "MPI_C_FLOAT_COMPLEX" => "MPI_C_COMPLEX",
+        _ => constant,
+    }
 }
 
 calls!(
