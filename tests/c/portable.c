@@ -82,6 +82,17 @@ static void constants(void) {
     CHECK(integers[4] == MPI_DISTRIBUTE_BLOCK && integers[5] == 19 && integers[7] == MPI_ORDER_C);
 }
 
+/* Intel MPI has MPICH's ABI, but its MPI_BSEND_OVERHEAD is 95. */
+static void least_overhead(void) {
+    char space[sizeof(int) + 95];
+    void *detached;
+    int value = 3, len;
+    MPI_Buffer_attach(space, sizeof space);
+    CHECK(MPI_Bsend(&value, 1, MPI_INT, rank, 0, WORLD) == MPI_SUCCESS);
+    MPI_Recv(&value, 1, MPI_INT, rank, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Buffer_detach(&detached, &len);
+}
+
 static MPI_Comm failed_comm;
 static int failed_code;
 
@@ -140,6 +151,7 @@ int main(void) {
     markers();
     fortran_kinds();
     constants();
+    least_overhead();
     errors();
 #ifdef MPICH
     CHECK(MPIX_Query_cuda_support() == 0);

@@ -50,8 +50,8 @@ struct Ledger {
 }
 
 impl SendBuffer {
-    /// What a message takes beyond its length: the `MPI_BSEND_OVERHEAD` of MPICH's ABI, which has the least.
-    pub const OVERHEAD: usize = 96;
+    /// What a message takes beyond its length: the least `MPI_BSEND_OVERHEAD` among the headers of MPICH's ABI.
+    pub const OVERHEAD: usize = 95;
 
     /// With space for `capacity` bytes. `usize::MAX` leaves memory as the only limit.
     pub fn new(capacity: usize) -> Self {
