@@ -13,9 +13,12 @@ static void User_function_adapter(Function function, void *in, void *inout, void
 }
 #define User_function_c_adapter User_function_adapter
 
-#define ERRHANDLER_ADAPTER(kind, type)                                                                \
+/* A handler may change the code that the call returns. */
+#define ERRHANDLER_ADAPTER(kind, type)                                                                 \
     static void kind##_errhandler_function_adapter(Function function, MPI_##kind *object, int *code) { \
-        ((void (*)(type *, int *, ...))function)(&(type){kind##_out(*object)}, &(int){error_out(*code)}); \
+        int theirs = error_out(*code);                                                                 \
+        ((void (*)(type *, int *, ...))function)(&(type){kind##_out(*object)}, &theirs);               \
+        *code = error_in(theirs);                                                                      \
     }
 ERRHANDLER_ADAPTER(Comm, int)
 ERRHANDLER_ADAPTER(File, intptr_t)

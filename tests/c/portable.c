@@ -98,6 +98,7 @@ static int failed_code;
 
 static void note(MPI_Comm *comm, int *code, ...) {
     failed_comm = *comm, failed_code = *code;
+    if (*code == MPI_ERR_COUNT) *code = MPI_ERR_ARG;
 }
 
 static void errors(void) {
@@ -115,12 +116,20 @@ static void errors(void) {
     CHECK(class > MPI_ERR_LASTCODE && *last == class && is_error(code, class, ""));
     MPI_Comm_call_errhandler(comm, code);
     CHECK(failed_comm == comm && failed_code == code);
+    CHECK(MPI_Send(&found, -1, MPI_INT, 0, 0, comm) == MPI_ERR_ARG && failed_code == MPI_ERR_COUNT);
 
     /* As an integer, a request still knows its communicator, even beyond the first 65,536. */
     enum { MANY = 70000 };
     static MPI_Fint integers[MANY];
     MPI_Request request;
     MPI_Status status = {.MPI_ERROR = 77};
+    /* The next request gets this one's number, with another communicator. */
+    MPI_Irecv(&found, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Irecv(&found, 1, MPI_INT, 0, 0, comm, &request);
+    MPI_Send((int[]){1, 2}, 2, MPI_INT, 0, 0, comm);
+    CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_ERR_TRUNCATE && failed_code == MPI_ERR_TRUNCATE);
     for (int at = 0; at < MANY; at++) {
         MPI_Irecv(&found, 1, MPI_INT, 0, at, at % 2 ? comm : MPI_COMM_SELF, &request);
         integers[at] = MPI_Request_c2f(request);
