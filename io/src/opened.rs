@@ -69,8 +69,8 @@ impl Opened {
             if mode.has(Mode::CREATE) {
                 call.agree_on_success(disk.as_ref().map(drop).map_err(Error::clone)).await?;
             }
-            let tuning =
-                Tuning { hints: Hints::elected(hints), block: block as usize, spans_hosts, view_block: 0 };
+            let (hints, block) = (Hints::elected(hints), block as usize);
+            let tuning = Tuning { hints, block, spans_hosts, view_block: 0, last_direction: None };
             Ok::<_, Error>((disk?, tuning, start as usize))
         })?;
         let (collective, independent) = Default::default();
@@ -89,6 +89,7 @@ impl Opened {
     /// Collective: moves this rank's data, and says how many bytes that was.
     pub async fn transfer(&self, call: &Call<'_>, transfer: &Transfer) -> Result<usize> {
         let tuning = self.merger.lock().tuning;
+        self.merger.lock().tuning.last_direction = Some(transfer.direction);
         let Some(span) = tuning.decide(call, transfer).await? else {
             return direct::transfer(&self.disk, transfer);
         };
@@ -127,9 +128,10 @@ impl Opened {
         }
     }
 
-    /// All ranks have agreed on it.
+    /// All ranks have just met, and agreed on it.
     pub fn set_view_block(&self, len: usize) {
-        self.merger.lock().tuning.view_block = len;
+        let tuning = &mut self.merger.lock().tuning;
+        (tuning.view_block, tuning.last_direction) = (len, None);
     }
 
     pub fn require_writable(&self) -> Result<()> {

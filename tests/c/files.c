@@ -267,6 +267,18 @@ static void large_blocks(void) {
         if (!is_mixed && rank == 0) meet(1);
         for (int at = 0; is_mixed && at < len; at++) CHECK(found[at] == data[is_short ? at / 4 * 8 + at % 4 : at]);
     }
+
+    /* All ranks have one view. A collective read still follows a slow rank's collective write. */
+    enum { PART = 1 << 16 };
+    int next = (rank + 1) % size;
+    MPI_Type_create_subarray(1, (int[]){2 * PART}, (int[]){PART}, (int[]){0}, MPI_ORDER_C, MPI_BYTE, &part);
+    MPI_Type_commit(&part);
+    OK(MPI_File_set_view(file, 0, MPI_BYTE, part, "native", NO_INFO));
+    MPI_Type_free(&part);
+    write_delay_ms = rank == 1 ? 30 : 0;
+    OK(MPI_File_write_at_all(file, rank * PART, data, PART, MPI_BYTE, &status));
+    OK(MPI_File_read_at_all(file, next * PART, found, PART, MPI_BYTE, &status));
+    CHECK(holds(found, PART, next));
     OK(MPI_File_close(&file));
 }
 

@@ -41,6 +41,8 @@ pub struct Tuning {
     pub spans_hosts: bool,
     /// The least [`View::block_between_gaps`](crate::view::View::block_between_gaps) of any rank.
     pub view_block: usize,
+    /// That of the last collective transfer through the views.
+    pub last_direction: Option<Direction>,
 }
 
 impl Tuning {
@@ -75,7 +77,9 @@ impl Tuning {
     pub async fn decide(&self, call: &Call<'_>, transfer: &Transfer) -> Result<Option<Range<u64>>> {
         let Transfer { view, range, direction, .. } = transfer;
         // Views that divide the file into large blocks leave nothing to decide, so no rank waits for another.
-        if self.view_block >= self.large_block() && self.hints.merging(*direction) != Merging::Enable {
+        // They still meet between writes and reads: in other MPIs, such a read finds all ranks' data with no sync.
+        let turns = self.last_direction.is_some_and(|last| last != *direction);
+        if self.view_block >= self.large_block() && self.hints.merging(*direction) != Merging::Enable && !turns {
             return Ok(None);
         }
         let ascends = view.ascends(range);
