@@ -79,7 +79,10 @@ impl Tuning {
         // Views that divide the file into large blocks leave nothing to decide, so no rank waits for another.
         // They still meet between writes and reads: in other MPIs, such a read finds all ranks' data with no sync.
         let turns = self.last_direction.is_some_and(|last| last != *direction);
-        if self.view_block >= self.large_block() && self.hints.merging(*direction) != Merging::Enable && !turns {
+        if self.view_block >= self.large_block()
+            && self.hints.merging(*direction) != Merging::Enable
+            && !turns
+        {
             return Ok(None);
         }
         let ascends = view.ascends(range);
