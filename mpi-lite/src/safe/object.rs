@@ -36,6 +36,9 @@ fn decode_each<T: DeserializeOwned>(parts: Vec<Vec<u8>>) -> Result<Vec<T>> {
 
 #[track_caller]
 fn decode_message<T: DeserializeOwned>((bytes, status): (Vec<u8>, Status)) -> Result<(T, Status)> {
+    if status == Status::FROM_NOBODY {
+        return Err(Error::of_caller(ErrorClass::Type, "an object was expected, but the source is `None`"));
+    }
     Ok((decode(&bytes, status.source)?, Status { count: 1, ..status }))
 }
 

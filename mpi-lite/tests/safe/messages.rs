@@ -80,6 +80,8 @@ fn objects_travel_and_are_checked() {
         assert_eq!(world.gather_objects(&words(world.rank()), 2)?, (world.rank() == 2).then_some(all));
         world.send_object(&2u8, world.rank(), 0)?;
         assert_eq!(class(world.receive_object::<bool>(Any, 0)), ErrorClass::Type);
+        let error = world.receive_object::<bool>(None, 0).unwrap_err();
+        assert!(error.to_string().contains("the source is `None`"), "{error}");
         Ok(())
     });
 }
