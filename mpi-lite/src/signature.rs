@@ -129,10 +129,14 @@ impl Signature {
     }
 
     /// The types of two point-to-point messages' items, if they differ. A struct may consist of any numbers.
+    /// As in collectives, signs do not count: a literal is an `i32`, and reads the same as a `u32`.
     pub(crate) fn differing_items(signatures: [Self; 2]) -> Option<[&'static str; 2]> {
         let codes = differing(signatures.map(|Self(code)| code))?;
         match codes.map(|code| ITEM_NAMES.get(code as usize - 1)) {
-            [Some(ours), Some(theirs)] => Some([ours, theirs]),
+            [Some(ours), Some(theirs)] => {
+                let signless = |name: &'static str| name.trim_start_matches(['i', 'u']);
+                (signless(ours) != signless(theirs)).then_some([*ours, *theirs])
+            }
             [None, None] => Some(["a struct of another name", "a struct"]),
             _ => None,
         }

@@ -12,7 +12,7 @@ use crate::{Error, ErrorClass, Result};
 /// Messages from one rank that match the same receive arrive in the order in which they were sent.
 ///
 /// A receive fails if the message holds other numbers than it expects, or a struct of another name. Arrays and
-/// complex numbers count as the numbers in them. Bytes, and the messages of C ranks, match anything.
+/// complex numbers count as the numbers in them, and signs do not count. Bytes, and the messages of C ranks, match anything.
 ///
 /// ```
 /// # mpi_lite::testing::run(1, |world| {

@@ -139,6 +139,7 @@ fn types_are_compared_by_what_they_consist_of() {
     assert!(agree::<u8, f32>(48) && agree::<i16, [u8; 4]>(48) && agree::<i32, f64>(0));
     assert!(agree::<Position, f64>(48) && agree::<Position, other_program::Position>(48));
     assert!(agree::<[Position; 2], Position>(48));
-    assert!(!agree::<[f64; 3], [i64; 3]>(48) && !agree::<f32, f64>(48) && !agree::<i32, u32>(48));
+    assert!(!agree::<[f64; 3], [i64; 3]>(48) && !agree::<f32, f64>(48) && !agree::<u32, f32>(48));
+    assert!(agree::<i32, u32>(48) && agree::<usize, i64>(48) && !agree::<i32, u64>(48));
     assert!(!agree::<Position, Velocity>(48));
 }
