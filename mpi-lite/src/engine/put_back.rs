@@ -37,7 +37,7 @@ impl<F: Fabric> Engine<F> {
         id
     }
 
-    /// Cancels a receive, or puts back the message that it has matched, unless it has failed or must fail.
+    /// Cancels a receive, or puts back the message that it has matched, unless that was too long for it.
     /// The receive must still be completed, and the stand-in then [filled](Self::fill). `peer_of` maps the sender's rank.
     pub fn withdraw_receive(
         &mut self,
@@ -46,11 +46,13 @@ impl<F: Fabric> Engine<F> {
     ) -> Option<StandIn> {
         let request = &self.requests()[id];
         let (status, context) = (request.outcome.status, request.envelope.context());
+        let fits = request.len <= request.buffer.len();
         let (envelope, len) = match request.stage {
-            Stage::Receiving if request.len <= request.buffer.len() => (request.envelope, request.len),
-            // An eager message has not left its signature here, so it returns as bytes.
-            Stage::Done if request.outcome.error.is_none() && status.source >= 0 => {
-                (Envelope::new(context, Lane::PointToPoint, status.source, status.tag), status.bytes)
+            Stage::Receiving if fits => (request.envelope, request.len),
+            // An eager message that fits and has the pattern's signature leaves no length or envelope here.
+            Stage::Done if status.source >= 0 && (request.outcome.error.is_none() || fits) => {
+                let envelope = Envelope::new(context, Lane::PointToPoint, status.source, status.tag);
+                (envelope.signed(request.envelope.signature()), status.bytes)
             }
             _ => {
                 self.cancel(id);

@@ -226,7 +226,7 @@ impl Requests {
 
     /// Completes an operation with the outcome of a last `step`.
     #[inline(always)]
-    pub fn finish_with(&mut self, id: RequestId, step: impl FnOnce(&Request) -> Outcome) {
+    pub fn finish_with(&mut self, id: RequestId, step: impl FnOnce(&mut Request) -> Outcome) {
         let request = &mut self[id];
         let outcome = step(request);
         // An operation that is not done has no error to drop.

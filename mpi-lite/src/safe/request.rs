@@ -49,8 +49,8 @@ const SPENT: &str = "the request has already given its result";
 ///
 /// # Dropping
 /// Dropping it never blocks and loses no message, so it may lose a `select!` or run into a timeout. A receive
-/// that owns its buffer is withdrawn. If a message has matched it, the next receive gets that message, unless the
-/// receive has failed or [`test`](Self::test) has reported it. The message goes ahead of its sender's other
+/// that owns its buffer is withdrawn. If a message has matched it, the next receive gets that message, unless it
+/// was too long or [`test`](Self::test) has reported it. The message goes ahead of its sender's other
 /// waiting messages, even older ones with another tag. Any other operation goes on.
 ///
 /// ```

@@ -3,7 +3,7 @@ use std::mem;
 use mpi_lite::testing::{run, try_run_with};
 use mpi_lite::transport::Router;
 use mpi_lite::transport::bootstrap::{Settings, TransportKind};
-use mpi_lite::{Any, ErrorClass, Op, Request};
+use mpi_lite::{Any, Comm, ErrorClass, Op, Plain, Request};
 
 use crate::{LONG, class};
 
@@ -57,6 +57,27 @@ fn a_message_that_a_test_has_reported_or_that_does_not_fit_is_not_put_back() {
         world.send_receive(&[0], 0, &mut [0], 0, 1)?;
         drop((tested, short));
         assert_eq!(world.try_probe::<i32>(0, 0)?, None);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_message_that_is_put_back_keeps_its_type() {
+    /// Sends an `f64`, and drops a receive of `T`s that has matched it.
+    fn put_back<T: Plain>(world: &Comm, is_posted_first: bool) -> mpi_lite::Result<()> {
+        let start = || world.start_receive(vec![T::zeroed(); 2], 0, 0);
+        let posted = is_posted_first.then(start).transpose()?;
+        world.send(&[1.5f64], 0, 0)?;
+        world.send_receive(&[0], 0, &mut [0], 0, 1)?;
+        posted.map_or_else(start, Ok).map(drop)
+    }
+    run(1, |world| {
+        for is_posted_first in [false, true] {
+            put_back::<f64>(world, is_posted_first)?;
+            assert_eq!(class(world.receive_vec::<i32>(0, 0)), ErrorClass::Type);
+            put_back::<i32>(world, is_posted_first)?;
+            assert_eq!(world.receive_vec::<f64>(0, 0)?.0, [1.5]);
+        }
         Ok(())
     });
 }

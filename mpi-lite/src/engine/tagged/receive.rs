@@ -125,10 +125,13 @@ impl Matcher {
 }
 
 #[inline(always)]
-fn unpack(me: &Peer, request: &Request, envelope: Envelope, payload: &[u8]) -> Outcome {
+fn unpack(me: &Peer, request: &mut Request, envelope: Envelope, payload: &[u8]) -> Outcome {
     cold_path();
+    let signature = request.envelope.signature();
+    // The message may yet be put back.
+    (request.envelope, request.len) = (envelope, payload.len());
     request.buffer.write(0, payload);
-    received(me, envelope, payload.len(), request.buffer.len(), request.envelope.signature())
+    received(me, envelope, payload.len(), request.buffer.len(), signature)
 }
 
 /// Makes `request` the receiving end of the message that `rts` announces.
