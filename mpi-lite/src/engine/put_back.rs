@@ -2,7 +2,7 @@
 //!
 //! The message may still be arriving. So a stand-in takes its place in matching at once, and gets the bytes later.
 
-use std::{iter, mem};
+use std::mem;
 
 use mpi_lite_transport::Peer;
 
@@ -84,22 +84,21 @@ impl<F: Fabric> Engine<F> {
             common.begin_receiving(peer, id);
             return id;
         }
-        // The queue grows only at its end, so the sender's messages leave it and return in their new order.
+        // A sender's stand-ins precede its other messages. The older ones leave, and return ahead of this one.
         let of_sender = Envelope::new(envelope.context(), Lane::PointToPoint, envelope.source(), ANY_TAG);
-        let queue = &mut matcher.unexpected;
-        let mut messages = Vec::from_iter(iter::from_fn(|| {
-            let ticket = queue.find(of_sender)?;
-            Some((queue.get(ticket).0, mem::take(queue.remove(ticket))))
-        }));
-        let older = messages.partition_point(|(_, message)| {
-            let request = message.request.map(|id| &common.requests[id]);
-            request.is_some_and(|request| request.transfer.is_stand_in && request.order < order)
-        });
-        messages.insert(older, (envelope, Message { peer, request: Some(id), ..Message::default() }));
-        for (envelope, message) in messages {
-            let (ticket, place) = queue.push(envelope);
-            message.request.into_iter().for_each(|id| common.requests[id].transfer.ticket = ticket.0);
-            *place = message;
+        let is_older = |id: RequestId| {
+            let request = &common.requests[id];
+            request.transfer.is_stand_in && request.order < order
+        };
+        let (queue, mut messages) = (&mut matcher.unexpected, Vec::new());
+        while let Some(ticket) = queue.find(of_sender)
+            && queue.get(ticket).1.request.is_some_and(is_older)
+        {
+            messages.push((queue.get(ticket).0, mem::take(queue.remove(ticket))));
+        }
+        messages.push((envelope, Message { peer, request: Some(id), ..Message::default() }));
+        for (envelope, message) in messages.into_iter().rev() {
+            *queue.push_oldest(envelope).1 = message;
         }
         id
     }

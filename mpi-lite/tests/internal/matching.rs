@@ -59,9 +59,11 @@ proptest! {
  }
                     prop_assert_eq!(posted.take(envelope(key)), expected);
                     if expected.is_none() {
-                        let (ticket, message) = unexpected.push(envelope(key));
+                        let is_put_back = time % 5 == 0;
+                        let push = if is_put_back { Unexpected::push_oldest } else { Unexpected::push };
+                        let (ticket, message) = push(&mut unexpected, envelope(key));
                         *message = time;
-                        messages.push((key, ticket, time));
+                        messages.insert(if is_put_back { 0 } else { messages.len() }, (key, ticket, time));
                     }
                 }
                 Step::Receive(key) | Step::Probe(key) => {

@@ -55,6 +55,17 @@ impl Lists {
         links[older as usize].newer = place;
     }
 
+    /// As [`push`](Self::push), but at the start of the list.
+    pub fn push_oldest(&mut self, hash: u32, item: u32) {
+        let (head, place) = (hash & (self.count - 1), self.count + item);
+        if self.links.len() <= place as usize {
+            self.extend_to(place);
+        }
+        let newer = std::mem::replace(&mut self.links[head as usize].newer, place);
+        self.links[place as usize] = Link { older: head, newer };
+        self.links[newer as usize].older = place;
+    }
+
     #[cold]
     fn extend_to(&mut self, place: u32) {
         self.links.resize(place as usize + 1, Link { older: place, newer: place });

@@ -52,6 +52,24 @@ impl<M: Default> Unexpected<M> {
         (Ticket(number), &mut entry.message)
     }
 
+    /// As [`push`](Self::push), but the message goes ahead of all others.
+    pub fn push_oldest(&mut self, envelope: Envelope) -> (Ticket, &mut M) {
+        let (Ticket(number), _) = self.push(envelope);
+        self.all.remove(number);
+        self.all.push_oldest(0, number);
+        // The hashed messages must remain the oldest.
+        for (shape, (lists, count)) in self.hashed.iter_mut().zip(&mut self.hashed_count).enumerate() {
+            if *count > 0 {
+                *count += 1;
+                lists.reserve(*count, |number| self.entries[number as usize].key(shape).hash());
+                let entry = &mut self.entries[number as usize];
+                entry.hashed_by |= 1 << shape;
+                lists.push_oldest(entry.key(shape).hash(), number);
+            }
+        }
+        (Ticket(number), &mut self.entries[number as usize].message)
+    }
+
     #[cold]
     fn grow(&mut self, envelope: Envelope) -> u32 {
         self.entries.push(Entry { envelope, hashed_by: 0, message: M::default() });
