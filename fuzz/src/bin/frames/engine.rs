@@ -107,7 +107,16 @@ impl Script<'_> {
                 let sender = RequestId::from_number(self.byte().into());
                 let (payload, len) = (self.flag().then(|| self.number() as u32), self.number());
                 let [is_starved, zero_copy] = self.input.arbitrary().unwrap();
-                let (header, fields) = Rts { envelope, len, sender, payload, is_starved, zero_copy, source: self.input.arbitrary().unwrap() }.encode();
+                let (header, fields) = Rts {
+                    envelope,
+                    len,
+                    sender,
+                    payload,
+                    is_starved,
+                    zero_copy,
+                    source: self.input.arbitrary().unwrap(),
+                }
+                .encode();
                 return (header, fields.map(u64::to_ne_bytes).concat());
             }
             2 => {
