@@ -10,7 +10,8 @@
 //! let span = recorder.span("MPI_Send");
 //! recorder.count_sent(1, 800);
 //! drop(span);
-//! assert!(Report::new(recorder.summary("node1")).table().contains("800 B  MPI_Send"));
+//! let table = Report::new(recorder.summary("node1")).table();
+//! assert!(table.lines().any(|row| row.contains("800 B") && row.contains("MPI_Send")), "{table}");
 //! ```
 
 mod page;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use mpi_lite::Failure;
-use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DynamicTag};
 use object::read::elf::{Dyn, ElfFile64, SectionHeader};
 use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, StringTable};
 
@@ -53,12 +53,12 @@ fn parse<R>(path: &Path, look: impl FnOnce(&Parsed) -> Result<R, Failure>) -> Re
 }
 
 /// The dynamic section's entries with `tag`.
-fn texts(elf: &Parsed, tag: u32) -> object::Result<Vec<String>> {
+fn texts(elf: &Parsed, tag: DynamicTag) -> object::Result<Vec<String>> {
     let (endian, sections) = (elf.endian(), elf.elf_section_table());
     let Some((entries, strings)) = sections.dynamic(endian, elf.data())? else { return Ok(Vec::new()) };
     let strings = sections.section(strings)?.data(endian, elf.data())?;
     let strings = StringTable::new(strings, 0, strings.len() as u64);
-    (entries.iter().filter(|entry| entry.tag32(endian) == Some(tag)))
+    (entries.iter().filter(|entry| entry.tag(endian) == tag))
         .map(|entry| Ok(String::from_utf8_lossy(entry.string(endian, strings)?).into_owned()))
         .collect()
 }
