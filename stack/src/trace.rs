@@ -94,7 +94,10 @@ fn without_start_up(mut frames: Vec<Frame>) -> Vec<Frame> {
         frames.truncate(main + 1);
     }
     frames.truncate(frames.iter().take_while(|frame| !frame.name().starts_with("__libc_start")).count());
-    while frames.len() > 1 && frames.pop_if(|frame| frame.binary_name().starts_with("libc.so")).is_some() {}
+    let starts_thread = |frame: &mut Frame| {
+        frame.binary_name().starts_with("libc.so") || frame.name().starts_with("asan_thread_start")
+    };
+    while frames.len() > 1 && frames.pop_if(starts_thread).is_some() {}
     frames
 }
 
