@@ -317,6 +317,7 @@ static void failures(void) {
     close_error = rank == 1 ? EIO : 0;
     FAILS(MPI_File_close(&file), MPI_ERR_IO, "cannot close");
     CHECK(blamed == opened && file == MPI_FILE_NULL);
+    FAILS(MPI_File_get_amode(opened, &(int){0}), MPI_ERR_FILE, "file");
 }
 
 /* A close completes a write whose request was freed, and MPI_Finalize does not mind a file that is still open. */

@@ -7,11 +7,12 @@ use std::path::Path;
 use mpi_lite_io::raw::{self as io, Mode, Representation, Whence};
 
 use crate::call::datatype::contents::handed_back;
-use crate::entry::calls;
-use crate::error_code;
+use crate::entry::{self, calls, export};
 use crate::object::errhandler::Callback;
 use crate::object::info::{Entries, MEMORY_KINDS};
 use crate::prelude::*;
+use crate::unwind::abort_on_panic;
+use crate::{error_code, process};
 
 /// `MPI_DISPLACEMENT_CURRENT`.
 const DISPLACEMENT_CURRENT: Offset = -1;
@@ -34,6 +35,22 @@ fn without_file(body: impl FnOnce() -> Result) -> Result {
     body().map_err(|failure| failure.on(abi::FILE_NULL))
 }
 
+// The handle is freed last, since a failure goes to the file's own handler, which may use the handle.
+export!("File_close", extern "C-unwind" fn(file: Out<File>) -> c_int {
+    let mut closed = None;
+    let code = entry::run("MPI_File_close", None, || {
+        let _span = process::enter("MPI_File_close")?;
+        let handle = file.get().map_err(|failure| failure.on(abi::FILE_NULL))?;
+        let object = handle.get().map_err(|failure| failure.on(handle))?;
+        file.set(abi::FILE_NULL)?;
+        closed = Some(handle);
+        object.raw.close().map_err(|error| Failure::from(error).on(handle))
+    });
+    // This fails only if the handler has closed the file again.
+    abort_on_panic("MPI_File_close", || drop(closed.map(File::unregister)));
+    code
+});
+
 calls!(
     fn File_open(comm: Comm, name: Text, mode: c_int, hints: Info, file: Out<File>) {
         without_file(|| {
@@ -43,16 +60,6 @@ calls!(
                 hints.get(key)
             })?))
         })
-    }
-
-    /// After a failure the old handle stays valid, so that the file's own handler gets the error.
-    fn File_close(file: Out<File>) {
-        let handle = file.get().map_err(|failure| failure.on(abi::FILE_NULL))?;
-        let object = handle.get().map_err(|failure| failure.on(handle))?;
-        file.set(abi::FILE_NULL)?;
-        object.raw.close().map_err(|error| Failure::from(error).on(handle))?;
-        drop(object);
-        handle.unregister().map(drop)
     }
 
     fn File_delete(name: Text, hints: Info) {
