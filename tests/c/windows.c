@@ -378,6 +378,12 @@ static void attributes_and_shared_parts(void) {
     MPI_Win_set_attr(win, key, &deletions), MPI_Win_free_keyval(&key), MPI_Win_free(&win);
     CHECK(deletions == 1);
 
+    /* Where the parts need not be contiguous, an empty one has no address. */
+    MPI_Info_create(&hints), MPI_Info_set(hints, "alloc_shared_noncontig", "true");
+    MPI_Win_allocate_shared(me, 1, hints, host, &mine, &win), MPI_Info_free(&hints);
+    MPI_Win_shared_query(win, 0, &len, &unit, &first);
+    CHECK(len == 0 && first == NULL && (mine == NULL) == (me == 0) && MPI_Win_free(&win) == MPI_SUCCESS);
+
     /* One rank's failure is every rank's. */
     MPI_Comm_set_errhandler(host, MPI_ERRORS_RETURN);
     FAILS(MPI_Win_allocate(me ? 8 : 1L << 60, 1, MPI_INFO_NULL, host, &mine, &win), MPI_ERR_NO_MEM, "cannot allocate");

@@ -106,8 +106,7 @@ impl Window {
         let mut attempts = if flavour == Flavour::Allocated { 2 } else { 1 };
         let local = loop {
             let ranks = if heap.is_some() { &neighbours[..] } else { &[comm.rank()] };
-            let local = map(&comm, &extents, heap.as_ref(), ranks, source, flavour == Flavour::Dynamic)?
-                .map(Arc::new);
+            let local = map(&comm, &extents, heap.as_ref(), ranks, source, flavour)?.map(Arc::new);
             if let Ok(local) = &local {
                 runtime.lock().engine().expose(context, Arc::<Local>::clone(local));
             }
@@ -154,7 +153,7 @@ fn map(
     heap: Option<&Arc<Heap>>,
     ranks: &[usize],
     source: Source,
-    is_dynamic: bool,
+    flavour: Flavour,
 ) -> Result<io::Result<Local>> {
     let page = rustix::param::page_size();
     let mut len = (ranks.len() * size_of::<Control>()).next_multiple_of(page);
@@ -177,7 +176,16 @@ fn map(
     Ok(block.map(|block| {
         let part = |(place, (&rank, offset)): (usize, (&usize, usize))| Part {
             rank,
-            base: if let Source::Program(base) = source { base } else { block.base().wrapping_add(offset) },
+            base: match source {
+                Source::Program(base) => base,
+                // As in other MPIs. Among contiguous parts, even an empty one has its place.
+                Source::Library(Spacing::Paged)
+                    if flavour == Flavour::Shared && extents.of(rank).size == 0 =>
+                {
+                    ptr::null_mut()
+                }
+                Source::Library(_) => block.base().wrapping_add(offset),
+            },
             size: extents.of(rank).size,
             unit: extents.of(rank).unit,
             control: NonNull::new(block.base().cast::<Control>().wrapping_add(place))
@@ -186,6 +194,7 @@ fn map(
         };
         let parts = ranks.iter().zip(offsets).enumerate().map(part).collect();
         let own = ranks.partition_point(|&rank| rank < comm.rank());
+        let is_dynamic = flavour == Flavour::Dynamic;
         Local { parts, own, is_dynamic, epochs: Epochs::new(), group: comm.group().clone(), _block: block }
     }))
 }
