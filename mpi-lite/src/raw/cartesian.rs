@@ -141,6 +141,7 @@ pub fn balance_dimensions(points: u32, lengths: &mut [u32]) -> Result<()> {
 }
 
 /// The search for falling factors with the least spread between the first and the last.
+/// As in MPICH, a tie goes to the greater last factor, then to the greater one before it, and so on.
 struct Factoring {
     chosen: Vec<u64>,
     best: Vec<u64>,
@@ -153,13 +154,19 @@ impl Factoring {
         let largest = self.chosen.first().copied().unwrap_or(1);
         if rest == 1 {
             let smallest = self.chosen.last().filter(|_| count == 0).unwrap_or(&1);
-            if largest - smallest < self.spread {
-                (self.best, self.spread) = (self.chosen.clone(), largest - smallest);
+            let spread = largest - smallest;
+            // The factors that are missing from a shorter list are ones.
+            let wins_tie = || {
+                let by_len = self.chosen.len().cmp(&self.best.len());
+                by_len.then_with(|| self.chosen.iter().rev().cmp(self.best.iter().rev())).is_gt()
+            };
+            if spread < self.spread || (spread == self.spread && wins_tie()) {
+                (self.best, self.spread) = (self.chosen.clone(), spread);
             }
             return;
         }
-        // To beat the best, every factor must be at least this.
-        let least = largest.saturating_sub(self.spread) + 1;
+        // To equal the best, every factor must be at least this.
+        let least = largest.saturating_sub(self.spread);
         if least.saturating_pow(count) > rest {
             return;
         }
@@ -189,7 +196,8 @@ mod tests {
             let divisors = |of: u32| (1..=of).filter(move |&divisor| of.is_multiple_of(divisor));
             let factorings =
                 divisors(points).flat_map(|a| divisors(points / a).map(move |b| [a, b, points / a / b]));
-            let best = factorings.filter(|[a, b, c]| a >= b && b >= c).min_by_key(|[a, _, c]| a - c);
+            let best =
+                factorings.filter(|[a, b, c]| a >= b && b >= c).min_by_key(|[a, _, c]| (a - c, points - c));
             assert_eq!(balanced(points, &[0; 3]), best.unwrap());
         }
     }
@@ -198,6 +206,7 @@ mod tests {
     fn given_dimensions_stay_and_impossible_ones_are_refused() {
         assert_eq!(balanced(216, &[0, 3, 0]), [9, 3, 8]);
         assert_eq!(balanced(1, &[]), []);
+        assert_eq!(balanced(360, &[0; 3]), [10, 6, 6]);
         for (points, mut lengths) in [(7, [0, 3]), (12, [2, 3]), (0, [0, 0]), (8, [u32::MAX, u32::MAX])] {
             assert_eq!(balance_dimensions(points, &mut lengths).unwrap_err().class(), ErrorClass::Dims);
         }
