@@ -78,6 +78,9 @@ fn a_timeout_and_sigquit_show_the_ranks() {
         "{timed_out:?}"
     );
 
+    assert_eq!(shell("MPIEXEC_TIMEOUT=0.05 mpi-lite run -n 1 sleep 1000").status, Some(124));
+    shell("MPIEXEC_TIMEOUT=0.001 mpi-lite run -n 1 --timeout 0 sleep 0.05").success();
+
     // The job outlives the look, and its output shows although nobody flushed it.
     let looked = shell(
         "mpi-lite run -n 3 $PROGRAM stall >out 2>log &

@@ -110,7 +110,7 @@ pub struct Options {
     /// Who reads standard input: a rank, all or none [default: 0]
     #[arg(long, value_name = "RANK")]
     stdin: Option<Stdin>,
-    /// After this long, show what each rank is doing and end the job. SIGQUIT shows it at any time
+    /// After this long, show what each rank is doing and end the job. SIGQUIT shows it at any time [default: MPIEXEC_TIMEOUT]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
     /// At the end, show where the time went; with FILE.html, also as a page. The same as MPI_LITE_PROFILE
@@ -161,7 +161,9 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// Runs the job that `words` describe.
 pub fn main(words: &[OsString]) -> Status {
-    let mut job = Job::default();
+    // Other launchers read this too. What is no length of time, such as MPICH's -1, sets no limit.
+    let timeout = env::var("MPIEXEC_TIMEOUT").ok().and_then(|text| seconds(&text).ok());
+    let mut job = Job { timeout, ..Job::default() };
     let (mut parser, mut dry_run, mut ignored) = (Options::command(), false, Vec::new());
     let mut abi = None;
     parser.build();
