@@ -95,7 +95,7 @@ calls!(
         window.set(abi::WIN_NULL)
     }
 
-    /// A part that this rank cannot map has no size. `MPI_PROC_NULL` asks for the first that has some.
+    /// A part that this rank cannot map has no size. `MPI_PROC_NULL` asks for the first that was given some.
     fn Win_shared_query<C>(window: Win, rank: c_int, size: Out<Aint>, unit: Out<C>, base: Out<*mut u8>) {
         let window = &window.peek()?.raw;
         ensure!(
@@ -103,10 +103,9 @@ calls!(
             ERR_RMA_FLAVOR,
             "a dynamic window has no memory to share"
         );
-        let size_of = |rank| window.base(rank).map_or(0, |_| window.extent(rank).0);
-        let first = || (0..window.group().size()).find(|&rank| size_of(rank) > 0).unwrap_or(0);
+        let first = || (0..window.group().size()).find(|&rank| window.extent(rank).0 > 0).unwrap_or(0);
         let rank = window.check_rank(rank)?.unwrap_or_else(first);
-        size.set(size_of(rank) as Aint)?;
+        size.set(window.base(rank).map_or(0, |_| window.extent(rank).0) as Aint)?;
         unit.set_or_undefined(Some(window.extent(rank).1))?;
         base.set(window.base(rank).unwrap_or_default())
     }
