@@ -46,8 +46,8 @@ pub fn copy_slice(from: &[u8], to: &mut [u8]) {
 #[cfg(not(target_arch = "x86_64"))]
 use ptr::copy_nonoverlapping as copy_long;
 
-/// On AMD's processors, prefetching both source and destination makes a copy from or to another
-/// core's cache about a tenth faster than `memcpy`. No other vendor has been measured.
+/// On AMD's Zen 4, prefetching both source and destination makes a copy from or to another core's cache about
+/// a tenth faster than `memcpy`. On Zen 5, `memcpy` is faster by a quarter. No other vendor has been measured.
 #[cfg(target_arch = "x86_64")]
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
@@ -55,8 +55,11 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     use std::sync::LazyLock;
 
     const AHEAD: usize = 512;
-    static SUITS: LazyLock<bool> =
-        LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx2"));
+    const ZEN_5: u32 = 0x1a;
+    static SUITS: LazyLock<bool> = LazyLock::new(|| {
+        let family = (__cpuid(1).eax >> 8 & 0xf) + (__cpuid(1).eax >> 20 & 0xff);
+        __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family < ZEN_5 && is_x86_feature_detected!("avx2")
+    });
 
     #[target_feature(enable = "avx2")]
     unsafe fn lines(from: *const u8, to: *mut u8, len: usize) {
