@@ -20,6 +20,9 @@ collectives!(
     } inter {
         let data = || data.buffer(count, datatype);
         Inter::Broadcast(inter_role(comm, root, data, data)?)
+    } fast_path {
+        let (data, primitive) = (data.plain(count, datatype)?, raw::Primitive::from_handle(datatype.0)?);
+        Some(comm.try_broadcast(data, primitive, root as usize)?.map_err(Into::into))
     }
 
     fn Gather / Igather / Gather_init<C>(

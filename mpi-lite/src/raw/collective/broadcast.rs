@@ -71,12 +71,17 @@ pub(super) async fn within_host(port: &impl Port, data: Buffer, root: usize) {
     if port.size() > tuning::FEW_RANKS && data.len() >= tuning::LONG_BROADCAST {
         return Box::pin(in_parts(port, data, root)).await;
     }
+    down_the_tree(port, || data.clone(), root).await;
+}
+
+#[inline(always)]
+pub(super) async fn down_the_tree(port: &impl Port, data: impl Fn() -> Buffer, root: usize) {
     let tree = Tree::new(port, root);
     if let Some(parent) = tree.parent() {
-        port.receive(parent, data.clone()).await;
+        port.receive(parent, data()).await;
     }
     for child in tree.children().rev() {
-        port.send(child.start, data.clone()).await;
+        port.send(child.start, data()).await;
     }
 }
 

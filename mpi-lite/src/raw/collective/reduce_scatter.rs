@@ -3,7 +3,7 @@
 use super::allreduce::among_all;
 use super::blocks::cuts_of;
 use super::cluster::Cluster;
-use super::operands::Operands;
+use super::operands::{Merge, Operands, Side};
 use super::port::Port;
 use super::ring;
 use super::scratch::Scratch;
@@ -17,16 +17,25 @@ pub async fn reduce_scatter(port: &impl Port, operands: &Operands, counts: Optio
     let cut = |index: usize| cuts.as_ref().map_or(index * each, |cuts| cuts[index]);
     let (own, mut scratch) = (cut(rank)..cut(rank + 1), Scratch::new());
     let output = output.part(0..own.len());
-    if size == 1 || !ring::suits(input, size) {
+    let suits_ring = size > 1 && ring::suits(input, size);
+    if size != 2 && !suits_ring {
         let all = input.like(&mut scratch);
         among_all(port, input, all).await;
         return output.assign(all.part(own));
     }
-    let one_host = Placement::one_host(size);
-    let placement = port.placement(true).unwrap_or(&one_host);
-    let part = |position| input.part(cut(placement.rank(position))..cut(placement.rank(position) + 1));
     // In place, the output holds input that is needed until the last step.
     let out = if output.is(input) { output.like(&mut scratch) } else { output };
-    ring::reduce_parts(&Cluster::new(port, placement), part, out).await;
+    let part = |rank: usize| input.part(cut(rank)..cut(rank + 1));
+    if suits_ring {
+        let one_host = Placement::one_host(size);
+        let placement = port.placement(true).unwrap_or(&one_host);
+        ring::reduce_parts(&Cluster::new(port, placement), |position| part(placement.rank(position)), out)
+            .await;
+    } else {
+        let (partner, mut landing) = (rank ^ 1, Scratch::new());
+        let merge = Merge::afterwards(part(rank), out, Side::of(partner, rank), &mut landing);
+        port.exchange(partner, part(partner).buffer(), partner, merge.buffer()).await;
+        merge.finish();
+    }
     output.assign(out);
 }
