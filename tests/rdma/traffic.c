@@ -1,4 +1,5 @@
 /* Short and long messages between all ranks, after the mishap that the argument names. "brief" sends one. */
+#include <execinfo.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -104,7 +105,11 @@ static void stop_under_flood(void) {
         else MPI_Recv(data, sizeof data, MPI_BYTE, 0, 2, WORLD, MPI_STATUS_IGNORE);
 }
 
-static void on_signal(int number) { (void)number; }
+/* The library leaves the program's own handlers alone, so this is the only stack that a crash shows. */
+static void on_signal(int number) {
+    void *frames[32];
+    if (number == SIGSEGV) backtrace_symbols_fd(frames, backtrace(frames, LEN(frames)), STDERR_FILENO);
+}
 
 int main(int argc, char **argv) {
     const char *mishap = argc > 1 ? argv[1] : "";

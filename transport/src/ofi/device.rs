@@ -3,7 +3,7 @@
 use std::cell::{Cell, UnsafeCell};
 use std::collections::{HashMap, VecDeque};
 use std::ffi::{c_int, c_void};
-use std::mem::{self, MaybeUninit};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::ptr;
 
 use super::domain::{Domain, Object, Region};
@@ -75,7 +75,7 @@ impl Context {
 
 /// The fields are in the order in which they must be closed.
 pub struct Ofi {
-    endpoint: Object<fid_ep>,
+    endpoint: ManuallyDrop<Object<fid_ep>>,
     fragments: HashMap<Token, Box<Context>>,
     registry: Registry<Region>,
     region: Region,
@@ -157,7 +157,7 @@ impl Ofi {
             injected: Injected::new(&domain.offer.sends),
             handles: PeerMap::new(job.size),
             tag: secret_number(job, b"ofi tag") << Token::BITS & tags,
-            endpoint,
+            endpoint: ManuallyDrop::new(endpoint),
             region,
             domain,
             pool,
@@ -293,7 +293,12 @@ impl Ofi {
 
 impl Drop for Ofi {
     fn drop(&mut self) {
-        // `ofi_rxm` can crash on completions of its own that are still queued when it closes a
+        // Over verbs, `ofi_rxm` crashes if a packet arrives as it closes (libfabric's issue 11828), and a peer's
+        // provider may send one at any time. Left open, it has buffers of its own, and moves no data unless polled.
+        if self.domain.offer.provider == "verbs;ofi_rxm" && self.fragments.is_empty() {
+            return;
+        }
+        // `ofi_rxm` can also crash on completions of its own that are still queued when it closes a
         // connection. It takes one for each read, and shows none of them.
         for _ in 0..FINAL_READS {
             let _ = self.poll(&mut VecDeque::new());
@@ -303,10 +308,12 @@ impl Drop for Ofi {
             self.registry = Registry::new(0);
             self.region = Region::NONE;
         }
+        // SAFETY: nothing uses it after this.
+        unsafe { ManuallyDrop::drop(&mut self.endpoint) };
     }
 }
 
-// SAFETY: a request's memory is reported only at its completion, and the endpoint is closed before the pool.
+// SAFETY: a request's memory is reported only at its completion, and the endpoint has stopped before the pool goes.
 unsafe impl Device for Ofi {
     const NAME: &'static str = "ofi";
     type Region = Region;
