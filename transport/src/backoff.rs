@@ -103,6 +103,11 @@ impl Backoff {
         self.after_spinning(idle)
     }
 
+    /// Whether no other task has lately wanted this core.
+    pub fn has_core_to_itself(&self) -> bool {
+        self.spins_allowed > 0 && self.long_yields < SIGN_OF_WORK && !self.is_banned(Instant::now())
+    }
+
     /// Notes whether another rank of the job is on this core.
     pub fn note_rival(&mut self, has_rival: bool) {
         self.has_rival = has_rival;

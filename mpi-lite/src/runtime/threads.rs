@@ -81,6 +81,12 @@ impl Threads {
     }
 }
 
+/// Whether the main thread of a process is on a core, or waits for one.
+pub fn is_runnable(process: u32) -> bool {
+    let stat = Process::new(process as i32).and_then(|process| process.stat());
+    stat.is_ok_and(|stat| stat.state == 'R')
+}
+
 /// Each thread with its name.
 fn list() -> Vec<(Identity, String)> {
     let tasks = Process::myself().and_then(|process| process.tasks()).into_iter().flatten().flatten();

@@ -14,6 +14,7 @@ use mpi_lite_transport::{Idle, Pause, Peer, Router, Wait};
 
 use super::locked::Locked;
 use super::state::{Runtime, State, TICK};
+use super::threads::is_runnable;
 use super::waiters::Sleeper;
 use crate::deadlock::Call;
 use crate::engine::{Engine, Outcome, RequestId, Stage, Stall};
@@ -25,6 +26,10 @@ const NAPS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(2)
 
 /// A sleeper keeps its CPU for so long. After that, a late wake-up costs little beside the wait, and the CPU may be taken.
 const PINNED_SLEEP: Duration = Duration::from_millis(100);
+
+/// While it waits for a local peer that computes, a rank puts off its sleep at most so many times, by a millisecond each.
+/// A wake-up can take over 100 µs, and a collective would pay that at each level of its tree.
+const MOST_DELAYS: u32 = 30;
 
 /// What a wait or a test is for. If it does not hold yet, it registers the waker with whatever could change that.
 pub(crate) trait Condition<R>: FnMut(&mut Engine<Router>, Option<&Waker>) -> Option<R> {}
@@ -131,6 +136,7 @@ impl Locked<'_> {
             self.tick();
         }
         let (mut idle, mut long, mut pause) = (Idle::default(), None::<LongWait>, Pause::Spin);
+        let mut delays = 0;
         let result = loop {
             // Anyone may have ended a sleep.
             let moved = self.advance(call.peer.filter(|_| pause != Pause::Sleep));
@@ -158,6 +164,9 @@ impl Locked<'_> {
                 (Pause::Spin, _) => {}
                 (Pause::Yield, _) => self.give_way(),
                 (Pause::Sleep, Some(long)) => self.sleep(long),
+                (Pause::Sleep, None) if delays < MOST_DELAYS && self.may_stay_awake_for(call.peer) => {
+                    (idle, pause, delays) = (Idle::default(), Pause::Spin, delays + 1);
+                }
                 // The condition must first be asked with the waker.
                 (Pause::Sleep, None) => long = Some(self.begin_long_wait(call)),
             }
@@ -178,6 +187,18 @@ impl Locked<'_> {
             Ok(moved) => self.run_tasks(true) || moved,
             Err(error) => self.abort(LOST_PEER_STATUS, &error.to_string()),
         }
+    }
+
+    /// Whether `peer` is at work on this host, and no one gains if this rank sleeps.
+    #[cold]
+    fn may_stay_awake_for(&mut self, peer: Option<Peer>) -> bool {
+        // Starved senders get their credit when this rank goes to sleep.
+        let is_harmless = self.state.backoff.has_core_to_itself()
+            && !self.state.has_several_users()
+            && !self.engine().has_starved_senders();
+        let process =
+            peer.filter(|_| is_harmless).and_then(|peer| self.engine().fabric.placement()?.process(peer));
+        process.is_some_and(is_runnable)
     }
 
     /// Whether the awaited message is in the middle of its transfer.

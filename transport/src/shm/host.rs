@@ -28,6 +28,8 @@ impl Host {
                 socket_name: socket.name,
                 size_limit: size_limit(),
                 asymmetric_fence: job.fence.is_asymmetric().into(),
+                process: std::process::id(),
+                padding: 0,
                 cpu: 0,
                 rank: job.me.0,
                 index: 0,

@@ -36,6 +36,7 @@ pub struct Placement {
     roster: Mapping,
     /// The index of each rank's entry, in order of rank. Here a rank is named by its position in this list.
     entries: Vec<u32>,
+    processes: Vec<(Peer, u32)>,
     me: usize,
     next_move: Instant,
     next_spread: Instant,
@@ -46,9 +47,11 @@ impl Placement {
     /// `roster` maps the entries of all of `members`, which are in order of rank.
     pub(super) fn new(roster: Mapping, members: &[(Peer, Member)], me: Peer) -> Self {
         let entries = members.iter().map(|(_, member)| member.index).collect();
+        let processes = members.iter().map(|(peer, member)| (*peer, member.process)).collect();
         let me = members.partition_point(|(peer, _)| *peer < me);
         let (now, between_spreads) = (Instant::now(), BETWEEN_SPREADS[0]);
-        let mut placement = Self { roster, entries, me, next_move: now, next_spread: now, between_spreads };
+        let mut placement =
+            Self { roster, entries, processes, me, next_move: now, next_spread: now, between_spreads };
         placement.update(Occasion::Alone);
         placement
     }
@@ -92,6 +95,11 @@ impl Placement {
                 let _ = sched_setaffinity(None, &free).and_then(|()| sched_setaffinity(None, &allowed));
             }
         }
+    }
+
+    /// The process of a rank of this host. It is only a hint, since the ranks may be in different PID namespaces.
+    pub fn process(&self, peer: Peer) -> Option<u32> {
+        self.processes.binary_search_by_key(&peer, |&(peer, _)| peer).ok().map(|at| self.processes[at].1)
     }
 
     /// Whether another rank, awake or not, was last seen on this one's CPU.

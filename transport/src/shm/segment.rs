@@ -61,6 +61,9 @@ pub struct Member {
     pub size_limit: u64,
     /// Non-zero if it has registered for `membarrier`.
     pub asymmetric_fence: u32,
+    /// Its process, as its own PID namespace numbers it.
+    pub process: u32,
+    pub padding: u32,
     /// See [`Placement`](super::Placement).
     pub cpu: u32,
     /// Its rank in the job, and the index of this entry.
