@@ -70,7 +70,14 @@ impl Opened {
                 call.agree_on_success(disk.as_ref().map(drop).map_err(Error::clone)).await?;
             }
             let (hints, block) = (Hints::elected(hints), block as usize);
-            let tuning = Tuning { hints, block, spans_hosts, view_block: 0, last_direction: None };
+            let tuning = Tuning {
+                hints,
+                block,
+                spans_hosts,
+                view_block: 0,
+                are_views_apart: false,
+                last_direction: None,
+            };
             Ok::<_, Error>((disk?, tuning, start as usize))
         })?;
         let (collective, independent) = Default::default();
@@ -128,10 +135,10 @@ impl Opened {
         }
     }
 
-    /// All ranks have just met, and agreed on it.
-    pub fn set_view_block(&self, len: usize) {
+    /// All ranks have just met, and agreed on both.
+    pub fn set_views(&self, block: usize, are_apart: bool) {
         let tuning = &mut self.merger.lock().tuning;
-        (tuning.view_block, tuning.last_direction) = (len, None);
+        (tuning.view_block, tuning.are_views_apart, tuning.last_direction) = (block, are_apart, None);
     }
 
     pub fn require_writable(&self) -> Result<()> {

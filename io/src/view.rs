@@ -197,6 +197,15 @@ impl View {
         }
     }
 
+    /// If each tile's data fits in one of `size` equal slices of it: where slice 0 starts if that is slice `rank`, and
+    /// the tile's extent. Ranks that give the same answer see no byte in common.
+    pub(crate) fn slicing(&self, rank: usize, size: usize) -> Option<[i64; 2]> {
+        let (data, extent) = (self.tile.span(1).ok()?, self.tile.extent());
+        let width = usize::try_from(extent).ok()? / size;
+        let start = i64::try_from(self.displacement).ok()?.checked_add(data.start as i64)?;
+        (data.len() <= width).then_some([start.checked_sub((rank * width) as i64)?, extent as i64])
+    }
+
     /// The first position of an ascending range that lies at `offset` or beyond, or else the range's end.
     pub(crate) fn reach(&self, offset: u64, mut range: Range<usize>) -> usize {
         while !range.is_empty() {

@@ -146,15 +146,21 @@ impl File {
         let view = view.and_then(|start| View::new(start, etype, filetype, representation, is_writable));
         let ([a, b], [h, i, j, k, l]) = (both_ways(representation as i64), self.opened.hints().ballot(info));
         self.opened.call("MPI_File_set_view", async |call| {
-            let mine = view.as_ref().map(|view| [a, b, -(view.block_between_gaps() as i64), h, i, j, k, l]);
-            let [a, b, negated_block, hints @ ..] = call.agree(mine.map_err(Error::clone)).await?;
+            let mine = view.as_ref().map(|view| {
+                // No extent is negative, and ranks differ in this stand-in.
+                let (rank, size) = (call.comm.rank(), call.comm.size());
+                let [[c, d], [e, f]] = view.slicing(rank, size).unwrap_or([0, !(rank as i64)]).map(both_ways);
+                [a, b, c, d, e, f, -(view.block_between_gaps() as i64), h, i, j, k, l]
+            });
+            let [a, b, c, d, e, f, negated_block, hints @ ..] =
+                call.agree(mine.map_err(Error::clone)).await?;
             same("the data representation", [a, b])?;
             let (mut view, pointer) = (view?, self.move_shared(call, |_| Ok(0)).await?);
             if displacement.is_none() {
                 view.displacement = self.offset_of(pointer)?;
             }
             self.opened.set_hints(hints);
-            self.opened.set_view_block(-negated_block as usize);
+            self.opened.set_views(-negated_block as usize, c == !d && e == !f);
             let mut state = self.state.lock();
             (state.view, state.pointer) = (Arc::new(view), 0);
             Ok(())

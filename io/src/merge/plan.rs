@@ -41,6 +41,8 @@ pub struct Tuning {
     pub spans_hosts: bool,
     /// The least [`View::block_between_gaps`](crate::view::View::block_between_gaps) of any rank.
     pub view_block: usize,
+    /// No byte of the file is in two ranks' views.
+    pub are_views_apart: bool,
     /// That of the last collective transfer through the views.
     pub last_direction: Option<Direction>,
 }
@@ -77,8 +79,8 @@ impl Tuning {
     pub async fn decide(&self, call: &Call<'_>, transfer: &Transfer) -> Result<Option<Range<u64>>> {
         let Transfer { view, range, direction, .. } = transfer;
         // Views that divide the file into large blocks leave nothing to decide, so no rank waits for another.
-        // They still meet between writes and reads: in other MPIs, such a read finds all ranks' data with no sync.
-        let turns = self.last_direction.is_some_and(|last| last != *direction);
+        // If the views may overlap, they meet between writes and reads: in MPICH, such a read finds all data with no sync.
+        let turns = !self.are_views_apart && self.last_direction.is_some_and(|last| last != *direction);
         if self.view_block >= self.large_block()
             && self.hints.merging(*direction) != Merging::Enable
             && !turns
