@@ -24,6 +24,9 @@ pub async fn allgather(port: &impl Port, own: Option<Buffer>, all: Blocks) {
         return Box::pin(across_hosts(&Cluster::new(port, placement), &all)).await;
     }
     match &all {
+        Blocks::Even { .. } if size == 2 => {
+            port.exchange(rank ^ 1, all.block(rank), rank ^ 1, all.block(rank ^ 1)).await
+        }
         Blocks::Even { whole, len } => {
             share_parts(port, None, |ranks| [whole.slice(ranks.start * len..ranks.end * len)]).await;
         }

@@ -62,6 +62,12 @@ impl Tree {
         (self.rank != self.root).then(|| if beside_root { self.root } else { self.rank - self.span })
     }
 
+    /// The parent, if no rank is below this one.
+    #[inline]
+    pub fn parent_of_leaf(self) -> Option<usize> {
+        self.parent().filter(|_| self.subtree().len() == 1)
+    }
+
     /// This rank and all below it.
     pub fn subtree(self) -> Range<usize> {
         let first = self.rank & !(self.span - 1);

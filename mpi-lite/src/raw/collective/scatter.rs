@@ -36,7 +36,11 @@ pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
             }
         }
         (Rooted::Even(own), Some(len)) => {
-            let (mine, mut scratch) = (Tree::new(port, root).subtree(), Scratch::new());
+            let tree = Tree::new(port, root);
+            if let Some(parent) = tree.parent_of_leaf() {
+                return port.receive(parent, own).await;
+            }
+            let (mine, mut scratch) = (tree.subtree(), Scratch::new());
             // SAFETY: `scratch` outlives every step below.
             let stage = unsafe { scratch.buffer(mine.len() * len) };
             scatter_parts(port, root, |ranks| {
