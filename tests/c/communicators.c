@@ -9,14 +9,6 @@
 
 static MPI_Group everyone;
 
-/* FAILS, for a call whose errors go to `comm`. Everywhere else they are fatal. */
-#define REFUSED(comm, call, class, text)                      \
-    do {                                                      \
-        MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);     \
-        FAILS(call, class, text);                             \
-        MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);  \
-    } while (0)
-
 /* The answer of a call that takes a handle and gives an int. */
 #define ASK(call, ...) (call(__VA_ARGS__, &answer), answer)
 static _Thread_local int answer;

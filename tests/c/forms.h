@@ -26,14 +26,6 @@ static inline int complete(int code) {
            : ANY_WAY(MPI_##name, MPI_##iname, MPI_##name##_init, __VA_ARGS__))
 #define BARRIER(comm) ANY_WAY(MPI_Barrier, MPI_Ibarrier, MPI_Barrier_init, comm)
 
-/* FAILS, for a call whose errors go to `comm`. Everywhere else they are fatal. */
-#define REFUSED(comm, call, class, text)                     \
-    do {                                                     \
-        MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);    \
-        FAILS(call, class, text);                            \
-        MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL); \
-    } while (0)
-
 /* Counts and displacements, in the width of the current form. */
 typedef union {
     int narrow[MOST_RANKS];

@@ -1,4 +1,4 @@
-/* What the point-to-point and environment tests share. */
+/* What the C tests share. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +26,14 @@ static MPI_Comm meetings;
 
 /* The call fails with the class, and the error's string holds the text. */
 #define FAILS(call, class, text) CHECK(is_error(call, class, text))
+
+/* FAILS, for a call whose errors go to `comm`. Everywhere else they are fatal. */
+#define REFUSED(comm, call, class, text)                     \
+    do {                                                     \
+        MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);    \
+        FAILS(call, class, text);                            \
+        MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL); \
+    } while (0)
 
 static inline int is_error(int code, int wanted, const char *text) {
     char string[MPI_MAX_ERROR_STRING];
