@@ -4,6 +4,7 @@ mod support;
 #[path = "support/two_hosts.rs"]
 mod two_hosts;
 
+use support::each;
 use two_hosts::{assert_fails_with, script, skipped};
 
 /// Only the ranks get the short timeout: on a loaded machine it could fail the launcher's heartbeat.
@@ -11,11 +12,6 @@ const JOB: &str = r#"job 1 env MPI_LITE_TIMEOUT=3 "$NETWORK""#;
 /// Socket buffers that a few eager messages fill.
 const SMALL_BUFFERS: &str =
     "both 'for side in r w; do echo 4096 16384 16384 >/proc/sys/net/ipv4/tcp_${side}mem; done'";
-
-/// Runs the cases side by side, each in its own lab, since they mostly wait.
-fn each(cases: &[&str], check: impl Fn(&str) + Sync) {
-    std::thread::scope(|scope| cases.iter().for_each(|case| _ = scope.spawn(|| check(case))));
-}
 
 #[test]
 fn a_rank_that_computes_past_the_timeout_is_not_dead() {

@@ -6,7 +6,7 @@ mod two_hosts;
 
 use std::path::Path;
 
-use support::{Outcome, skipped_without};
+use support::{Outcome, each, skipped_without};
 use two_hosts::{assert_fails_with, script};
 
 const PROVIDER: &str = "FI_PROVIDER=tcp FI_TCP_PORT_LOW_RANGE=4200 FI_TCP_PORT_HIGH_RANGE=4299";
@@ -24,11 +24,6 @@ fn job(preparation: &str, settings: &str, case: &str, mishap: &str) -> Outcome {
     let job =
         format!(r#"job 1 env MPI_LITE_TRANSPORT=ofi {PROVIDER} {settings} "$NETWORK" {case} "{mishap}""#);
     script("last", &format!("{preparation}\n{job}"))
-}
-
-/// Runs the cases side by side, each in its own lab, since they mostly wait.
-fn each(cases: &[&str], check: impl Fn(&str) + Sync) {
-    std::thread::scope(|scope| cases.iter().for_each(|case| _ = scope.spawn(|| check(case))));
 }
 
 #[test]

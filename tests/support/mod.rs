@@ -58,6 +58,11 @@ pub fn job(ranks: usize, transport: &str, program: impl AsRef<Path>) -> Command 
     job
 }
 
+/// Runs cases that mostly wait side by side.
+pub fn each(cases: &[&str], check: impl Fn(&str) + Sync) {
+    thread::scope(|scope| cases.iter().for_each(|case| _ = scope.spawn(|| check(case))));
+}
+
 /// The profile that the product is built in: that of the tests, unless `RELEASE` is set.
 pub fn profile() -> &'static str {
     if cfg!(debug_assertions) && env::var_os("RELEASE").is_none() { "dev" } else { "release" }
