@@ -4,11 +4,11 @@ mod support;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{env, thread};
+use std::thread;
 
 use mpi_lite::deadlock::STATUS;
 use support::shell::{assert_fails, cluster, has_cluster, shell};
-use support::{Outcome, build_c, command, job, run, skipped_without};
+use support::{Outcome, build_c, command, job, peer_home, run, skipped_without};
 
 const WRONG_TAG: [&str; 3] = [
     "receive from rank 0, tag 42",
@@ -175,9 +175,7 @@ fn across_hosts(lab: &str, start: &str) -> i32 {
 
 #[test]
 fn a_deadlock_across_hosts_is_reported_under_our_launcher_and_hydra() {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let hydra = cache.join("mpi-peers/mpich/bin/mpiexec.hydra");
+    let hydra = peer_home("mpich").join("bin/mpiexec.hydra");
     if skipped_without("root and sshd", has_cluster("sshd")) || skipped_without("Hydra", hydra.exists()) {
         return;
     }

@@ -2,12 +2,9 @@
 
 mod support;
 
-use std::env;
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 use support::shell::{assert_fails, cluster, has_cluster, shell};
-use support::{Outcome, prefix, skipped_without};
+use support::{Outcome, peer_home, prefix, skipped_without};
 
 /// `main.c` makes one call outside the subset, and `solver.c` another.
 const SOURCES: &str = r#"
@@ -40,9 +37,7 @@ fn with_sources(script: &str) -> Outcome {
 
 /// Shell words that set `$home` to one of conda-forge's MPIs, and make its wrappers use `cc`.
 fn peer(name: &str) -> Option<String> {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let home = cache.join("mpi-peers").join(name);
+    let home = peer_home(name);
     (!skipped_without(name, home.exists()))
         .then(|| format!("export home='{}' MPICH_CC=cc OMPI_CC=cc", home.display()))
 }

@@ -3,11 +3,10 @@
 mod support;
 
 use std::env;
-use std::path::PathBuf;
 
 use mpi_lite_bootstrap::{MAX_VALUE, Settings};
 use support::shell::{cluster, has_cluster, shell, sorted};
-use support::{Outcome, skipped_without};
+use support::{Outcome, peer_home, skipped_without};
 
 /// What every launcher must do. `$START N` starts N ranks, and `$SELF` is this file's executable.
 const CHECKS: &str = r#"
@@ -44,9 +43,7 @@ fn check(start: &str, run: impl FnOnce(&str) -> Outcome) -> i32 {
 }
 
 fn peer(launcher: &str) -> Option<String> {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let path = cache.join("mpi-peers").join(launcher);
+    let path = peer_home(launcher);
     let skipped =
         skipped_without(launcher, path.exists()) || skipped_without("root and sshd", has_cluster("sshd"));
     (!skipped).then(|| path.display().to_string())

@@ -2,11 +2,8 @@
 
 mod support;
 
-use std::env;
-use std::path::PathBuf;
-
 use support::shell::{assert_fails, shell, sorted};
-use support::{Outcome, skipped_without};
+use support::{Outcome, peer_home, skipped_without};
 
 #[test]
 fn the_search_path_comes_before_path() {
@@ -72,9 +69,7 @@ fn a_program_whose_mpi_cannot_join_is_refused_unless_it_runs_alone() {
 
 /// Runs `script` with `./hello` built for a peer, in a network namespace of its own.
 fn with_peer(peer: &str, script: &str) -> Option<Outcome> {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let tree = cache.join("mpi-peers").join(peer);
+    let tree = peer_home(peer);
     let is_root = shell("unshare --net true").status == Some(0);
     if skipped_without(peer, tree.exists()) || skipped_without("root", is_root) {
         return None;

@@ -6,12 +6,12 @@
 mod common;
 mod support;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use common::*;
-use support::{SCRATCH, command, run, skipped_without};
+use support::{SCRATCH, command, peer_home, run, skipped_without};
 
 fn skipped() -> bool {
     let isolates = run(command("unshare").args(["-rnm", "true"])).status == Some(0);
@@ -39,9 +39,7 @@ fn over(provider: &str, libraries: Option<&Path>, ranks: usize) -> Command {
 
 /// A folder that holds libfabric 2 and nothing else.
 fn libfabric_2() -> Option<PathBuf> {
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let (peers, folder) = (cache.join("mpi-peers/mpich/lib"), Path::new(SCRATCH).join("libfabric-2"));
+    let (peers, folder) = (peer_home("mpich").join("lib"), Path::new(SCRATCH).join("libfabric-2"));
     if skipped_without("conda-forge's libfabric", peers.join("libfabric.so.1").exists()) {
         return None;
     }

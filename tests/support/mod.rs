@@ -129,10 +129,15 @@ pub fn skipped_without(need: &str, met: bool) -> bool {
     !met
 }
 
-/// conda-forge's MPICH. Without it, the test is skipped.
-pub fn mpich() -> Option<PathBuf> {
+/// Where `.ci/run` installs the MPI with `name`. It may be missing.
+pub fn peer_home(name: &str) -> PathBuf {
     let cache =
         env::var_os("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let mpich = cache.join("mpi-peers/mpich");
+    cache.join("mpi-peers").join(name)
+}
+
+/// conda-forge's MPICH. Without it, the test is skipped.
+pub fn mpich() -> Option<PathBuf> {
+    let mpich = peer_home("mpich");
     (!skipped_without("conda-forge's mpich 5", mpich.join("include/mpi_abi.h").exists())).then_some(mpich)
 }
