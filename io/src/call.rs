@@ -139,9 +139,14 @@ pub fn both_ways(value: i64) -> [i64; 2] {
     [value, !value]
 }
 
-/// Refuses an argument on which the ranks differ, given what they have agreed of [`both_ways`].
-pub fn same(what: &str, [most, inverted_least]: [i64; 2]) -> Result<()> {
-    if most == !inverted_least {
+/// Whether all ranks gave one value, given what they have agreed of [`both_ways`].
+pub fn is_same([most, inverted_least]: [i64; 2]) -> bool {
+    most == !inverted_least
+}
+
+/// Refuses an argument for which [`is_same`] does not hold.
+pub fn same(what: &str, agreed: [i64; 2]) -> Result<()> {
+    if is_same(agreed) {
         return Ok(());
     }
     Err(Error::new(ErrorClass::NotSame, format!("the ranks differ in {what}")))

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytemuck::{Pod, Zeroable, cast};
 use mpi_lite::raw::{Communicator, Datatype, Group, Status};
 use mpi_lite::{Error, ErrorClass, Result};
 use parking_lot::Mutex;
 
-use crate::call::{Call, both_ways, same};
+use crate::call::{Call, both_ways, is_same, same};
 use crate::disk::{Disk, path_in};
-use crate::hints::Hints;
+use crate::hints::{Ballot, Hints};
 use crate::mode::Mode;
 use crate::opened::Opened;
 use crate::shared::Shared;
@@ -48,6 +49,49 @@ struct State {
     is_atomic: bool,
     /// The result of a split collective call that has not ended.
     split: Option<Result<Status>>,
+}
+
+/// What a rank tells the others when it sets its view. They take the greatest of each number, so a pair holds a
+/// value [`both_ways`].
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct ViewBallot {
+    representation: [i64; 2],
+    /// This and `tile_extent` are the answer of [`View::slicing`].
+    first_slice: [i64; 2],
+    tile_extent: [i64; 2],
+    /// [`View::block_between_gaps`], negated so that the least wins.
+    negated_block: i64,
+    hints: Ballot,
+}
+
+impl ViewBallot {
+    fn new(view: &View, comm: &Communicator, hints: Ballot) -> Self {
+        // A view that is not a slice must match no other, so it gives a negative extent that differs by rank.
+        let unmatched = [0, -1 - comm.rank() as i64];
+        let [first_slice, tile_extent] = view.slicing(comm.rank(), comm.size()).unwrap_or(unmatched);
+        Self {
+            representation: both_ways(view.representation as i64),
+            first_slice: both_ways(first_slice),
+            tile_extent: both_ways(tile_extent),
+            negated_block: -(view.block_between_gaps() as i64),
+            hints,
+        }
+    }
+
+    /// Collective: [`Call::agree`] on all of its numbers at once.
+    async fn agree(call: &Call<'_>, mine: Result<Self>) -> Result<Self> {
+        type Numbers = [i64; size_of::<ViewBallot>() / size_of::<i64>()];
+        call.agree(mine.map(cast::<Self, Numbers>)).await.map(cast::<Numbers, Self>)
+    }
+
+    fn least_block(&self) -> usize {
+        -self.negated_block as usize
+    }
+
+    fn are_views_apart(&self) -> bool {
+        is_same(self.first_slice) && is_same(self.tile_extent)
+    }
 }
 
 impl File {
@@ -144,23 +188,17 @@ impl File {
         let is_writable = !self.mode().has(Mode::READ_ONLY);
         let view = self.check_displacement(displacement);
         let view = view.and_then(|start| View::new(start, etype, filetype, representation, is_writable));
-        let ([a, b], [h, i, j, k, l]) = (both_ways(representation as i64), self.opened.hints().ballot(info));
+        let hints = self.opened.hints().ballot(info);
         self.opened.call("MPI_File_set_view", async |call| {
-            let mine = view.as_ref().map(|view| {
-                // No extent is negative, and ranks differ in this stand-in.
-                let (rank, size) = (call.comm.rank(), call.comm.size());
-                let [[c, d], [e, f]] = view.slicing(rank, size).unwrap_or([0, !(rank as i64)]).map(both_ways);
-                [a, b, c, d, e, f, -(view.block_between_gaps() as i64), h, i, j, k, l]
-            });
-            let [a, b, c, d, e, f, negated_block, hints @ ..] =
-                call.agree(mine.map_err(Error::clone)).await?;
-            same("the data representation", [a, b])?;
+            let mine = view.as_ref().map(|view| ViewBallot::new(view, call.comm, hints));
+            let agreed = ViewBallot::agree(call, mine.map_err(Error::clone)).await?;
+            same("the data representation", agreed.representation)?;
             let (mut view, pointer) = (view?, self.move_shared(call, |_| Ok(0)).await?);
             if displacement.is_none() {
                 view.displacement = self.offset_of(pointer)?;
             }
-            self.opened.set_hints(hints);
-            self.opened.set_views(-negated_block as usize, c == !d && e == !f);
+            self.opened.set_hints(agreed.hints);
+            self.opened.set_views(agreed.least_block(), agreed.are_views_apart());
             let mut state = self.state.lock();
             (state.view, state.pointer) = (Arc::new(view), 0);
             Ok(())
