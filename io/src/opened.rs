@@ -135,7 +135,7 @@ impl Opened {
         }
     }
 
-    /// All ranks have just met, and agreed on both.
+    /// Records what all ranks have just agreed about their new views.
     pub fn set_views(&self, block: usize, are_apart: bool) {
         let tuning = &mut self.merger.lock().tuning;
         (tuning.view_block, tuning.are_views_apart, tuning.last_direction) = (block, are_apart, None);

@@ -197,8 +197,9 @@ impl View {
         }
     }
 
-    /// If each tile's data fits in one of `size` equal slices of it: where slice 0 starts if that is slice `rank`, and
-    /// the tile's extent. Ranks that give the same answer see no byte in common.
+    /// Cuts the tile into `size` equal slices, of which slice `rank` starts at this view's data. Gives the offset of
+    /// slice 0 and the tile's extent, or `None` if the data overruns its slice. Ranks that give the same two numbers
+    /// see no byte in common.
     pub(crate) fn slicing(&self, rank: usize, size: usize) -> Option<[i64; 2]> {
         let (data, extent) = (self.tile.span(1).ok()?, self.tile.extent());
         let width = usize::try_from(extent).ok()? / size;

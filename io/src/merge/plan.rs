@@ -79,11 +79,12 @@ impl Tuning {
     pub async fn decide(&self, call: &Call<'_>, transfer: &Transfer) -> Result<Option<Range<u64>>> {
         let Transfer { view, range, direction, .. } = transfer;
         // Views that divide the file into large blocks leave nothing to decide, so no rank waits for another.
-        // If the views may overlap, they meet between writes and reads: in MPICH, such a read finds all data with no sync.
-        let turns = !self.are_views_apart && self.last_direction.is_some_and(|last| last != *direction);
+        // If the views may overlap, the ranks still synchronise between a write and a read, in either order:
+        // in MPICH, a collective read finds the data of a collective write with no sync.
+        let must_wait = !self.are_views_apart && self.last_direction.is_some_and(|last| last != *direction);
         if self.view_block >= self.large_block()
             && self.hints.merging(*direction) != Merging::Enable
-            && !turns
+            && !must_wait
         {
             return Ok(None);
         }
