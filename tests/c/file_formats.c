@@ -1,7 +1,6 @@
 /* Writes one file in each of the common ways, for comparison with another library's. It needs four ranks. */
 #include "harness.h"
 
-#define OK(call) CHECK((call) == MPI_SUCCESS)
 enum { BYTES = 1 << 20 };
 
 static unsigned char data[BYTES];

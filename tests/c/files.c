@@ -7,7 +7,6 @@
 
 #include "harness.h"
 
-#define OK(call) CHECK((call) == MPI_SUCCESS)
 #define NO_INFO MPI_INFO_NULL
 enum { SCRATCH = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE };
 

@@ -24,6 +24,8 @@ static MPI_Comm meetings;
         }                                                                                 \
     } while (0)
 
+#define OK(call) CHECK((call) == MPI_SUCCESS)
+
 /* The call fails with the class, and the error's string holds the text. */
 #define FAILS(call, class, text) CHECK(is_error(call, class, text))
 
