@@ -266,7 +266,7 @@ impl Host {
 /// Sends a message between two threads, by the way that processes take.
 fn try_shm(settings: &Settings) -> Result<String, String> {
     let settings = Settings { transports: Some(vec![TransportKind::Shm]), ..settings.clone() };
-    // First alone: of two that fail, one may only see the other leave.
+    // One rank tries alone first: if two fail, one may report only that the other left.
     let launcher = &*bootstrap::in_process(1)[0];
     let sent = Job::join(launcher, settings.clone())
         .and_then(|job| shm::Host::discover(&job, launcher))

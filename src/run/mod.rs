@@ -293,7 +293,7 @@ impl Options {
             words.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect::<Vec<_>>()
         };
         job.environment.extend(pairs(&self.genv));
-        // A bare name is passed on even if it is one that would stay behind.
+        // A bare name passes on its value here, even for a variable that is not forwarded by default.
         let export =
             |word: &OsString| split_assignment(word).or_else(|| Some((word.clone(), env::var_os(word)?)));
         job.environment.extend(self.genvlist.iter().filter_map(export));

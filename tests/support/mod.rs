@@ -58,7 +58,7 @@ pub fn job(ranks: usize, transport: &str, program: impl AsRef<Path>) -> Command 
     job
 }
 
-/// Runs cases that mostly wait side by side.
+/// Runs the cases side by side, since they mostly wait.
 pub fn each(cases: &[&str], check: impl Fn(&str) + Sync) {
     thread::scope(|scope| cases.iter().for_each(|case| _ = scope.spawn(|| check(case))));
 }

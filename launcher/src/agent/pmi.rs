@@ -103,7 +103,7 @@ impl Connection {
 
     fn send(&self, reply: &str) {
         if let Some(socket) = &self.socket {
-            // It fails only for a rank that is gone or never reads, and its exit tells that story.
+            // Sending fails only if the rank is gone or never reads, and its exit is reported anyway.
             let _ = wire::send(socket, &format!("cmd={reply}"));
         }
     }

@@ -386,7 +386,7 @@ impl Supervisor<'_> {
             )),
             Report::Failed(cause) => self.fail_at(host, &cause),
             Report::Lost(why) => self.lose(host, &why),
-            // The link that it came on has taken note.
+            // The link that carried this report has already recorded it.
             Report::Done => {}
         }
         Ok(())

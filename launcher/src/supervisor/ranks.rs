@@ -144,7 +144,7 @@ impl Ranks {
     }
 
     fn blame(&mut self, number: u32, status: u8, what: &str) {
-        // However it ends after it lost a peer, that is not the cause.
+        // A rank that has lost a peer is not the cause, however it ends.
         let blame = if self.ranks[number as usize].lost_peer { Blame::Consequence } else { Blame::Cause };
         self.must_end = true;
         self.record(blame, self.about(number, status, what));

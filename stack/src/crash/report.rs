@@ -156,7 +156,7 @@ fn unwind(fault: &mut Fault, findings: &mut Findings) {
         fault.undo_bad_call();
         let (start, mut has_begun) = (fault.registers()[0], false);
         backtrace::trace_unsynchronized(|frame| {
-            // The handler's own frames come first. The interrupted one has its very address, and no return address.
+            // The handler's own frames come first. The interrupted frame gives an exact address, not a return address.
             let (address, is_caller) = (frame.ip().addr(), has_begun);
             has_begun = is_caller || address == start;
             if has_begun && address != 0 && (is_caller || address != findings.addresses[0]) {
