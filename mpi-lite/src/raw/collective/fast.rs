@@ -54,7 +54,8 @@ impl Communicator {
         let kernel = find_kernel(operator, primitive)?;
         let mut slots = MaybeUninit::<[u128; FLAT_RANKS * TINY_BLOCK / 16]>::uninit();
         let (slots, stride) = (slots.as_mut_ptr().cast::<u128>(), len.div_ceil(16));
-        // SAFETY: there is space for that many. A message that is too short would leave part of its slot unwritten.
+        // Zeroed, since a message that is too short would leave part of its slot uninitialised.
+        // SAFETY: `size` is at most `FLAT_RANKS`, and `len` at most `TINY_BLOCK`.
         unsafe { slots.write_bytes(0, size * stride) };
         // SAFETY: each rank has at least `len` bytes of `slots`, which outlives the call.
         let slot = |rank: usize| Numbers(unsafe { Plain::new(slots.add(rank * stride).cast(), len) }, kernel);
