@@ -126,7 +126,7 @@ mod cpu {
     /// About a fifth faster than [`stream_quarters`].
     ///
     /// # Safety
-    /// As for that.
+    /// The lines of `space` are aligned, and the processor has AVX-512F.
     #[target_feature(enable = "avx512f")]
     unsafe fn stream_whole_lines(
         lines: &[[u8; size_of::<__m512i>()]],
