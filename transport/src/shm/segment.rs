@@ -63,6 +63,7 @@ pub struct Member {
     pub asymmetric_fence: u32,
     /// Its process, as its own PID namespace numbers it.
     pub process: u32,
+    /// Unused. A `Pod` may have no hidden padding.
     pub padding: u32,
     /// See [`Placement`](super::Placement).
     pub cpu: u32,
