@@ -189,7 +189,7 @@ impl Locked<'_> {
         }
     }
 
-    /// Whether `peer` is at work on this host, and no one gains if this rank sleeps.
+    /// Whether `peer` is runnable on this host, computing or polling, and no one gains if this rank sleeps.
     #[cold]
     fn may_stay_awake_for(&mut self, peer: Option<Peer>) -> bool {
         // Starved senders get their credit when this rank goes to sleep.
