@@ -1,8 +1,7 @@
 //! What one rank has said about itself: a few lines of text, each with fields between tabs.
 //!
 //! The first has the calls, the number of threads and any lack of memory.
-//! Each of three lists follows as a line with the
-//! number of entries that are left out, and a line for each of the others.
+//! Each of three lists follows as a line with the number of entries that are left out, and a line for each of the others.
 //! Then come paragraphs: one for each thread, with its call and its stack, and one if a debugger is attached.
 
 use mpi_lite_bootstrap::MAX_VALUE;
