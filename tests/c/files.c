@@ -263,6 +263,9 @@ static void large_blocks(void) {
         if (!is_mixed && rank == 1) meet(0);
         if (is_mixed) OK(MPI_File_read_at_all(file, 0, found, len, MPI_BYTE, &status));
         else OK(MPI_File_write_at_all(file, 0, data, len, MPI_BYTE, &status));
+        /* The views are slices of one tile, so a read after the write waits for no rank either. */
+        if (!is_mixed) OK(MPI_File_read_at_all(file, 0, found, len, MPI_BYTE, &status));
+        if (!is_mixed) CHECK(holds(found, len, rank));
         if (!is_mixed && rank == 0) meet(1);
         for (int at = 0; is_mixed && at < len; at++) CHECK(found[at] == data[is_short ? at / 4 * 8 + at % 4 : at]);
     }

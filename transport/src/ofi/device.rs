@@ -73,13 +73,13 @@ impl Context {
     }
 }
 
-/// The fields are in the order in which they must be closed.
+/// Dropping it closes the endpoint, the regions and the domain, in that order, before the pool goes.
 pub struct Ofi {
     endpoint: ManuallyDrop<Object<fid_ep>>,
     fragments: HashMap<Token, Box<Context>>,
     registry: Registry<Region>,
     region: Region,
-    domain: Domain,
+    domain: ManuallyDrop<Domain>,
     /// One for each slot, and a last one for flushes.
     contexts: Box<[Context]>,
     pool: Pool,
@@ -159,7 +159,7 @@ impl Ofi {
             tag: secret_number(job, b"ofi tag") << Token::BITS & tags,
             endpoint: ManuallyDrop::new(endpoint),
             region,
-            domain,
+            domain: ManuallyDrop::new(domain),
             pool,
             name,
             sizes,
@@ -264,6 +264,10 @@ impl Ofi {
         }
     }
 
+    fn close_regions(&mut self) {
+        (self.registry, self.region) = (Registry::new(0), Region::NONE);
+    }
+
     #[cold]
     fn take_error(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
         let (queue, mut entry) = (self.domain.queue.0, zeroed!(fi_cq_err_entry {}));
@@ -305,11 +309,14 @@ impl Drop for Ofi {
         }
         // An endpoint that has regions bound to it cannot be closed.
         if self.domain.requires(FI_MR_ENDPOINT) {
-            self.registry = Registry::new(0);
-            self.region = Region::NONE;
+            self.close_regions();
         }
-        // SAFETY: nothing uses it after this.
-        unsafe { ManuallyDrop::drop(&mut self.endpoint) };
+        // SAFETY: nothing uses either after it is dropped.
+        unsafe {
+            ManuallyDrop::drop(&mut self.endpoint);
+            self.close_regions();
+            ManuallyDrop::drop(&mut self.domain);
+        }
     }
 }
 
