@@ -162,11 +162,11 @@ mod guest {
         );
         let _cleanup = Cleanup("rdma link delete rxe1; ip link delete other");
         let before = carried("rxe0");
-        works_quietly_by(", and rxe1 port 1", over("verbs", 2).arg(traffic()).arg("registered"));
-        // The messages come to 15 MB, and the window adds 5 on the first device.
+        works_quietly_by(", and rxe1 port 1", over("verbs", 2).arg(traffic()).arg("striped"));
+        // The messages come to 83 MB, and the window adds 5 on the first device.
         let shares = [carried("rxe0") - before, carried("rxe1")];
         println!("bytes on each device: {shares:?}");
-        assert!(shares.iter().all(|&bytes| bytes > 3_000_000), "{shares:?}");
+        assert!(shares.iter().all(|&bytes| bytes > 10_000_000), "{shares:?}");
     }
 
     #[test]

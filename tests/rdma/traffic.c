@@ -32,11 +32,11 @@ static long pinned_kib(void) {
 }
 
 /* Memory from MPI_Alloc_mem is registered until it is freed, and a child still gets a copy of it. */
-static void use_allocated_memory(long pinned) {
+static void use_allocated_memory(long pinned, int rounds) {
     int next = (rank + 1) % size, last = (rank + size - 1) % size, status;
     unsigned char *out, *in;
     MPI_Alloc_mem(LONG, MPI_INFO_NULL, &out), MPI_Alloc_mem(LONG, MPI_INFO_NULL, &in);
-    for (int round = 0; round < 4; round++) {
+    for (int round = 0; round < rounds; round++) {
         fill(out, LONG, round + rank);
         MPI_Sendrecv(out, LONG, MPI_BYTE, next, 1, in, LONG, MPI_BYTE, last, 1, WORLD, MPI_STATUS_IGNORE);
         CHECK(holds(in, LONG, round + last) && pinned_kib() - pinned >= 2 * LONG / 1024);
@@ -135,7 +135,9 @@ int main(int argc, char **argv) {
     MPI_Barrier(WORLD);
     long pinned = pinned_kib();
     for (int round = 2; round < 4; round++) ring(LONG, round);
-    if (!strcmp(mishap, "registered")) use_allocated_memory(pinned), use_window(pinned);
+    if (!strcmp(mishap, "registered")) use_allocated_memory(pinned, 4), use_window(pinned);
+    /* A second adapter joins in only once its handshake is over, which can take several rounds. */
+    if (!strcmp(mishap, "striped")) use_allocated_memory(pinned, 30), use_window(pinned);
     /* A connection made meanwhile may pin its queue, but no fragment of a message stays. */
     CHECK(pinned_kib() - pinned < 128);
 
