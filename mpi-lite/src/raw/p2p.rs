@@ -1,11 +1,11 @@
 //! Point-to-point calls: ranks and tags are checked here, and become peers and envelopes.
 
-use mpi_lite_transport::Peer;
+use mpi_lite_transport::{Peer, Router};
 
 use super::communicator::Communicator;
 use crate::buffer::{Buffer, Plain};
 use crate::deadlock::Call;
-use crate::engine::{ANY_SOURCE, ANY_TAG, Envelope, Lane, Outcome, PROC_NULL, RequestId, Status};
+use crate::engine::{ANY_SOURCE, ANY_TAG, Engine, Envelope, Lane, Outcome, PROC_NULL, RequestId, Status};
 use crate::runtime::{Incoming, Outgoing, Runtime};
 use crate::signature::Signature;
 use crate::{Error, ErrorClass, Result};
@@ -174,12 +174,20 @@ impl Communicator {
     pub fn try_probe(&self, from: i32, tag: i32) -> Result<Option<Status>> {
         let Some((_, pattern)) = self.pattern(from, tag)? else { return Ok(Some(Status::FROM_NOBODY)) };
         let _span = self.runtime.span("MPI_Iprobe");
-        Ok(self
-            .runtime
-            .test(|engine, _| {
-                if engine.defers_probe(pattern) { Some(None) } else { engine.probe(pattern, None).map(Some) }
-            })
-            .flatten())
+        Ok(self.test_probe(pattern, |engine| engine.probe(pattern, None)))
+    }
+
+    /// Makes some progress until `probe` finds a message, unless the engine defers the probe.
+    #[inline]
+    fn test_probe<R>(
+        &self,
+        pattern: Envelope,
+        probe: impl Fn(&mut Engine<Router>) -> Option<R>,
+    ) -> Option<R> {
+        // A deferred probe ends the test too, with no message.
+        self.runtime.test(
+            |engine, _| if engine.defers_probe(pattern) { Some(None) } else { probe(engine).map(Some) },
+        )?
     }
 
     /// A matched probe: waits for a message, and sets it aside for [`Runtime::start_receive_claimed`].
@@ -196,17 +204,8 @@ impl Communicator {
         let Some((_, pattern)) = self.pattern(from, tag)? else {
             return Ok(Some((None, Status::FROM_NOBODY)));
         };
-        Ok(self
-            .runtime
-            .test(|engine, _| {
-                if engine.defers_probe(pattern) {
-                    Some(None)
-                } else {
-                    engine.matched_probe(pattern, None).map(Some)
-                }
-            })
-            .flatten()
-            .map(|(id, status)| (Some(id), status)))
+        let found = self.test_probe(pattern, |engine| engine.matched_probe(pattern, None));
+        Ok(found.map(|(id, status)| (Some(id), status)))
     }
 }
 
