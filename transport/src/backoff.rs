@@ -21,11 +21,11 @@ const LONGEST_YIELD_BAN: u32 = 16;
 /// Beside a task that computes, a rank spins for this long before it gives the core up. That outlasts its
 /// peer's wake-up, so that the two do not go on putting each other to sleep.
 const SPIN_BESIDE_WORK: Duration = Duration::from_micros(100);
-/// So many [`Backoff::long_yields`] show such a task.
+/// From this value on, [`Backoff::long_yields`] shows that a task which computes shares the core.
 const SIGN_OF_WORK: u32 = 8;
 /// With this long between two tests, the program has work of its own.
 const WORK: Duration = Duration::from_micros(1);
-/// Such a program lets another rank on its core have a turn this often. A turn costs a few per cent of that.
+/// Such a program yields this often if another rank is on its core. A yield costs a few per cent of this time.
 const TURN_OF_WORK: Duration = Duration::from_micros(50);
 
 /// Decides how a rank spends the time between empty polls. It learns whether its core is

@@ -24,7 +24,8 @@ const TURNS_PER_TEST: usize = 64;
 /// While another thread polls, one that has waited long only naps: at first for the shorter time, and then ever longer.
 const NAPS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(2)];
 
-/// A sleeper keeps its CPU for so long. After that, a late wake-up costs little beside the wait, and the CPU may be taken.
+/// A sleeping thread is pinned to its CPU for the first part of a wait, which lasts this long. Later, a slow wake-up
+/// matters little, and another task may have taken that CPU.
 const PINNED_SLEEP: Duration = Duration::from_millis(100);
 
 /// While it waits for a local peer that computes, a rank puts off its sleep at most so many times, by a millisecond each.
@@ -292,8 +293,8 @@ impl Locked<'_> {
         long.nap = (polling(&self.state) != before).then_some(longer);
     }
 
-    fn watch_transports(&mut self, me: &Arc<Sleeper>, is_recent: bool) {
-        let pinned = self.engine().fabric.placement().and_then(|placement| placement.begin_sleep(is_recent));
+    fn watch_transports(&mut self, me: &Arc<Sleeper>, may_pin: bool) {
+        let pinned = self.engine().fabric.placement().and_then(|placement| placement.begin_sleep(may_pin));
         self.state.watchdog.stop_if_due();
         let wake_up = &self.runtime.wake_up;
         let wait = self.engine().fabric.arm().or(Wait::until_readable(wake_up)).or(Wait::at_most(TICK));
