@@ -90,18 +90,12 @@ fn equal_links_carry_equal_shares_by_stripes_or_by_ranks() {
     if skipped() {
         return;
     }
-    let measure = r#"for ranks in 1 2; do
-        job $ranks "$MPI_LITE" bench msgrate -m 512K:512K -i 1 -x 0 >&2
-        on node2 'cd /sys/class/net; echo $(cat eth0/statistics/rx_bytes twin?/statistics/rx_bytes)'; done"#;
-    let mut before = [0; 3];
-    let output = script("last", &format!("{TWINS}\n{measure}")).success();
-    assert_eq!(output.lines().count(), 2, "{output}");
-    for line in output.lines() {
-        let mut counts = line.split(' ').map(|count| count.parse::<u64>().unwrap());
-        let [slow, one, other] = before.each_mut().map(|before| {
-            let now = counts.next().unwrap();
-            now - std::mem::replace(before, now)
-        });
+    let counters = "cd /sys/class/net; cat eth0/statistics/rx_bytes twin?/statistics/rx_bytes";
+    for ranks in [1, 2] {
+        let output =
+            script("last", &format!(r#"{TWINS}; job {ranks} "$NETWORK" stream '{counters}'"#)).success();
+        let counts = Vec::from_iter(output.lines().filter_map(|count| count.parse::<u64>().ok()));
+        let [slow, one, other] = [0, 1, 2].map(|link| counts[3 + link] - counts[link]);
         assert!(
             slow < 100_000 && one + other > 32 << 20 && 3 * one.min(other) > 2 * one.max(other),
             "{output}"

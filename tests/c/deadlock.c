@@ -49,8 +49,11 @@ static void different_collectives(void) {
 
 static void different_roots(void) { MPI_Bcast(data, 4, MPI_BYTE, rank == 0 ? 1 : 0, WORLD); }
 
+/* The others wait until the broadcast is over. If it saw their MPI_Finalize, it would fail with an error instead. */
 static void extra_collective(void) {
+    if (rank > 0) receive_from(0, 1);
     if (rank == 0) MPI_Bcast(data, 4, MPI_BYTE, 0, WORLD);
+    for (int other = 1; rank == 0 && other < size; other++) send_to(other, 1);
 }
 
 static void skipped_collective(void) {

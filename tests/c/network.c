@@ -35,6 +35,14 @@ static void flood(void) {
     CHECK(holds(data, LONG, 7));
 }
 
+/* Each rank of the first half sends 32 MiB to one of the second. */
+static void stream(void) {
+    int half = size / 2;
+    for (int i = 0; i < 32; i++)
+        if (rank < half) MPI_Send(data, LONG, MPI_BYTE, rank + half, 0, WORLD);
+        else MPI_Recv(data, LONG, MPI_BYTE, rank - half, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc >= 2);
     (strcmp(argv[1], "first-contact") ? start : start_without_contact)(MPI_THREAD_SINGLE);
@@ -58,6 +66,14 @@ int main(int argc, char **argv) {
         exchange_with_each();
         puts("arrived"), fflush(stdout);
         MPI_Recv(NULL, 0, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+    } else if (!strcmp(argv[1], "stream")) {
+        /* The first round makes the connections. Until a link has its own, the others carry its share. */
+        for (int round = 0; round < 2; round++) {
+            stream();
+            MPI_Barrier(WORLD);
+            last_rank_runs_command();
+            MPI_Barrier(WORLD);
+        }
     } else if (!strcmp(argv[1], "finalize")) {
         meet(1 - rank);
         last_rank_runs_command();
