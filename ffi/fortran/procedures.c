@@ -45,12 +45,6 @@ static void convert_nothing(void) {
 EXPORT(convert_nothing, callbacks, conversion_fn_null);
 EXPORT(convert_nothing, callbacks, conversion_fn_null_c);
 
-/* A program that is not position-independent has an address of its own for each exported name. */
-bool is_null(Function function) {
-    return function == convert_nothing || function == exported_mpi_conversion_fn_null_ ||
-           function == exported_mpi_conversion_fn_null_c_;
-}
-
 static void copy_status(const MPI_Fint *from, MPI_Fint *to, MPI_Fint *ierror) {
     memmove(to, from, sizeof(MPI_Status));
     if (ierror) *ierror = MPI_SUCCESS;

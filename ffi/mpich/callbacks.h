@@ -1,17 +1,8 @@
 /* The adapters that the library calls, and that call the callbacks of a program for MPICH's ABI. */
 #pragma once
 #include "mpich/translate.h"
-
-#define is_null(function) !(function)
-
-/* The closure's function number `at`, as one with these parameter types. */
-#define CALLBACK(at, ...) ((int (*)(__VA_ARGS__))((Closure *)closure)->functions[at])
-#define STATE (((Closure *)closure)->state)
-
-static void User_function_adapter(Function function, void *in, void *inout, void *count, MPI_Datatype *datatype) {
-    ((void (*)(void *, void *, void *, int *))function)(in, inout, count, &(int){Datatype_out(*datatype)});
-}
-#define User_function_c_adapter User_function_adapter
+/* After translate.h, whose conversions it uses. */
+#include "glue/callbacks.h"
 
 /* A handler may change the code that the call returns. */
 #define ERRHANDLER_ADAPTER(kind, type)                                                                 \
@@ -22,17 +13,16 @@ static void User_function_adapter(Function function, void *in, void *inout, void
     }
 ERRHANDLER_ADAPTER(Comm, int)
 ERRHANDLER_ADAPTER(File, intptr_t)
-ERRHANDLER_ADAPTER(Session, int)
 ERRHANDLER_ADAPTER(Win, int)
 
-#define ATTRIBUTE_ADAPTERS(name, kind)                                                                                \
-    static int name##_copy_attr_function_adapter(MPI_##kind from, int key, void *closure, void *value, void *copy,    \
-                                                 int *copied) {                                                       \
-        return error_in(CALLBACK(0, int, int, void *, void *, void *, int *)(kind##_out(from), key, STATE, value, copy, \
-                                                                             copied));                                \
-    }                                                                                                                 \
-    static int name##_delete_attr_function_adapter(MPI_##kind from, int key, void *value, void *closure) {            \
-        return error_in(CALLBACK(1, int, int, void *, void *)(kind##_out(from), key, value, STATE));                  \
+#define ATTRIBUTE_ADAPTERS(name, kind)                                                                             \
+    static int name##_copy_attr_function_adapter(MPI_##kind from, int key, void *closure, void *value, void *copy, \
+                                                 int *copied) {                                                    \
+        return error_in(CALLBACK(int, 0, int, int, void *, void *, void *, int *)(kind##_out(from), key, STATE,    \
+                                                                                  value, copy, copied));           \
+    }                                                                                                              \
+    static int name##_delete_attr_function_adapter(MPI_##kind from, int key, void *value, void *closure) {         \
+        return error_in(CALLBACK(int, 1, int, int, void *, void *)(kind##_out(from), key, value, STATE));          \
     }
 ATTRIBUTE_ADAPTERS(Comm, Comm)
 ATTRIBUTE_ADAPTERS(Type, Datatype)
@@ -42,34 +32,20 @@ ATTRIBUTE_ADAPTERS(Win, Win)
 
 static int Grequest_query_function_adapter(void *closure, MPI_Status *status) {
     MpichStatus theirs = {.source = MPICH_ANY_SOURCE, .tag = MPICH_ANY_TAG};
-    int code = CALLBACK(0, void *, MpichStatus *)(STATE, &theirs);
+    int code = CALLBACK(int, 0, void *, MpichStatus *)(STATE, &theirs);
     status_in(&theirs, (Status *)status);
     status->MPI_SOURCE = rank_in(theirs.source);
     status->MPI_TAG = tag_in(theirs.tag);
     return error_in(code);
 }
 
+/* It frees the closure first, since the callback may throw. */
 static int Grequest_free_function_adapter(void *kept) {
     Closure last = *(Closure *)kept, *closure = &last;
     free(kept);
-    return last.functions[1] ? error_in(CALLBACK(1, void *)(STATE)) : MPI_SUCCESS;
+    return last.functions[1] ? error_in(CALLBACK(int, 1, void *)(STATE)) : MPI_SUCCESS;
 }
 
 static int Grequest_cancel_function_adapter(void *closure, int is_complete) {
-    return error_in(CALLBACK(2, void *, int)(STATE, is_complete));
-}
-
-#define CONVERSION_ADAPTER(name, at, Count)                                                                   \
-    static int name(void *memory, MPI_Datatype datatype, Count count, void *file, MPI_Offset position,        \
-                    void *closure) {                                                                          \
-        return error_in(CALLBACK(at, void *, int, Count, void *, MPI_Offset, void *)(                         \
-            memory, Datatype_out(datatype), count, file, position, STATE));                                   \
-    }
-CONVERSION_ADAPTER(read_Datarep_conversion_function_adapter, 0, int)
-CONVERSION_ADAPTER(write_Datarep_conversion_function_adapter, 1, int)
-CONVERSION_ADAPTER(read_Datarep_conversion_function_c_adapter, 0, MPI_Count)
-CONVERSION_ADAPTER(write_Datarep_conversion_function_c_adapter, 1, MPI_Count)
-
-static int Datarep_extent_function_adapter(MPI_Datatype datatype, MPI_Aint *extent, void *closure) {
-    return error_in(CALLBACK(2, int, MPI_Aint *, void *)(Datatype_out(datatype), extent, STATE));
+    return error_in(CALLBACK(int, 2, void *, int)(STATE, is_complete));
 }

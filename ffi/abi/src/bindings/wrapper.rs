@@ -5,7 +5,6 @@
 use crate::parameter::{Call, Direction, Parameter, Shape};
 
 /// What one parameter adds to a wrapper. In each part, `@` stands for its name.
-#[derive(Default)]
 pub struct Step {
     pub before: String,
     pub argument: String,
@@ -88,22 +87,31 @@ pub fn handle(call: &Call, parameter: &Parameter, star: &str) -> Step {
 
 /// The library calls an adapter, which finds the program's function in a closure or through a trampoline.
 pub fn callback(call: &Call, parameter: &Parameter) -> Step {
-    let (kind, has_closure) = (&parameter.base, call.has("extra_state"));
-    Step::passing(match () {
-        _ if !has_closure => format!("(MPI_{kind} *)trampoline((Function){kind}_adapter, @)"),
-        // This adapter also frees the closure.
-        _ if kind == "Grequest_free_function" => format!("{kind}_adapter"),
-        _ => format!(
-            "is_null(@) ? NULL : {}{kind}_adapter",
-            parameter.name.strip_suffix("conversion_fn").unwrap_or("")
-        ),
-    })
+    let kind = &parameter.base;
+    if !call.function.in_subset {
+        unused()
+    } else if !call.has("extra_state") {
+        Step::passing(format!("(MPI_{kind} *)trampoline((Function){kind}_adapter, @)"))
+    } else if kind == "Grequest_free_function" {
+        // This adapter also frees the closure, so it is needed even if the program gave no function.
+        Step::passing(format!("{kind}_adapter"))
+    } else {
+        Step::passing(format!("@ ? {kind}_adapter : NULL"))
+    }
 }
 
 /// The program's functions and its `state`, as the state that the adapters get.
 pub fn closure(call: &Call, state: &str) -> Step {
+    if !call.function.in_subset {
+        return unused();
+    }
     let functions = call.parameters.iter().filter(|parameter| parameter.is_callback());
     let functions = list(functions.map(|parameter| parameter.name.clone()));
     let keeper = if call.name == "Grequest_start" { "new_closure" } else { "lasting_closure" };
     Step::passing(format!("{keeper}((Closure){{{{{functions}}}, {state}}})"))
+}
+
+/// A call outside the subset fails before it would use a callback or its state.
+fn unused() -> Step {
+    Step::new("(void)@;", "NULL", "")
 }
