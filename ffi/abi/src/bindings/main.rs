@@ -1,4 +1,4 @@
-//! Writes the generated sources of the Fortran bindings and of MPICH's ABI into a folder.
+//! Writes `mpi.h`, and the sources of the Fortran bindings and of MPICH's ABI, into a folder.
 //!
 //! | File | Makes |
 //! |---|---|
