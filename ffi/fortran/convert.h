@@ -44,15 +44,15 @@ static inline void count_from_one(MPI_Fint indices[], int count) {
     for (int at = 0; at < count; at++) indices[at] += indices[at] != MPI_UNDEFINED;
 }
 
-static inline char *text_in(Room *room, const char *text, size_t len, bool drops_leading_blanks) {
+static inline char *text_in(Scratch *scratch, const char *text, size_t len, bool drops_leading_blanks) {
     while (len && text[len - 1] == ' ') len--;
     while (drops_leading_blanks && len && *text == ' ') text++, len--;
-    char *copy = memcpy(take_room(room, len + 1), text, len);
+    char *copy = memcpy(scratch_space(scratch, len + 1), text, len);
     copy[len] = '\0';
     return copy;
 }
 
-/* Room for the longest string that a call gives. Until the call writes one, it holds a string that none gives. */
+/* TEXT_OUT declares a buffer for the longest string that any call gives. No call gives UNWRITTEN. */
 #define UNWRITTEN "\1"
 #define TEXT_OUT(name)                         \
     char name[MPI_MAX_LIBRARY_VERSION_STRING]; \

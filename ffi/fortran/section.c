@@ -18,8 +18,8 @@ struct Copy {
     Shape shape;
     Usage usage;
     MPI_Fint request;
-    /* While it is claimed: the request's place in the call's array. */
-    int place;
+    /* Between take_copies and settle: the index of the request in the call's array. */
+    int index;
     /* Whether the operation has started, and has not yet been found complete. */
     bool is_active;
     max_align_t data[];
@@ -157,8 +157,9 @@ Copy *find_copies(const MPI_Fint requests[], int count) {
     Copy *found = NULL;
     pthread_mutex_lock(&lock);
     for (Copy **link = &pending_copies, *copy; (copy = *link);) {
-        for (copy->place = 0; copy->place < count && requests[copy->place] != copy->request;) copy->place++;
-        if (copy->place >= count) {
+        copy->index = 0;
+        while (copy->index < count && requests[copy->index] != copy->request) copy->index++;
+        if (copy->index >= count) {
             link = &copy->next;
             continue;
         }
@@ -186,7 +187,7 @@ void abandon(Copy *copies) {
 
 void settle(Copy *copies, const MPI_Fint requests[]) {
     EACH_COPY(copies) {
-        bool is_freed = Request_in(requests[copy->place]) == MPI_REQUEST_NULL;
+        bool is_freed = Request_in(requests[copy->index]) == MPI_REQUEST_NULL;
         if (is_freed || is_complete(copy->request)) copy_out(copy);
         if (is_freed) free(copy);
         else keep(copy);

@@ -72,7 +72,7 @@ static inline void finish_sections(Sections *sections, const MPI_Fint *request, 
 
 /* Takes the copies of these requests before a call on them, since another thread may get their handles once
  * they are complete. The caller passes the result to one of the three functions that follow. */
-static inline Copy *claim_copies(const MPI_Fint requests[], int count) {
+static inline Copy *take_copies(const MPI_Fint requests[], int count) {
     return __atomic_load_n(&pending_copies, __ATOMIC_RELAXED) ? find_copies(requests, count) : NULL;
 }
 

@@ -14,25 +14,25 @@
 typedef struct {
     void *heap;
     _Alignas(8) char stack[2048];
-} Room;
+} Scratch;
 
-static inline __attribute__((always_inline)) void leave_room(Room *room) {
-    if (room->heap) free(room->heap);
+static inline __attribute__((always_inline)) void free_scratch(Scratch *scratch) {
+    if (scratch->heap) free(scratch->heap);
 }
 
-#define ROOM(name)                                         \
-    __attribute__((cleanup(leave_room))) Room name##_room; \
-    name##_room.heap = NULL
+#define SCRATCH(name)                                              \
+    __attribute__((cleanup(free_scratch))) Scratch name##_scratch; \
+    name##_scratch.heap = NULL
 
-static inline __attribute__((always_inline)) void *take_room(Room *room, size_t bytes) {
-    return bytes <= sizeof room->stack ? room->stack : (room->heap = allocate(bytes));
+static inline __attribute__((always_inline)) void *scratch_space(Scratch *scratch, size_t bytes) {
+    return bytes <= sizeof scratch->stack ? scratch->stack : (scratch->heap = allocate(bytes));
 }
 
 /* Declares c_NAME, whose elements are `element` for each `at`. A null array stays null, for the library to report. */
-#define ARRAY(type, name, len, element)                                                            \
-    ROOM(name);                                                                                    \
-    MPI_Count name##_len = name ? (len) : 0;                                                       \
-    type *c_##name = name ? take_room(&name##_room, name##_len > 0 ? name##_len * sizeof(type) : 0) : NULL; \
+#define ARRAY(type, name, len, element)                                                                            \
+    SCRATCH(name);                                                                                                 \
+    MPI_Count name##_len = name ? (len) : 0;                                                                       \
+    type *c_##name = name ? scratch_space(&name##_scratch, name##_len > 0 ? name##_len * sizeof(type) : 0) : NULL; \
     EACH(name) c_##name[at] = element
 
 #define EACH(name) for (MPI_Count at = 0; at < name##_len; at++)

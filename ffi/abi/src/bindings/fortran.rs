@@ -30,9 +30,13 @@ impl Call {
         self.returns_code() && self.name != "Pcontrol"
     }
 
+    fn has_buffer(&self) -> bool {
+        self.parameters.iter().any(Parameter::is_buffer)
+    }
+
     /// The end of the name of its specific procedure in `mpi_f08`.
     pub fn f08_suffix(&self) -> &'static str {
-        if self.parameters.iter().any(Parameter::is_buffer) { "_f08ts" } else { "_f08" }
+        if self.has_buffer() { "_f08ts" } else { "_f08" }
     }
 
     /// Whether it may use its buffers after it has returned.
@@ -45,7 +49,7 @@ pub fn wrappers(calls: &[Call]) -> String {
     let mut text = "#include \"fortran/callbacks.h\"\n#include \"fortran/section.h\"\n".to_owned();
     for call in calls.iter().filter(|call| call.is_in_mpif() || call.is_in_f08(calls)) {
         let (name, symbol) = (&call.name, call.name.to_lowercase());
-        // Only the older bindings pass a buffer to be detached, and they have no `_c` forms.
+        // A call that `mpif.h` lacks has only its `mpi_f08` form.
         text += &wrapper(call, name, !call.is_in_mpif());
         if call.is_in_mpif() {
             text += &format!("EXPORT_F77(fortran_{name}, {symbol});\n");
@@ -55,14 +59,16 @@ pub fn wrappers(calls: &[Call]) -> String {
         }
         if call.is_in_f08(calls) {
             let (suffix, own_name) = (call.f08_suffix(), format!("{name}_f08"));
-            let own = match () {
-                _ if suffix == "_f08ts" => Some(descriptor_wrapper(call, &own_name)),
-                _ if call.has("buffer_addr") && call.is_in_mpif() => Some(wrapper(call, &own_name, true)),
-                _ => None,
+            let own = if call.has_buffer() {
+                Some(descriptor_wrapper(call, &own_name))
+            } else if call.has("buffer_addr") && call.is_in_mpif() {
+                Some(wrapper(call, &own_name, true))
+            } else {
+                None
             };
             let function = if own.is_some() { &own_name } else { name };
-            text +=
-                &format!("{}EXPORT_F08(fortran_{function}, {symbol}{suffix});\n", own.unwrap_or_default());
+            text += &own.unwrap_or_default();
+            text += &format!("EXPORT_F08(fortran_{function}, {symbol}{suffix});\n");
         }
     }
     text
@@ -101,10 +107,12 @@ fn address_type(call: &Call) -> &'static str {
 fn wrapper(call: &Call, name: &str, is_f08: bool) -> String {
     let body =
         wrapper::body(call, &format!("FORWARD({})", call.name), |parameter| step(call, parameter, is_f08));
-    let (returns, end) = match () {
-        _ if call.has_ierror() => ("void", "if (ierror) *ierror = code;"),
-        _ if call.returns_code() => ("void", "(void)code;"),
-        _ => (&*call.function.returns, "return code;"),
+    let (returns, end) = if call.has_ierror() {
+        ("void", "if (ierror) *ierror = code;")
+    } else if call.returns_code() {
+        ("void", "(void)code;")
+    } else {
+        (&*call.function.returns, "return code;")
     };
     format!("\nstatic {returns} fortran_{name}({}) {{\n{body}    {end}\n}}\n", signature(call, "void"))
 }
@@ -123,7 +131,7 @@ fn step(call: &Call, parameter: &Parameter, is_f08: bool) -> Step {
         (_, "arguments") if !call.has("argc") => Step::new("(void)@, (void)@_length;", "NULL", ""),
         (_, "arguments") => Step::passing("0"),
         ("char", _) if direction == Direction::In => {
-            Step::new("ROOM(@);", format!("text_in(&@_room, @, @_length, {})", role == "trimmed"), "")
+            Step::new("SCRATCH(@);", format!("text_in(&@_scratch, @, @_length, {})", role == "trimmed"), "")
         }
         ("char", _) => Step::new("TEXT_OUT(c_@);", "c_@", "text_out(c_@, @, @_length);"),
         // As in other MPIs, a generalized request's callbacks get the program's variable, and not a copy.
@@ -160,35 +168,34 @@ fn step(call: &Call, parameter: &Parameter, is_f08: bool) -> Step {
 
 /// A request that exists may own copies of array sections: see `section.h`.
 fn requests(call: &Call, parameter: &Parameter) -> Step {
-    let Step { before, argument, after } = wrapper::handle(call, parameter, "*");
+    let mut step = wrapper::handle(call, parameter, "*");
     let len = if parameter.shape == Shape::Array { format!("*{}", parameter.count) } else { "1".to_owned() };
-    let settle = match &*call.name {
-        "Cancel" | "Grequest_complete" => return Step { before, argument, after },
-        "Start" | "Startall" => "refill",
-        "Request_free" => "abandon",
-        _ => "settle",
-    };
-    let claim = format!("Copy *copies = claim_copies(@, {len});");
-    match settle {
-        "settle" => Step::new(
-            format!("{before}\n    {claim}"),
-            argument,
-            format!("{after}\n    if (copies) settle(copies, @);"),
-        ),
-        _ => Step::new(format!("{before}\n    {claim}\n    if (copies) {settle}(copies);"), argument, after),
+    let take = format!("\n    Copy *copies = take_copies(@, {len});");
+    match &*call.name {
+        "Cancel" | "Grequest_complete" => {}
+        "Start" | "Startall" => step.before += &format!("{take}\n    if (copies) refill(copies);"),
+        "Request_free" => step.before += &format!("{take}\n    if (copies) abandon(copies);"),
+        _ => {
+            step.before += &take;
+            step.after += "\n    if (copies) settle(copies, @);";
+        }
     }
+    step
 }
 
 /// Makes each buffer one that the plain wrapper can take.
 fn descriptor_wrapper(call: &Call, name: &str) -> String {
-    // Otherwise the count and datatype after a buffer are those of each peer's block, or are shared by two buffers.
-    let has_single_blocks = !["ather", "catter", "lltoall"].iter().any(|part| call.name.contains(part))
-        && (call.has("win") || !call.has("op"));
-    let (mut before, mut arguments) =
-        (String::new(), Vec::from_iter(call.dummies().map(|it| it.name.clone())));
+    // The count and datatype after a buffer describe just that buffer, except where they are those of each
+    // peer's block, or where a reduction's two buffers share them.
+    let is_per_peer =
+        ["gather", "scatter", "alltoall"].iter().any(|part| call.name.to_lowercase().contains(part));
+    let is_reduction = call.has("op") && !call.has("win");
+    let has_single_blocks = !is_per_peer && !is_reduction;
+    let mut before = String::new();
+    let mut arguments = Vec::from_iter(call.dummies().map(|dummy| dummy.name.clone()));
     for (at, buffer) in call.parameters.iter().enumerate().filter(|(_, parameter)| parameter.is_buffer()) {
-        let (name, usage) =
-            (&buffer.name, if buffer.direction == Direction::In { "READ" } else { "WRITTEN" });
+        let name = &buffer.name;
+        let usage = if buffer.direction == Direction::In { "READ" } else { "WRITTEN" };
         match &call.parameters[at + 1..] {
             _ if buffer.role == "address" => arguments[at] = format!("{name}->base"),
             [count, datatype, ..]

@@ -59,32 +59,32 @@ pub fn fortran_constants() -> String {
 /// `FAMILY_in` and `FAMILY_out` for each family, MPICH's other constants, and the list of functions.
 pub fn conversions(calls: &[Call]) -> String {
     let names: String = calls.iter().map(|call| format!(" \\\n    X({})", call.name)).collect();
-    let (mut text, pairs) = (
-        format!(
-            "#define EACH_FUNCTION(X){names}\n\nextern __attribute__((visibility(\"hidden\"))) struct Standard {{\n"
-        ),
-        pairs(),
+    let fields: String =
+        calls.iter().map(|Call { name, .. }| format!("    __typeof(PMPI_{name}) *{name};\n")).collect();
+    let mut text = format!("#define EACH_FUNCTION(X){names}\n\n");
+    text += &format!(
+        "extern __attribute__((visibility(\"hidden\"))) struct Standard {{\n{fields}}} standard;\n\n"
     );
-    calls.iter().for_each(|Call { name, .. }| text += &format!("    __typeof(PMPI_{name}) *{name};\n"));
-    text += "} standard;\n\n";
+    let pairs = pairs();
     for Pair { standard, mpich, .. } in &pairs {
         text += &format!("#define MPICH_{} ({})\n", &standard.name[4..], number(mpich));
     }
     for members in pairs.chunk_by(|one, next| one.family == next.family) {
         let family = members[0].family;
         let values = members.iter().map(|pair| (number(pair.mpich), number(pair.standard.value))).collect();
-        text += &match () {
-            _ if family == "other" => continue,
-            _ if HANDLES.contains(&family) => handle_conversions(family, values),
-            _ if BIT_SETS.contains(&family) => bit_conversions(family, values),
-            _ => integer_conversions(family, values),
-        };
+        if HANDLES.contains(&family) {
+            text += &handle_conversions(family, values);
+        } else if BIT_SETS.contains(&family) {
+            text += &bit_conversions(family, values);
+        } else if family != "other" {
+            text += &integer_conversions(family, values);
+        }
     }
     text
 }
 
-fn cases(values: impl Iterator<Item = (i32, i32)>, cast: &str) -> String {
-    values.map(|(from, to)| format!("    case {from}: return {cast}{to};\n")).collect()
+fn cases(values: &[(i32, i32)], cast: &str) -> String {
+    values.iter().map(|(from, to)| format!("    case {from}: return {cast}{to};\n")).collect()
 }
 
 /// Gives the text of a conversion each way, from the pairs of values in its direction.
@@ -103,12 +103,12 @@ fn handle_conversions(kind: &str, values: Vec<(i32, i32)>) -> String {
         "in" => format!(
             "\nOUT_OF_LINE MPI_{kind} any_{kind}_in(int handle) {{\n    switch (handle) {{\n{}    }}\n    \
              return standard.{prefix}_fromint(handle ^ {mark});\n}}\n",
-            cases(values.into_iter(), &format!("(MPI_{kind})")),
+            cases(&values, &format!("(MPI_{kind})")),
         ),
         _ => format!(
             "\nOUT_OF_LINE int any_{kind}_out(MPI_{kind} handle) {{\n    switch ((uintptr_t)handle) {{\n{}    }}\n    \
              return standard.{prefix}_toint(handle) ^ {mark};\n}}\n",
-            cases(values.into_iter(), ""),
+            cases(&values, ""),
         ),
     });
     general + &fast
@@ -153,7 +153,7 @@ fn integer_conversions(family: &str, mut values: Vec<(i32, i32)>) -> String {
     both_ways(values, |way, values| {
         format!(
             "\nINLINE {width} {family}_{way}({width} value) {{\n{shortcut}    switch (value) {{\n{}    }}\n    return value;\n}}\n",
-            cases(values.into_iter(), ""),
+            cases(&values, ""),
         )
     })
 }
@@ -219,7 +219,9 @@ fn step(call: &Call, parameter: &Parameter, families: &[&str]) -> Step {
             "is_ignored(@) ? NULL : (MPI_Status *)&c_@",
             "if (!is_ignored(@)) status_out(&c_@, @);",
         ),
-        _ if parameter.is_buffer() && !call.name.ends_with("ddress") => Step::passing("buffer_in(@)"),
+        _ if parameter.is_buffer() && !call.name.to_lowercase().ends_with("address") => {
+            Step::passing("buffer_in(@)")
+        }
         _ if role == "detached" => Step::new("", "@", "if (!code) detached_out(@);"),
         _ if role == "attribute" && call.has("flag") => {
             Step::new("", "@", format!("if (!code && *flag) attribute_out(key_in({}), @);", parameter.count))

@@ -125,16 +125,20 @@ impl Parameter {
             _ if base == "void" && call.ends_with("_end") => "address",
             role => role,
         };
-        let shape = match () {
-            _ if rest.ends_with(']') || name == "statuses" || role == "weights" => Shape::Array,
-            _ if rest.starts_with('*') => Shape::Pointer,
-            _ => Shape::Value,
+        let shape = if rest.ends_with(']') || name == "statuses" || role == "weights" {
+            Shape::Array
+        } else if rest.starts_with('*') {
+            Shape::Pointer
+        } else {
+            Shape::Value
         };
-        let direction = match () {
-            _ if is_const || shape == Shape::Value => Direction::In,
-            _ if base == "Request" && call.contains("recv") => Direction::Out,
-            _ if CONSUMERS.iter().any(|part| call.contains(part)) => Direction::InOut,
-            _ => Direction::Out,
+        let is_new_request = base == "Request" && call.contains("recv");
+        let direction = if is_const || shape == Shape::Value {
+            Direction::In
+        } else if !is_new_request && CONSUMERS.iter().any(|part| call.contains(part)) {
+            Direction::InOut
+        } else {
+            Direction::Out
         };
         Self {
             declaration: declaration.to_owned(),

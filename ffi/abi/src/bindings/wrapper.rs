@@ -47,8 +47,11 @@ pub fn list(declarations: impl IntoIterator<Item = String>) -> String {
 /// How many elements an array has. `star` is how the wrapper reads a parameter that C takes by value.
 pub fn length(call: &Call, parameter: &Parameter, star: &str) -> String {
     let peers = |side| {
-        let counter =
-            if call.name.contains("eighbor") { format!("{side}_degree") } else { "peers".to_owned() };
+        let counter = if call.name.to_lowercase().contains("neighbor") {
+            format!("{side}_degree")
+        } else {
+            "peers".to_owned()
+        };
         format!("{counter}(Comm_in({star}comm))")
     };
     match &*parameter.name {
