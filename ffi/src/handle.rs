@@ -42,7 +42,7 @@ pub trait Handle: Copy + Eq + Display {
     #[inline(always)]
     fn get(self) -> Result<Held<Self::Object>> {
         let object = find(self)?;
-        // SAFETY: it was just found.
+        // SAFETY: the object was just found in its table.
         Ok(unsafe { Held::new(object, self.is_predefined()) })
     }
 
@@ -86,6 +86,18 @@ pub trait Handle: Copy + Eq + Display {
     #[inline(always)]
     fn is_predefined(self) -> bool {
         self.bits() >> 32 == 0
+    }
+
+    /// The half that fits in a request's handle. It has the index, but not the serial number.
+    #[inline(always)]
+    fn low_half(self) -> u32 {
+        self.bits() as u32
+    }
+
+    /// The handle that has that index now. If there is none, the result is invalid but still has the index.
+    fn from_low_half(low: u32) -> Self {
+        let (table, low) = (Self::table(), low as usize);
+        Self::from_bits(table.handle_at(table.index_of(low)).unwrap_or(low))
     }
 
     /// The name of a predefined handle, such as `MPI_INT`.

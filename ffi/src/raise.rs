@@ -2,6 +2,7 @@
 
 use crate::failure::Subject;
 use crate::object::comm::retired_handler;
+use crate::object::file::DEFAULT_HANDLER;
 use crate::prelude::*;
 use crate::unwind::abort_on_panic;
 use crate::{error_code, process};
@@ -15,16 +16,11 @@ fn route(subject: Option<Subject>) -> (usize, Errhandler) {
             Ok(object) => (window.0, object.handler.chosen().unwrap_or(abi::ERRORS_ARE_FATAL)),
             Err(_) => route_to_comm(None),
         },
-        Some(Subject::File(file)) => route_to_file(file),
+        Some(Subject::File(file)) => match file.get() {
+            Ok(object) => (file.0, object.handler.chosen().unwrap_or(abi::ERRORS_RETURN)),
+            Err(_) => (abi::FILE_NULL.0, DEFAULT_HANDLER.chosen().unwrap_or(abi::ERRORS_RETURN)),
+        },
         None => route_to_comm(None),
-    }
-}
-
-/// The error of a handle that is no file goes to `MPI_FILE_NULL`, which always has a handler.
-fn route_to_file(file: File) -> (usize, Errhandler) {
-    match file.with_handler(|slot| Ok(slot.chosen())) {
-        Ok(handler) => (file.0, handler.unwrap_or(abi::ERRORS_RETURN)),
-        Err(_) => route_to_file(abi::FILE_NULL),
     }
 }
 
@@ -63,11 +59,11 @@ pub fn invoke(handler: Errhandler, mut handle: usize, call: &str, failure: Failu
         }
         callback
     });
-    let mut left = code;
+    let mut handlers_code = code;
     if let Some(callback) = callback {
         // SAFETY: the program registered the callback for these parameters.
-        unsafe { callback(&mut handle, &mut left) };
+        unsafe { callback(&mut handle, &mut handlers_code) };
     }
     // As in other libraries, a handler may change the code that the call returns.
-    if returned == code { left } else { returned }
+    if returned == code { handlers_code } else { returned }
 }

@@ -23,34 +23,34 @@ pub fn even<C: Into<i64> + Copy>(
     Ok(Blocks::Even { whole: memory.buffer(for_each_rank(count, size)?, datatype)?, len })
 }
 
-/// The blocks of a `v` call, whose places count elements.
+/// The blocks of a `v` call, whose displacements count elements.
 pub fn uneven<C: Into<i64> + Copy>(
     memory: Memory,
     counts: Array<C>,
-    places: Array<C>,
+    displs: Array<C>,
     datatype: Datatype,
     size: usize,
 ) -> Result<Blocks> {
     // A block that is not empty refuses the null datatype itself.
     let extent = if datatype == abi::DATATYPE_NULL { 0 } else { datatype.raw()?.extent() as i64 };
-    let blocks = counts.slice(size)?.iter().zip(places.slice(size)?);
+    let blocks = counts.slice(size)?.iter().zip(displs.slice(size)?);
     let block =
-        |(&count, &place): (&C, &C)| displaced(memory, place.into().wrapping_mul(extent), count, datatype);
+        |(&count, &displ): (&C, &C)| displaced(memory, displ.into().wrapping_mul(extent), count, datatype);
     blocks.map(block).collect::<Result<_>>().map(Blocks::Uneven)
 }
 
-/// The blocks of a `w` call, whose places count bytes. An empty block needs no datatype.
+/// The blocks of a `w` call, whose displacements count bytes. An empty block needs no datatype.
 pub fn mixed<C: Into<i64> + Copy, P: Into<i64> + Copy>(
     memory: Memory,
     counts: Array<C>,
-    places: Array<P>,
+    displs: Array<P>,
     datatypes: Array<Datatype>,
     size: usize,
 ) -> Result<Blocks> {
-    let (counts, places, datatypes) = (counts.slice(size)?, places.slice(size)?, datatypes.slice(size)?);
+    let (counts, displs, datatypes) = (counts.slice(size)?, displs.slice(size)?, datatypes.slice(size)?);
     let block = |rank: usize| match counts[rank].into() {
         0 => Ok(raw::Buffer::EMPTY),
-        count => displaced(memory, places[rank].into(), count, datatypes[rank]),
+        count => displaced(memory, displs[rank].into(), count, datatypes[rank]),
     };
     (0..size).map(block).collect::<Result<_>>().map(Blocks::Uneven)
 }

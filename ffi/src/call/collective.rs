@@ -39,13 +39,13 @@ collectives!(
 
     fn Gatherv / Igatherv / Gatherv_init<C>(
         own: Memory, own_count: C, own_type: Datatype,
-        all: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, root: c_int, @comm
+        all: Memory, counts: Array<C>, displs: Array<C>, datatype: Datatype, root: c_int, @comm
     ) {
-        let (root, all) = (comm.root(root)?, || uneven(all, counts, places, datatype, comm.size()));
+        let (root, all) = (comm.root(root)?, || uneven(all, counts, displs, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Uneven)?;
         call::Gather { role, root }
     } inter {
-        let all = || uneven(all, counts, places, datatype, comm.remote()?.size());
+        let all = || uneven(all, counts, displs, datatype, comm.remote()?.size());
         Inter::Gatherv(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
     }
 
@@ -62,14 +62,14 @@ collectives!(
     }
 
     fn Scatterv / Iscatterv / Scatterv_init<C>(
-        all: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype,
+        all: Memory, counts: Array<C>, displs: Array<C>, datatype: Datatype,
         own: Memory, own_count: C, own_type: Datatype, root: c_int, @comm
     ) {
-        let (root, all) = (comm.root(root)?, || uneven(all, counts, places, datatype, comm.size()));
+        let (root, all) = (comm.root(root)?, || uneven(all, counts, displs, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Uneven)?;
         call::Scatter { role, root }
     } inter {
-        let all = || uneven(all, counts, places, datatype, comm.remote()?.size());
+        let all = || uneven(all, counts, displs, datatype, comm.remote()?.size());
         Inter::Scatterv(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
     }
 
@@ -85,13 +85,13 @@ collectives!(
 
     fn Allgatherv / Iallgatherv / Allgatherv_init<C>(
         own: Memory, own_count: C, own_type: Datatype,
-        all: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, @comm
+        all: Memory, counts: Array<C>, displs: Array<C>, datatype: Datatype, @comm
     ) {
         let own = unless_in_place(own, || own.buffer(own_count, own_type))?;
-        call::Allgather { own, all: uneven(all, counts, places, datatype, comm.size())? }
+        call::Allgather { own, all: uneven(all, counts, displs, datatype, comm.size())? }
     } inter {
         let own = not_in_place(own)?.buffer(own_count, own_type)?;
-        Inter::Allgather { own, all: uneven(all, counts, places, datatype, comm.remote()?.size())? }
+        Inter::Allgather { own, all: uneven(all, counts, displs, datatype, comm.remote()?.size())? }
     }
 
     fn Alltoall / Ialltoall / Alltoall_init<C>(
@@ -106,27 +106,27 @@ collectives!(
     }
 
     fn Alltoallv / Ialltoallv / Alltoallv_init<C>(
-        data: Memory, data_counts: Array<C>, data_places: Array<C>, data_type: Datatype,
-        into: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, @comm
+        data: Memory, data_counts: Array<C>, data_displs: Array<C>, data_type: Datatype,
+        into: Memory, counts: Array<C>, displs: Array<C>, datatype: Datatype, @comm
     ) {
-        let data = unless_in_place(data, || uneven(data, data_counts, data_places, data_type, comm.size()))?;
-        call::Alltoall { data, into: uneven(into, counts, places, datatype, comm.size())? }
+        let data = unless_in_place(data, || uneven(data, data_counts, data_displs, data_type, comm.size()))?;
+        call::Alltoall { data, into: uneven(into, counts, displs, datatype, comm.size())? }
     } inter {
         let (data, size) = (not_in_place(data)?, comm.remote()?.size());
-        let data = uneven(data, data_counts, data_places, data_type, size)?;
-        Inter::Alltoall { data, into: uneven(into, counts, places, datatype, size)? }
+        let data = uneven(data, data_counts, data_displs, data_type, size)?;
+        Inter::Alltoall { data, into: uneven(into, counts, displs, datatype, size)? }
     }
 
     fn Alltoallw / Ialltoallw / Alltoallw_init<C>(
-        data: Memory, data_counts: Array<C>, data_places: Array<C>, data_types: Array<Datatype>,
-        into: Memory, counts: Array<C>, places: Array<C>, datatypes: Array<Datatype>, @comm
+        data: Memory, data_counts: Array<C>, data_displs: Array<C>, data_types: Array<Datatype>,
+        into: Memory, counts: Array<C>, displs: Array<C>, datatypes: Array<Datatype>, @comm
     ) {
-        let data = unless_in_place(data, || mixed(data, data_counts, data_places, data_types, comm.size()))?;
-        call::Alltoallw { data, into: mixed(into, counts, places, datatypes, comm.size())? }
+        let data = unless_in_place(data, || mixed(data, data_counts, data_displs, data_types, comm.size()))?;
+        call::Alltoallw { data, into: mixed(into, counts, displs, datatypes, comm.size())? }
     } inter {
         let (data, size) = (not_in_place(data)?, comm.remote()?.size());
-        let data = mixed(data, data_counts, data_places, data_types, size)?;
-        Inter::Alltoallw { data, into: mixed(into, counts, places, datatypes, size)? }
+        let data = mixed(data, data_counts, data_displs, data_types, size)?;
+        Inter::Alltoallw { data, into: mixed(into, counts, displs, datatypes, size)? }
     }
 
     fn Reduce / Ireduce / Reduce_init<C>(
@@ -179,11 +179,11 @@ collectives!(
     fn Reduce_scatter / Ireduce_scatter / Reduce_scatter_init<C>(
         input: Memory, output: Memory, counts: Array<C>, datatype: Datatype, op: Op, @comm
     ) {
-        let (counts, total) = shares(counts, comm.size())?;
+        let (counts, total) = scattered_counts(counts, comm.size())?;
         let operands = operands(input, total, output, Some(counts[comm.rank()] as i64), datatype, op)?;
         call::ReduceScatter { operands, counts: Some(counts) }
     } inter {
-        let (input, (counts, total)) = (not_in_place(input)?, shares(counts, comm.size())?);
+        let (input, (counts, total)) = (not_in_place(input)?, scattered_counts(counts, comm.size())?);
         let operands = operands(input, total, output, Some(counts[comm.rank()] as i64), datatype, op)?;
         Inter::ReduceScatter { operands, counts: Some(counts) }
     }
@@ -235,13 +235,13 @@ fn inter_role<R, M>(
 }
 
 /// The counts of a reduce-scatter among `size` ranks, and their sum.
-fn shares(counts: Array<impl Into<i64> + Copy>, size: usize) -> Result<(Vec<usize>, i64)> {
+fn scattered_counts(counts: Array<impl Into<i64> + Copy>, size: usize) -> Result<(Vec<usize>, i64)> {
     let counts: Vec<_> = counts.slice(size)?.iter().map(|&count| length(count)).collect::<Result<_>>()?;
     let total = counts.iter().try_fold(0i64, |total, &count| total.checked_add(count as i64));
     Ok((counts, total.ok_or_else(|| failure!(ERR_COUNT, "the sum of the counts is too large"))?))
 }
 
-/// `count` operands at `input`. The rank gets so many `results` at `output`; with `None`, that means nothing.
+/// `count` operands at `input`, and space for so many `results` at `output`. With `None`, `output` is not looked at.
 #[inline(always)]
 fn operands(
     input: Memory,

@@ -31,7 +31,7 @@ calls!(
 
     fn Comm_set_info(comm: Comm, hints: Info) {
         let hints = hints.hints()?;
-        comm.peek().map(|comm| comm.assertions.take(&hints))
+        comm.peek().map(|comm| comm.assertions.update(&hints))
     }
 
     fn Comm_get_info(comm: Comm, hints: Out<Info>) {

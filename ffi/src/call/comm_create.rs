@@ -25,7 +25,7 @@ impl Comm {
         let (parent, hints) = (self.get()?, hints.hints()?);
         new.set(abi::COMM_NULL)?;
         let copy = self.child(parent.raw.duplicate()?)?;
-        copy.peek()?.assertions.take(&hints);
+        copy.peek()?.assertions.update(&hints);
         self.copy_attributes(copy)?;
         new.set(copy)
     }
@@ -35,7 +35,7 @@ impl Comm {
         let (parent, hints, request) = (self.get()?.share(), hints.hints()?, request.checked()?);
         new.set(abi::COMM_NULL)?;
         let copy = self.child(parent.raw.unfinished_duplicate())?;
-        copy.peek()?.assertions.take(&hints);
+        copy.peek()?.assertions.update(&hints);
         let id = parent.raw.start_duplicate(copy.get()?.share());
         // If a callback fails here, the other ranks still need this one's part.
         undo_on_failure(|| self.copy_attributes(copy), || parent.raw.runtime().release(id))?;
@@ -96,7 +96,7 @@ calls!(
         if unguided && hints != abi::INFO_NULL {
             hints.with(|hints| hints.set(RESOURCE_KEY, SHARED_MEMORY))?;
         }
-        new.get()?.peek().map(|new| new.assertions.take(&given))
+        new.get()?.peek().map(|new| new.assertions.update(&given))
     }
 
     fn Intercomm_create(

@@ -36,7 +36,7 @@ anytime_calls!(
 
     /// It names no resource, which the standard allows.
     fn Get_hw_resource_info(info: Out<Info>) {
-        info.set(Info::new(Entries::default()))
+        info.checked()?.set(Info::new(Entries::default()))
     }
 
     fn Abi_get_version(major: Out<c_int>, minor: Out<c_int>) {
@@ -49,7 +49,7 @@ anytime_calls!(
         for key in ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"] {
             sizes.set(key, size_of::<Count>());
         }
-        info.set(Info::new(sizes))
+        info.checked()?.set(Info::new(sizes))
     }
 
     /// For profilers to intercept. C calls it with more arguments, which the calling convention lets it ignore.

@@ -25,7 +25,7 @@ anytime_calls!(
         let mut entries = Entries::default();
         SIZES.iter().for_each(|(name, size)| entries.set(&format!("mpi_{name}_size"), size));
         OPTIONAL_TYPES.split(' ').for_each(|name| entries.set(&format!("mpi_{name}_supported"), true));
-        info.set(Info::new(entries))
+        info.checked()?.set(Info::new(entries))
     }
 
     fn Abi_get_fortran_booleans(size: c_int, yes: ArrayOut<u8>, no: ArrayOut<u8>, is_set: Out<c_int>) {

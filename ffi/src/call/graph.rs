@@ -61,7 +61,7 @@ fn distribute(
 ) -> Result {
     let hints = hints.hints()?;
     comm.construct(new, |comm| constructor(comm).map(Some))?;
-    new.get()?.peek().map(|new| new.assertions.take(&hints))
+    new.get()?.peek().map(|new| new.assertions.update(&hints))
 }
 
 calls!(

@@ -23,17 +23,17 @@ fn checked_key<'call>(key: Text) -> Result<Cow<'call, str>> {
 
 anytime_calls!(
     fn Info_create(info: Out<Info>) {
-        info.set(Info::new(Entries::default()))
+        info.checked()?.set(Info::new(Entries::default()))
     }
 
     fn Info_create_env(count: c_int, words: Array<Text>, info: Out<Info>) {
         let given = words.slice(length(count)?).unwrap_or_default();
         let command = given.iter().map(|word| word.lossy().map(String::from)).collect::<Result<Vec<_>>>()?;
-        info.set(Info::new(environment(&command)))
+        info.checked()?.set(Info::new(environment(&command)))
     }
 
     fn Info_dup(info: Info, copy: Out<Info>) {
-        copy.set(Info::new(info.with(|info| info.clone())?))
+        copy.checked()?.set(Info::new(info.with(|info| info.clone())?))
     }
 
     fn Info_free(info: Out<Info>) {

@@ -29,13 +29,13 @@ fn from_integer<H: Handle>(integer: c_int) -> H {
     H::from_bits(bits.checked_sub(FIRST_FREE).map_or(bits, registered))
 }
 
-/// Only a number that the engine gave out `is_real`, and is worth memory.
-fn high_half(id: raw::RequestId, is_real: bool) -> Option<&'static AtomicU32> {
+/// The cell for a request's high half. Only `may_allocate` makes a new array, so that a stray integer takes no memory.
+fn high_half(id: raw::RequestId, may_allocate: bool) -> Option<&'static AtomicU32> {
     let number = id.number() as usize;
     HIGH_HALVES.get(number).or_else(|| {
         let (more, len) = (&MORE_HIGH_HALVES[number.ilog2() as usize], 1 << number.ilog2());
         let make = || more.get_or_init(|| (0..len).map(|_| AtomicU32::new(0)).collect());
-        Some(&more.get().or_else(|| is_real.then(make))?[number - len])
+        Some(&more.get().or_else(|| may_allocate.then(make))?[number - len])
     })
 }
 

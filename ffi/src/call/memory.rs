@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use crate::entry::calls;
 use crate::prelude::*;
@@ -13,12 +13,7 @@ use crate::process::runtime;
 const DEFAULT_ALIGNMENT: usize = 64;
 
 /// The blocks that are not from `malloc`, with their lengths, by address.
-type Blocks = BTreeMap<usize, (raw::SharedMemory, usize)>;
-
-fn shared_blocks() -> MutexGuard<'static, Blocks> {
-    static BLOCKS: Mutex<Blocks> = Mutex::new(BTreeMap::new());
-    BLOCKS.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static SHARED_BLOCKS: Mutex<BTreeMap<usize, (raw::SharedMemory, usize)>> = Mutex::new(BTreeMap::new());
 
 calls!(
     fn Alloc_mem(size: Aint, hints: Info, address: Out<*mut c_void>) {
@@ -26,7 +21,7 @@ calls!(
         let wanted = hints.hints()?.get("mpi_minimum_memory_alignment").and_then(|text| text.parse().ok());
         let alignment = wanted.filter(|&wanted: &usize| wanted.is_power_of_two()).unwrap_or(1);
         let (address, size) = (address.checked()?, size as usize);
-        let memory = from_heap(size, alignment).or_else(|| from_malloc(size, alignment));
+        let memory = from_shared_heap(size, alignment).or_else(|| from_malloc(size, alignment));
         let memory = memory.ok_or_else(|| failure!(ERR_NO_MEM, "cannot allocate {size} bytes"))?;
         // SAFETY: the block is new, and `Free_mem` releases it first.
         unsafe { runtime().retain_memory(memory) };
@@ -35,7 +30,7 @@ calls!(
 
     fn Free_mem(memory: Memory) {
         let start = memory.address();
-        let shared = shared_blocks().remove(&start.addr());
+        let shared = lock(&SHARED_BLOCKS).remove(&start.addr());
         match shared {
             Some((_block, len)) => runtime().release_memory(ptr::slice_from_raw_parts_mut(start, len)),
             // SAFETY: the standard requires memory from `MPI_Alloc_mem`.
@@ -48,11 +43,11 @@ calls!(
     }
 );
 
-fn from_heap(size: usize, alignment: usize) -> Option<*mut [u8]> {
+fn from_shared_heap(size: usize, alignment: usize) -> Option<*mut [u8]> {
     (alignment <= raw::SharedMemory::ALIGNMENT).then_some(())?;
     let block = raw::SharedMemory::new(runtime(), size)?;
     let memory = ptr::slice_from_raw_parts_mut(block.base(), size);
-    shared_blocks().insert(memory.addr(), (block, size));
+    lock(&SHARED_BLOCKS).insert(memory.addr(), (block, size));
     Some(memory)
 }
 

@@ -25,7 +25,6 @@ mod neighbour;
 mod op;
 mod p2p;
 mod probe;
-mod removed;
 mod request;
 mod status;
 mod topology;

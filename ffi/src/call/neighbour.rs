@@ -17,11 +17,11 @@ collectives!(
 
     fn Neighbor_allgatherv / Ineighbor_allgatherv / Neighbor_allgatherv_init<C>(
         own: Memory, own_count: C, own_type: Datatype,
-        all: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, @comm
+        all: Memory, counts: Array<C>, displs: Array<C>, datatype: Datatype, @comm
     ) {
         let [sources, destinations] = comm.degrees()?;
         let own = even(own, own_count, own_type, destinations.min(1))?.block(0);
-        Neighbours::Allgather { own, all: uneven(all, counts, places, datatype, sources)? }
+        Neighbours::Allgather { own, all: uneven(all, counts, displs, datatype, sources)? }
     }
 
     fn Neighbor_alltoall / Ineighbor_alltoall / Neighbor_alltoall_init<C>(
@@ -33,20 +33,20 @@ collectives!(
     }
 
     fn Neighbor_alltoallv / Ineighbor_alltoallv / Neighbor_alltoallv_init<C>(
-        data: Memory, data_counts: Array<C>, data_places: Array<C>, data_type: Datatype,
-        into: Memory, counts: Array<C>, places: Array<C>, datatype: Datatype, @comm
+        data: Memory, data_counts: Array<C>, data_displs: Array<C>, data_type: Datatype,
+        into: Memory, counts: Array<C>, displs: Array<C>, datatype: Datatype, @comm
     ) {
         let [sources, destinations] = comm.degrees()?;
-        let data = uneven(data, data_counts, data_places, data_type, destinations)?;
-        Neighbours::Alltoall { data, into: uneven(into, counts, places, datatype, sources)? }
+        let data = uneven(data, data_counts, data_displs, data_type, destinations)?;
+        Neighbours::Alltoall { data, into: uneven(into, counts, displs, datatype, sources)? }
     }
 
     fn Neighbor_alltoallw / Ineighbor_alltoallw / Neighbor_alltoallw_init<C>(
-        data: Memory, data_counts: Array<C>, data_places: Array<Aint>, data_types: Array<Datatype>,
-        into: Memory, counts: Array<C>, places: Array<Aint>, datatypes: Array<Datatype>, @comm
+        data: Memory, data_counts: Array<C>, data_displs: Array<Aint>, data_types: Array<Datatype>,
+        into: Memory, counts: Array<C>, displs: Array<Aint>, datatypes: Array<Datatype>, @comm
     ) {
         let [sources, destinations] = comm.degrees()?;
-        let data = mixed(data, data_counts, data_places, data_types, destinations)?;
-        Neighbours::Alltoallw { data, into: mixed(into, counts, places, datatypes, sources)? }
+        let data = mixed(data, data_counts, data_displs, data_types, destinations)?;
+        Neighbours::Alltoallw { data, into: mixed(into, counts, displs, datatypes, sources)? }
     }
 );

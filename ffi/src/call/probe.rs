@@ -62,7 +62,8 @@ calls!(
     fn Mrecv<C>(into: Memory, count: C, datatype: Datatype, message: Out<Message>, status: Out<Status>) {
         let (id, comm) = message.start(into.buffer(count, datatype))?;
         let outcome = runtime().wait("MPI_Mrecv", id);
-        status.report(outcome).map_err(|failure| failure.on(Comm::from_abridged(comm.abridged())))
+        // The program may have freed the communicator since the probe.
+        status.report(outcome).map_err(|failure| failure.on(Comm::from_low_half(comm.low_half())))
     }
 
     fn Imrecv<C>(into: Memory, count: C, datatype: Datatype, message: Out<Message>, request: Out<Request>) {

@@ -21,7 +21,8 @@ calls!(
         let handle = request.get()?;
         match handle.parts()? {
             (_, Some(RequestObject::Generalized { request, callbacks })) => {
-                let _even_if_the_callback_frees_it = handle.get()?.share();
+                // The callback may free the handle.
+                let _kept = handle.get()?.share();
                 return callbacks.cancel(request.is_complete());
             }
             (Some(id), _) => runtime().lock().cancel(id),

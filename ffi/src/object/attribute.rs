@@ -91,7 +91,7 @@ struct Attribute {
     key: Arc<Key>,
     value: usize,
     /// Its delete callback is running. Whatever that calls must not start the callback again.
-    is_going: bool,
+    is_being_deleted: bool,
 }
 
 /// The attributes of one object, by the number of their key. Callbacks run with no lock held, and may call MPI.
@@ -102,7 +102,7 @@ impl Attributes {
     /// Gives a duplicate the attributes of `owner`, as their copy callbacks decide.
     pub fn copy_to(&self, owner: impl Handle, duplicate: &Self) -> Result {
         let originals: Vec<_> =
-            lock(&self.0).values().filter(|original| !original.is_going).cloned().collect();
+            lock(&self.0).values().filter(|original| !original.is_being_deleted).cloned().collect();
         for Attribute { key, value, .. } in originals {
             if let Some(copy) = key.copy(owner.bits(), value)? {
                 duplicate.store(key, copy);
@@ -131,10 +131,10 @@ impl Attributes {
 
     /// An attribute whose callback fails or throws stays.
     pub fn delete(&self, owner: impl Handle, key: &Key) -> Result {
-        let mark_going =
-            |found: &mut Attribute| (!mem::replace(&mut found.is_going, true)).then_some(found.value);
-        let Some(value) = self.with(key, mark_going).flatten() else { return Ok(()) };
-        let keep = || _ = self.with(key, |found| found.is_going = false);
+        let mark =
+            |found: &mut Attribute| (!mem::replace(&mut found.is_being_deleted, true)).then_some(found.value);
+        let Some(value) = self.with(key, mark).flatten() else { return Ok(()) };
+        let keep = || _ = self.with(key, |found| found.is_being_deleted = false);
         undo_on_failure(|| key.delete(owner.bits(), value), keep)?;
         self.remove(key);
         Ok(())
@@ -147,14 +147,14 @@ impl Attributes {
     /// It runs no callback for a value that it replaces.
     pub fn store(&self, key: Arc<Key>, value: usize) {
         if self.with(&key, |found| found.value = value).is_none() {
-            lock(&self.0).insert(key.number, Attribute { key, value, is_going: false });
+            lock(&self.0).insert(key.number, Attribute { key, value, is_being_deleted: false });
         }
     }
 
     fn newest(&self) -> Option<Arc<Key>> {
         let all = lock(&self.0);
         let mut oldest_first = (0..all.len()).filter_map(|position| all.nth(position));
-        oldest_first.rfind(|(_, found)| !found.is_going).map(|(_, found)| Arc::clone(&found.key))
+        oldest_first.rfind(|(_, found)| !found.is_being_deleted).map(|(_, found)| Arc::clone(&found.key))
     }
 
     fn with<R>(&self, key: &Key, action: impl FnOnce(&mut Attribute) -> R) -> Option<R> {

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 
 use raw::Communicator;
 
+use super::assertions::Assertions;
 use super::attribute::{Attributed, Attributes};
 use super::buffered::BufferSlot;
 use super::errhandler::HandlerSlot;
-use super::hints::Assertions;
 use super::name::Name;
 use crate::handle::handle_kind;
 use crate::prelude::*;
@@ -85,21 +85,9 @@ impl Comm {
         lock(&RETIRED).insert(Self::table().index_of(self.0), kept);
         self.unregister().map(drop)
     }
-
-    /// The half of the handle that fits in a request.
-    #[inline(always)]
-    pub fn abridged(self) -> u32 {
-        self.0 as u32
-    }
-
-    /// The communicator at that place now. If there is none, errors on the result go to the last one's handler.
-    pub fn from_abridged(abridged: u32) -> Self {
-        let table = Self::table();
-        Self(table.handle_at(table.index_of(abridged as usize)).unwrap_or(abridged as usize))
-    }
 }
 
-/// If [`Comm::from_abridged`] gave `comm` for a freed communicator: the handler that was chosen for it, if any.
+/// If [`Comm::from_low_half`] gave `comm` for a freed communicator: the handler that was chosen for it, if any.
 pub fn retired_handler(comm: Comm) -> Option<Option<Errhandler>> {
     let index = comm.is_predefined().then(|| Comm::table().index_of(comm.0))?;
     lock(&RETIRED).get(&index).map(HandlerSlot::chosen)

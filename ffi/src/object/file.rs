@@ -5,10 +5,9 @@ use std::sync::LazyLock;
 use super::errhandler::HandlerSlot;
 use crate::handle::handle_kind;
 use crate::prelude::*;
-use crate::table::Held;
 
 /// That of `MPI_FILE_NULL`. It gets the errors that belong to no file, and new files inherit it.
-static DEFAULT_HANDLER: LazyLock<HandlerSlot> = LazyLock::new(|| {
+pub static DEFAULT_HANDLER: LazyLock<HandlerSlot> = LazyLock::new(|| {
     let slot = HandlerSlot::default();
     slot.set::<File>(abi::ERRORS_RETURN).expect("the handler is predefined");
     slot
@@ -16,7 +15,7 @@ static DEFAULT_HANDLER: LazyLock<HandlerSlot> = LazyLock::new(|| {
 
 pub struct FileObject {
     pub raw: mpi_lite_io::raw::File,
-    handler: HandlerSlot,
+    pub handler: HandlerSlot,
 }
 
 handle_kind!(File: FileObject, FILE_NULL, "file", ERR_FILE);
@@ -28,11 +27,5 @@ impl File {
         let handler = HandlerSlot::default();
         handler.inherit(&DEFAULT_HANDLER);
         Self::register(FileObject { raw, handler })
-    }
-
-    /// Uses the handler of this file, which may be `MPI_FILE_NULL`.
-    pub fn with_handler<R>(self, action: impl FnOnce(&HandlerSlot) -> Result<R>) -> Result<R> {
-        let object: Option<Held<_>> = (self != abi::FILE_NULL).then(|| self.get()).transpose()?;
-        action(object.as_ref().map_or(&DEFAULT_HANDLER, |object| &object.handler))
     }
 }

@@ -15,6 +15,17 @@ pub const MEMORY_KINDS: &str = "mpi,system";
 pub struct Entries(OrderedMap<String, String>);
 
 impl Entries {
+    /// What the library tells of an object: `pairs`, cut to the longest value, and then the kinds of memory.
+    pub fn report<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> Self {
+        let mut entries = Self::default();
+        for (key, value) in pairs {
+            let value = value.as_ref();
+            entries.set(key, &value[..value.floor_char_boundary(abi::MAX_INFO_VAL as usize - 1)]);
+        }
+        entries.set("mpi_memory_alloc_kinds", MEMORY_KINDS);
+        entries
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str)
     }
@@ -72,13 +83,7 @@ pub fn environment(command: &[String]) -> Entries {
         ("host", Some(startup.host.clone())),
         ("arch", Some(std::env::consts::ARCH.to_owned())),
         ("wdir", startup.directory.clone()),
-        ("mpi_memory_alloc_kinds", Some(MEMORY_KINDS.to_owned())),
     ];
-    let mut info = Entries::default();
-    for (key, value) in entries {
-        if let Some(value) = value.filter(|value| !value.is_empty()) {
-            info.set(key, &value[..value.floor_char_boundary(abi::MAX_INFO_VAL as usize - 1)]);
-        }
-    }
-    info
+    let entries = entries.into_iter().filter_map(|(key, value)| Some((key, value?)));
+    Entries::report(entries.filter(|(_, value)| !value.is_empty()))
 }

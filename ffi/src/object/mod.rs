@@ -1,5 +1,6 @@
 //! What each kind of handle stands for, and the parts that those objects are made of.
 
+pub mod assertions;
 pub mod attribute;
 pub mod buffered;
 pub mod comm;
@@ -8,7 +9,6 @@ pub mod errhandler;
 pub mod file;
 pub mod generalized;
 pub mod group;
-pub mod hints;
 pub mod info;
 pub mod message;
 pub mod name;

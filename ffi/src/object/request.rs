@@ -20,7 +20,7 @@ const ON_WINDOW: u32 = 1 << 31;
 const ON_FILE: u32 = 1 << 30;
 
 pub enum RequestObject {
-    Persistent { request: raw::Persistent<Failure>, abridged_comm: u32 },
+    Persistent { request: raw::Persistent<Failure>, comm_low_half: u32 },
     Generalized { request: raw::Generalized, callbacks: Callbacks },
 }
 
@@ -37,20 +37,26 @@ pub enum Then {
 }
 
 impl Request {
+    /// `subject` names the object whose handler gets the operation's error: see [`subject`].
+    #[inline(always)]
+    fn new_ordinary(id: RequestId, subject: u32) -> Self {
+        Self((subject as usize) << 32 | (ORDINARY | id.number()) as usize)
+    }
+
     /// The handle for an operation that has just started on `comm`.
     #[inline(always)]
     pub fn started(id: RequestId, comm: Comm) -> Self {
-        Self((comm.abridged() as usize) << 32 | (ORDINARY | id.number()) as usize)
+        Self::new_ordinary(id, comm.low_half())
     }
 
     /// The handle for a one-sided access that has just started.
     pub fn on_window(id: RequestId, window: Win) -> Self {
-        Self(((ON_WINDOW | window.0 as u32) as usize) << 32 | (ORDINARY | id.number()) as usize)
+        Self::new_ordinary(id, ON_WINDOW | window.low_half())
     }
 
     /// The handle for a read or a write that has just started.
     pub fn on_file(id: RequestId, file: File) -> Self {
-        Self(((ON_FILE | file.0 as u32) as usize) << 32 | (ORDINARY | id.number()) as usize)
+        Self::new_ordinary(id, ON_FILE | file.low_half())
     }
 
     /// An inactive request, which calls `start` whenever it is started.
@@ -59,9 +65,9 @@ impl Request {
         buffer: raw::Buffer,
         start: impl Fn(&CommObject, raw::Buffer) -> Result<RequestId> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (abridged_comm, comm) = (comm.abridged(), comm.get()?.share());
+        let (comm_low_half, comm) = (comm.low_half(), comm.get()?.share());
         let request = raw::Persistent::new(buffer, move |buffer| start(&comm, buffer));
-        Ok(Self::register(RequestObject::Persistent { request, abridged_comm }))
+        Ok(Self::register(RequestObject::Persistent { request, comm_low_half }))
     }
 
     /// An inactive request for a persistent collective.
@@ -111,12 +117,12 @@ impl Request {
             _ => runtime().lock().take(id),
         };
         let outcome = outcome.ok_or_else(|| invalid(handle))?;
-        let comm = match object.as_deref() {
+        let owner = match object.as_deref() {
             None => {
                 *self = if then == Then::Complete { abi::REQUEST_NULL } else { handle };
                 (handle.0 >> 32) as u32
             }
-            Some(RequestObject::Persistent { abridged_comm, .. }) => *abridged_comm,
+            Some(RequestObject::Persistent { comm_low_half, .. }) => *comm_low_half,
             Some(RequestObject::Generalized { callbacks, .. }) if then == Then::Keep => {
                 return callbacks.query(status);
             }
@@ -133,7 +139,7 @@ impl Request {
             }
         };
         status.into_iter().for_each(|status| status.fill(outcome.status));
-        outcome.error.map_or(Ok(()), |error| Err(Failure::from(error).on(subject(comm))))
+        outcome.error.map_or(Ok(()), |error| Err(Failure::from(error).on(subject(owner))))
     }
 
     /// Frees the handle of a generalized request, and then runs its free callback.
@@ -146,14 +152,14 @@ impl Request {
 
     pub fn start(self) -> Result {
         let object = if self.ordinary().is_some() { None } else { Some(self.peek()?) };
-        let Some(RequestObject::Persistent { request, abridged_comm }) = object else {
+        let Some(RequestObject::Persistent { request, comm_low_half }) = object else {
             return Err(failure!(ERR_REQUEST, "{self} is not a persistent request"));
         };
         let started = request.start().and_then(|is_started| {
             ensure!(is_started, ERR_REQUEST, "the persistent request with {self} is already active");
             Ok(())
         });
-        started.map_err(|failure| failure.on(Comm::from_abridged(*abridged_comm)))
+        started.map_err(|failure| failure.on(Comm::from_low_half(*comm_low_half)))
     }
 
     /// The operation and the object of a request that must not be null.
@@ -164,13 +170,10 @@ impl Request {
 }
 
 /// The object that the high half of a request's handle names.
-fn subject(abridged: u32) -> Subject {
-    fn at<H: Handle>(low: u32) -> H {
-        H::from_bits(H::table().handle_at(H::table().index_of(low as usize)).unwrap_or_default())
-    }
-    match abridged {
-        ON_WINDOW.. => at::<Win>(abridged - ON_WINDOW).into(),
-        ON_FILE.. => at::<File>(abridged - ON_FILE).into(),
-        _ => Comm::from_abridged(abridged).into(),
+fn subject(high_half: u32) -> Subject {
+    match high_half {
+        ON_WINDOW.. => Win::from_low_half(high_half - ON_WINDOW).into(),
+        ON_FILE.. => File::from_low_half(high_half - ON_FILE).into(),
+        _ => Comm::from_low_half(high_half).into(),
     }
 }

@@ -6,7 +6,7 @@ use raw::window::Flavour;
 
 use super::attribute::{Attributed, Attributes};
 use super::errhandler::HandlerSlot;
-use super::info::{Entries, MEMORY_KINDS};
+use super::info::Entries;
 use super::name::Name;
 use crate::handle::handle_kind;
 use crate::prelude::*;
@@ -48,19 +48,16 @@ impl WindowObject {
             Flavour::Shared => abi::WIN_FLAVOR_SHARED,
             Flavour::Dynamic => abi::WIN_FLAVOR_DYNAMIC,
         };
-        let mut defaults = Entries::default();
-        HINTS.into_iter().for_each(|(key, value)| defaults.set(key, value));
-        defaults.set("mpi_memory_alloc_kinds", MEMORY_KINDS);
+        let defaults = Mutex::new(Entries::report(HINTS));
         let (handler, name, attributes) = Default::default();
         let (size, unit) = (size as Aint, c_int::try_from(unit).unwrap_or(abi::UNDEFINED));
-        let object =
-            Self { raw, handler, name, attributes, hints: Mutex::new(defaults), size, unit, flavour };
-        object.take_hints(hints);
+        let object = Self { raw, handler, name, attributes, hints: defaults, size, unit, flavour };
+        object.update_hints(hints);
         object
     }
 
     /// An unknown key or value is ignored.
-    pub fn take_hints(&self, hints: &Entries) {
+    pub fn update_hints(&self, hints: &Entries) {
         for (key, _) in HINTS {
             if let Some(value) = hints.get(key).map(str::trim).filter(|value| is_valid_hint(key, value)) {
                 lock(&self.hints).set(key, value);

@@ -4,7 +4,7 @@ use crate::entry::calls;
 use crate::prelude::*;
 
 /// Checks that `len` bytes from `position` on lie within `size`, and gives where they end.
-fn end(position: Count, len: usize, size: Count) -> Result<Count> {
+fn checked_end(position: Count, len: usize, size: Count) -> Result<Count> {
     length(size)?;
     ensure!(
         (0..=size).contains(&position),
@@ -48,7 +48,7 @@ calls!(
     ) {
         comm.peek()?;
         let (data, start) = (data.buffer(count, datatype)?, position.get()?.into());
-        let end = end(start, data.len(), size.into())?;
+        let end = checked_end(start, data.len(), size.into())?;
         part(packed, start, end)?.copy_from(&data);
         position.set(end as C)
     }
@@ -64,7 +64,7 @@ calls!(
     ) {
         comm.peek()?;
         let (data, start) = (data.buffer(count, datatype)?, position.get()?.into());
-        let end = end(start, data.len(), size.into())?;
+        let end = checked_end(start, data.len(), size.into())?;
         data.copy_from(&part(packed, start, end)?);
         position.set(end as C)
     }
@@ -84,7 +84,7 @@ calls!(
         position: Out<Aint>,
     ) {
         let (data, start) = (data.buffer(count, datatype)?, position.get()?);
-        let end = end(start, external_size(representation, count, datatype)?, size)?;
+        let end = checked_end(start, external_size(representation, count, datatype)?, size)?;
         datatype.raw()?.pack_external(&data, &part(packed, start, end)?);
         position.set(end)
     }
@@ -99,7 +99,7 @@ calls!(
         datatype: Datatype,
     ) {
         let (data, start) = (data.buffer(count, datatype)?, position.get()?);
-        let end = end(start, external_size(representation, count, datatype)?, size)?;
+        let end = checked_end(start, external_size(representation, count, datatype)?, size)?;
         datatype.raw()?.unpack_external(&part(packed, start, end)?, &data);
         position.set(end)
     }

@@ -9,8 +9,8 @@ use crate::object::file::FileObject;
 use crate::prelude::*;
 use crate::table::Held;
 
-const ALONE: bool = false;
-const TOGETHER: bool = true;
+const INDEPENDENT: bool = false;
+const COLLECTIVE: bool = true;
 
 /// The arguments that all of the calls have.
 struct Arguments {
@@ -75,22 +75,22 @@ macro_rules! accesses {
 }
 
 accesses! {
-    File_read_at           File_write_at           [At(offset), ALONE,    run(status: Out<Status>)]
-    File_read_at_all       File_write_at_all       [At(offset), TOGETHER, run(status: Out<Status>)]
-    File_iread_at          File_iwrite_at          [At(offset), ALONE,    start(request: Out<Request>)]
-    File_iread_at_all      File_iwrite_at_all      [At(offset), TOGETHER, start(request: Out<Request>)]
-    File_read_at_all_begin File_write_at_all_begin [At(offset), TOGETHER, begin()]
+    File_read_at           File_write_at           [At(offset), INDEPENDENT, run(status: Out<Status>)]
+    File_read_at_all       File_write_at_all       [At(offset), COLLECTIVE,  run(status: Out<Status>)]
+    File_iread_at          File_iwrite_at          [At(offset), INDEPENDENT, start(request: Out<Request>)]
+    File_iread_at_all      File_iwrite_at_all      [At(offset), COLLECTIVE,  start(request: Out<Request>)]
+    File_read_at_all_begin File_write_at_all_begin [At(offset), COLLECTIVE,  begin()]
 
-    File_read           File_write           [Individual, ALONE,    run(status: Out<Status>)]
-    File_read_all       File_write_all       [Individual, TOGETHER, run(status: Out<Status>)]
-    File_iread          File_iwrite          [Individual, ALONE,    start(request: Out<Request>)]
-    File_iread_all      File_iwrite_all      [Individual, TOGETHER, start(request: Out<Request>)]
-    File_read_all_begin File_write_all_begin [Individual, TOGETHER, begin()]
+    File_read           File_write           [Individual, INDEPENDENT, run(status: Out<Status>)]
+    File_read_all       File_write_all       [Individual, COLLECTIVE,  run(status: Out<Status>)]
+    File_iread          File_iwrite          [Individual, INDEPENDENT, start(request: Out<Request>)]
+    File_iread_all      File_iwrite_all      [Individual, COLLECTIVE,  start(request: Out<Request>)]
+    File_read_all_begin File_write_all_begin [Individual, COLLECTIVE,  begin()]
 
-    File_read_shared        File_write_shared        [Shared, ALONE,    run(status: Out<Status>)]
-    File_read_ordered       File_write_ordered       [Shared, TOGETHER, run(status: Out<Status>)]
-    File_iread_shared       File_iwrite_shared       [Shared, ALONE,    start(request: Out<Request>)]
-    File_read_ordered_begin File_write_ordered_begin [Shared, TOGETHER, begin()]
+    File_read_shared        File_write_shared        [Shared, INDEPENDENT, run(status: Out<Status>)]
+    File_read_ordered       File_write_ordered       [Shared, COLLECTIVE,  run(status: Out<Status>)]
+    File_iread_shared       File_iwrite_shared       [Shared, INDEPENDENT, start(request: Out<Request>)]
+    File_read_ordered_begin File_write_ordered_begin [Shared, COLLECTIVE,  begin()]
 }
 
 macro_rules! ends {

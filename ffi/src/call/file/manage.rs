@@ -8,11 +8,10 @@ use mpi_lite_io::raw::{self as io, Mode, Representation, Whence};
 
 use crate::call::datatype::contents::handed_back;
 use crate::entry::{self, calls, export};
-use crate::object::errhandler::Callback;
-use crate::object::info::{Entries, MEMORY_KINDS};
+use crate::object::info::Entries;
 use crate::prelude::*;
+use crate::process;
 use crate::unwind::abort_on_panic;
-use crate::{error_code, process};
 
 /// `MPI_DISPLACEMENT_CURRENT`.
 const DISPLACEMENT_CURRENT: Offset = -1;
@@ -56,9 +55,8 @@ calls!(
         without_file(|| {
             file.set(abi::FILE_NULL)?;
             let hints = hints.hints()?;
-            file.set(File::new(io::File::open(&comm.get()?.raw, path(name)?, Mode(mode), |key| {
-                hints.get(key)
-            })?))
+            let opened = io::File::open(&comm.get()?.raw, path(name)?, Mode(mode), |key| hints.get(key))?;
+            file.set(File::new(opened))
         })
     }
 
@@ -92,11 +90,7 @@ calls!(
     }
 
     fn File_get_info(file: File, hints: Out<Info>) {
-        let mut in_use = Entries::default();
-        for (key, value) in file.peek()?.raw.hints() {
-            in_use.set(key, &value[..value.floor_char_boundary(abi::MAX_INFO_VAL as usize - 1)]);
-        }
-        in_use.set("mpi_memory_alloc_kinds", MEMORY_KINDS);
+        let in_use = Entries::report(file.peek()?.raw.hints());
         hints.checked()?.set(Info::new(in_use))
     }
 
@@ -124,9 +118,8 @@ calls!(
         let (file, hints) = (file.get()?, hints.hints()?);
         let types = [etype.committed()?.clone(), filetype.committed()?.clone()];
         let displacement = Some(displacement).filter(|&given| given != DISPLACEMENT_CURRENT);
-        Ok(file
-            .raw
-            .set_view(displacement, types, Representation::named(&name.lossy()?)?, |key| hints.get(key))?)
+        let representation = Representation::named(&name.lossy()?)?;
+        Ok(file.raw.set_view(displacement, types, representation, |key| hints.get(key))?)
     }
 
     fn File_get_view(
@@ -166,22 +159,5 @@ calls!(
 
     fn File_seek_shared(file: File, offset: Offset, origin: c_int) {
         Ok(file.get()?.raw.seek_shared(offset, whence(origin)?)?)
-    }
-
-    fn File_create_errhandler(callback: Option<Callback>, handler: Out<Errhandler>) {
-        handler.set(Errhandler::new::<File>(callback)?)
-    }
-
-    fn File_set_errhandler(file: File, handler: Errhandler) {
-        file.with_handler(|slot| slot.set::<File>(handler))
-    }
-
-    fn File_get_errhandler(file: File, handler: Out<Errhandler>) {
-        handler.checked()?.set(file.with_handler(|slot| slot.share())?)
-    }
-
-    fn File_call_errhandler(file: File, code: c_int) {
-        file.with_handler(|_| Ok(()))?;
-        Err(Failure::new(code, || error_code::meaning(code)).returning(abi::SUCCESS))
     }
 );

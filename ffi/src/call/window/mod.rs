@@ -1,5 +1,5 @@
 //! One-sided calls.
 
 mod access;
-mod life;
+mod manage;
 mod synchronise;

@@ -22,7 +22,7 @@ pub struct Assertions(Mutex<Entries>);
 
 impl Assertions {
     /// Keeps the assertions among `hints`. An unknown key or value is ignored.
-    pub fn take(&self, hints: &Entries) {
+    pub fn update(&self, hints: &Entries) {
         let mut kept = lock(&self.0);
         for key in FLAGS {
             if let Some(value @ ("true" | "false")) = hints.get(key).map(str::trim) {
