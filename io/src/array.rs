@@ -100,10 +100,9 @@ impl<'comm> File<'comm> {
         part: Part<N>,
         values: &mut [T],
     ) -> Result<()> {
-        // SAFETY: the call is over when it returns.
-        self.transfer("MPI_File_read_at_all", Direction::Read, offset, part.datatype::<T>(), unsafe {
-            lend(values)
-        })
+        // SAFETY: the values stay borrowed until the transfer is over.
+        let into = unsafe { lend(values) };
+        self.transfer("MPI_File_read_at_all", Direction::Read, offset, part.datatype::<T>(), into)
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 use mpi_lite::raw::collective::{Allreduce, Broadcast, Operands, Scan};
 use mpi_lite::raw::{Buffer, Communicator, Operator, Outcome, Primitive, Reduction, RequestId, Waiter};
 use mpi_lite::{Error, ErrorClass, Result};
@@ -68,23 +68,30 @@ impl<'a> Call<'a> {
         Ok(sum[0])
     }
 
-    /// The greatest of each value over all ranks. If any rank brings an error instead, all fail.
-    pub async fn agree<const N: usize>(&self, mine: Result<[i64; N]>) -> Result<[i64; N]> {
-        let failed = if mine.is_ok() { -1 } else { self.comm.rank() as i64 };
-        let mut values = [&mine.clone().unwrap_or([i64::MIN; N])[..], &[failed]].concat();
-        self.allreduce(Operator::Max, &mut values).await?;
-        match usize::try_from(values[N]) {
+    /// The greatest of each number in `mine` over all ranks. If any rank brings an error instead, all fail.
+    ///
+    /// `T` consists of `i64`s.
+    pub async fn agree<T: Pod>(&self, mine: Result<T>) -> Result<T> {
+        // The last number is the highest rank that has failed, and is negative if none has.
+        let len = size_of::<T>() / size_of::<i64>();
+        let mut numbers = vec![i64::MIN; len + 1];
+        match &mine {
+            Ok(mine) => cast_slice_mut::<i64, u8>(&mut numbers[..len]).copy_from_slice(bytes_of(mine)),
+            Err(_) => numbers[len] = self.comm.rank() as i64,
+        }
+        self.allreduce(Operator::Max, &mut numbers).await?;
+        match usize::try_from(numbers[len]) {
             Ok(rank) => {
                 let theirs = self.error_of(rank, mine.as_ref().err()).await?;
                 mine.and(Err(theirs))
             }
-            Err(_) => Ok(std::array::from_fn(|at| values[at])),
+            Err(_) => Ok(pod_read_unaligned(cast_slice(&numbers[..len]))),
         }
     }
 
     /// Waits for all ranks, and fails on all if any has failed.
     pub async fn agree_on_success(&self, mine: Result<()>) -> Result<()> {
-        self.agree(mine.map(|()| [])).await.map(drop)
+        self.agree(mine).await
     }
 
     /// The same for a step whose failure loses data. Rank 0 prints the warning for all ranks.
@@ -98,10 +105,10 @@ impl<'a> Call<'a> {
 
     /// [`agree_on_success`](Self::agree_on_success), and all ranks must give the same value for the argument `what`.
     pub async fn agree_on(&self, what: &str, mine: Result<i64>) -> Result<()> {
-        let both = self.agree(mine.map(both_ways)).await?;
-        same(what, both)
+        self.agree(mine.map(Extremes::of)).await?.require_equal(what)
     }
 
+    /// Collective: gives every rank the error of rank `root`.
     async fn error_of(&self, root: usize, mine: Option<&Error>) -> Result<Error> {
         use ErrorClass::*;
         /// Any other class travels as the first.
@@ -134,22 +141,32 @@ impl<'a> Call<'a> {
     }
 }
 
-/// The greatest of each half tells the range of the ranks' values.
-pub fn both_ways(value: i64) -> [i64; 2] {
-    [value, !value]
+/// One number of each rank. After [`Call::agree`], it holds the greatest and the least of them.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Extremes {
+    greatest: i64,
+    /// Inverted, since the ranks take the greatest of each field.
+    inverted_least: i64,
 }
 
-/// Whether all ranks gave one value, given what they have agreed of [`both_ways`].
-pub fn is_same([most, inverted_least]: [i64; 2]) -> bool {
-    most == !inverted_least
-}
-
-/// Refuses an argument for which [`is_same`] does not hold.
-pub fn same(what: &str, agreed: [i64; 2]) -> Result<()> {
-    if is_same(agreed) {
-        return Ok(());
+impl Extremes {
+    pub fn of(value: i64) -> Self {
+        Self { greatest: value, inverted_least: !value }
     }
-    Err(Error::new(ErrorClass::NotSame, format!("the ranks differ in {what}")))
+
+    /// Whether all ranks gave the same number.
+    pub fn are_equal(self) -> bool {
+        self.greatest == !self.inverted_least
+    }
+
+    /// Refuses the argument `what` unless all ranks gave the same.
+    pub fn require_equal(self, what: &str) -> Result<()> {
+        if self.are_equal() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorClass::NotSame, format!("the ranks differ in {what}")))
+    }
 }
 
 /// # Safety

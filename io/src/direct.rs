@@ -36,7 +36,7 @@ fn len_of(block: &Range<u64>) -> usize {
 
 /// The first `len` bytes of a buffer that only grows. They begin on a page, as the kernel's copy of the file does:
 /// on AMD's processors, it takes three times as long to copy to an address that is slightly off.
-pub fn front(stage: &mut Vec<u8>, len: usize) -> &mut [u8] {
+pub fn page_aligned(stage: &mut Vec<u8>, len: usize) -> &mut [u8] {
     const PAGE: usize = 4096;
     stage.resize(stage.len().max(len + PAGE), 0);
     let start = stage.as_ptr().addr().wrapping_neg() % PAGE;
@@ -51,7 +51,7 @@ fn write(disk: &Disk, transfer: &Transfer) -> Result<usize> {
         match transfer.buffer.as_bytes() {
             Some(bytes) => disk.write(block.start, &bytes[done..done + len])?,
             None => {
-                let stage = front(&mut stage, len);
+                let stage = page_aligned(&mut stage, len);
                 transfer.buffer.read(done, stage);
                 disk.write(block.start, stage)?;
             }
@@ -64,9 +64,9 @@ fn write(disk: &Disk, transfer: &Transfer) -> Result<usize> {
 /// Short blocks are read together with the gaps between them, unless a gap spares the disk a whole block.
 fn read(disk: &Disk, transfer: &Transfer) -> Result<usize> {
     let (mut blocks, mut stage, mut done) = (blocks(transfer).peekable(), Vec::new(), 0);
+    let is_short = |block: &_| len_of(block) < LARGE_BLOCK.max(disk.block);
     while let Some(mut stretch) = blocks.next() {
-        let (mut wanted, is_short) =
-            (len_of(&stretch), |block: &_| len_of(block) < LARGE_BLOCK.max(disk.block));
+        let mut wanted = len_of(&stretch);
         let may_grow = is_short(&stretch);
         while let Some(next) = blocks.next_if(|next| {
             let is_near = (stretch.end..stretch.end + disk.block as u64).contains(&next.start);
@@ -80,7 +80,7 @@ fn read(disk: &Disk, transfer: &Transfer) -> Result<usize> {
             // SAFETY: these bytes lie within the buffer, which is lent to be written.
             done += disk.read(stretch.start, unsafe { slice::from_raw_parts_mut(base.add(done), wanted) })?;
         } else {
-            let stage = front(&mut stage, len_of(&stretch));
+            let stage = page_aligned(&mut stage, len_of(&stretch));
             let found = disk.read(stretch.start, stage)?;
             for block in transfer.view.blocks(transfer.range.start + done..transfer.range.start + goal) {
                 let [start, end] =

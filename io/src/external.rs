@@ -20,8 +20,8 @@ pub fn external_layout(datatype: &Datatype) -> Result<Datatype> {
     };
     // A loop, since types nest to any depth. A recipe is visited before its items, and again after them.
     let mut pending = Vec::from_iter(datatype.recipe().map(|recipe| (recipe, false)));
-    while let Some((recipe, has_items)) = pending.pop() {
-        if has_items {
+    while let Some((recipe, are_items_done)) = pending.pop() {
+        if are_items_done {
             let mut copy = recipe.clone();
             for item in items_mut(&mut copy) {
                 *item = convert(&known, item)?;

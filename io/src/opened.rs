@@ -4,11 +4,12 @@ use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytemuck::{Pod, Zeroable};
 use mpi_lite::raw::Communicator;
 use mpi_lite::{Error, ErrorClass, Result};
 use parking_lot::Mutex;
 
-use crate::call::{Call, both_ways, same};
+use crate::call::{Call, Extremes};
 use crate::direct;
 use crate::disk::{self, Disk};
 use crate::hints::{Ballot, Hints};
@@ -46,40 +47,8 @@ impl Opened {
         let comm = Arc::new(parent.unfinished_duplicate());
         parent.runtime().wait(NAME, parent.start_duplicate(Arc::clone(&comm))).into_result()?;
         comm.set_name(&path.file_name().unwrap_or_default().to_string_lossy());
-        let mut hosts = comm.group().members().map(|peer| comm.runtime().hosts().host_of(peer));
-        let first = hosts.next();
-        let spans_hosts = comm.runtime().hosts().count() > 1 && hosts.any(|host| Some(host) != first);
-        drop(hosts);
-
-        let (disk, tuning, start) = Call::run(&comm, NAME, async |call| {
-            // No rank looks for the file before all have called, since a late one may still delete or make it.
-            let ([a, b], [h, i, j, k, l]) = (both_ways(mode.0.into()), hints);
-            let [a, b, hints @ ..] = call.agree(mode.check().map(|()| [a, b, h, i, j, k, l])).await?;
-            same("the access mode", [a, b])?;
-            // One rank makes the file, or an exclusive open would fail on all but one.
-            let is_first = comm.rank() == 0;
-            let open = || Disk::open(path, mode, is_first, spans_hosts);
-            let early = (is_first || !mode.has(Mode::CREATE)).then(open).transpose();
-            let mine = early.as_ref().map_err(Error::clone).and_then(|disk| {
-                let start = disk.as_ref().filter(|_| mode.has(Mode::APPEND)).map_or(Ok(0), Disk::size)?;
-                Ok([start as i64, disk.as_ref().map_or(1, |disk| disk.block) as i64])
-            });
-            let [start, block] = call.agree(mine).await?;
-            let disk = early?.map_or_else(open, Ok);
-            if mode.has(Mode::CREATE) {
-                call.agree_on_success(disk.as_ref().map(drop).map_err(Error::clone)).await?;
-            }
-            let (hints, block) = (Hints::elected(hints), block as usize);
-            let tuning = Tuning {
-                hints,
-                block,
-                spans_hosts,
-                view_block: 0,
-                are_views_apart: false,
-                last_direction: None,
-            };
-            Ok::<_, Error>((disk?, tuning, start as usize))
-        })?;
+        let (disk, tuning, start) =
+            Call::run(&comm, NAME, async |call| open_on_all(call, path, mode, hints).await)?;
         let (collective, independent) = Default::default();
         let merger = Mutex::new(Merger { tuning, aggregators: None, space: Vec::new() });
         Ok((Self { comm, disk, mode, collective, independent, merger }, start))
@@ -158,12 +127,8 @@ impl Opened {
             self.require_writable().and_then(|()| if size < 0 { Err(negative()) } else { Ok(size) });
         self.call(name, async |call| {
             call.agree_on("the size", checked).await?;
-            call.agree_on_success(if self.comm.rank() == 0 {
-                change(&self.disk, size as u64)
-            } else {
-                Ok(())
-            })
-            .await
+            let changed = if self.comm.rank() == 0 { change(&self.disk, size as u64) } else { Ok(()) };
+            call.agree_on_success(changed).await
         })
     }
 
@@ -180,10 +145,58 @@ impl Opened {
                 return closed;
             }
             let deleted = if self.comm.rank() == 0 { disk::delete(&self.disk.path) } else { Ok(()) };
-            // Another handle may have removed it.
-            let deleted =
-                deleted.or_else(|error| (error.class() == ErrorClass::NoSuchFile).then_some(()).ok_or(error));
+            let deleted = match deleted {
+                // Another handle may have removed it.
+                Err(error) if error.class() == ErrorClass::NoSuchFile => Ok(()),
+                result => result,
+            };
             closed.and(call.agree_on_success(deleted).await)
         })
     }
+}
+
+/// What a rank tells the others before the file is opened. They take the greatest of each number.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct OpenBallot {
+    mode: Extremes,
+    hints: Ballot,
+}
+
+/// Collective: opens each rank's descriptor. Also gives the position at which the file pointers start.
+async fn open_on_all(
+    call: &Call<'_>,
+    path: &Path,
+    mode: Mode,
+    hints: Ballot,
+) -> Result<(Disk, Tuning, usize)> {
+    // No rank looks for the file before all have called, since a late one may still delete or make it.
+    let mine = mode.check().map(|()| OpenBallot { mode: Extremes::of(mode.0.into()), hints });
+    let agreed = call.agree(mine).await?;
+    agreed.mode.require_equal("the access mode")?;
+
+    // One rank makes the file before the others open it, or an exclusive open would fail on all but one.
+    let (is_first, spans_hosts) = (call.comm.rank() == 0, spans_hosts(call.comm));
+    let open = || Disk::open(path, mode, is_first, spans_hosts);
+    let early = (is_first || !mode.has(Mode::CREATE)).then(open).transpose();
+    let mine = match &early {
+        Ok(Some(disk)) => {
+            let start = if mode.has(Mode::APPEND) { disk.size() } else { Ok(0) };
+            start.map(|start| [start as i64, disk.block as i64])
+        }
+        Ok(None) => Ok([0, 1]),
+        Err(error) => Err(error.clone()),
+    };
+    let [start, block] = call.agree(mine).await?;
+    let disk = early?.map_or_else(open, Ok);
+    if mode.has(Mode::CREATE) {
+        call.agree_on_success(disk.as_ref().map(drop).map_err(Error::clone)).await?;
+    }
+    Ok((disk?, Tuning::new(Hints::elected(agreed.hints), block as usize, spans_hosts), start as usize))
+}
+
+fn spans_hosts(comm: &Communicator) -> bool {
+    let mut hosts = comm.group().members().map(|peer| comm.runtime().hosts().host_of(peer));
+    let first = hosts.next();
+    comm.runtime().hosts().count() > 1 && hosts.any(|host| Some(host) != first)
 }

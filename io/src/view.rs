@@ -75,10 +75,10 @@ impl Survey {
         let refusal = |fault| Error::new(ErrorClass::Io, format!("the {role} {fault}"));
         let (mut survey, mut last) = (Self { blocks: 0, overlaps: false }, 0..0);
         for Run { start, len, count, stride } in datatype.runs(0..datatype.size()) {
-            if start < last.start || count > 1 && stride < 0 {
+            if start < last.start || (count > 1 && stride < 0) {
                 return Err(refusal("has a displacement that is negative, or below the one before it"));
             }
-            survey.overlaps |= start < last.end || count > 1 && stride < len as isize;
+            survey.overlaps |= start < last.end || (count > 1 && stride < len as isize);
             survey.blocks += count - usize::from(start == last.end && !last.is_empty());
             let start = start + (count - 1) as isize * stride;
             last = start..start + len as isize;
@@ -208,7 +208,7 @@ impl View {
     }
 
     /// The first position of an ascending range that lies at `offset` or beyond, or else the range's end.
-    pub(crate) fn reach(&self, offset: u64, mut range: Range<usize>) -> usize {
+    pub(crate) fn first_at_or_after(&self, offset: u64, mut range: Range<usize>) -> usize {
         while !range.is_empty() {
             let middle = range.start.midpoint(range.end);
             if self.offset(middle) < offset { range.start = middle + 1 } else { range.end = middle }
@@ -221,6 +221,6 @@ impl View {
         let extent = u64::try_from(self.tile.extent()).unwrap_or(0);
         let tiles = size.saturating_sub(self.displacement).checked_div(extent).unwrap_or(0) as usize + 1;
         let most = tiles.saturating_mul(self.tile.size()).min(isize::MAX as usize);
-        self.reach(size, 0..most).next_multiple_of(self.unit)
+        self.first_at_or_after(size, 0..most).next_multiple_of(self.unit)
     }
 }

@@ -62,7 +62,7 @@ impl Placed {
     }
 }
 
-fn noted<T>(direction: Direction, result: Result<T>) -> Result<T> {
+fn warn_if_write_failed<T>(direction: Direction, result: Result<T>) -> Result<T> {
     if direction == Direction::Write { result.inspect_err(warn_of_failed_write) } else { result }
 }
 
@@ -87,14 +87,15 @@ impl File {
             };
             placed.finish(moved)
         });
-        noted(direction, result)
+        warn_if_write_failed(direction, result)
     }
 
     /// Starts a [`run`](Self::run). Only in atomic mode, or for a collective access at the shared file pointer,
     /// does it wait for the disk or for other ranks.
     pub fn start(&self, access: Access) -> Result<RequestId> {
         let Access { direction, is_collective, .. } = access;
-        let (placed, opened) = (noted(direction, self.place(access))?, Arc::clone(&self.opened));
+        let (placed, opened) =
+            (warn_if_write_failed(direction, self.place(access))?, Arc::clone(&self.opened));
         // A task cannot wait for the lock of atomic mode.
         let done = self.is_atomic().then(|| self.transfer_alone(&placed.transfer));
         let is_together = is_collective && done.is_none();
@@ -106,7 +107,7 @@ impl File {
                 }
                 None => direct::transfer(&opened.disk, &placed.transfer),
             };
-            outcome(noted(direction, placed.finish(moved)))
+            outcome(warn_if_write_failed(direction, placed.finish(moved)))
         };
         let queue = if is_together { &self.opened.collective } else { &self.opened.independent };
         // SAFETY: the task holds buffers, datatypes and the file, none of which is tied to a thread.
@@ -118,7 +119,7 @@ impl File {
         if matches!(self.state.lock().split, Some(Ok(_))) {
             let error =
                 Error::new(ErrorClass::Io, "a split collective call on this file has begun, and not ended");
-            return noted(access.direction, Err(error));
+            return warn_if_write_failed(access.direction, Err(error));
         }
         let result = self.run(access);
         self.state.lock().split = Some(result.clone());
@@ -174,20 +175,20 @@ impl File {
                 let pointer = &mut self.state.lock().pointer;
                 view.range(*pointer, len).inspect(|range| *pointer = range.end)?
             }
-            Position::Shared if is_collective => view.range(self.claim_in_order(name, len)?, len)?,
+            Position::Shared if is_collective => view.range(self.advance_in_order(name, len)?, len)?,
             Position::Shared => view.range(self.shared.advance(len)?, len)?,
         };
         Ok(Placed { transfer: Transfer { direction, view, range, buffer }, converted })
     }
 
     /// Collective: moves the shared file pointer past `len` bytes of each rank, and says where this rank's begin.
-    fn claim_in_order(&self, name: &'static str, len: usize) -> Result<usize> {
+    fn advance_in_order(&self, name: &'static str, len: usize) -> Result<usize> {
         self.opened.call(name, async |call| {
             let end = call.sum_so_far(len as i64).await? as usize;
             // The last rank has the total, and knows that all ranks are in the call.
             let is_last = call.comm.rank() + 1 == call.comm.size();
             let start = if is_last { self.shared.advance(end) } else { Ok(0) };
-            let [start] = call.agree(start.map(|start| [start as i64])).await?;
+            let start = call.agree(start.map(|start| start as i64)).await?;
             Ok((start as usize).wrapping_add(end - len))
         })
     }

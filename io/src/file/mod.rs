@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable, cast};
+use bytemuck::{Pod, Zeroable};
 use mpi_lite::raw::{Communicator, Datatype, Group, Status};
 use mpi_lite::{Error, ErrorClass, Result};
 use parking_lot::Mutex;
 
-use crate::call::{Call, both_ways, is_same, same};
+use crate::call::{Call, Extremes};
 use crate::disk::{Disk, path_in};
 use crate::hints::{Ballot, Hints};
 use crate::mode::Mode;
@@ -51,15 +51,14 @@ struct State {
     split: Option<Result<Status>>,
 }
 
-/// What a rank tells the others when it sets its view. They take the greatest of each number, so a pair holds a
-/// value [`both_ways`].
+/// What a rank tells the others when it sets its view. They take the greatest of each number.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct ViewBallot {
-    representation: [i64; 2],
+    representation: Extremes,
     /// This and `tile_extent` are the answer of [`View::slicing`].
-    first_slice: [i64; 2],
-    tile_extent: [i64; 2],
+    first_slice: Extremes,
+    tile_extent: Extremes,
     /// [`View::block_between_gaps`], negated so that the least wins.
     negated_block: i64,
     hints: Ballot,
@@ -71,18 +70,12 @@ impl ViewBallot {
         let unmatched = [0, -1 - comm.rank() as i64];
         let [first_slice, tile_extent] = view.slicing(comm.rank(), comm.size()).unwrap_or(unmatched);
         Self {
-            representation: both_ways(view.representation as i64),
-            first_slice: both_ways(first_slice),
-            tile_extent: both_ways(tile_extent),
+            representation: Extremes::of(view.representation as i64),
+            first_slice: Extremes::of(first_slice),
+            tile_extent: Extremes::of(tile_extent),
             negated_block: -(view.block_between_gaps() as i64),
             hints,
         }
-    }
-
-    /// Collective: [`Call::agree`] on all of its numbers at once.
-    async fn agree(call: &Call<'_>, mine: Result<Self>) -> Result<Self> {
-        type Numbers = [i64; size_of::<ViewBallot>() / size_of::<i64>()];
-        call.agree(mine.map(cast::<Self, Numbers>)).await.map(cast::<Numbers, Self>)
     }
 
     fn least_block(&self) -> usize {
@@ -90,7 +83,7 @@ impl ViewBallot {
     }
 
     fn are_views_apart(&self) -> bool {
-        is_same(self.first_slice) && is_same(self.tile_extent)
+        self.first_slice.are_equal() && self.tile_extent.are_equal()
     }
 }
 
@@ -191,8 +184,8 @@ impl File {
         let hints = self.opened.hints().ballot(info);
         self.opened.call("MPI_File_set_view", async |call| {
             let mine = view.as_ref().map(|view| ViewBallot::new(view, call.comm, hints));
-            let agreed = ViewBallot::agree(call, mine.map_err(Error::clone)).await?;
-            same("the data representation", agreed.representation)?;
+            let agreed = call.agree(mine.map_err(Error::clone)).await?;
+            agreed.representation.require_equal("the data representation")?;
             let (mut view, pointer) = (view?, self.move_shared(call, |_| Ok(0)).await?);
             if displacement.is_none() {
                 view.displacement = self.offset_of(pointer)?;
@@ -250,7 +243,7 @@ impl File {
     pub fn seek(&self, offset: i64, whence: Whence) -> Result<()> {
         self.require_random_access()?;
         let mut state = self.state.lock();
-        state.pointer = self.target(&state.view, state.pointer, offset, whence)?;
+        state.pointer = self.seek_target(&state.view, state.pointer, offset, whence)?;
         Ok(())
     }
 
@@ -258,16 +251,15 @@ impl File {
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
         self.require_random_access()?;
         self.opened.call("MPI_File_seek_shared", async |call| {
-            let ([a, b], [c, d]) = (both_ways(offset), both_ways(whence as i64));
-            let [a, b, c, d] = call.agree(Ok([a, b, c, d])).await?;
-            same("the offset", [a, b]).and(same("where the offset counts from", [c, d]))?;
-            self.move_shared(call, |pointer| self.target(&self.view(), pointer, offset, whence))
-                .await
-                .map(drop)
+            let [offsets, origins] = call.agree(Ok([offset, whence as i64].map(Extremes::of))).await?;
+            offsets.require_equal("the offset")?;
+            origins.require_equal("where the offset counts from")?;
+            let target = |pointer| self.seek_target(&self.view(), pointer, offset, whence);
+            self.move_shared(call, target).await.map(drop)
         })
     }
 
-    fn target(&self, view: &View, pointer: usize, offset: i64, whence: Whence) -> Result<usize> {
+    fn seek_target(&self, view: &View, pointer: usize, offset: i64, whence: Whence) -> Result<usize> {
         let origin = match whence {
             Whence::Start => 0,
             Whence::Current => pointer,
@@ -284,6 +276,6 @@ impl File {
             if distance == 0 { Ok(old) } else { self.shared.advance(distance) }
         };
         let old = if call.comm.rank() == 0 { replace() } else { Ok(0) };
-        call.agree(old.map(|old| [old as i64])).await.map(|[old]| old as usize)
+        Ok(call.agree(old.map(|old| old as i64)).await? as usize)
     }
 }

@@ -4,9 +4,9 @@
 //! starts all of the round's other transfers once the lists have come. So the ranks in the lowest round can always go on.
 
 use std::collections::BTreeMap;
+use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
-use std::{iter, mem};
 
 use bytemuck::{Pod, Zeroable};
 use mpi_lite::raw::{ANY_SOURCE, Buffer, Operator, RequestId, SendMode};
@@ -15,7 +15,7 @@ use mpi_lite::{Error, Result};
 use super::list::{Entry, List, stretches};
 use super::plan::Plan;
 use crate::call::{Call, lend};
-use crate::direct::front;
+use crate::direct::page_aligned;
 use crate::disk::Disk;
 use crate::transfer::{Direction, Transfer};
 
@@ -76,7 +76,7 @@ pub async fn transfer(
         Exchange { call, plan, disk, transfer, agenda: BTreeMap::new(), moved: 0, error: None };
     let domain = plan.aggregators[..plan.domains].iter().position(|&rank| rank == call.comm.rank());
     exchange.introduce(domain).await?;
-    let buffer = front(space, domain.map_or(0, |_| plan.buffer_size));
+    let buffer = page_aligned(space, domain.map_or(0, |_| plan.buffer_size));
     while let Some((number, round)) = exchange.agenda.pop_first() {
         let base = domain.map_or(0, |domain| plan.offsets(domain, number).start);
         exchange.run(number, round, base, buffer).await;
@@ -118,7 +118,8 @@ impl Exchange<'_> {
         }
         let view = &self.transfer.view;
         let (domain, round) = self.plan.locate(view.offset(positions.start));
-        let part = positions.start..view.reach(self.plan.offsets(domain, round).end, positions.clone());
+        let part =
+            positions.start..view.first_at_or_after(self.plan.offsets(domain, round).end, positions.clone());
         let notice = Notice { round, entries: view.runs(part.clone()).count() as u64 };
         self.agenda.entry(round).or_default().parts.push(Part {
             domain,
@@ -128,7 +129,7 @@ impl Exchange<'_> {
         notice
     }
 
-    fn expect(&mut self, client: usize, Notice { round, entries }: Notice) {
+    fn schedule_client(&mut self, client: usize, Notice { round, entries }: Notice) {
         if entries > 0 {
             self.agenda.entry(round).or_default().clients.push((client, entries as usize));
         }
@@ -140,9 +141,10 @@ impl Exchange<'_> {
         let (mut clients, mut notices, mut start) = (vec![0; plan.domains], Vec::new(), range.start);
         while start < range.end {
             let (domain, _) = plan.locate(view.offset(start));
-            let end = view.reach(plan.domain_end(domain), start..range.end);
-            notices.push((plan.aggregators[domain], [self.schedule(mem::replace(&mut start, end)..end)]));
+            let end = view.first_at_or_after(plan.domain_end(domain), start..range.end);
+            notices.push((plan.aggregators[domain], [self.schedule(start..end)]));
             clients[domain] = 1;
+            start = end;
         }
         self.call.allreduce(Operator::Sum, &mut clients).await?;
         // SAFETY: the notices are left alone until the sends have been waited for.
@@ -153,7 +155,7 @@ impl Exchange<'_> {
             // SAFETY: the receive is waited for at once.
             let receive = self.receive(unsafe { lend(&mut notice) }, ANY_SOURCE, Tag::FirstNotice);
             let client = self.call.wait(receive).await.status.source;
-            self.expect(client as usize, notice[0]);
+            self.schedule_client(client as usize, notice[0]);
         }
         self.wait_for(sends).await;
         Ok(())
@@ -219,7 +221,7 @@ impl Exchange<'_> {
         let receives = Vec::from_iter(receives);
         self.wait_for(receives).await;
         let read = |(&(rank, _), mut entries): (&(usize, usize), Vec<Entry>)| {
-            self.expect(rank, bytemuck::cast(entries.pop().expect("a notice ends the message")));
+            self.schedule_client(rank, bytemuck::cast(entries.pop().expect("a notice ends the message")));
             List::new(entries, size).unwrap_or_else(|| {
                 let message =
                     format!("rank {rank} of a file is in another collective call on it than this rank");

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::{Pod, Zeroable};
 use mpi_lite::Result;
 use mpi_lite::raw::Communicator;
 
-use crate::call::{Call, both_ways, same};
+use crate::call::{Call, Extremes};
 use crate::direct::LARGE_BLOCK;
 use crate::hints::{Hints, Merging};
 use crate::transfer::{Direction, Transfer};
@@ -47,7 +48,25 @@ pub struct Tuning {
     pub last_direction: Option<Direction>,
 }
 
+/// What a rank tells the others of its transfer. They take the greatest of each number.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct MergeBallot {
+    /// The first offset, negated so that the least wins.
+    negated_start: i64,
+    end: i64,
+    favours_merging: i64,
+    /// Its offsets do not ascend.
+    cannot_merge: i64,
+    direction: Extremes,
+}
+
 impl Tuning {
+    /// For a file that has just been opened, whose views are all of it.
+    pub fn new(hints: Hints, block: usize, spans_hosts: bool) -> Self {
+        Self { hints, block, spans_hosts, view_block: 0, are_views_apart: false, last_direction: None }
+    }
+
     /// Domains begin at multiples of this, so that no two aggregators contend for one stripe.
     fn alignment(&self) -> usize {
         if self.hints.striping_unit > 0 { self.hints.striping_unit } else { self.block }
@@ -93,17 +112,23 @@ impl Tuning {
             (ascends && !range.is_empty()).then(|| view.offset(range.start)..view.offset(range.end - 1) + 1);
         let is_in_favour = span.as_ref().is_some_and(|span| self.favours_merging(transfer, span));
         let (start, end) = span.map_or((i64::MAX, 0), |span| (span.start as i64, span.end as i64));
-        let [writes, reads] = both_ways(*direction as i64);
-        let mine = [-start, end, is_in_favour.into(), (!ascends).into(), writes, reads];
-        let [start, end, in_favour, objects, writes, reads] = call.agree(Ok(mine)).await?;
-        same("whether they read or write", [writes, reads])?;
-        let merges = match self.hints.merging(*direction) {
-            Merging::Automatic => in_favour != 0,
+        let mine = MergeBallot {
+            negated_start: -start,
+            end,
+            favours_merging: is_in_favour.into(),
+            cannot_merge: (!ascends).into(),
+            direction: Extremes::of(*direction as i64),
+        };
+        let agreed = call.agree(Ok(mine)).await?;
+        agreed.direction.require_equal("whether they read or write")?;
+        let is_wanted = match self.hints.merging(*direction) {
+            Merging::Automatic => agreed.favours_merging != 0,
             Merging::Enable => true,
             Merging::Disable => false,
         };
-        Ok((merges && objects == 0 && -start < end && call.comm.size() > 1)
-            .then_some(-start as u64..end as u64))
+        let span = -agreed.negated_start as u64..agreed.end as u64;
+        let merges = is_wanted && agreed.cannot_merge == 0 && !span.is_empty() && call.comm.size() > 1;
+        Ok(merges.then_some(span))
     }
 }
 
