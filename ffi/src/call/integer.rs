@@ -11,7 +11,7 @@ use crate::table::PREDEFINED;
 /// The ABI keeps lower integers for predefined handles.
 const FIRST_FREE: usize = 4096;
 
-/// The high half of each ordinary request's handle, which has no room in its integer, by the request's number.
+/// The high half of each ordinary request's handle, which does not fit in its integer, by the request's number.
 /// Numbers are reused, so these suffice unless more requests than this exist at once.
 static HIGH_HALVES: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
 /// The same for each further power of two.

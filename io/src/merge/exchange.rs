@@ -4,7 +4,6 @@
 //! starts all of the round's other transfers once the lists have come. So the ranks in the lowest round can always go on.
 
 use std::collections::BTreeMap;
-use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -161,20 +160,24 @@ impl Exchange<'_> {
         Ok(())
     }
 
+    /// The list for a part of `round`. It schedules the next part of that domain, whose notice ends the list.
+    fn list_of(&mut self, part: &Part, round: u64) -> Vec<Entry> {
+        let next = self.schedule(part.positions.end..part.domain_end);
+        let base = self.plan.offsets(part.domain, round).start;
+        let entries = self.transfer.view.runs(part.positions.clone()).map(|run| Entry::new(run, base));
+        entries.chain([bytemuck::cast(next)]).collect()
+    }
+
     /// One round. If this rank has clients, `buffer` stands for the file from offset `base` on.
     async fn run(&mut self, number: u64, Round { parts, clients }: Round, base: u64, buffer: &mut [u8]) {
         let (transfer, me) = (self.transfer, self.call.comm.rank());
         let (mut sent_lists, mut sends, mut awaited, mut own) = (vec![], vec![], vec![], Buffer::EMPTY);
-        for Part { domain, positions, domain_end } in parts {
-            let (aggregator, its_base) =
-                (self.plan.aggregators[domain], self.plan.offsets(domain, number).start);
-            let next = bytemuck::cast(self.schedule(positions.end..domain_end));
-            let entries = transfer.view.runs(positions.clone()).map(|run| Entry::new(run, its_base));
-            let mut list = Vec::from_iter(entries.chain(iter::once(next)));
+        for part in parts {
+            let (aggregator, mut list) = (self.plan.aggregators[part.domain], self.list_of(&part, number));
             // SAFETY: the list's memory is kept, untouched, until this round's sends have been waited for.
             sends.push(self.send(unsafe { lend(&mut list) }, aggregator, Tag::List));
             sent_lists.push(list);
-            let data = transfer.memory(&positions);
+            let data = transfer.memory(&part.positions);
             self.moved += if transfer.direction == Direction::Write { data.len() } else { 0 };
             match transfer.direction {
                 _ if aggregator == me => own = data,
@@ -191,17 +194,17 @@ impl Exchange<'_> {
         // rank's own data is copied before any receive begins, and the engine stores one message at a time.
         let stream = |list: &Arc<List>| unsafe { list.stream(memory, end) };
         let (mine, others): (Vec<_>, Vec<_>) = clients.partition(|&(rank, _)| rank == me);
-        let mine = mine.first().map_or(Buffer::EMPTY, |(_, list)| stream(list));
+        let own_in_buffer = mine.first().map_or(Buffer::EMPTY, |(_, list)| stream(list));
         if transfer.direction == Direction::Read {
             // The receives come after the disk, so that the progress thread need not wake to serve them.
             let receives =
                 Vec::from_iter(awaited.into_iter().map(|(into, from)| self.receive(into, from, Tag::Data)));
             sends.extend(others.into_iter().map(|(rank, list)| self.send(stream(list), rank, Tag::Data)));
-            own.copy_from(&mine);
-            self.moved += mine.len() + self.wait_for(receives).await;
+            own.copy_from(&own_in_buffer);
+            self.moved += own_in_buffer.len() + self.wait_for(receives).await;
             self.wait_for(sends).await;
         } else {
-            mine.copy_from(&own);
+            own_in_buffer.copy_from(&own);
             let receives = Vec::from_iter(
                 others.into_iter().map(|(rank, list)| self.receive(stream(list), rank as i32, Tag::Data)),
             );

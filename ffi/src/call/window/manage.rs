@@ -35,7 +35,7 @@ calls!(
     fn Win_create<C>(base: Memory, size: Aint, unit: C, hints: Info, comm: Comm, window: Out<Win>) {
         let (size, unit) = (checked_size(size)?, checked_unit(unit)?);
         ensure!(size == 0 || !base.address().is_null(), ERR_ARG, "the base of {size} bytes is null");
-        // SAFETY: the standard has the program keep this memory valid, and access it only as its epochs allow.
+        // SAFETY: the standard has the program keep this memory valid, and forbids accesses that conflict.
         make_window(hints, comm, window, |comm, _| unsafe {
             raw::Window::create(comm, base.address(), size, unit)
         })
@@ -44,7 +44,7 @@ calls!(
 
     fn Win_allocate<C>(size: Aint, unit: C, hints: Info, comm: Comm, base: Out<*mut u8>, window: Out<Win>) {
         let (size, unit, base) = (checked_size(size)?, checked_unit(unit)?, base.checked()?);
-        // SAFETY: the standard has the program access the window's memory only as its epochs allow.
+        // SAFETY: the standard forbids accesses that conflict.
         base.set(make_window(hints, comm, window, |comm, _| unsafe {
             raw::Window::allocate(comm, size, unit)
         })?)
@@ -62,13 +62,13 @@ calls!(
         base.set(make_window(hints, comm, window, |comm, hints| {
             let spacing =
                 if hints.get(NONCONTIGUOUS) == Some("true") { Spacing::Paged } else { Spacing::Contiguous };
-            // SAFETY: the standard has the program access the window's memory only as its epochs allow.
+            // SAFETY: the standard forbids accesses that conflict.
             unsafe { raw::Window::allocate_shared(comm, size, unit, spacing) }
         })?)
     }
 
     fn Win_create_dynamic(hints: Info, comm: Comm, window: Out<Win>) {
-        // SAFETY: the standard has the program access the window's memory only as its epochs allow.
+        // SAFETY: the standard forbids accesses that conflict.
         make_window(hints, comm, window, |comm, _| unsafe { raw::Window::dynamic(comm) }).map(drop)
     }
 
