@@ -11,7 +11,7 @@ use crate::table::PREDEFINED;
 /// The ABI keeps lower integers for predefined handles.
 const FIRST_FREE: usize = 4096;
 
-/// The high half of each ordinary request's handle, which has no room in its integer, by the request's number.
+/// The high half of each ordinary request's handle, which does not fit in its integer, by the request's number.
 /// Numbers are reused, so these suffice unless more requests than this exist at once.
 static HIGH_HALVES: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; _];
 /// The same for each further power of two.
@@ -29,13 +29,13 @@ fn from_integer<H: Handle>(integer: c_int) -> H {
     H::from_bits(bits.checked_sub(FIRST_FREE).map_or(bits, registered))
 }
 
-/// Only a number that the engine gave out `is_real`, and is worth memory.
-fn high_half(id: raw::RequestId, is_real: bool) -> Option<&'static AtomicU32> {
+/// The cell for a request's high half. Only `may_allocate` makes a new array, so that a stray integer takes no memory.
+fn high_half(id: raw::RequestId, may_allocate: bool) -> Option<&'static AtomicU32> {
     let number = id.number() as usize;
     HIGH_HALVES.get(number).or_else(|| {
         let (more, len) = (&MORE_HIGH_HALVES[number.ilog2() as usize], 1 << number.ilog2());
         let make = || more.get_or_init(|| (0..len).map(|_| AtomicU32::new(0)).collect());
-        Some(&more.get().or_else(|| is_real.then(make))?[number - len])
+        Some(&more.get().or_else(|| may_allocate.then(make))?[number - len])
     })
 }
 

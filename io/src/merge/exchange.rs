@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::{iter, mem};
 
 use bytemuck::{Pod, Zeroable};
 use mpi_lite::raw::{ANY_SOURCE, Buffer, Operator, RequestId, SendMode};
@@ -15,7 +14,7 @@ use mpi_lite::{Error, Result};
 use super::list::{Entry, List, stretches};
 use super::plan::Plan;
 use crate::call::{Call, lend};
-use crate::direct::front;
+use crate::direct::page_aligned;
 use crate::disk::Disk;
 use crate::transfer::{Direction, Transfer};
 
@@ -76,7 +75,7 @@ pub async fn transfer(
         Exchange { call, plan, disk, transfer, agenda: BTreeMap::new(), moved: 0, error: None };
     let domain = plan.aggregators[..plan.domains].iter().position(|&rank| rank == call.comm.rank());
     exchange.introduce(domain).await?;
-    let buffer = front(space, domain.map_or(0, |_| plan.buffer_size));
+    let buffer = page_aligned(space, domain.map_or(0, |_| plan.buffer_size));
     while let Some((number, round)) = exchange.agenda.pop_first() {
         let base = domain.map_or(0, |domain| plan.offsets(domain, number).start);
         exchange.run(number, round, base, buffer).await;
@@ -118,7 +117,8 @@ impl Exchange<'_> {
         }
         let view = &self.transfer.view;
         let (domain, round) = self.plan.locate(view.offset(positions.start));
-        let part = positions.start..view.reach(self.plan.offsets(domain, round).end, positions.clone());
+        let part =
+            positions.start..view.first_at_or_after(self.plan.offsets(domain, round).end, positions.clone());
         let notice = Notice { round, entries: view.runs(part.clone()).count() as u64 };
         self.agenda.entry(round).or_default().parts.push(Part {
             domain,
@@ -128,7 +128,7 @@ impl Exchange<'_> {
         notice
     }
 
-    fn expect(&mut self, client: usize, Notice { round, entries }: Notice) {
+    fn schedule_client(&mut self, client: usize, Notice { round, entries }: Notice) {
         if entries > 0 {
             self.agenda.entry(round).or_default().clients.push((client, entries as usize));
         }
@@ -140,9 +140,10 @@ impl Exchange<'_> {
         let (mut clients, mut notices, mut start) = (vec![0; plan.domains], Vec::new(), range.start);
         while start < range.end {
             let (domain, _) = plan.locate(view.offset(start));
-            let end = view.reach(plan.domain_end(domain), start..range.end);
-            notices.push((plan.aggregators[domain], [self.schedule(mem::replace(&mut start, end)..end)]));
+            let end = view.first_at_or_after(plan.domain_end(domain), start..range.end);
+            notices.push((plan.aggregators[domain], [self.schedule(start..end)]));
             clients[domain] = 1;
+            start = end;
         }
         self.call.allreduce(Operator::Sum, &mut clients).await?;
         // SAFETY: the notices are left alone until the sends have been waited for.
@@ -153,26 +154,30 @@ impl Exchange<'_> {
             // SAFETY: the receive is waited for at once.
             let receive = self.receive(unsafe { lend(&mut notice) }, ANY_SOURCE, Tag::FirstNotice);
             let client = self.call.wait(receive).await.status.source;
-            self.expect(client as usize, notice[0]);
+            self.schedule_client(client as usize, notice[0]);
         }
         self.wait_for(sends).await;
         Ok(())
+    }
+
+    /// The list for a part of `round`. It schedules the next part of that domain, whose notice ends the list.
+    fn list_of(&mut self, part: &Part, round: u64) -> Vec<Entry> {
+        let next = self.schedule(part.positions.end..part.domain_end);
+        let base = self.plan.offsets(part.domain, round).start;
+        let entries = self.transfer.view.runs(part.positions.clone()).map(|run| Entry::new(run, base));
+        entries.chain([bytemuck::cast(next)]).collect()
     }
 
     /// One round. If this rank has clients, `buffer` stands for the file from offset `base` on.
     async fn run(&mut self, number: u64, Round { parts, clients }: Round, base: u64, buffer: &mut [u8]) {
         let (transfer, me) = (self.transfer, self.call.comm.rank());
         let (mut sent_lists, mut sends, mut awaited, mut own) = (vec![], vec![], vec![], Buffer::EMPTY);
-        for Part { domain, positions, domain_end } in parts {
-            let (aggregator, its_base) =
-                (self.plan.aggregators[domain], self.plan.offsets(domain, number).start);
-            let next = bytemuck::cast(self.schedule(positions.end..domain_end));
-            let entries = transfer.view.runs(positions.clone()).map(|run| Entry::new(run, its_base));
-            let mut list = Vec::from_iter(entries.chain(iter::once(next)));
+        for part in parts {
+            let (aggregator, mut list) = (self.plan.aggregators[part.domain], self.list_of(&part, number));
             // SAFETY: the list's memory is kept, untouched, until this round's sends have been waited for.
             sends.push(self.send(unsafe { lend(&mut list) }, aggregator, Tag::List));
             sent_lists.push(list);
-            let data = transfer.memory(&positions);
+            let data = transfer.memory(&part.positions);
             self.moved += if transfer.direction == Direction::Write { data.len() } else { 0 };
             match transfer.direction {
                 _ if aggregator == me => own = data,
@@ -189,17 +194,17 @@ impl Exchange<'_> {
         // rank's own data is copied before any receive begins, and the engine stores one message at a time.
         let stream = |list: &Arc<List>| unsafe { list.stream(memory, end) };
         let (mine, others): (Vec<_>, Vec<_>) = clients.partition(|&(rank, _)| rank == me);
-        let mine = mine.first().map_or(Buffer::EMPTY, |(_, list)| stream(list));
+        let own_in_buffer = mine.first().map_or(Buffer::EMPTY, |(_, list)| stream(list));
         if transfer.direction == Direction::Read {
             // The receives come after the disk, so that the progress thread need not wake to serve them.
             let receives =
                 Vec::from_iter(awaited.into_iter().map(|(into, from)| self.receive(into, from, Tag::Data)));
             sends.extend(others.into_iter().map(|(rank, list)| self.send(stream(list), rank, Tag::Data)));
-            own.copy_from(&mine);
-            self.moved += mine.len() + self.wait_for(receives).await;
+            own.copy_from(&own_in_buffer);
+            self.moved += own_in_buffer.len() + self.wait_for(receives).await;
             self.wait_for(sends).await;
         } else {
-            mine.copy_from(&own);
+            own_in_buffer.copy_from(&own);
             let receives = Vec::from_iter(
                 others.into_iter().map(|(rank, list)| self.receive(stream(list), rank as i32, Tag::Data)),
             );
@@ -219,7 +224,7 @@ impl Exchange<'_> {
         let receives = Vec::from_iter(receives);
         self.wait_for(receives).await;
         let read = |(&(rank, _), mut entries): (&(usize, usize), Vec<Entry>)| {
-            self.expect(rank, bytemuck::cast(entries.pop().expect("a notice ends the message")));
+            self.schedule_client(rank, bytemuck::cast(entries.pop().expect("a notice ends the message")));
             List::new(entries, size).unwrap_or_else(|| {
                 let message =
                     format!("rank {rank} of a file is in another collective call on it than this rank");
