@@ -25,7 +25,7 @@ impl LockKind {
     }
 }
 
-/// All zeroes are a valid one, with both locks free.
+/// Zeroed memory is a valid `Control`, with both locks free.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub struct Control {
@@ -41,7 +41,8 @@ impl Control {
         self.try_lock_unless(kind, QUEUED)
     }
 
-    /// For the target: takes the lock for the oldest queued request. If that fails, [`unlock`](Self::unlock) will say so.
+    /// For the target: takes the lock for the oldest queued request. If the lock is held, its last holder learns
+    /// from [`unlock`](Self::unlock) that it must tell the target.
     pub(super) fn try_lock_for_queue(&self, kind: LockKind) -> bool {
         self.epoch.fetch_or(QUEUED, Relaxed);
         self.try_lock_unless(kind, 0)
@@ -66,8 +67,8 @@ impl Control {
     /// Runs a short `update` of the window's memory, apart from all others.
     #[inline(always)]
     pub fn atomically<R>(&self, update: impl FnOnce() -> R) -> R {
-        if !self.take_turn() {
-            self.wait_for_turn();
+        if !self.try_lock_update() {
+            self.lock_update();
         }
         let result = update();
         self.update.store(0, Release);
@@ -75,14 +76,14 @@ impl Control {
     }
 
     #[inline(always)]
-    fn take_turn(&self) -> bool {
+    fn try_lock_update(&self) -> bool {
         self.update.compare_exchange(0, 1, Acquire, Relaxed).is_ok()
     }
 
     #[cold]
-    fn wait_for_turn(&self) {
+    fn lock_update(&self) {
         let mut spins = 0;
-        while self.update.load(Relaxed) != 0 || !self.take_turn() {
+        while self.update.load(Relaxed) != 0 || !self.try_lock_update() {
             spins = SPINS.min(spins + 1);
             if spins < SPINS { back_off() } else { yield_now() }
         }

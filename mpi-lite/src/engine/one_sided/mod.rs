@@ -21,4 +21,4 @@ pub(super) use step::Step;
 pub use step::{Access, Completion};
 pub use target::Exposed;
 pub(super) use target::Target;
-pub use wire::{ADDRESS_BITS, PLAIN};
+pub use wire::{ADDRESS_BITS, PUT_OR_GET};

@@ -26,13 +26,14 @@ const SHORTEST_REMOTE_BLOCK: usize = 4 << 10;
 
 /// This rank's accesses to one target, in all windows.
 #[derive(Default)]
-struct Path {
+struct TargetQueue {
     steps: VecDeque<Step>,
     awaited: Awaited,
+    /// The target is in [`Origin::listed`].
     is_listed: bool,
 }
 
-impl Path {
+impl TargetQueue {
     fn is_idle(&self) -> bool {
         self.steps.is_empty() && self.awaited.is_empty() && !self.awaited.is_unconfirmed
     }
@@ -40,7 +41,7 @@ impl Path {
 
 /// What the origin knows of one window.
 #[derive(Default)]
-struct Known {
+struct WindowState {
     /// The targets that have been asked for their key, and what they gave. A dynamic window has no table.
     keys: Option<HashMap<Peer, Option<RemoteKey>>>,
     /// A target has refused an access. The next flush reports it.
@@ -49,17 +50,17 @@ struct Known {
 
 #[derive(Default)]
 pub struct Origin {
-    paths: HashMap<Peer, Path>,
-    /// The targets whose path may not be idle.
+    targets: HashMap<Peer, TargetQueue>,
+    /// The targets that may not be idle.
     listed: Vec<Peer>,
-    windows: HashMap<Context, Known>,
+    windows: HashMap<Context, WindowState>,
     /// The target of each stretch of memory that the transport has.
     tokens: HashMap<Token, Peer>,
 }
 
 impl Origin {
     pub fn add_window(&mut self, window: Context, is_dynamic: bool) {
-        self.windows.insert(window, Known { keys: (!is_dynamic).then(HashMap::default), error: None });
+        self.windows.insert(window, WindowState { keys: (!is_dynamic).then(HashMap::default), error: None });
     }
 
     pub fn remove_window(&mut self, window: Context) {
@@ -69,60 +70,62 @@ impl Origin {
     /// Queues a step, and says whether the queue is now so long that the program should wait.
     pub fn queue(&mut self, common: &mut Common, to: Peer, step: Step) -> bool {
         common.peers.outbox(to).has_one_sided = true;
-        let path = self.paths.entry(to).or_default();
-        if !mem::replace(&mut path.is_listed, true) {
+        let target = self.targets.entry(to).or_default();
+        if !mem::replace(&mut target.is_listed, true) {
             self.listed.push(to);
         }
-        path.steps.push_back(step);
-        path.steps.len() > MOST_QUEUED
+        target.steps.push_back(step);
+        target.steps.len() > MOST_QUEUED
     }
 
     pub fn has_steps(&self, to: Peer) -> bool {
-        self.paths.get(&to).is_some_and(|path| !path.steps.is_empty())
+        self.targets.get(&to).is_some_and(|target| !target.steps.is_empty())
     }
 
     /// Whether a flush of `to` has anything to wait for or to report.
     pub fn needs_flush(&self, window: Context, to: Peer, completion: Completion) -> bool {
-        let is_open = |path: &Path| match completion {
-            Completion::Local => !path.steps.is_empty() || !path.awaited.is_empty(),
-            Completion::Remote => !path.is_idle(),
+        let is_open = |target: &TargetQueue| match completion {
+            Completion::Local => !target.steps.is_empty() || !target.awaited.is_empty(),
+            Completion::Remote => !target.is_idle(),
         };
-        self.paths.get(&to).is_some_and(is_open) || self.has_error(window)
+        self.targets.get(&to).is_some_and(is_open) || self.has_error(window)
     }
 
     pub fn has_error(&self, window: Context) -> bool {
-        self.windows.get(&window).is_some_and(|known| known.error.is_some())
+        self.windows.get(&window).is_some_and(|state| state.error.is_some())
     }
 
-    /// The targets with accesses that are not known to be applied.
+    /// The targets with accesses that are not state to be applied.
     pub fn open_targets(&mut self) -> &[Peer] {
         self.listed.retain(|peer| {
-            let path = self.paths.get_mut(peer).expect("a listed target has a path");
-            path.is_listed = !path.is_idle();
-            path.is_listed
+            let target = self.targets.get_mut(peer).expect("a listed target has a queue");
+            target.is_listed = !target.is_idle();
+            target.is_listed
         });
         &self.listed
     }
 
-    /// Issues steps as far as buffer space and outstanding replies allow. It ends with `None`.
+    /// Issues steps as far as buffer space and outstanding replies allow. The result is always `None`, so that `?` can stop it.
     pub fn issue(&mut self, common: &mut Common, fabric: &mut impl Fabric, to: Peer) -> Option<()> {
-        let Path { steps, awaited, .. } = self.paths.get_mut(&to)?;
+        let TargetQueue { steps, awaited, .. } = self.targets.get_mut(&to)?;
         let last_frame = common.traffic.sent + FRAMES_PER_TURN as u64;
         while common.traffic.sent < last_frame {
             let is_flushed = matches!(steps.get(1), Some(Step::Flush(_, Completion::Remote)));
             match steps.front_mut()? {
                 Step::Access(_) if awaited.is_full() => return None,
                 Step::Access(access) => {
-                    let key = key(&mut self.windows, common, fabric, to, access);
-                    let len =
-                        match key.map_or(Some(None), |key| move_remotely(common, fabric, to, access, key))? {
-                            Some((len, token)) => {
-                                self.tokens.insert(token, to);
-                                awaited.expect_token(common, to, token);
-                                len
-                            }
-                            None => send(common, fabric, to, access, awaited, is_flushed)?,
-                        };
+                    let remote = match remote_key(&mut self.windows, common, fabric, to, access) {
+                        Some(key) => move_remotely(common, fabric, to, access, key)?,
+                        None => None,
+                    };
+                    let len = match remote {
+                        Some((len, token)) => {
+                            self.tokens.insert(token, to);
+                            awaited.expect_token(common, to, token);
+                            len
+                        }
+                        None => send_frame(common, fabric, to, access, awaited, is_flushed)?,
+                    };
                     common.traffic.sent += 1;
                     if !access.advance(len) {
                         continue;
@@ -148,13 +151,13 @@ impl Origin {
     }
 
     /// Runs `step` on what `from` owes, and completes the flushes that this ends.
-    fn settle<R>(
+    fn update_awaited<R>(
         &mut self,
         common: &mut Common,
         from: Peer,
         step: impl FnOnce(&mut Awaited, &mut Common) -> Option<R>,
     ) -> Option<R> {
-        let awaited = &mut self.paths.get_mut(&from)?.awaited;
+        let awaited = &mut self.targets.get_mut(&from)?.awaited;
         let result = step(awaited, common)?;
         finish_flushes(&mut self.windows, common, awaited);
         Some(result)
@@ -162,13 +165,13 @@ impl Origin {
 
     /// Says whether `from` owes nothing more.
     pub fn on_reply(&mut self, common: &mut Common, from: Peer, bytes: &[u8]) -> Option<bool> {
-        self.settle(common, from, |awaited, common| {
+        self.update_awaited(common, from, |awaited, common| {
             awaited.on_reply(common, from, bytes).map(|()| awaited.is_empty())
         })
     }
 
     pub fn direct_reply(&mut self, common: &mut Common, from: Peer, len: usize) -> Option<Destination> {
-        let destination = self.paths.get_mut(&from)?.awaited.direct_reply(common, from, len)?;
+        let destination = self.targets.get_mut(&from)?.awaited.direct_reply(common, from, len)?;
         self.tokens.insert(destination.token(), from);
         Some(destination)
     }
@@ -176,7 +179,7 @@ impl Origin {
     /// `None` if the token is not the origin's.
     pub fn on_completed(&mut self, common: &mut Common, token: Token) -> Option<()> {
         let from = self.tokens.remove(&token)?;
-        self.settle(common, from, |awaited, common| {
+        self.update_awaited(common, from, |awaited, common| {
             awaited.on_completed(common, from, token);
             Some(())
         })
@@ -192,14 +195,14 @@ impl Origin {
         let (window, is_answer) = arguments(header);
         let [rank, start, len] =
             bytemuck::try_pod_read_unaligned::<[u64; 3]>(payload).ok()?.map(u64::from_le);
-        if let Some(known) = self.windows.get_mut(&Context(window)) {
+        if let Some(state) = self.windows.get_mut(&Context(window)) {
             let message = format!(
                 "an access of {len} bytes at address {start:#x} is outside the memory that rank {rank} has attached \
                  to the window"
             );
-            known.error.get_or_insert(Error::new(ErrorClass::RmaRange, message));
+            state.error.get_or_insert(Error::new(ErrorClass::RmaRange, message));
         }
-        self.settle(common, from, |awaited, common| match is_answer {
+        self.update_awaited(common, from, |awaited, common| match is_answer {
             0 => Some(()),
             _ => awaited.skip_reply(common, from),
         })
@@ -208,7 +211,9 @@ impl Origin {
     pub fn on_key(&mut self, from: Peer, header: Header, payload: &[u8]) -> Option<()> {
         let key = bytemuck::try_pod_read_unaligned::<RemoteKey>(payload).ok()?.map(u64::from_le);
         // The window may have been freed since.
-        if let Some(Known { keys: Some(keys), .. }) = self.windows.get_mut(&Context(arguments(header).0)) {
+        if let Some(WindowState { keys: Some(keys), .. }) =
+            self.windows.get_mut(&Context(arguments(header).0))
+        {
             keys.insert(from, Some(key));
         }
         Some(())
@@ -233,16 +238,16 @@ impl Common {
     }
 }
 
-fn finish_flushes(windows: &mut HashMap<Context, Known>, common: &mut Common, awaited: &mut Awaited) {
+fn finish_flushes(windows: &mut HashMap<Context, WindowState>, common: &mut Common, awaited: &mut Awaited) {
     while let Some(id) = awaited.finished_flush() {
         let error =
-            windows.get_mut(&common.requests[id].envelope.context()).and_then(|known| known.error.take());
+            windows.get_mut(&common.requests[id].envelope.context()).and_then(|state| state.error.take());
         common.requests.finish(id, Outcome { status: Status::EMPTY, error });
     }
 }
 
 /// Sends the next frame of an access, and gives the bytes that it reaches.
-fn send(
+fn send_frame(
     common: &mut Common,
     fabric: &mut impl Fabric,
     to: Peer,
@@ -276,15 +281,15 @@ fn ask_for_receipt(
 
 /// The key for a put or a get by remote memory, and the most that one operation moves. The first access
 /// that could use a key asks for it, and frames serve until it has come.
-fn key(
-    windows: &mut HashMap<Context, Known>,
+fn remote_key(
+    windows: &mut HashMap<Context, WindowState>,
     common: &mut Common,
     fabric: &mut impl Fabric,
     to: Peer,
     access: &Access,
 ) -> Option<(RemoteKey, usize)> {
     let footprint = access.footprint;
-    (access.is_plain() && (footprint.is_contiguous() || footprint.block >= SHORTEST_REMOTE_BLOCK))
+    (access.is_put_or_get() && (footprint.is_contiguous() || footprint.block >= SHORTEST_REMOTE_BLOCK))
         .then_some(())?;
     let longest = *fabric.connect(to)?.zero_copy?.end();
     let key = *windows.get_mut(&access.window)?.keys.as_mut()?.entry(to).or_insert_with(|| {

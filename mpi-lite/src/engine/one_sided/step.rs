@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::control::LockKind;
 use super::footprint::Footprint;
-use super::wire::{self, DESCRIPTION, Head, MOST_FETCHED, PLAIN};
+use super::wire::{self, DESCRIPTION, Head, MOST_FETCHED, PUT_OR_GET};
 use crate::buffer::Buffer;
 use crate::engine::envelope::Context;
 use crate::engine::fabric::Fabric;
@@ -38,7 +38,7 @@ pub struct Access {
     /// What is left of the current footprint, and those that follow it.
     pub(super) footprint: Footprint,
     others: Option<Box<dyn Iterator<Item = Footprint> + Send>>,
-    /// How many bytes of the target have been dealt with.
+    /// For how many bytes of the target the access has been issued.
     pub(super) position: usize,
     /// The bytes of operands for each byte of the target: none, one, or two for a compare-and-swap.
     factor: usize,
@@ -50,7 +50,7 @@ pub struct Access {
 
 impl Access {
     /// Applies `update` to `len` bytes of a window, and stores what they held in `result`.
-    /// Operands of more than one byte for each are at most [`GRAIN`] / 2 bytes, and need not outlive this call.
+    /// The two operands of a compare-and-swap are at most [`GRAIN`] / 2 bytes together, and need not outlive this call.
     pub fn new(
         window: Context,
         (update, element): (u16, usize),
@@ -78,8 +78,8 @@ impl Access {
         Self { footprint, others: Some(Box::new(footprints)), ..self }
     }
 
-    pub(super) fn is_plain(&self) -> bool {
-        self.update == PLAIN
+    pub(super) fn is_put_or_get(&self) -> bool {
+        self.update == PUT_OR_GET
     }
 
     /// Whether it could wait for a flush to share its frame, at no risk to the program's buffer.
@@ -87,13 +87,15 @@ impl Access {
         !self.copy.is_empty() && self.result.is_none()
     }
 
-    /// Counts `len` bytes as dealt with, and says whether that was all.
+    /// Moves past `len` bytes of the target, and says whether the whole access has been issued.
     pub(super) fn advance(&mut self, len: usize) -> bool {
         (self.position, self.footprint) = (self.position + len, self.footprint.after(len));
-        let next = || self.others.as_mut()?.next();
-        (self.footprint.len == 0)
-            .then(next)
-            .is_some_and(|next| next.map(|next| self.footprint = next).is_none())
+        if self.footprint.len > 0 {
+            return false;
+        }
+        let Some(next) = self.others.as_mut().and_then(Iterator::next) else { return true };
+        self.footprint = next;
+        false
     }
 
     /// Sends the next frame. Gives the bytes of the target that it reaches, and whether it will be answered.
@@ -103,7 +105,7 @@ impl Access {
         let is_described = factor != 1 || !footprint.is_contiguous();
         let description = if is_described { DESCRIPTION } else { 0 };
         let mut len = footprint.len;
-        if fetches && !self.is_plain() {
+        if fetches && !self.is_put_or_get() {
             len = len.min(MOST_FETCHED / self.element * self.element);
         }
         if factor > 0 && !DESCRIPTION.is_multiple_of(self.element) {

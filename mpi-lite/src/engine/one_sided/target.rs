@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::control::{Control, LockKind};
 use super::footprint::Footprint;
 use super::regions::Regions;
-use super::wire::{self, Head, MOST_FETCHED, PLAIN};
+use super::wire::{self, Head, MOST_FETCHED, PUT_OR_GET};
 use crate::buffer::Buffer;
 use crate::engine::common::Common;
 use crate::engine::envelope::Context;
@@ -139,7 +139,7 @@ impl Target {
             Some(window) if !window.regions.cover(footprint) => {
                 Reply::Refusal(head.window, footprint, head.is_answered)
             }
-            Some(window) if head.update == PLAIN && head.fetches => {
+            Some(window) if head.update == PUT_OR_GET && head.fetches => {
                 Reply::Memory(head.window, footprint, window.regions.generation)
             }
             // SAFETY: the regions cover it, and the buffer does not outlive this step.
@@ -155,7 +155,8 @@ impl Target {
     /// Lends the memory for a put that has begun to arrive, unless that could be detached meanwhile.
     pub fn direct_access(&mut self, common: &mut Common, header: Header, len: usize) -> Option<Destination> {
         let (head, start) = Head::of(header);
-        (head.update == PLAIN && !(head.fetches || head.is_answered || head.is_described)).then_some(())?;
+        (head.update == PUT_OR_GET && !(head.fetches || head.is_answered || head.is_described))
+            .then_some(())?;
         let memory = self.windows.get(&head.window)?.exposed.memory()?;
         (start.checked_add(len)? <= memory.len()).then_some(())?;
         let (into, token) = (memory.cast::<u8>().wrapping_add(start), common.next_token());
@@ -192,7 +193,7 @@ impl Target {
         self.reply(common, from, Reply::Key(Context(arguments(header).0)));
     }
 
-    /// Sends replies as far as there is buffer space. It ends with `None`.
+    /// Sends replies as far as there is buffer space. The result is always `None`, so that `?` can stop it.
     pub fn answer(&mut self, common: &mut Common, fabric: &mut impl Fabric, to: Peer) -> Option<()> {
         let replies = self.replies.get_mut(&to)?;
         let last_frame = common.traffic.sent + FRAMES_PER_TURN as u64;
@@ -252,7 +253,7 @@ impl Target {
 
 /// Applies a put or an atomic update, and gives its reply.
 fn apply(head: Head, exposed: &dyn Exposed, target: &Buffer, operands: &[u8]) -> Option<Reply> {
-    if head.update == PLAIN {
+    if head.update == PUT_OR_GET {
         (operands.len() == target.len()).then(|| target.write(0, operands))?;
         return Some(Reply::receipt());
     }

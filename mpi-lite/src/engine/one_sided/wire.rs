@@ -12,13 +12,13 @@ use crate::engine::frame::{Kind, arguments};
 /// A place in a window has at most this many bits, as has an address that Linux gives out unasked.
 pub const ADDRESS_BITS: u32 = 48;
 /// The update of a put or a get. Any other is atomic, has up to 13 bits, and is the window's to interpret.
-pub const PLAIN: u16 = 0;
+pub const PUT_OR_GET: u16 = 0;
 /// The bytes in a description. The size of every gap-free element divides it, so frames are cut between elements.
 pub const DESCRIPTION: usize = 32;
 /// The most that one frame may fetch atomically. The target keeps it until the reply has left.
 pub const MOST_FETCHED: usize = 16 << 10;
 
-const FLAGS: u32 = 61;
+const FIRST_FLAG_BIT: u32 = 61;
 
 #[derive(Clone, Copy)]
 pub struct Head {
@@ -35,7 +35,7 @@ impl Head {
     /// Asks only for a receipt.
     pub const FLUSH: Self = Self {
         window: Context::WORLD,
-        update: PLAIN,
+        update: PUT_OR_GET,
         fetches: false,
         is_answered: true,
         is_described: false,
@@ -44,15 +44,18 @@ impl Head {
     pub fn header(self, start: usize) -> Header {
         let flags =
             u64::from(self.fetches) | u64::from(self.is_answered) << 1 | u64::from(self.is_described) << 2;
-        Kind::Access
-            .header(self.window.0, start as u64 | u64::from(self.update) << ADDRESS_BITS | flags << FLAGS)
+        Kind::Access.header(
+            self.window.0,
+            start as u64 | u64::from(self.update) << ADDRESS_BITS | flags << FIRST_FLAG_BIT,
+        )
     }
 
     /// The head, and where the footprint starts.
     pub fn of(header: Header) -> (Self, usize) {
         let (window, word) = arguments(header);
-        let [fetches, is_answered, is_described] = [0, 1, 2].map(|flag| word >> (FLAGS + flag) & 1 != 0);
-        let update = ((word % (1 << FLAGS)) >> ADDRESS_BITS) as u16;
+        let [fetches, is_answered, is_described] =
+            [0, 1, 2].map(|flag| word >> (FIRST_FLAG_BIT + flag) & 1 != 0);
+        let update = ((word % (1 << FIRST_FLAG_BIT)) >> ADDRESS_BITS) as u16;
         let head = Self { window: Context(window), update, fetches, is_answered, is_described };
         (head, (word % (1 << ADDRESS_BITS)) as usize)
     }

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mpi_lite_transport::copy_bytes;
 
-use super::epoch::{Mode, out_of_step};
+use super::epoch::{Mode, sync_error};
 use super::part::Part;
 use super::state::{Flavour, Window};
 use super::update::Update;
-use crate::engine::{ADDRESS_BITS, Access, Completion, Footprint, PLAIN};
+use crate::engine::{ADDRESS_BITS, Access, Completion, Footprint, PUT_OR_GET};
 use crate::raw::{Buffer, Datatype, Operator, Plain, Primitive, Run};
 use crate::{Error, ErrorClass, Result};
 
@@ -159,7 +159,7 @@ impl Window {
         if range.is_empty() {
             return Ok(());
         }
-        let (context, code) = (self.comm.context(), update.map_or((PLAIN, 1), Update::encode));
+        let (context, code) = (self.comm.context(), update.map_or((PUT_OR_GET, 1), Update::encode));
         let (access, offset) = (Access::new(context, code, range.len(), operands, result), place.offset);
         let datatype = place.target.datatype;
         let access = match datatype.run_start(place.target.count) {
@@ -185,7 +185,8 @@ impl Window {
         let offset = target.displacement as i128 * unit as i128;
         let (start, end) = (offset + span.start as i128, offset + span.end as i128);
         let access = || format!("an access of {} bytes at offset {start} of rank {rank}", span.len());
-        if len > 0 && (start < 0 || end > if is_dynamic { 1 << ADDRESS_BITS } else { size as i128 }) {
+        let limit = if is_dynamic { 1 << ADDRESS_BITS } else { size as i128 };
+        if len > 0 && (start < 0 || end > limit) {
             let class =
                 if target.displacement < 0 && !is_dynamic { ErrorClass::Disp } else { ErrorClass::RmaRange };
             let bounds = if is_dynamic {
@@ -195,17 +196,18 @@ impl Window {
             };
             return Err(Error::new(class, format!("{} is outside {bounds}", access())));
         }
-        let part = self.mapped(rank);
-        let epochs = &self.local.epochs;
+        let (part, epochs) = (self.mapped(rank), &self.local.epochs);
         let is_open = epochs.are_all_open()
-            || part
-                .map_or_else(|| epochs.open().targets.contains_key(&rank), |part| part.is_open.load(Relaxed));
+            || match part {
+                Some(part) => part.is_open.load(Relaxed),
+                None => epochs.open().targets.contains_key(&rank),
+            };
         if epochs.mode() == Mode::LockOnDemand {
             self.lock_on_demand(rank);
         } else if !is_open {
             let advice =
                 "call MPI_Win_lock for that rank, MPI_Win_lock_all, MPI_Win_fence or MPI_Win_start first";
-            return Err(out_of_step(format!("{} is outside an epoch; {advice}", access())));
+            return Err(sync_error(format!("{} is outside an epoch; {advice}", access())));
         }
         self.runtime().count_sent(self.group().peer(rank), len);
         Ok(Some(Place { rank, offset: offset as isize, len, part, target }))
@@ -216,7 +218,7 @@ impl Window {
 /// Each gives `None`, having done nothing, if an argument is anything else.
 impl Window {
     #[inline(always)]
-    fn reach(&self, rank: i32, displacement: isize, len: usize) -> Option<(&Part, *mut u8)> {
+    fn locate_plain(&self, rank: i32, displacement: isize, len: usize) -> Option<(&Part, *mut u8)> {
         let part = self.mapped(rank as usize)?;
         let offset = (displacement as usize).checked_mul(part.unit)?;
         let is_open = self.local.epochs.are_all_open() || part.is_open.load(Relaxed);
@@ -226,7 +228,7 @@ impl Window {
     /// [`put`](Self::put).
     #[inline(always)]
     pub fn put_plain(&self, data: Plain, rank: i32, displacement: isize) -> Option<()> {
-        let (_, memory) = self.reach(rank, displacement, data.len())?;
+        let (_, memory) = self.locate_plain(rank, displacement, data.len())?;
         // SAFETY: both hold that many bytes.
         unsafe { copy_plain(data.base(), memory, data.len()) };
         Some(())
@@ -235,7 +237,7 @@ impl Window {
     /// [`get`](Self::get).
     #[inline(always)]
     pub fn get_plain(&self, into: Plain, rank: i32, displacement: isize) -> Option<()> {
-        let (_, memory) = self.reach(rank, displacement, into.len())?;
+        let (_, memory) = self.locate_plain(rank, displacement, into.len())?;
         // SAFETY: both hold that many bytes.
         unsafe { copy_plain(memory, into.base(), into.len()) };
         Some(())
@@ -254,7 +256,7 @@ impl Window {
         let len = primitive.size();
         (operand.len() == len && result.is_none_or(|result| result.len() == len)).then_some(())?;
         let ((part, memory), update) =
-            (self.reach(rank, displacement, len)?, Update::of(operator, primitive)?);
+            (self.locate_plain(rank, displacement, len)?, Update::of(operator, primitive)?);
         // SAFETY: each holds one element.
         unsafe { update.apply_plain(part.control(), memory, operand.base(), result.map(Plain::base), len) };
         Some(())

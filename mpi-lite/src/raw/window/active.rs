@@ -5,7 +5,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::epoch::{Grant, Mode, out_of_step};
+use super::epoch::{Grant, Mode, sync_error};
 use super::part::Local;
 use super::state::{Flavour, Window};
 use crate::engine::{Completion, Envelope, Exposed, Lane, RequestId, WindowTag};
@@ -19,10 +19,10 @@ impl Window {
     pub fn fence(&self, opens: bool) -> Result<()> {
         self.require_no_epoch()?;
         // The barrier orders loads and stores too, so its message need not wait behind a memory fence.
-        let flushes = self.start_completions(self.completion_before_barrier());
-        let completed = self.wait_for_each(Collective::WinFence.name(), flushes);
+        let flushes = self.start_flush_all(self.completion_before_barrier());
+        let completed = self.wait_for_all(Collective::WinFence.name(), flushes);
         // Also after a refused access, since the other ranks wait.
-        self.meet(Collective::WinFence)?;
+        self.barrier(Collective::WinFence)?;
         self.local.epochs.set_mode(if opens { Mode::Fence } else { Mode::Closed });
         completed
     }
@@ -43,7 +43,7 @@ impl Window {
         let (targets, epochs) = (self.ranks_of(targets)?, &self.local.epochs);
         epochs.require_closed()?;
         let posts = Vec::from_iter(targets.iter().map(|&rank| self.start_receive(rank, WindowTag::Post)));
-        self.wait_for_all("MPI_Win_start", posts)?;
+        self.wait_and_sync("MPI_Win_start", posts)?;
         targets.iter().for_each(|&rank| self.mark_open(rank, true));
         epochs.open().targets.extend(targets.into_iter().map(|rank| (rank, Grant::Unlocked)));
         epochs.set_mode(Mode::Started);
@@ -54,15 +54,14 @@ impl Window {
     pub fn complete(&self) -> Result<()> {
         let epochs = &self.local.epochs;
         if epochs.mode() != Mode::Started {
-            return Err(epochs.misplaced());
+            return Err(epochs.wrong_epoch());
         }
         epochs.set_mode(Mode::Closed);
         let targets = mem::take(&mut epochs.open().targets);
         let unmapped = targets.keys().filter(|&&rank| self.mapped(rank).is_none());
-        let flushes = Vec::from_iter(
-            unmapped.map(|&rank| self.start_completion(rank, self.completion_before_message())),
-        );
-        let completed = self.wait_for_all("MPI_Win_complete", flushes);
+        let flushes =
+            Vec::from_iter(unmapped.map(|&rank| self.start_flush_of(rank, self.completion_before_message())));
+        let completed = self.wait_and_sync("MPI_Win_complete", flushes);
         for rank in targets.into_keys() {
             self.mark_open(rank, false);
             self.send(rank, WindowTag::Complete);
@@ -73,7 +72,7 @@ impl Window {
     /// Waits until every origin of [`post`](Self::post) has completed.
     pub fn wait(&self) -> Result<()> {
         let completions = self.local.epochs.open().completions.take();
-        self.wait_for_all("MPI_Win_wait", completions.ok_or_else(not_posted)?)
+        self.wait_and_sync("MPI_Win_wait", completions.ok_or_else(not_posted)?)
     }
 
     /// [`wait`](Self::wait) if that would not block. Says whether it did.
@@ -96,8 +95,8 @@ impl Window {
     pub unsafe fn free(&self) -> Result<()> {
         self.require_no_epoch()?;
         // A refused access fails the call before the barrier, so that it can be made again.
-        self.complete_all(Collective::WinFree.name(), Completion::Remote)?;
-        self.meet(Collective::WinFree)?;
+        self.flush_all_and_sync(Collective::WinFree.name(), Completion::Remote)?;
+        self.barrier(Collective::WinFree)?;
         withdraw(self.runtime(), self.comm.context(), &self.local);
         Ok(())
     }
@@ -129,7 +128,7 @@ impl Window {
         self.runtime().release(id);
     }
 
-    fn meet(&self, kind: Collective) -> Result<()> {
+    fn barrier(&self, kind: Collective) -> Result<()> {
         let port = self.comm.collective(kind);
         port.run(barrier(&port))
     }
@@ -150,7 +149,7 @@ impl Window {
 
     fn require_no_exposure(&self) -> Result<()> {
         let message = "this rank has called MPI_Win_post, and not yet MPI_Win_wait";
-        if self.local.epochs.open().completions.is_some() { Err(out_of_step(message)) } else { Ok(()) }
+        if self.local.epochs.open().completions.is_some() { Err(sync_error(message)) } else { Ok(()) }
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {
@@ -186,9 +185,11 @@ impl Window {
 fn withdraw(runtime: &Runtime, context: Context, local: &Local) {
     let mut locked = runtime.lock();
     locked.engine().withdraw(context);
-    local.memory().into_iter().for_each(|memory| locked.engine().fabric.release(memory));
+    if let Some(memory) = local.memory() {
+        locked.engine().fabric.release(memory);
+    }
 }
 
 fn not_posted() -> Error {
-    out_of_step("this rank has not called MPI_Win_post")
+    sync_error("this rank has not called MPI_Win_post")
 }

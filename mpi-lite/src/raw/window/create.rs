@@ -88,50 +88,11 @@ impl Window {
         let comm = Communicator::new(Arc::clone(runtime), context, parent.group().clone(), None);
         comm.set_name(&format!("window #{}", context.0));
 
-        let mut neighbours =
-            Vec::from_iter(runtime.neighbours().iter().filter_map(|&peer| comm.group().rank_of(peer)));
-        neighbours.sort_unstable();
-        if flavour == Flavour::Shared && neighbours.len() < comm.size() {
-            let message = format!(
-                "only {} of the {} ranks can share memory with this one; make the communicator with \
-                 MPI_Comm_split_type and MPI_COMM_TYPE_SHARED",
-                neighbours.len(),
-                comm.size()
-            );
-            return Err(Error::new(ErrorClass::RmaShared, message));
+        let local = map_and_expose(&comm, &extents, source, flavour)?;
+        if let Some(memory) = local.memory() {
+            // SAFETY: it is released when the window is freed, and is valid until then.
+            unsafe { runtime.lock().engine().fabric.retain(memory) };
         }
-        let shares =
-            flavour == Flavour::Shared || flavour == Flavour::Allocated && runtime.uses_shared_memory();
-        let mut heap = runtime.heap().filter(|_| shares && neighbours.len() > 1);
-        let mut attempts = if flavour == Flavour::Allocated { 2 } else { 1 };
-        let local = loop {
-            let ranks = if heap.is_some() { &neighbours[..] } else { &[comm.rank()] };
-            let local = map(&comm, &extents, heap.as_ref(), ranks, source, flavour)?.map(Arc::new);
-            if let Ok(local) = &local {
-                runtime.lock().engine().expose(context, Arc::<Local>::clone(local));
-            }
-            // Also a barrier: no frame for the window comes before this rank can serve it.
-            let failed = lowest_that_failed(&comm, local.is_err())?;
-            let Some(failed) = failed else { break local.expect("no rank has failed") };
-            runtime.lock().engine().withdraw(context);
-            // Limits that leave no space for the whole host's memory may leave enough for one rank's.
-            (heap, attempts) = (None, attempts - 1);
-            if attempts == 0 {
-                let message = match local {
-                    Err(cause) => format!("cannot allocate {size} bytes for the window: {cause}"),
-                    Ok(_) => format!(
-                        "rank {failed} cannot allocate {} bytes for the window",
-                        extents.of(failed).size
-                    ),
-                };
-                return Err(Error::new(ErrorClass::NoMemory, message));
-            }
-        };
-        // SAFETY: it is released when the window is freed, and is valid until then.
-        local
-            .memory()
-            .into_iter()
-            .for_each(|memory| unsafe { runtime.lock().engine().fabric.retain(memory) });
         let is_all_mapped = local.parts.len() == comm.size() && flavour != Flavour::Dynamic;
         Ok(Self {
             comm,
@@ -143,6 +104,52 @@ impl Window {
             locking: Default::default(),
         })
     }
+}
+
+/// Gives every rank its memory and has the engines serve it, or fails on all ranks.
+fn map_and_expose(
+    comm: &Communicator,
+    extents: &Extents,
+    source: Source,
+    flavour: Flavour,
+) -> Result<Arc<Local>> {
+    let (runtime, context) = (comm.runtime(), comm.context());
+    let mut neighbours =
+        Vec::from_iter(runtime.neighbours().iter().filter_map(|&peer| comm.group().rank_of(peer)));
+    neighbours.sort_unstable();
+    if flavour == Flavour::Shared && neighbours.len() < comm.size() {
+        let message = format!(
+            "only {} of the {} ranks can share memory with this one; make the communicator with \
+             MPI_Comm_split_type and MPI_COMM_TYPE_SHARED",
+            neighbours.len(),
+            comm.size()
+        );
+        return Err(Error::new(ErrorClass::RmaShared, message));
+    }
+    let attempt = |heap: Option<Arc<Heap>>| -> Result<Result<Arc<Local>, String>> {
+        let ranks = if heap.is_some() { &neighbours[..] } else { &[comm.rank()] };
+        let local = map(comm, extents, heap.as_ref(), ranks, source, flavour)?.map(Arc::new);
+        if let Ok(local) = &local {
+            runtime.lock().engine().expose(context, Arc::<Local>::clone(local));
+        }
+        // Also a barrier: no frame for the window comes before this rank can serve it.
+        let Some(failed) = lowest_that_failed(comm, local.is_err())? else {
+            return Ok(Ok(local.expect("no rank has failed")));
+        };
+        runtime.lock().engine().withdraw(context);
+        let size = |rank| extents.of(rank).size;
+        Ok(Err(match local {
+            Err(cause) => format!("cannot allocate {} bytes for the window: {cause}", size(comm.rank())),
+            Ok(_) => format!("rank {failed} cannot allocate {} bytes for the window", size(failed)),
+        }))
+    };
+    let shares = flavour == Flavour::Shared || flavour == Flavour::Allocated && runtime.uses_shared_memory();
+    let mut local = attempt(runtime.heap().filter(|_| shares && neighbours.len() > 1))?;
+    if local.is_err() && flavour == Flavour::Allocated {
+        // Limits that leave no space for the whole host's memory may leave enough for one rank's.
+        local = attempt(None)?;
+    }
+    local.map_err(|message| Error::new(ErrorClass::NoMemory, message))
 }
 
 /// Maps one block for `ranks`: their locks, and then any memory that is the library's to allocate.
@@ -170,7 +177,7 @@ fn map(
     // Every rank begins the call, so that all count it.
     let port = comm.collective(Collective::WinCreate);
     let block = match heap {
-        Some(heap) => port.run(share(&port, heap, ranks, len))?,
+        Some(heap) => port.run(allocate_shared_block(&port, heap, ranks, len))?,
         None => Block::private(len),
     };
     Ok(block.map(|block| {
@@ -200,7 +207,12 @@ fn map(
 }
 
 /// The first of `ranks` allocates a block of the host's heap, and tells the others where it is.
-async fn share(port: &impl Port, heap: &Arc<Heap>, ranks: &[usize], len: usize) -> io::Result<Block> {
+async fn allocate_shared_block(
+    port: &impl Port,
+    heap: &Arc<Heap>,
+    ranks: &[usize],
+    len: usize,
+) -> io::Result<Block> {
     const FAILED: u64 = u64::MAX;
     let block = (port.rank() == ranks[0]).then(|| heap.allocate(len));
     let mut offset = block.iter().flatten().next().map_or(FAILED, Block::offset);

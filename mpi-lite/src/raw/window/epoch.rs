@@ -75,13 +75,13 @@ impl Epochs {
 
     /// Refuses a call that needs the last access epoch to be over.
     pub fn require_closed(&self) -> crate::Result<()> {
-        if matches!(self.mode(), Mode::Closed | Mode::Fence) { Ok(()) } else { Err(self.misplaced()) }
+        if matches!(self.mode(), Mode::Closed | Mode::Fence) { Ok(()) } else { Err(self.wrong_epoch()) }
     }
 
     /// The error for a call that the current epoch does not allow.
     #[cold]
-    pub fn misplaced(&self) -> Error {
-        out_of_step(match self.mode() {
+    pub fn wrong_epoch(&self) -> Error {
+        sync_error(match self.mode() {
             Mode::LockAll | Mode::LockOnDemand => {
                 "this rank has called MPI_Win_lock_all, and not yet MPI_Win_unlock_all"
             }
@@ -97,6 +97,6 @@ impl Epochs {
 }
 
 #[cold]
-pub fn out_of_step(message: impl Into<String>) -> Error {
+pub fn sync_error(message: impl Into<String>) -> Error {
     Error::new(ErrorClass::RmaSync, message)
 }

@@ -14,7 +14,7 @@ pub struct Extent {
     ranks: u32,
     pub size: usize,
     pub unit: usize,
-    /// What the first of them has drawn.
+    /// A fresh context from the first of them. The window takes that of rank 0.
     context: u64,
 }
 

@@ -19,8 +19,6 @@ pub use state::{Flavour, Window};
 
 pub use crate::engine::{Completion, LockKind};
 
-/// What the simulator needs in order to stand in for a window.
+/// The simulator needs it in order to stand in for a window.
 #[cfg(test)]
-pub(crate) mod internals {
-    pub use super::update::Update;
-}
+pub(crate) use update::Update;

@@ -6,10 +6,10 @@ use std::sync::atomic::fence;
 
 use smallvec::SmallVec;
 
-use super::epoch::{Grant, Mode, out_of_step};
+use super::epoch::{Grant, Mode, sync_error};
 use super::state::Window;
 use crate::Result;
-use crate::engine::{Completion, LockKind, RequestId};
+use crate::engine::{Completion, Control, LockKind, RequestId};
 
 /// On more ranks, `MPI_Win_lock_all` locks a rank that is not mapped only when it is first accessed.
 const MOST_LOCKED_AT_ONCE: usize = 256;
@@ -25,7 +25,7 @@ impl Window {
         if epochs.mode() != Mode::Locks {
             epochs.require_closed()?;
         } else if open.targets.contains_key(&rank) {
-            return Err(out_of_step(format!("this rank has locked rank {rank} already")));
+            return Err(sync_error(format!("this rank has locked rank {rank} already")));
         }
         open.targets.insert(rank, Grant::Unlocked);
         epochs.set_mode(Mode::Locks);
@@ -42,15 +42,15 @@ impl Window {
         let Some(rank) = self.check_rank(rank)? else { return Ok(()) };
         let (epochs, mut open) = (&self.local.epochs, self.local.epochs.open());
         if epochs.mode() != Mode::Locks {
-            return Err(epochs.misplaced());
+            return Err(epochs.wrong_epoch());
         }
         let grant = open.targets.remove(&rank);
-        let grant = grant.ok_or_else(|| out_of_step(format!("this rank has not locked rank {rank}")))?;
+        let grant = grant.ok_or_else(|| sync_error(format!("this rank has not locked rank {rank}")))?;
         if open.targets.is_empty() {
             epochs.set_mode(Mode::Closed);
         }
         drop(open);
-        self.wait_for_all("MPI_Win_unlock", self.start_release(rank, grant))
+        self.wait_and_sync("MPI_Win_unlock", self.start_release(rank, grant))
     }
 
     /// Opens an epoch on all ranks, with a shared lock on each.
@@ -79,14 +79,14 @@ impl Window {
         const NAME: &str = "MPI_Win_unlock_all";
         let epochs = &self.local.epochs;
         if !matches!(epochs.mode(), Mode::LockAll | Mode::LockOnDemand) {
-            return Err(epochs.misplaced());
+            return Err(epochs.wrong_epoch());
         }
         epochs.set_mode(Mode::Closed);
         let held = std::mem::take(&mut epochs.open().targets);
         if held.is_empty() {
-            return self.complete_all(NAME, Completion::Remote);
+            return self.flush_all_and_sync(NAME, Completion::Remote);
         }
-        self.wait_for_all(
+        self.wait_and_sync(
             NAME,
             Vec::from_iter(held.into_iter().flat_map(|(rank, grant)| self.start_release(rank, grant))),
         )
@@ -120,7 +120,7 @@ impl Window {
     /// Completes the accesses to all ranks.
     pub fn flush_all(&self, completion: Completion) -> Result<()> {
         self.require_passive()?;
-        self.complete_all(
+        self.flush_all_and_sync(
             if completion == Completion::Local { "MPI_Win_flush_local_all" } else { "MPI_Win_flush_all" },
             completion,
         )
@@ -132,7 +132,7 @@ impl Window {
             self.note_poll();
             return Ok(RequestId::SENT);
         };
-        Ok(self.start_completion(rank, Completion::Local))
+        Ok(self.start_flush_of(rank, Completion::Local))
     }
 
     /// Orders this thread's loads and stores before the call with those after it.
@@ -142,16 +142,16 @@ impl Window {
         self.note_poll();
     }
 
-    pub(super) fn start_completion(&self, rank: usize, completion: Completion) -> RequestId {
+    pub(super) fn start_flush_of(&self, rank: usize, completion: Completion) -> RequestId {
         self.runtime().lock().engine().start_flush(self.group().peer(rank), self.comm.context(), completion)
     }
 
-    pub(super) fn complete_all(&self, name: &'static str, completion: Completion) -> Result<()> {
-        self.wait_for_all(name, self.start_completions(completion))
+    pub(super) fn flush_all_and_sync(&self, name: &'static str, completion: Completion) -> Result<()> {
+        self.wait_and_sync(name, self.start_flush_all(completion))
     }
 
     #[inline]
-    pub(super) fn start_completions(&self, completion: Completion) -> SmallVec<[RequestId; 16]> {
+    pub(super) fn start_flush_all(&self, completion: Completion) -> SmallVec<[RequestId; 16]> {
         if self.is_all_mapped {
             return SmallVec::new();
         }
@@ -163,7 +163,7 @@ impl Window {
 
     /// Gives the first error, after all have ended.
     #[inline]
-    pub(super) fn wait_for_each(
+    pub(super) fn wait_for_all(
         &self,
         name: &'static str,
         requests: impl IntoIterator<Item = RequestId>,
@@ -172,19 +172,21 @@ impl Window {
         outcomes.fold(Ok(()), Result::and)
     }
 
-    /// [`wait_for_each`](Self::wait_for_each), and then [`sync`](Self::sync).
-    pub(super) fn wait_for_all(
+    /// [`wait_for_all`](Self::wait_for_all), and then [`sync`](Self::sync).
+    pub(super) fn wait_and_sync(
         &self,
         name: &'static str,
         requests: impl IntoIterator<Item = RequestId>,
     ) -> Result<()> {
-        let result = self.wait_for_each(name, requests);
+        let result = self.wait_for_all(name, requests);
         self.sync();
         result
     }
 
     pub(super) fn mark_open(&self, rank: usize, is_open: bool) {
-        self.mapped(rank).into_iter().for_each(|part| part.is_open.store(is_open, Relaxed));
+        if let Some(part) = self.mapped(rank) {
+            part.is_open.store(is_open, Relaxed);
+        }
     }
 
     pub(super) fn lock_on_demand(&self, rank: usize) {
@@ -197,15 +199,9 @@ impl Window {
         }
     }
 
-    /// Every wait that lasts is one for a frame, which the deadlock proof counts.
+    /// Takes the lock on `rank`. After a short spin it waits for a frame from the target, so that the deadlock proof sees the wait.
     fn acquire(&self, name: &'static str, kind: LockKind, rank: usize) {
-        let tries = |control: &crate::engine::Control| {
-            (0..TRIES).any(|tried| {
-                (tried > 0).then(hint::spin_loop);
-                control.try_lock(kind)
-            })
-        };
-        if !self.mapped(rank).is_some_and(|part| tries(part.control())) {
+        if !self.mapped(rank).is_some_and(|part| spin_for_lock(part.control(), kind)) {
             let mut locked = self.runtime().lock();
             let id = locked.engine().start_lock(self.group().peer(rank), self.comm.context(), kind);
             locked.finish(name, id);
@@ -218,8 +214,14 @@ impl Window {
         self.mark_open(rank, false);
         let kind = match (self.mapped(rank), grant) {
             (Some(_), Grant::Unlocked) => return None,
-            (None, Grant::Unlocked) => return Some(self.start_completion(rank, Completion::Remote)),
-            (Some(part), Grant::Locked(kind)) => part.control().unlock(kind).then_some(None)?,
+            (None, Grant::Unlocked) => return Some(self.start_flush_of(rank, Completion::Remote)),
+            (Some(part), Grant::Locked(kind)) => {
+                if !part.control().unlock(kind) {
+                    return None;
+                }
+                // The lock is free already. The frame only has the target serve its queue.
+                None
+            }
             (None, Grant::Locked(kind)) => Some(kind),
         };
         Some(self.runtime().lock().engine().start_unlock(self.group().peer(rank), self.comm.context(), kind))
@@ -227,6 +229,16 @@ impl Window {
 
     fn require_passive(&self) -> Result<()> {
         let message = "a flush needs MPI_Win_lock or MPI_Win_lock_all to be in force";
-        if self.local.epochs.is_passive() { Ok(()) } else { Err(out_of_step(message)) }
+        if self.local.epochs.is_passive() { Ok(()) } else { Err(sync_error(message)) }
     }
+}
+
+fn spin_for_lock(control: &Control, kind: LockKind) -> bool {
+    for _ in 0..TRIES {
+        if control.try_lock(kind) {
+            return true;
+        }
+        hint::spin_loop();
+    }
+    false
 }

@@ -88,11 +88,8 @@ impl Window {
 
     #[cold]
     fn search(&self, rank: usize) -> Option<&Part> {
-        self.local
-            .parts
-            .binary_search_by_key(&rank, |part| part.rank)
-            .ok()
-            .map(|place| &self.local.parts[place])
+        let parts = &self.local.parts;
+        parts.get(parts.binary_search_by_key(&rank, |part| part.rank).ok()?)
     }
 
     /// Checks a target's rank. `None` for `PROC_NULL`.
@@ -119,7 +116,7 @@ impl Window {
         let polls = self.polls.load(Relaxed).wrapping_add(1);
         self.polls.store(polls, Relaxed);
         if !self.is_all_mapped || polls.is_multiple_of(POLLS_PER_TURN) {
-            self.comm.runtime().poll_once();
+            self.runtime().poll_once();
         }
     }
 
@@ -131,10 +128,11 @@ impl Window {
         let refused = |why: String| {
             Error::new(ErrorClass::RmaAttach, format!("cannot attach {size} bytes at {base:p}: {why}"))
         };
-        let start = self.require_dynamic().map(|()| base.expose_provenance())?;
+        self.require_dynamic()?;
+        let start = base.expose_provenance();
         let end = start.checked_add(size).filter(|&end| end <= 1 << ADDRESS_BITS);
         let end = end.ok_or_else(|| refused(format!("an address may have at most {ADDRESS_BITS} bits")))?;
-        let attached = self.comm.runtime().lock().engine().regions(self.comm.context()).attach(start..end);
+        let attached = self.runtime().lock().engine().regions(self.comm.context()).attach(start..end);
         attached.map_err(|other| {
             refused(format!("{} bytes at {:#x} are attached already", other.len(), other.start))
         })
@@ -143,14 +141,16 @@ impl Window {
     /// Withdraws the memory that was attached at `base`.
     pub fn detach(&self, base: *const u8) -> Result<()> {
         self.require_dynamic()?;
-        let detached = self.comm.runtime().lock().engine().regions(self.comm.context()).detach(base.addr());
+        let detached = self.runtime().lock().engine().regions(self.comm.context()).detach(base.addr());
         detached.ok_or_else(|| Error::new(ErrorClass::Base, format!("no memory is attached at {base:p}")))
     }
 
     fn require_dynamic(&self) -> Result<()> {
         let message = "the window was not made by MPI_Win_create_dynamic";
-        (self.flavour == Flavour::Dynamic)
-            .then_some(())
-            .ok_or_else(|| Error::new(ErrorClass::RmaFlavour, message))
+        if self.flavour == Flavour::Dynamic {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorClass::RmaFlavour, message))
+        }
     }
 }

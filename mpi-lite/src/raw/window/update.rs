@@ -14,7 +14,7 @@ use crate::raw::{Buffer, Datatype, Operator, Primitive};
 use crate::{Error, ErrorClass, Result};
 
 /// The bytes that are updated in one hold of the lock: a multiple of every primitive's size.
-const STRETCH: usize = 2 * STAGE;
+const BYTES_PER_LOCK: usize = 2 * STAGE;
 /// In a frame, an operator is its handle's low five bits. No operator has these.
 const COMPARE_AND_SWAP: usize = 0x1f;
 
@@ -109,12 +109,12 @@ impl Update {
     /// The lengths [fit](Self::fits). `control` is that of the target's rank.
     pub unsafe fn apply(self, control: &Control, target: &Buffer, operands: &Buffer, old: &Buffer) {
         let factor = operands.len() / target.len().max(1);
-        for start in (0..target.len()).step_by(STRETCH) {
-            let end = target.len().min(start + STRETCH);
+        for start in (0..target.len()).step_by(BYTES_PER_LOCK) {
+            let end = target.len().min(start + BYTES_PER_LOCK);
             let (target, operands) = (target.slice(start..end), operands.slice(factor * start..factor * end));
             let old = old.slice(start.min(old.len())..end.min(old.len()));
             match [&target, &operands, &old].map(Buffer::contiguous) {
-                // SAFETY: the caller's promise, for this stretch.
+                // SAFETY: the caller's promise, for this range.
                 [Some(target), Some(operands), Some(into)] => unsafe {
                     self.apply_plain(
                         control,
@@ -161,7 +161,9 @@ impl Update {
             control.atomically(
                 #[inline(always)]
                 || {
-                    into.into_iter().for_each(|into| copy_bytes(target, into, len));
+                    if let Some(into) = into {
+                        copy_bytes(target, into, len);
+                    }
                     match self.method {
                         Method::Combine(kernel) => kernel(operands, target, target, len),
                         Method::Replace => ptr::copy(operands, target, len),
@@ -174,7 +176,9 @@ impl Update {
                     }
                 },
             );
-            old.filter(|_| is_saved).into_iter().for_each(|old| copy_bytes(saved.as_ptr(), old, len));
+            if is_saved && let Some(old) = old {
+                copy_bytes(saved.as_ptr(), old, len);
+            }
         }
     }
 }

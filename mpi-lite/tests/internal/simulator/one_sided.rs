@@ -18,8 +18,8 @@ use super::job::{Job, Rank};
 use super::network::Shape;
 use super::{Case, seeds};
 use crate::deadlock;
-use crate::engine::{Access, Completion, Context, Control, Exposed, Footprint, LockKind, PLAIN};
-use crate::raw::window::internals::Update;
+use crate::engine::{Access, Completion, Context, Control, Exposed, Footprint, LockKind, PUT_OR_GET};
+use crate::raw::window::Update;
 use crate::raw::{Buffer, Operator, Primitive};
 
 const WINDOW: Context = Context(7);
@@ -178,8 +178,8 @@ impl Program {
             places(&put).zip(&data).for_each(|(place, &byte)| model.borrow_mut()[place] = byte);
             let expected = Vec::from_iter(places(&get).map(|place| model.borrow()[place]));
             let mut got = vec![0; expected.len()];
-            self.start(target, (PLAIN, 1), &put, &data, &mut []);
-            self.start(target, (PLAIN, 1), &get, &[], &mut got);
+            self.start(target, (PUT_OR_GET, 1), &put, &data, &mut []);
+            self.start(target, (PUT_OR_GET, 1), &get, &[], &mut got);
             unchecked.push((data, got, expected));
             if rounds_left > 0 {
                 self.flush(target, Completion::Remote).await.unwrap();
@@ -219,7 +219,7 @@ impl Program {
             let (data, mut got) = ([9; 100], vec![0; 100 * self.random.usize(..2)]);
             self.start(
                 target,
-                (PLAIN, 1),
+                (PUT_OR_GET, 1),
                 &[Footprint::contiguous(2 * HALF - 1, 100)],
                 &data[got.len()..],
                 &mut got,
