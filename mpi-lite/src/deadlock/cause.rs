@@ -16,11 +16,11 @@ const MOST_NAMED: usize = 4;
 
 /// Causes that differ only in their numbers are given once.
 pub fn likely(states: &[Option<State>]) -> Vec<String> {
-    let job = Job(states, Holders::of(states));
+    let job = Job { states, holders: Holders::of(states) };
     let mut causes: Vec<_> = job.knots().iter().flat_map(|knot| job.explain(knot)).collect();
     if states.iter().flatten().all(State::has_finalized) {
         let made = |_: &State, entry: &Entry| Some(format!("after {}", entry.collective?.1));
-        let ranks = job.census(made);
+        let ranks = job.ranks_by(made);
         causes.push(format!("ranks finalize after different numbers of collective calls: {ranks}"));
     }
     let wordings = causes.iter().map(|cause| cause.replace(|letter: char| letter.is_ascii_digit(), ""));
@@ -50,11 +50,14 @@ fn and_more(count: usize) -> String {
     if count == 0 { String::new() } else { format!(" (and {count} more like this)") }
 }
 
-struct Job<'a>(&'a [Option<State>], Holders);
+struct Job<'a> {
+    states: &'a [Option<State>],
+    holders: Holders,
+}
 
 impl Job<'_> {
     fn state(&self, rank: usize) -> Option<&State> {
-        self.0.get(rank)?.as_ref()
+        self.states.get(rank)?.as_ref()
     }
 
     fn obstacle(&self, rank: usize) -> Option<&Entry> {
@@ -66,16 +69,17 @@ impl Job<'_> {
     }
 
     /// The blocked rank that `rank` waits for.
-    fn next(&self, rank: usize) -> Option<usize> {
-        self.1.blocker(rank, self.obstacle(rank)?).filter(|&peer| self.is_blocked(peer))
+    fn awaited_rank(&self, rank: usize) -> Option<usize> {
+        self.holders.blocker(rank, self.obstacle(rank)?).filter(|&peer| self.is_blocked(peer))
     }
 
+    /// The ranks of each knot, each of which waits for the next.
     fn knots(&self) -> Vec<Vec<usize>> {
-        let (mut seen, mut knots) = (vec![false; self.0.len()], Vec::new());
-        for start in (0..self.0.len()).filter(|&rank| self.is_blocked(rank)) {
+        let (mut seen, mut knots) = (vec![false; self.states.len()], Vec::new());
+        for start in (0..self.states.len()).filter(|&rank| self.is_blocked(rank)) {
             let (mut path, mut next) = (Vec::new(), Some(start));
             while let Some(rank) = next.filter(|&rank| !seen[rank]) {
-                (seen[rank], next) = (true, self.next(rank));
+                (seen[rank], next) = (true, self.awaited_rank(rank));
                 path.push(rank);
             }
             let knot = path.iter().position(|&rank| Some(rank) == next.or(path.last().copied()));
@@ -96,7 +100,7 @@ impl Job<'_> {
         if causes.is_empty() {
             // A message from another rank may well be for a later receive, so this does not stand alone.
             causes.extend(knot.iter().filter_map(|&rank| self.wrong_source(rank)));
-            causes.extend(if self.next(knot[0]).is_some() {
+            causes.extend(if self.awaited_rank(knot[0]).is_some() {
                 self.cycle(knot)
             } else {
                 Some(self.dead_end(knot[0]))
@@ -107,7 +111,8 @@ impl Job<'_> {
 
     fn lock_or_epoch(&self, rank: usize) -> Option<String> {
         let entry = self.obstacle(rank)?;
-        let blocker = self.1.blocker(rank, entry).and_then(|other| Some((other, &*self.state(other)?.call)));
+        let blocker =
+            self.holders.blocker(rank, entry).and_then(|other| Some((other, &*self.state(other)?.call)));
         windows::explain(rank, entry, blocker)
     }
 
@@ -180,28 +185,13 @@ impl Job<'_> {
         match (entry.collective, entry.peer) {
             (_, None) => format!("rank {rank} waits for {tag} from any rank, and no rank is left to send it"),
             (Some((kind, number)), Some(other)) => {
-                let waits = format!("rank {rank} waits in {} for {peer}", kind.name());
                 let last = self.obstacle(other).filter(|last| last.context == entry.context);
-                match last.and_then(|last| last.collective) {
-                    _ if kind.is_persistent() => {
-                        format!(
-                            "{waits}, which has called MPI_Finalize: it probably did not start the request"
-                        )
-                    }
-                    _ if has_neighbours(kind) => {
-                        format!(
-                            "{waits}, which has called MPI_Finalize: either it skipped the call, or {}",
-                            disagreement(kind)
-                        )
-                    }
-                    Some((_, made)) if made > number && kind.has_root() => {
-                        format!("{waits}, which has left it: {}", disagreement(kind))
-                    }
-                    Some((_, made)) if made > number => {
-                        format!("{waits}, which made another call in its place")
-                    }
-                    _ => format!("{waits}, which has called MPI_Finalize instead"),
-                }
+                let has_passed = last.and_then(|last| last.collective).is_some_and(|(_, made)| made > number);
+                format!(
+                    "rank {rank} waits in {} for {peer}, which {}",
+                    kind.name(),
+                    absence(kind, has_passed)
+                )
             }
             _ if entry.action.is_send() => {
                 format!(
@@ -243,11 +233,11 @@ impl Job<'_> {
         let call = |state: &State, entry: &Entry| format!("in {}", kind(entry).unwrap_or(&state.call));
         let first = entries[0];
         if entries.iter().any(|entry| kind(entry) != kind(first)) {
-            self.census(|state, entry| (!state.has_finalized()).then(|| call(state, entry)))
+            self.ranks_by(|state, entry| (!state.has_finalized()).then(|| call(state, entry)))
         } else if entries.iter().any(|entry| entry.context != first.context) {
             let on =
                 |state: &State, entry: &Entry| format!("{} on {}", call(state, entry), entry.communicator);
-            self.census(|state, entry| (kind(entry) == kind(first)).then(|| on(state, entry)))
+            self.ranks_by(|state, entry| (kind(entry) == kind(first)).then(|| on(state, entry)))
         } else if entries.iter().any(|entry| entry.collective != first.collective) {
             let place = |_: &State, entry: &Entry| {
                 Some(format!(
@@ -258,7 +248,7 @@ impl Job<'_> {
             format!(
                 "ranks differ in their order of collective calls on {}: {}",
                 first.communicator,
-                self.census(place)
+                self.ranks_by(place)
             )
         } else {
             let (kind, _) = first.collective.expect("one entry is collective, and all are alike");
@@ -267,11 +257,11 @@ impl Job<'_> {
     }
 
     /// Such as `rank 2 is in MPI_Bcast, the others in MPI_Barrier`, with the fewest first.
-    fn census(&self, label: impl Fn(&State, &Entry) -> Option<String>) -> String {
+    fn ranks_by(&self, label: impl Fn(&State, &Entry) -> Option<String>) -> String {
         let labelled = |rank| Some((rank, label(self.state(rank)?, self.obstacle(rank)?)?));
-        let mut groups = group((0..self.0.len()).filter_map(labelled));
+        let mut groups = group((0..self.states.len()).filter_map(labelled));
         groups.sort_by_key(|(_, ranks)| ranks.len());
-        let everyone = groups.iter().map(|(_, ranks)| ranks.len()).sum::<usize>() == self.0.len();
+        let everyone = groups.iter().map(|(_, ranks)| ranks.len()).sum::<usize>() == self.states.len();
         let clause = |(place, (label, ranks)): (usize, &(String, Vec<usize>))| match (place, ranks.len()) {
             (0, 1) => format!("rank {} is {label}", ranks[0]),
             (0, _) => format!("ranks {} are {label}", ranges(ranks)),
@@ -283,9 +273,24 @@ impl Job<'_> {
     }
 }
 
-/// Whether a field of a pattern, where `None` is the wildcard, lets a message's pass.
+/// Whether a field of a pattern, where `None` is the wildcard, matches that of a message.
 fn accepts<T: PartialEq>(wanted: Option<T>, came: Option<T>) -> bool {
     wanted.is_none() || wanted == came
+}
+
+/// Why a rank that has finalized is missing from a collective call. It `has_passed` if it made more calls than came before that one.
+fn absence(kind: Collective, has_passed: bool) -> String {
+    if kind.is_persistent() {
+        "has called MPI_Finalize: it probably did not start the request".to_owned()
+    } else if has_neighbours(kind) {
+        format!("has called MPI_Finalize: either it skipped the call, or {}", disagreement(kind))
+    } else if !has_passed {
+        "has called MPI_Finalize instead".to_owned()
+    } else if kind.has_root() {
+        format!("has left it: {}", disagreement(kind))
+    } else {
+        "made another call in its place".to_owned()
+    }
 }
 
 /// Why ranks that all make the same call may still miss each other.

@@ -116,15 +116,15 @@ fn lists(calls: &[Call], pending: &[Pending]) -> [Vec<Item>; 3] {
             Stage::Posted | Stage::Receiving => Action::Receive,
             Stage::Queued | Stage::Sending if synchronous => Action::SynchronousSend,
             Stage::Queued | Stage::Sending => Action::Send,
-            Stage::Unexpected => Action::Arrival,
+            Stage::Unexpected => Action::Unmatched,
             _ => continue,
         };
         let list = match action {
             Action::Hold => &mut others,
-            _ if action != Action::Arrival && (waits_for_any || is_named(id)) => &mut awaited,
+            _ if action != Action::Unmatched && (waits_for_any || is_named(id)) => &mut awaited,
             // Other ranks' finalizing says nothing about this one.
             _ if is_finalize(envelope) => continue,
-            Action::Arrival => &mut unmatched,
+            Action::Unmatched => &mut unmatched,
             _ => &mut others,
         };
         list.push(Item { action, envelope, peer, bytes });

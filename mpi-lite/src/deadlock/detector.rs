@@ -126,15 +126,15 @@ pub struct Detector {
     phase: Phase,
     /// How many children have yet to answer.
     missing: usize,
-    /// The counts at the last tick, and for how many ticks they have been the same.
-    seen: Traffic,
-    still: u8,
+    traffic_at_tick: Traffic,
+    /// For how many ticks this rank's counts have been the same.
+    still_ticks: u8,
     draining: bool,
-    /// On rank 0: the sums of the last wave, for how many ticks its counts have stood, and the ticks
-    /// until the next wave.
-    last: Option<Sums>,
-    silent: u32,
-    rest: u32,
+    /// Only rank 0 uses this field and those below.
+    last_sums: Option<Sums>,
+    /// For how many ticks the counts of the whole job have been the same.
+    silent_ticks: u32,
+    ticks_to_next_wave: u32,
     has_suspected: bool,
 }
 
@@ -146,10 +146,11 @@ impl Detector {
 
     /// Called a few times a second while the rank waits.
     pub fn tick(&mut self, traffic: Traffic) {
-        let same = mem::replace(&mut self.seen, traffic) == traffic;
-        self.still = if same { self.still.saturating_add(1) } else { 0 };
-        (self.silent, self.rest) = (self.silent.saturating_add(1), self.rest.saturating_sub(1));
-        if self.rest == 0 {
+        let same = mem::replace(&mut self.traffic_at_tick, traffic) == traffic;
+        self.still_ticks = if same { self.still_ticks.saturating_add(1) } else { 0 };
+        self.silent_ticks = self.silent_ticks.saturating_add(1);
+        self.ticks_to_next_wave = self.ticks_to_next_wave.saturating_sub(1);
+        if self.ticks_to_next_wave == 0 {
             self.start_wave();
         }
     }
@@ -177,7 +178,8 @@ impl Detector {
             self.on_signal(rank, from, &signal);
         }
         loop {
-            let is_still = self.draining || self.still >= TICKS_TO_STICK && rank.traffic() == self.seen;
+            let is_still =
+                self.draining || self.still_ticks >= TICKS_TO_STICK && rank.traffic() == self.traffic_at_tick;
             match self.phase {
                 Phase::Collecting { proven: true, .. } if self.draining => {
                     self.phase = Phase::Over;
@@ -242,9 +244,9 @@ impl Detector {
         if let Some(parent) = self.node.parent {
             return rank.signal(parent, encode(&Signal::Sums(sums)));
         }
-        let last = self.last.replace(sums);
+        let last = self.last_sums.replace(sums);
         if last.is_none_or(|last| last.traffic != traffic) {
-            self.silent = 0;
+            self.silent_ticks = 0;
         }
         if traffic.sent != traffic.consumed {
             // Frames are in flight, so the next wave waits for a tick.
@@ -252,11 +254,11 @@ impl Detector {
             self.collect(rank, true);
         } else if !unsure {
             self.phase = Phase::Holding;
-        } else if self.silent >= TICKS_TO_SUSPECT && !mem::replace(&mut self.has_suspected, true) {
+        } else if self.silent_ticks >= TICKS_TO_SUSPECT && !mem::replace(&mut self.has_suspected, true) {
             self.collect(rank, false);
         } else {
             // Threads may compute for hours, and every wave makes each rank look at all of its own.
-            self.rest = self.silent.min(TICKS_TO_SUSPECT) / 16;
+            self.ticks_to_next_wave = self.silent_ticks.min(TICKS_TO_SUSPECT) / 16;
         }
     }
 

@@ -24,8 +24,9 @@ pub fn render(states: &mut [Option<State>]) -> String {
         let call = trace.call(&stack.call);
         let frames: String = trace.callers().take(FRAMES_SHOWN).map(|frame| format!("  {frame}\n")).collect();
         for &rank in ranks {
-            let state = states[rank].as_mut().filter(|state| state.call == stack.call);
-            state.into_iter().for_each(|state| state.label.clone_from(&call));
+            if let Some(state) = states[rank].as_mut().filter(|state| state.call == stack.call) {
+                state.label.clone_from(&call);
+            }
         }
         entries.extend((!frames.is_empty()).then(|| (format!("in {call}:\n{frames}"), ranks)));
     }

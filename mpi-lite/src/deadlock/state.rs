@@ -25,7 +25,7 @@ pub enum Action {
     Send,
     SynchronousSend,
     /// A message that no receive has matched.
-    Arrival = 5,
+    Unmatched = 5,
     /// A wait for a window's lock.
     Lock,
     /// A lock that the rank has.
@@ -44,7 +44,7 @@ impl Action {
         Self::Send,
         Self::SynchronousSend,
         Self::Send,
-        Self::Arrival,
+        Self::Unmatched,
         Self::Lock,
         Self::Hold,
         Self::AwaitPost,

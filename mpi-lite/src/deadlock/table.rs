@@ -52,7 +52,7 @@ pub fn render(states: &[Option<State>], max_len: usize) -> String {
     text
 }
 
-/// Writes each rank in the style in which it has the most company.
+/// The rows, each with its ranks. A rank is written in the style that lets the most ranks share its row.
 fn fold(states: &[Option<State>]) -> Vec<(Row, Vec<usize>)> {
     use Style::*;
     let row = |rank: usize, style| Writer { rank, size: states.len(), style }.row(states[rank].as_ref());
@@ -66,22 +66,23 @@ fn fold(states: &[Option<State>]) -> Vec<(Row, Vec<usize>)> {
             }
         }
     }
-    let mut rows = group((0..states.len()).map(|rank| (rank, row(rank, best[rank].1))));
-    if rows.len() > MOST_ROWS {
-        // Each call keeps one row in full, since the odd rank out is often the one at fault.
-        let by_call = group(rows.iter().enumerate().map(|(place, (row, _))| (place, row[0][0].clone())));
-        let each = (MOST_ROWS / by_call.len()).max(1);
-        let mut kept = Vec::new();
-        for (call, places) in by_call {
-            let (shown, rest) = places.split_at(each.min(places.len()));
-            kept.extend(shown.iter().map(|&place| rows[place].clone()));
-            let mut rest: Vec<_> = rest.iter().flat_map(|&place| rows[place].1.clone()).collect();
-            rest.sort_unstable();
-            kept.extend((!rest.is_empty()).then(|| (note(&call, "each with details of its own"), rest)));
-        }
-        rows = kept;
+    let rows = group((0..states.len()).map(|rank| (rank, row(rank, best[rank].1))));
+    if rows.len() > MOST_ROWS { shortened(&rows) } else { rows }
+}
+
+/// Each call keeps at least one row in full, since the odd rank out is often the one at fault.
+fn shortened(rows: &[(Row, Vec<usize>)]) -> Vec<(Row, Vec<usize>)> {
+    let by_call = group(rows.iter().enumerate().map(|(place, (row, _))| (place, row[0][0].clone())));
+    let each = (MOST_ROWS / by_call.len()).max(1);
+    let mut kept = Vec::new();
+    for (call, places) in by_call {
+        let (shown, rest) = places.split_at(each.min(places.len()));
+        kept.extend(shown.iter().map(|&place| rows[place].clone()));
+        let mut rest: Vec<_> = rest.iter().flat_map(|&place| rows[place].1.clone()).collect();
+        rest.sort_unstable();
+        kept.extend((!rest.is_empty()).then(|| (note(&call, "each with details of its own"), rest)));
     }
-    rows
+    kept
 }
 
 fn note(call: &str, detail: &str) -> Row {
@@ -124,7 +125,7 @@ impl Writer {
             let call = format!("{}, {counted} {}", kind.name(), number + 1);
             return match (self.style, entry.action) {
                 (Style::AbsoluteOutsideCollectives | Style::RelativeOutsideCollectives, _) => call,
-                (_, Action::Arrival) => format!("{call}, from {peer}"),
+                (_, Action::Unmatched) => format!("{call}, from {peer}"),
                 _ => format!("{call}, waits for {peer}"),
             };
         }
@@ -133,7 +134,7 @@ impl Writer {
             Action::Probe => format!("probe from {peer}, {tag}"),
             Action::Send => format!("send to {peer}, {tag}, {bytes} bytes"),
             Action::SynchronousSend => format!("synchronous send to {peer}, {tag}, {bytes} bytes"),
-            Action::Arrival => format!("from {peer}, {tag}, {bytes} bytes"),
+            Action::Unmatched => format!("from {peer}, {tag}, {bytes} bytes"),
             Action::Lock => format!("waits for {} on {peer}", entry.lock_text()),
             Action::Hold if entry.peer.is_none() => "holds a shared lock on every rank".to_owned(),
             Action::Hold => format!("holds {} on {peer}", entry.lock_text()),

@@ -36,16 +36,16 @@ impl Snapshot {
 
 /// A budget of memory for copies of messages that have not left yet. Clones share it.
 #[derive(Clone)]
-pub struct SendBuffer(Arc<Mutex<Ledger>>);
+pub struct SendBuffer(Arc<Mutex<Budget>>);
 
 #[derive(Default)]
-struct Ledger {
+struct Budget {
     capacity: usize,
     used: usize,
     next_number: u64,
-    /// The messages that are here, by number.
+    /// The messages that have not left yet, by number.
     held: BTreeSet<u64>,
-    /// Requests that complete once no message below their number is here.
+    /// Each request completes once all messages below its number have left.
     flushes: VecDeque<(u64, RequestId)>,
 }
 
@@ -55,7 +55,7 @@ impl SendBuffer {
 
     /// With space for `capacity` bytes. `usize::MAX` leaves memory as the only limit.
     pub fn new(capacity: usize) -> Self {
-        Self(Arc::new(Mutex::new(Ledger { capacity, ..Ledger::default() })))
+        Self(Arc::new(Mutex::new(Budget { capacity, ..Budget::default() })))
     }
 
     /// Copies a message and starts to send it, or fails if there is no space for it.
@@ -65,7 +65,7 @@ impl SendBuffer {
             return Ok(());
         }
         let (copy, cost) = (Snapshot::of(data)?, data.len() + Self::OVERHEAD);
-        let number = self.admit(comm.runtime(), cost)?;
+        let number = self.reserve(comm.runtime(), cost)?;
         // SAFETY: the task below owns the copy until the send is complete.
         let send = comm.start_send(unsafe { copy.buffer() }, to, tag, SendMode::Standard)?;
         let buffer = self.clone();
@@ -74,7 +74,7 @@ impl SendBuffer {
             comm.runtime().spawn(comm.context(), false, |waiter| async move {
                 let outcome = waiter.wait(send).await;
                 drop(copy);
-                buffer.discharge(waiter.runtime(), number, cost);
+                buffer.release(waiter.runtime(), number, cost);
                 outcome
             })
         };
@@ -82,43 +82,43 @@ impl SendBuffer {
         Ok(())
     }
 
-    /// Starts a request that completes when all messages that are here now have left.
+    /// Starts a request that completes when all messages that were sent so far have left.
     pub fn start_flush(&self, runtime: &Runtime) -> RequestId {
-        let ledger = &mut *self.0.lock();
-        if ledger.held.is_empty() {
+        let budget = &mut *self.0.lock();
+        if budget.held.is_empty() {
             return RequestId::SENT;
         }
         let flush = runtime.lock().start_generalized();
-        ledger.flushes.push_back((ledger.next_number, flush));
+        budget.flushes.push_back((budget.next_number, flush));
         flush
     }
 
-    fn admit(&self, runtime: &Runtime, cost: usize) -> Result<u64> {
-        let space = |ledger: &Ledger| ledger.capacity - ledger.used;
+    fn reserve(&self, runtime: &Runtime, cost: usize) -> Result<u64> {
+        let space = |budget: &Budget| budget.capacity - budget.used;
         // Earlier messages may be able to leave, and a program that only sends makes no other call.
         if !self.0.lock().held.is_empty() {
             runtime.catch_up();
         }
-        let ledger = &mut *self.0.lock();
-        if space(ledger) < cost {
-            let (len, free, capacity) = (cost - Self::OVERHEAD, space(ledger), ledger.capacity);
+        let budget = &mut *self.0.lock();
+        if space(budget) < cost {
+            let (len, free, capacity) = (cost - Self::OVERHEAD, space(budget), budget.capacity);
             let message = format!(
                 "a message of {len} bytes needs {cost} in the attached buffer, but {free} of {capacity} are free"
             );
             return Err(Error::new(ErrorClass::Buffer, message));
         }
-        let number = ledger.next_number;
-        ledger.held.insert(number);
-        (ledger.used, ledger.next_number) = (ledger.used + cost, number + 1);
+        let number = budget.next_number;
+        budget.held.insert(number);
+        (budget.used, budget.next_number) = (budget.used + cost, number + 1);
         Ok(number)
     }
 
-    fn discharge(&self, runtime: &Runtime, number: u64, cost: usize) {
-        let ledger = &mut *self.0.lock();
-        ledger.used -= cost;
-        ledger.held.remove(&number);
-        let oldest = ledger.held.first().copied().unwrap_or(u64::MAX);
-        while let Some((_, flush)) = ledger.flushes.pop_front_if(|(below, _)| *below <= oldest) {
+    fn release(&self, runtime: &Runtime, number: u64, cost: usize) {
+        let budget = &mut *self.0.lock();
+        budget.used -= cost;
+        budget.held.remove(&number);
+        let oldest = budget.held.first().copied().unwrap_or(u64::MAX);
+        while let Some((_, flush)) = budget.flushes.pop_front_if(|(below, _)| *below <= oldest) {
             runtime.lock().finish_generalized(flush);
         }
     }

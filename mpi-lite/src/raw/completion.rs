@@ -25,7 +25,7 @@ impl Runtime {
         patience: Patience,
         requests: impl Iterator<Item = Option<RequestId>> + Clone,
     ) -> Option<usize> {
-        self.look(patience, |engine, waker| complete(engine, requests.clone(), waker).next())
+        self.wait_or_test(patience, |engine, waker| complete(engine, requests.clone(), waker).next())
     }
 
     /// The positions of all complete operations. To wait, there must be an operation.
@@ -36,7 +36,7 @@ impl Runtime {
     ) -> Vec<usize> {
         // So that a peer whose message has arrived is not passed over for a busier one.
         self.catch_up();
-        let found = self.look(patience, |engine, waker| {
+        let found = self.wait_or_test(patience, |engine, waker| {
             Some(Vec::from_iter(complete(engine, requests.clone(), waker))).filter(|found| !found.is_empty())
         });
         found.unwrap_or_default()
@@ -55,7 +55,7 @@ impl Runtime {
         self.lock().detach(id);
     }
 
-    fn look<R>(&self, patience: Patience, found: impl Condition<R>) -> Option<R> {
+    fn wait_or_test<R>(&self, patience: Patience, found: impl Condition<R>) -> Option<R> {
         match patience {
             Patience::Wait(name) => Some(self.wait_until(Call::named(name), found)),
             Patience::Test => self.test(found),

@@ -56,14 +56,18 @@ impl History {
         let slot = &self.calls[number as usize % CALLS];
         let call = Some(slot.load(Ordering::Relaxed)).filter(|&call| call != NO_CALL)?;
         let (ours, _) = Collective::from_tag((call >> 32) as i32).filter(|&(_, made)| made == number)?;
-        let ranks @ [we, they] = [me.0 as i32, message.source()];
+        let ranks @ [our_rank, their_rank] = [me.0 as i32, message.source()];
         let (class, text) = if ours == theirs {
             let found = Signature::compare(ours, [Signature(call as u32), message.signature()], [None; 2])?;
             (found.class, found.between(ranks, ours))
         } else {
             (
                 ErrorClass::Other,
-                format!("rank {we} called {} where rank {they} called {}", ours.name(), theirs.name()),
+                format!(
+                    "rank {our_rank} called {} where rank {their_rank} called {}",
+                    ours.name(),
+                    theirs.name()
+                ),
             )
         };
         slot.store(NO_CALL, Ordering::Relaxed);

@@ -2,7 +2,7 @@
 
 use mpi_lite_transport::Peer;
 
-use super::{check_tag, share};
+use super::{broadcast_values, check_tag};
 use crate::raw::collective::{BlockingPort, Port};
 use crate::raw::{Buffer, Collective, Communicator, Context, Group};
 use crate::{Error, ErrorClass, Result};
@@ -13,17 +13,20 @@ impl Communicator {
     pub fn connect(&self, leader: i32, bridge: Option<&Self>, remote_leader: i32, tag: i32) -> Result<Self> {
         member(self.intra()?.group(), "local leader", leader)?;
         let leader = leader as usize;
-        let met =
-            if self.rank == leader { self.meet(bridge, remote_leader, tag) } else { Ok((0, Vec::new())) };
+        let swapped = if self.rank == leader {
+            self.swap_groups(bridge, remote_leader, tag)
+        } else {
+            Ok((0, Vec::new()))
+        };
         // A leader that failed says so with an empty group, so that the others do not wait for ever.
-        let (context, mut peers) = met.clone().unwrap_or_default();
+        let (context, mut peers) = swapped.clone().unwrap_or_default();
         let (port, mut summary) =
             (self.collective(Collective::IntercommCreate), [context, peers.len() as u64]);
-        port.run(share(&port, &mut summary, leader))?;
+        port.run(broadcast_values(&port, &mut summary, leader))?;
         peers.resize(summary[1] as usize, 0);
-        port.run(share(&port, &mut peers, leader))?;
+        port.run(broadcast_values(&port, &mut peers, leader))?;
 
-        let remote: Group = met.map(|_| peers.into_iter().map(Peer).collect())?;
+        let remote: Group = swapped.map(|_| peers.into_iter().map(Peer).collect())?;
         if remote.size() == 0 {
             return Err(Error::new(
                 ErrorClass::Other,
@@ -40,7 +43,7 @@ impl Communicator {
     }
 
     /// The two leaders swap their groups, and settle on a context.
-    fn meet(&self, bridge: Option<&Self>, remote_leader: i32, tag: i32) -> Result<(u64, Vec<u32>)> {
+    fn swap_groups(&self, bridge: Option<&Self>, remote_leader: i32, tag: i32) -> Result<(u64, Vec<u32>)> {
         let missing = || Error::new(ErrorClass::Comm, "the leader's peer communicator is not valid");
         let bridge = bridge.ok_or_else(missing)?;
         let other = member(&bridge.partners, "remote leader", remote_leader)?;
@@ -53,10 +56,10 @@ impl Communicator {
         let port = bridge.subgroup(Collective::IntercommCreate, &pair, 0, tag);
 
         let (mine, mut theirs) = ([self.runtime.fresh_context().0, self.size() as u64], [0; 2]);
-        swap(&port, &mine, &mut theirs)?;
+        swap_values(&port, &mine, &mut theirs)?;
         let local: Vec<_> = self.group().members().map(|peer| peer.0).collect();
         let mut remote = vec![0; theirs[1] as usize];
-        swap(&port, &local, &mut remote)?;
+        swap_values(&port, &local, &mut remote)?;
         Ok((mine[0].min(theirs[0]), remote))
     }
 
@@ -67,8 +70,8 @@ impl Communicator {
         let port = self.collective_among(Collective::IntercommMerge, everyone, rank);
         let mut of_first = [u64::from(high), self.runtime.fresh_context().0];
         let mut of_second = [u64::from(high)];
-        port.run(share(&port, &mut of_first, 0))?;
-        port.run(share(&port, &mut of_second, first.size()))?;
+        port.run(broadcast_values(&port, &mut of_first, 0))?;
+        port.run(broadcast_values(&port, &mut of_second, first.size()))?;
         let group = if of_first[0] > of_second[0] { second.union(first) } else { everyone.clone() };
         Ok(self.child(Context(of_first[1]), group, None))
     }
@@ -85,7 +88,7 @@ fn member(group: &Group, role: &str, rank: i32) -> Result<Peer> {
 }
 
 /// Trades plain values with rank 1.
-fn swap<T: bytemuck::Pod>(port: &BlockingPort, mine: &[T], theirs: &mut [T]) -> Result<()> {
+fn swap_values<T: bytemuck::Pod>(port: &BlockingPort, mine: &[T], theirs: &mut [T]) -> Result<()> {
     // SAFETY: both are borrowed until the exchange is over, and any bytes are valid for them.
     let (data, into) = unsafe {
         (

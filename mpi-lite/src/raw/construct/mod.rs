@@ -113,12 +113,12 @@ fn check_tag(tag: i32) -> Result<()> {
 
 async fn first_rank_context(port: &impl Port, Context(mine): Context) -> Context {
     let mut context = [mine];
-    share(port, &mut context, 0).await;
+    broadcast_values(port, &mut context, 0).await;
     Context(context[0])
 }
 
 /// Broadcasts plain values.
-async fn share<T: Pod>(port: &impl Port, values: &mut [T], root: usize) {
+async fn broadcast_values<T: Pod>(port: &impl Port, values: &mut [T], root: usize) {
     // SAFETY: the values are borrowed until the broadcast is over, and any bytes are valid for them.
     broadcast(port, unsafe { Buffer::new(values.as_mut_ptr().cast(), size_of_val(values)) }, root).await;
 }

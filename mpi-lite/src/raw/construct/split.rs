@@ -15,7 +15,7 @@ struct Run {
     step: [i32; 3],
     len: i32,
     _padding: i32,
-    /// What the first rank has drawn.
+    /// A fresh context from the first rank. The new communicators take that of the first run.
     context: u64,
 }
 

@@ -51,7 +51,7 @@ impl Communicator {
     pub fn sub_grid(&self, kept: &[bool]) -> Result<Self> {
         let (grid, ranks) = self.grid()?.slice(self.rank, kept)?;
         let context = self.agree_on_context(Collective::CartSub)?;
-        Ok(self.laid_out(context, self.group().include(ranks)?, Topology::Cartesian(grid)))
+        Ok(self.child_with_topology(context, self.group().include(ranks)?, Topology::Cartesian(grid)))
     }
 
     /// The rank that this one would have in `graph`, unless it is left over.
@@ -69,7 +69,7 @@ impl Communicator {
     pub fn with_adjacency(&self, part: Adjacency) -> Result<Self> {
         self.check_ends(part.sources.iter().chain(&part.destinations).filter_map(|end| end.rank))?;
         let context = self.agree_on_context(Collective::DistGraphCreateAdjacent)?;
-        Ok(self.laid_out(context, self.group().clone(), Topology::Distributed(part)))
+        Ok(self.child_with_topology(context, self.group().clone(), Topology::Distributed(part)))
     }
 
     /// The same ranks, as the distributed graph of all the `edges` that any of them gives. A rank's
@@ -91,7 +91,7 @@ impl Communicator {
             ends.push(Neighbour { rank: Some(other as usize), weight });
         }
         let context = port.run(super::first_rank_context(&port, self.runtime.fresh_context()))?;
-        Ok(self.laid_out(context, self.group().clone(), Topology::Distributed(part)))
+        Ok(self.child_with_topology(context, self.group().clone(), Topology::Distributed(part)))
     }
 
     fn check_ends(&self, mut ranks: impl Iterator<Item = usize>) -> Result<()> {
@@ -120,10 +120,10 @@ impl Communicator {
 
     fn with_topology(&self, kind: Collective, group: Group, topology: Topology) -> Result<Option<Self>> {
         let context = self.agree_on_context(kind)?;
-        Ok(group.contains(self.runtime.job().me).then(|| self.laid_out(context, group, topology)))
+        Ok(group.contains(self.runtime.job().me).then(|| self.child_with_topology(context, group, topology)))
     }
 
-    fn laid_out(&self, context: Context, group: Group, topology: Topology) -> Self {
+    fn child_with_topology(&self, context: Context, group: Group, topology: Topology) -> Self {
         let mut child = self.child(context, group, None);
         child.neighbourhood = Some(Arc::new(Neighbourhood::new(topology, child.rank)));
         child

@@ -94,25 +94,25 @@ impl Datatype {
     }
 
     fn convert_external(&self, data: &Buffer, external: &Buffer, pack: bool) {
-        let (mut ours, mut theirs) = ([0; STAGE], [0; STAGE]);
+        let (mut native, mut portable) = ([0; STAGE], [0; STAGE]);
         let (mut offset, mut external_offset) = (0, 0);
         self.for_each_run(data.len(), |primitive, len| {
             let (number, end) = (Number::of(primitive), offset + len);
             while offset < end {
-                let ours = &mut ours[..STAGE.min(end - offset)];
-                let theirs = &mut theirs[..ours.len() / number.size * number.external_size];
+                let native = &mut native[..STAGE.min(end - offset)];
+                let portable = &mut portable[..native.len() / number.size * number.external_size];
                 if pack {
-                    data.read(offset, ours);
-                    let numbers = ours.chunks(number.size).zip(theirs.chunks_mut(number.external_size));
+                    data.read(offset, native);
+                    let numbers = native.chunks(number.size).zip(portable.chunks_mut(number.external_size));
                     numbers.for_each(|(from, to)| number.export(from, to));
-                    external.write(external_offset, theirs);
+                    external.write(external_offset, portable);
                 } else {
-                    external.read(external_offset, theirs);
-                    let numbers = theirs.chunks(number.external_size).zip(ours.chunks_mut(number.size));
+                    external.read(external_offset, portable);
+                    let numbers = portable.chunks(number.external_size).zip(native.chunks_mut(number.size));
                     numbers.for_each(|(from, to)| number.import(from, to));
-                    data.write(offset, ours);
+                    data.write(offset, native);
                 }
-                (offset, external_offset) = (offset + ours.len(), external_offset + theirs.len());
+                (offset, external_offset) = (offset + native.len(), external_offset + portable.len());
             }
         });
     }

@@ -158,16 +158,15 @@ impl Typemap {
         let (Some(ours), Some(theirs)) = (self.bounds, other.bounds) else {
             return Some(self.bounds.or(other.bounds));
         };
-        let pick = |side: usize, ours, theirs, outer: fn(isize, isize) -> isize| match (
-            self.is_set[side],
-            other.is_set[side],
-        ) {
+        let ([our_low, our_high], [their_low, their_high]) = (self.is_set, other.is_set);
+        let pick = |is_set, ours, theirs, outer: fn(isize, isize) -> isize| match is_set {
             (true, false) => ours,
             (false, true) => theirs,
             _ => outer(ours, theirs),
         };
-        Span::new(pick(0, ours.low, theirs.low, isize::min), pick(1, ours.high, theirs.high, isize::max))
-            .map(Some)
+        let low = pick((our_low, their_low), ours.low, theirs.low, isize::min);
+        let high = pick((our_high, their_high), ours.high, theirs.high, isize::max);
+        Span::new(low, high).map(Some)
     }
 
     /// The parts, one after another in the stream.

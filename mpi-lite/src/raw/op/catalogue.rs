@@ -23,13 +23,13 @@ pub fn find(operator: Operator, primitive: Primitive) -> Option<Kernel> {
     kernels(operator, primitive).map(|kernels| kernels[level()])
 }
 
-macro_rules! fast {
+macro_rules! vector {
     ($operation:ty, $type:ty) => {
         &const { vector::<$operation, $type, { VECTOR / size_of::<$type>() }>() }
     };
 }
 
-macro_rules! plain {
+macro_rules! scalar {
     ($operation:ty, $type:ty) => {
         &const { scalar::<$operation, $type>() }
     };
@@ -39,11 +39,11 @@ macro_rules! plain {
 macro_rules! on_bits {
     ($operation:ty, $size:expr) => {
         match $size {
-            1 => fast!($operation, u8),
-            2 => fast!($operation, u16),
-            4 => fast!($operation, u32),
-            8 => fast!($operation, u64),
-            _ => plain!($operation, u128),
+            1 => vector!($operation, u8),
+            2 => vector!($operation, u16),
+            4 => vector!($operation, u32),
+            8 => vector!($operation, u64),
+            _ => scalar!($operation, u128),
         }
     };
 }
@@ -51,11 +51,11 @@ macro_rules! on_bits {
 macro_rules! on_integers {
     ($operation:ty, $signed:expr, $size:expr) => {
         match ($signed, $size) {
-            (true, 1) => fast!($operation, i8),
-            (true, 2) => fast!($operation, i16),
-            (true, 4) => fast!($operation, i32),
-            (true, 8) => fast!($operation, i64),
-            (true, _) => plain!($operation, i128),
+            (true, 1) => vector!($operation, i8),
+            (true, 2) => vector!($operation, i16),
+            (true, 4) => vector!($operation, i32),
+            (true, 8) => vector!($operation, i64),
+            (true, _) => scalar!($operation, i128),
             (false, size) => on_bits!($operation, size),
         }
     };
@@ -64,11 +64,11 @@ macro_rules! on_integers {
 macro_rules! on_reals {
     ($operation:ty, $kind:expr, $size:expr) => {
         match ($kind, $size) {
-            (Kind::LongDouble | Kind::LongDoubleComplex, _) => plain!($operation, LongDouble),
-            (_, 2) => plain!($operation, f16),
-            (_, 4) => fast!($operation, f32),
-            (_, 8) => fast!($operation, f64),
-            _ => plain!($operation, Quad),
+            (Kind::LongDouble | Kind::LongDoubleComplex, _) => scalar!($operation, LongDouble),
+            (_, 2) => scalar!($operation, f16),
+            (_, 4) => vector!($operation, f32),
+            (_, 8) => vector!($operation, f64),
+            _ => scalar!($operation, Quad),
         }
     };
 }
@@ -76,14 +76,14 @@ macro_rules! on_reals {
 macro_rules! on_pairs {
     ($operation:ty, $primitive:expr) => {
         match $primitive {
-            Primitive::FloatInt => plain!($operation, Pair<f32, i32>),
-            Primitive::DoubleInt => plain!($operation, Pair<f64, i32>),
-            Primitive::LongInt => plain!($operation, Pair<i64, i32>),
-            Primitive::TwoInt | Primitive::TwoInteger => plain!($operation, Pair<i32, i32>),
-            Primitive::ShortInt => plain!($operation, Pair<i16, i32>),
-            Primitive::LongDoubleInt => plain!($operation, Pair<LongDouble, i32>),
-            Primitive::TwoReal => plain!($operation, Pair<f32, f32>),
-            Primitive::TwoDoublePrecision => plain!($operation, Pair<f64, f64>),
+            Primitive::FloatInt => scalar!($operation, Pair<f32, i32>),
+            Primitive::DoubleInt => scalar!($operation, Pair<f64, i32>),
+            Primitive::LongInt => scalar!($operation, Pair<i64, i32>),
+            Primitive::TwoInt | Primitive::TwoInteger => scalar!($operation, Pair<i32, i32>),
+            Primitive::ShortInt => scalar!($operation, Pair<i16, i32>),
+            Primitive::LongDoubleInt => scalar!($operation, Pair<LongDouble, i32>),
+            Primitive::TwoReal => scalar!($operation, Pair<f32, f32>),
+            Primitive::TwoDoublePrecision => scalar!($operation, Pair<f64, f64>),
             _ => return None,
         }
     };
@@ -103,19 +103,19 @@ pub fn kernels(operator: Operator, primitive: Primitive) -> Option<&'static Kern
         Operator::Product if real => on_reals!(Product, kind, size),
         Operator::Product if integer => on_bits!(Product, size),
         Operator::Product if complex => match (kind, size / 2) {
-            (Kind::LongDoubleComplex, _) => plain!(ComplexProduct, Complex<LongDouble>),
-            (_, 2) => plain!(ComplexProduct, Complex<f16>),
-            (_, 4) => fast!(ComplexProduct, Complex<f32>),
-            (_, 8) => fast!(ComplexProduct, Complex<f64>),
-            _ => plain!(ComplexProduct, Complex<Quad>),
+            (Kind::LongDoubleComplex, _) => scalar!(ComplexProduct, Complex<LongDouble>),
+            (_, 2) => scalar!(ComplexProduct, Complex<f16>),
+            (_, 4) => vector!(ComplexProduct, Complex<f32>),
+            (_, 8) => vector!(ComplexProduct, Complex<f64>),
+            _ => scalar!(ComplexProduct, Complex<Quad>),
         },
         Operator::Min if real => on_reals!(Min, kind, size),
         Operator::Min if integer => on_integers!(Min, signed, size),
         Operator::Max if real => on_reals!(Max, kind, size),
         Operator::Max if integer => on_integers!(Max, signed, size),
-        Operator::BitAnd if bits => fast!(BitwiseAnd, u8),
-        Operator::BitOr if bits => fast!(BitwiseOr, u8),
-        Operator::BitXor if bits => fast!(BitwiseXor, u8),
+        Operator::BitAnd if bits => vector!(BitwiseAnd, u8),
+        Operator::BitOr if bits => vector!(BitwiseOr, u8),
+        Operator::BitXor if bits => vector!(BitwiseXor, u8),
         Operator::And if logical => on_bits!(And, size),
         Operator::Or if logical => on_bits!(Or, size),
         Operator::Xor if logical => on_bits!(Xor, size),
