@@ -12,7 +12,7 @@ const LIMIT: u64 = 100_000;
 const TASK_LEN: u64 = 5000;
 
 #[derive(Serialize, Deserialize)]
-enum Order {
+enum Command {
     FindPrimes(Range<u64>),
     Stop,
 }
@@ -27,9 +27,9 @@ fn manage(world: &Comm) -> Result<Vec<u64>> {
     while workers > 0 {
         let (report, status) = world.receive_object::<Vec<u64>>(Any, 0)?;
         found.extend(report);
-        let order = tasks.next().map_or(Order::Stop, Order::FindPrimes);
-        workers -= usize::from(matches!(order, Order::Stop));
-        world.send_object(&order, status.source, 0)?;
+        let command = tasks.next().map_or(Command::Stop, Command::FindPrimes);
+        workers -= usize::from(matches!(command, Command::Stop));
+        world.send_object(&command, status.source, 0)?;
     }
     // Tasks are left only in a job without workers.
     found.extend(tasks.flat_map(primes));
@@ -42,8 +42,8 @@ fn work(world: &Comm) -> Result<()> {
     loop {
         world.send_object(&report, 0, 0)?;
         match world.receive_object(0, 0)?.0 {
-            Order::FindPrimes(range) => report = primes(range),
-            Order::Stop => return Ok(()),
+            Command::FindPrimes(range) => report = primes(range),
+            Command::Stop => return Ok(()),
         }
     }
 }

@@ -14,12 +14,12 @@ fn time(
     expect: impl Fn(&mut [u8], usize, usize),
     call: impl FnMut(&mut [u8], &mut [u8]) -> mpi_lite::Result<()>,
 ) -> Result<Vec<f64>> {
-    Ok(trial.time(Part { blocks, expect: &expect, apart: true, counts: true }, call)?.latency(1.0))
+    Ok(trial.time(Part { blocks, expect: &expect, has_barrier: true, is_timed: true }, call)?.latency(1.0))
 }
 
 pub fn barrier(mut trial: Trial) -> Result<Vec<f64>> {
     let (comm, part) =
-        (trial.comm, Part { blocks: [0, 0], expect: &|_, _, _| (), apart: false, counts: true });
+        (trial.comm, Part { blocks: [0, 0], expect: &|_, _, _| (), has_barrier: false, is_timed: true });
     Ok(trial.time(part, |_, _| comm.barrier())?.latency(1.0))
 }
 

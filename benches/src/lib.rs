@@ -87,7 +87,9 @@ fn measure_series(world: &Comm, plan: &Plan, joining: Duration, report: &mut Opt
         let figures = (benchmark.measure)(trial)?;
         let transports = (index == 0).then(|| transports_used(&comm)).transpose()?;
         if let Some(report) = report {
-            transports.into_iter().for_each(|name| report.begin_series(name));
+            if let Some(transports) = transports {
+                report.begin_series(transports);
+            }
             report.add(figures)?;
         }
     }

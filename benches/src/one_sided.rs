@@ -43,16 +43,15 @@ pub fn get_bandwidth(trial: Trial) -> Result<Vec<f64>> {
 fn bandwidth(trial: Trial, call: Call) -> Result<Vec<f64>> {
     let (size, timing) = (trial.size, time(trial, call, WINDOW)?);
     let megabytes = megabytes(WINDOW as f64 / timing.mean, size);
-    Ok(timing.after(&[megabytes]))
+    Ok(timing.with_tail(&[megabytes]))
 }
 
 /// Times `calls` of them and a flush. A round that is validated also writes the window before, and reads it after.
 fn time(mut trial: Trial, call: Call, calls: usize) -> Result<Timing> {
     let (comm, size, validate) = (trial.comm, trial.size, trial.validate);
-    let (is_origin, word) = (
-        comm.rank() == 0,
-        if call == Call::FetchAndOp && size.is_multiple_of(8) { Primitive::Uint64 } else { Primitive::Uint8 },
-    );
+    let is_origin = comm.rank() == 0;
+    let word =
+        if call == Call::FetchAndOp && size.is_multiple_of(8) { Primitive::Uint64 } else { Primitive::Uint8 };
     let datatype = Datatype::from(word);
     let target = Target { rank: 1, displacement: 0, count: size / word.size(), datatype: &datatype };
     // SAFETY: only rank 0 makes accesses, and those that overlap move the same bytes.
@@ -60,7 +59,12 @@ fn time(mut trial: Trial, call: Call, calls: usize) -> Result<Timing> {
     window.lock(LockKind::Shared, 1, true)?;
     let flush = || window.flush(1, Completion::Remote);
     let expect = |block: &mut [u8], round, _| fill(block, 0, round, 0);
-    let part = Part { blocks: [usize::from(is_origin); 2], expect: &expect, apart: false, counts: is_origin };
+    let part = Part {
+        blocks: [usize::from(is_origin); 2],
+        expect: &expect,
+        has_barrier: false,
+        is_timed: is_origin,
+    };
     let timing = trial.time(part, |send, receive| {
         if !is_origin {
             return Ok(());

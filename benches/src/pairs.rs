@@ -26,7 +26,7 @@ fn partner(comm: &Comm) -> (usize, bool) {
 pub fn latency(mut trial: Trial) -> Result<Vec<f64>> {
     let (comm, (other, first)) = (trial.comm, partner(trial.comm));
     let expect = |block: &mut [u8], round, _| fill(block, other, round, 0);
-    let part = Part { blocks: [1, 1], expect: &expect, apart: false, counts: first };
+    let part = Part { blocks: [1, 1], expect: &expect, has_barrier: false, is_timed: first };
     let timing = trial.time(part, |send, receive| {
         if first {
             comm.send(send, other, DATA)?;
@@ -41,32 +41,32 @@ pub fn latency(mut trial: Trial) -> Result<Vec<f64>> {
 
 pub fn bandwidth(trial: Trial) -> Result<Vec<f64>> {
     let (size, (messages, timing)) = (trial.size, stream(trial, false)?);
-    Ok(timing.after(&[megabytes(messages, size)]))
+    Ok(timing.with_tail(&[megabytes(messages, size)]))
 }
 
 pub fn bandwidth_both_ways(trial: Trial) -> Result<Vec<f64>> {
     let (size, (messages, timing)) = (trial.size, stream(trial, true)?);
-    Ok(timing.after(&[megabytes(2.0 * messages, size)]))
+    Ok(timing.with_tail(&[megabytes(2.0 * messages, size)]))
 }
 
 pub fn message_rate(trial: Trial) -> Result<Vec<f64>> {
     let (size, (messages, timing)) = (trial.size, stream(trial, false)?);
-    Ok(timing.after(&[megabytes(messages, size), messages]))
+    Ok(timing.with_tail(&[megabytes(messages, size), messages]))
 }
 
 pub fn megabytes(messages: f64, size: usize) -> f64 {
     messages * size as f64 / 1e6
 }
 
-/// Where the messages of a window lie. As in OSU, they share one block unless they are to be checked.
+/// Where the [`WINDOW`] messages of a burst lie. As in OSU, they share one block unless they are to be checked.
 #[derive(Clone, Copy)]
-struct Window {
+struct Burst {
     size: usize,
     blocks: usize,
     other: usize,
 }
 
-impl Window {
+impl Burst {
     fn of(trial: &Trial) -> Self {
         let blocks = if trial.validate { WINDOW } else { 1 };
         Self { size: trial.size, blocks, other: partner(trial.comm).0 }
@@ -109,43 +109,47 @@ impl Window {
     }
 }
 
-/// Sends window after window, and gives the messages a second in one direction, over all pairs.
+/// Sends one burst after another, and gives the messages a second in one direction, over all pairs.
 fn stream(mut trial: Trial, both_ways: bool) -> Result<(f64, Timing)> {
-    let (comm, (other, first), window) = (trial.comm, partner(trial.comm), Window::of(&trial));
-    let blocks = [first || both_ways, !first || both_ways].map(|used| usize::from(used) * window.blocks);
+    let (comm, (other, first), burst) = (trial.comm, partner(trial.comm), Burst::of(&trial));
+    let blocks = [first || both_ways, !first || both_ways].map(|used| usize::from(used) * burst.blocks);
     let expect = |block: &mut [u8], round, number| fill(block, other, round, number);
-    let timing =
-        trial.time(Part { blocks, expect: &expect, apart: false, counts: first }, |send, receive| {
+    let timing = trial.time(
+        Part { blocks, expect: &expect, has_barrier: false, is_timed: first },
+        |send, receive| {
             if both_ways {
-                window.receive(comm, receive, || window.send(comm, send, || ()))
+                burst.receive(comm, receive, || burst.send(comm, send, || ()))
             } else if first {
-                window.send(comm, send, || ())?;
+                burst.send(comm, send, || ())?;
                 comm.receive_value::<u8>(other, SIGNAL).map(drop)
             } else {
-                window.receive(comm, receive, || Ok(()))?;
+                burst.receive(comm, receive, || Ok(()))?;
                 comm.send(&[0u8], other, SIGNAL)
             }
-        })?;
+        },
+    )?;
     Ok(((WINDOW * comm.size() / 2) as f64 / timing.mean, timing))
 }
 
 /// The receiver gives the signal and reads the clock, so the two need no common time.
 pub fn overlap(mut trial: Trial) -> Result<Vec<f64>> {
-    let (comm, (other, first), window) = (trial.comm, partner(trial.comm), Window::of(&trial));
-    let blocks = if first { [0, window.blocks] } else { [window.blocks, 0] };
+    let (comm, (other, first), burst) = (trial.comm, partner(trial.comm), Burst::of(&trial));
+    let blocks = if first { [0, burst.blocks] } else { [burst.blocks, 0] };
     let expect = |block: &mut [u8], round, number| fill(block, other, round, number);
-    let timing =
-        trial.time(Part { blocks, expect: &expect, apart: true, counts: first }, |send, receive| {
+    let timing = trial.time(
+        Part { blocks, expect: &expect, has_barrier: true, is_timed: first },
+        |send, receive| {
             if first {
-                return window.receive(comm, receive, || comm.send(&[0u8], other, SIGNAL));
+                return burst.receive(comm, receive, || comm.send(&[0u8], other, SIGNAL));
             }
             comm.receive_value::<u8>(other, SIGNAL)?;
-            window.send(comm, send, || {
+            burst.send(comm, send, || {
                 let start = Instant::now();
                 while start.elapsed() < COMPUTING {
                     hint::spin_loop();
                 }
             })
-        })?;
+        },
+    )?;
     Ok(timing.latency(1.0))
 }

@@ -15,17 +15,17 @@ const SIZE_WIDTH: usize = 10;
 const FIGURE_WIDTH: usize = 18;
 
 /// The figures over one set of transports: a row for each size.
-pub struct Series {
-    pub transport: String,
-    pub rows: Vec<Vec<f64>>,
+struct Series {
+    transport: String,
+    rows: Vec<Vec<f64>>,
 }
 
 pub struct Report<'a> {
-    pub plan: &'a Plan,
-    pub ranks: u32,
-    pub sizes: Vec<usize>,
-    pub columns: Vec<Column>,
-    pub series: Vec<Series>,
+    plan: &'a Plan,
+    ranks: u32,
+    sizes: Vec<usize>,
+    columns: Vec<Column>,
+    series: Vec<Series>,
     /// Rows of the table that have been printed.
     printed: usize,
     /// While it shows, the table waits.

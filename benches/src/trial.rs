@@ -61,12 +61,12 @@ pub struct Part<'a> {
     /// Writes what a received block should hold, given the round and the block's number.
     pub expect: &'a dyn Fn(&mut [u8], usize, usize),
     /// Whether a barrier keeps the rounds apart.
-    pub apart: bool,
+    pub has_barrier: bool,
     /// Whether this rank's times count.
-    pub counts: bool,
+    pub is_timed: bool,
 }
 
-/// The time of a round in seconds, averaged over the ranks that count.
+/// The time of a round in seconds, averaged over the ranks that are timed.
 pub struct Timing {
     pub mean: f64,
     /// The percentiles, if they are wanted.
@@ -80,7 +80,7 @@ impl Timing {
     }
 
     /// `figures`, and then the tail of whole rounds in microseconds.
-    pub fn after(self, figures: &[f64]) -> Vec<f64> {
+    pub fn with_tail(self, figures: &[f64]) -> Vec<f64> {
         [figures, &self.latency(1.0)[1..]].concat()
     }
 }
@@ -110,9 +110,10 @@ impl Trial<'_> {
         let &mut Self { comm, size, validate, tail, .. } = self;
         let [warmup, timed] = self.rounds.map(|rounds| rounds as usize);
         let [send, receive] = self.buffers.take(part.blocks.map(|blocks| blocks * size));
-        let (apart, mut total, mut samples) = (part.apart || validate, Duration::ZERO, Vec::new());
+        let (has_barrier, mut total, mut samples) =
+            (part.has_barrier || validate, Duration::ZERO, Vec::new());
         comm.barrier()?;
-        if !apart && !tail {
+        if !has_barrier && !tail {
             // Reading the clock in every round would show in the figures.
             (0..warmup).try_for_each(|_| round(send, receive))?;
             let start = Instant::now();
@@ -123,7 +124,7 @@ impl Trial<'_> {
                 if validate {
                     prepare([send, receive], size, &part, comm.rank(), number);
                 }
-                if apart {
+                if has_barrier {
                     comm.barrier()?;
                 }
                 let start = Instant::now();
@@ -143,7 +144,7 @@ impl Trial<'_> {
         let percentile = |percent: usize| samples.get((timed * percent).div_ceil(100) - 1);
         let tail = [50, 90, 99].into_iter().filter_map(percentile).map(Duration::as_secs_f64);
         let mine = [1.0, total.as_secs_f64() / timed as f64].into_iter().chain(tail);
-        let mut sums: Vec<_> = mine.map(|figure| if part.counts { figure } else { 0.0 }).collect();
+        let mut sums: Vec<_> = mine.map(|figure| if part.is_timed { figure } else { 0.0 }).collect();
         comm.allreduce_in_place(&mut sums, Op::SUM)?;
         Ok(Timing { mean: sums[1] / sums[0], tail: sums[2..].iter().map(|sum| sum / sums[0]).collect() })
     }
@@ -183,7 +184,7 @@ mod tests {
     #[test]
     fn validation_finds_any_byte_that_did_not_arrive() {
         let expect = |block: &mut [u8], round, number| fill(block, 0, round, number);
-        let part = Part { blocks: [2, 2], expect: &expect, apart: false, counts: true };
+        let part = Part { blocks: [2, 2], expect: &expect, has_barrier: false, is_timed: true };
         let (mut sent, mut stale) = ([0; 22], [0; 22]);
         prepare([&mut sent, &mut stale], 11, &part, 0, 3);
         verify(&sent, 11, &part, 3).unwrap();

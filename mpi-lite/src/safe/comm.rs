@@ -180,6 +180,7 @@ impl<'job> Comm<'job> {
         Ok(self.raw.split(member.then_some(0), 0).at_caller()?.map(|raw| self.sibling(raw)))
     }
 
+    /// A [`sibling`](Self::sibling), from a constructor that leaves no rank out.
     pub(super) fn child(&self, raw: Option<Communicator>) -> Self {
         self.sibling(raw.expect("a rank that takes part gets a communicator"))
     }

@@ -112,18 +112,18 @@ impl<'job> Comm<'job> {
     ) -> Result<Exchange<T>> {
         check_count("all sources", receives.len(), self.sources_for(sends.len())?)?;
         let shape = |region: &Region<T>| [region.count(), item_size::<T>()];
-        let coming = self.neighbour_alltoall_vecs(&Vec::from_iter(sends.iter().map(shape)))?;
+        let announced = self.neighbour_alltoall_vecs(&Vec::from_iter(sends.iter().map(shape)))?;
         let mut receives = receives.to_vec();
-        for (source, (region, coming)) in receives.iter_mut().zip(coming).enumerate() {
-            match (&coming[..], shape(region)) {
+        for (source, (region, announced)) in receives.iter_mut().zip(announced).enumerate() {
+            match (&announced[..], shape(region)) {
                 // The source is past an open end.
                 ([], _) => *region = Region::of_indices(&[])?,
-                (coming, expected) if coming == expected => {}
-                (coming, [count, size]) => {
+                (announced, expected) if announced == expected => {}
+                (announced, [count, size]) => {
                     let message = format!(
                         "source {source} sends {} values of {} bytes, but its region holds {count} of {size}",
-                        coming[0],
-                        coming.last().unwrap_or(&0)
+                        announced[0],
+                        announced.last().unwrap_or(&0)
                     );
                     return Err(Error::of_caller(ErrorClass::Count, message));
                 }

@@ -14,7 +14,8 @@ impl<'job> Comm<'job> {
     #[doc(alias = "MPI_Cart_create", alias = "MPI_Dims_create")]
     #[track_caller]
     pub fn grid<const N: usize>(&self, shape: [usize; N], periodic: [bool; N]) -> Result<Grid<'job, N>> {
-        Ok(Grid(self.child(self.raw.with_grid(self.balanced(shape, periodic).at_caller()?).at_caller()?)))
+        let grid = self.balanced(shape, periodic).at_caller()?;
+        Ok(Grid(self.child(self.raw.with_grid(grid).at_caller()?)))
     }
 
     /// As [`grid`](Self::grid), but renumbers the ranks so that each host has a compact block of the grid.
@@ -33,9 +34,8 @@ impl<'job> Comm<'job> {
         shape: [usize; N],
         periodic: [bool; N],
     ) -> Result<Grid<'job, N>> {
-        Ok(Grid(
-            self.child(self.raw.with_compact_grid(self.balanced(shape, periodic).at_caller()?).at_caller()?),
-        ))
+        let grid = self.balanced(shape, periodic).at_caller()?;
+        Ok(Grid(self.child(self.raw.with_compact_grid(grid).at_caller()?)))
     }
 
     fn balanced<const N: usize>(&self, shape: [usize; N], periodic: [bool; N]) -> Result<Cartesian> {

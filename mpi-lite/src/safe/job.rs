@@ -37,7 +37,7 @@ pub type Failure = Box<dyn Error>;
 /// ```
 #[doc(alias = "MPI_Init", alias = "MPI_Finalize")]
 pub fn run<R>(main: impl FnOnce(&Comm) -> Result<R, Failure>) -> Result<R> {
-    live(&Runtime::init()?, main)
+    run_rank(&Runtime::init()?, main)
 }
 
 /// [`run`], with a launcher connection, settings and transports of the caller's choice.
@@ -57,10 +57,10 @@ pub fn run_with<R>(
     open: impl FnOnce(&Job, Arc<dyn Bootstrap>) -> transport::Result<Router>,
     main: impl FnOnce(&Comm) -> Result<R, Failure>,
 ) -> Result<R> {
-    live(&Runtime::join(bootstrap, settings, open)?, main)
+    run_rank(&Runtime::join(bootstrap, settings, open)?, main)
 }
 
-fn live<R>(runtime: &Arc<Runtime>, main: impl FnOnce(&Comm) -> Result<R, Failure>) -> Result<R> {
+fn run_rank<R>(runtime: &Arc<Runtime>, main: impl FnOnce(&Comm) -> Result<R, Failure>) -> Result<R> {
     let world = Comm::new(runtime, Communicator::world(runtime));
     match abort_on_panic(runtime, || main(&world)) {
         Ok(value) => world.raw.finalize().map(|()| value),

@@ -8,7 +8,6 @@ mod exchange;
 mod grid;
 mod growing;
 mod job;
-mod ledger;
 mod memory;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -18,6 +17,7 @@ mod number;
 #[cfg(feature = "serde")]
 mod object;
 mod op;
+mod outstanding;
 mod p2p;
 mod plain;
 mod reduce;

@@ -59,8 +59,8 @@ impl<'job> Comm<'job> {
     ) -> Result<Request<'job, (Vec<T>, Status)>> {
         let held = (into, Status::FROM_NOBODY);
         // SAFETY: the request owns the vector, whose values are on the heap.
-        Ok(unsafe { self.start_receiving::<T, _>(held, |(into, _)| lend_mut(into), from, tag) }?
-            .counting::<T>())
+        let request = unsafe { self.start_receiving::<T, _>(held, |(into, _)| lend_mut(into), from, tag) }?;
+        Ok(request.with_status_of::<T>())
     }
 
     /// Starts to receive a message of any length.

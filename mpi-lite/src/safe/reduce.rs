@@ -9,20 +9,21 @@ use crate::error::AtCaller;
 use crate::raw::Plain;
 use crate::raw::collective::{Allreduce, ExclusiveScan, Operands, Operation, Reduce, ReduceScatter, Scan};
 
-/// `bool`s that a reduction may write. A rank that makes another call by mistake could leave any byte in one.
-struct Truths(*mut [u8]);
+/// When dropped, makes valid `bool`s of what a reduction has written. A rank that makes another call by mistake
+/// could leave any byte there.
+struct BoolFixer(*mut [u8]);
 
-impl Truths {
+impl BoolFixer {
     /// # Safety
-    /// Until the result is dropped, the values are `bool`s that only the reduction uses, and which is complete then.
+    /// The values are `bool`s. Only the reduction uses them until the fixer is dropped, and it is complete by then.
     unsafe fn of<T>(values: *mut [T]) -> Self {
         Self(ptr::slice_from_raw_parts_mut(values.cast(), values.len()))
     }
 }
 
-impl Drop for Truths {
+impl Drop for BoolFixer {
     fn drop(&mut self) {
-        // SAFETY: promised by the maker.
+        // SAFETY: the caller of `of` has promised that nothing else uses the bytes.
         unsafe { &mut *self.0 }.iter_mut().for_each(|byte| *byte = (*byte != 0).into());
     }
 }
@@ -48,35 +49,35 @@ impl<'job> Comm<'job> {
     /// Both are slices that are the same or apart, and `output` has space for all that the call gives this rank.
     #[inline(always)]
     #[track_caller]
-    unsafe fn reduce_now<T, O: Operation>(
+    unsafe fn reduce_blocking<T, O: Operation>(
         &self,
         op: Op<T>,
         (input, output): (*const [T], *mut [T]),
         call: impl FnOnce(Operands) -> O,
     ) -> Result<()> {
         // SAFETY: the caller's promise, and the call blocks.
-        let (_truths, operands) =
-            unsafe { (op.is_logical().then(|| Truths::of(output)), self.operands(op, input, output)) };
+        let (_fixer, operands) =
+            unsafe { (op.is_logical().then(|| BoolFixer::of(output)), self.operands(op, input, output)) };
         self.run(call(operands.at_caller()?))
     }
 
     /// # Safety
-    /// As for [`reduce_now`](Self::reduce_now).
+    /// As for [`reduce_blocking`](Self::reduce_blocking).
     #[inline]
     #[track_caller]
-    unsafe fn allreduce_now<T>(&self, op: Op<T>, (input, output): (*const [T], *mut [T])) -> Result<()> {
+    unsafe fn allreduce_blocking<T>(&self, op: Op<T>, (input, output): (*const [T], *mut [T])) -> Result<()> {
         let _span = self.runtime.span("MPI_Allreduce");
         // SAFETY: the caller's promise, and neither pointer is null, since each is a slice's.
         let plain = |base: *const T| unsafe { Plain::new(base.cast(), input.len() * size_of::<T>()) };
         let fast_path = op.as_predefined().and_then(|(operator, primitive)| {
             // SAFETY: the caller's promise, and the call blocks.
-            let _truths = op.is_logical().then(|| unsafe { Truths::of(output) });
+            let _fixer = op.is_logical().then(|| unsafe { BoolFixer::of(output) });
             self.raw.try_allreduce(plain(input.cast()), plain(output.cast::<T>()), primitive, operator)
         });
         match fast_path {
             Some(result) => result.at_caller(),
             // SAFETY: the caller's promise.
-            None => unsafe { self.reduce_now(op, (input, output), |operands| Allreduce { operands }) },
+            None => unsafe { self.reduce_blocking(op, (input, output), |operands| Allreduce { operands }) },
         }
     }
 
@@ -104,7 +105,7 @@ impl<'job> Comm<'job> {
         }
         Ok(request.map(|mut values| {
             // SAFETY: they are `bool`s, and the reduction is complete.
-            drop(unsafe { Truths::of(ptr::slice_from_raw_parts_mut(values.as_mut_ptr(), values.len())) });
+            drop(unsafe { BoolFixer::of(ptr::slice_from_raw_parts_mut(values.as_mut_ptr(), values.len())) });
             Ok(values)
         }))
     }
@@ -132,7 +133,7 @@ impl<'job> Comm<'job> {
     pub fn allreduce_into<T: Copy>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
         check_count("the result", into.len(), data.len())?;
         // SAFETY: the lengths agree.
-        unsafe { self.allreduce_now(op, (data, into)) }
+        unsafe { self.allreduce_blocking(op, (data, into)) }
     }
 
     /// [`allreduce_into`](Self::allreduce_into), with the result in place of the data.
@@ -148,7 +149,7 @@ impl<'job> Comm<'job> {
     #[track_caller]
     pub fn allreduce_in_place<T: Copy>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
         // SAFETY: the call is in place.
-        unsafe { self.allreduce_now(op, in_place(values)) }
+        unsafe { self.allreduce_blocking(op, in_place(values)) }
     }
 
     /// Starts [`allreduce_in_place`](Self::allreduce_in_place).
@@ -207,7 +208,7 @@ impl<'job> Comm<'job> {
             &mut []
         };
         // SAFETY: the call gives a result to the root alone, whose lengths agree.
-        unsafe { self.reduce_now(op, (data, into), |operands| Reduce { operands, root }) }
+        unsafe { self.reduce_blocking(op, (data, into), |operands| Reduce { operands, root }) }
     }
 
     /// Starts [`reduce_into`](Self::reduce_into), with the root's result in place of its data.
@@ -245,7 +246,7 @@ impl<'job> Comm<'job> {
     pub fn reduce_scatter_into<T: Copy>(&self, data: &[T], into: &mut [T], op: Op<T>) -> Result<()> {
         check_count("the data of all ranks", data.len(), into.len().saturating_mul(self.size()))?;
         // SAFETY: `into` has space for one rank's part.
-        unsafe { self.reduce_now(op, (data, into), |operands| ReduceScatter { operands, counts: None }) }
+        unsafe { self.reduce_blocking(op, (data, into), |operands| ReduceScatter { operands, counts: None }) }
     }
 
     /// Starts [`reduce_scatter_into`](Self::reduce_scatter_into), and gives this rank's part.
@@ -299,7 +300,7 @@ impl<'job> Comm<'job> {
     #[track_caller]
     pub fn scan_in_place<T: Copy>(&self, values: &mut [T], op: Op<T>) -> Result<()> {
         // SAFETY: the call is in place.
-        unsafe { self.reduce_now(op, in_place(values), |operands| Scan { operands }) }
+        unsafe { self.reduce_blocking(op, in_place(values), |operands| Scan { operands }) }
     }
 
     /// Starts [`scan_in_place`](Self::scan_in_place).
@@ -332,7 +333,7 @@ impl<'job> Comm<'job> {
     pub fn exclusive_scan<T: Copy>(&self, value: T, op: Op<T>) -> Result<Option<T>> {
         let mut result = [value];
         // SAFETY: the call is in place.
-        unsafe { self.reduce_now(op, in_place(&mut result), |operands| ExclusiveScan { operands }) }?;
+        unsafe { self.reduce_blocking(op, in_place(&mut result), |operands| ExclusiveScan { operands }) }?;
         Ok((self.rank() > 0).then_some(result[0]))
     }
 

@@ -9,7 +9,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use super::ledger::Entry;
+use super::outstanding::Entry;
 use super::{Comm, Plain, Status};
 use crate::Result;
 use crate::engine::Stage;
@@ -85,6 +85,7 @@ pub struct Request<'a, T> {
 enum Held<T> {
     /// The result itself, and what puts the status in it.
     Value(Lent<T>, fn(&mut T, raw::Status) -> Result<()>),
+    /// A closure that owns the memory, and makes the result from it.
     Maker(Box<dyn FnOnce(raw::Status) -> Result<T> + Send>),
 }
 
@@ -113,6 +114,7 @@ impl<T> Drop for Lent<T> {
 }
 
 enum OnDrop<'a> {
+    /// The operation goes on, and a task keeps its buffer until it is complete.
     GoOn,
     /// For a receive. One from any source keeps its communicator, to find the sender of a message that it puts back.
     Withdraw(Option<Arc<Communicator>>),
@@ -224,7 +226,7 @@ impl<'a, T> Request<'a, T> {
     #[inline(always)]
     fn finish(&mut self, outcome: Outcome) -> Result<T> {
         if let OnDrop::LeaveTo(entry) = &self.on_drop {
-            entry.strike();
+            entry.remove();
         }
         let held = self.held.take().expect(SPENT);
         outcome.into_result().and_then(|status| held.finish(status)).map_err(|error| error.at(self.caller))
@@ -293,7 +295,7 @@ impl<'a, T> Request<'a, T> {
 impl<B> Request<'_, (B, Status)> {
     /// Has the result describe a message of `T`s.
     #[inline(always)]
-    pub(super) fn counting<T: Plain>(mut self) -> Self {
+    pub(super) fn with_status_of<T: Plain>(mut self) -> Self {
         if let Some(Held::Value(_, record)) = &mut self.held {
             *record = |held, status| Status::of::<T>(status).map(|status| held.1 = status);
         }
@@ -327,6 +329,7 @@ impl<T> Drop for Request<'_, T> {
 }
 
 impl<T> Request<'_, T> {
+    /// Does what [`OnDrop`] says, for an operation whose result has not been taken.
     #[inline(never)]
     fn abandon(&self, held: Held<T>) {
         self.forget_waker();
@@ -340,7 +343,10 @@ impl<T> Request<'_, T> {
         };
         let context = locked.engine().requests()[id].envelope.context();
         if locked.take(id).is_some() {
-            return stand_in.into_iter().for_each(|stand_in| locked.engine().fill(stand_in));
+            if let Some(stand_in) = stand_in {
+                locked.engine().fill(stand_in);
+            }
+            return;
         }
         drop(locked);
         let keep = async move |waiter: Waiter| {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::job::abort_on_panic;
-use super::ledger::Ledger;
+use super::outstanding::Outstanding;
 use super::plain::{lend, lend_mut};
 use super::{Comm, Destination, Plain, Request, Source, Status, Tag, TagPattern, View, ViewMut};
 use crate::Result;
@@ -37,18 +37,18 @@ impl Comm<'_> {
         &'env self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
     ) -> Result<R> {
-        let ledger = Ledger::new(&self.runtime);
-        let scope = Scope { comm: self, ledger: &ledger, lifetimes: PhantomData };
+        let outstanding = Outstanding::new(&self.runtime);
+        let scope = Scope { comm: self, outstanding: &outstanding, lifetimes: PhantomData };
         let result = abort_on_panic(&self.runtime, || body(&scope));
-        let settled = ledger.settle(result.is_err());
-        result.and_then(|value| settled.map(|()| value))
+        let completed = outstanding.wait_all(result.is_err());
+        result.and_then(|value| completed.map(|()| value))
     }
 }
 
 /// Starts transfers whose buffers stay borrowed until the scope ends. See [`Comm::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
     comm: &'env Comm<'env>,
-    ledger: &'scope Ledger<'env>,
+    outstanding: &'scope Outstanding<'env>,
     /// Invariant, so that neither can shrink to admit a buffer that dies inside the scope.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -58,8 +58,8 @@ impl<'scope> Scope<'scope, '_> {
     #[inline]
     #[track_caller]
     pub fn send<T: Plain>(&'scope self, data: &'scope [T], to: impl Destination, tag: Tag) -> Result<()> {
-        // SAFETY: the scope, which the data outlives, waits for what is in its ledger.
-        self.ledger.enter::<u8>(self.sending::<T>(unsafe { lend(data) }, to, tag)?);
+        // SAFETY: the scope, which the data outlives, waits for its outstanding operations.
+        self.outstanding.add::<u8>(self.post_send::<T>(unsafe { lend(data) }, to, tag)?);
         Ok(())
     }
 
@@ -71,8 +71,8 @@ impl<'scope> Scope<'scope, '_> {
         to: impl Destination,
         tag: Tag,
     ) -> Result<()> {
-        // SAFETY: the scope, which the data outlives, waits for what is in its ledger.
-        self.ledger.enter::<u8>(self.sending::<T>(unsafe { data.into().lend() }, to, tag)?);
+        // SAFETY: the scope, which the data outlives, waits for its outstanding operations.
+        self.outstanding.add::<u8>(self.post_send::<T>(unsafe { data.into().lend() }, to, tag)?);
         Ok(())
     }
 
@@ -85,8 +85,8 @@ impl<'scope> Scope<'scope, '_> {
         from: impl Source,
         tag: impl TagPattern,
     ) -> Result<()> {
-        // SAFETY: the scope, which the buffer outlives, waits for what is in its ledger.
-        self.ledger.enter::<T>(self.receiving::<T>(unsafe { lend_mut(into) }, from, tag)?);
+        // SAFETY: the scope, which the buffer outlives, waits for its outstanding operations.
+        self.outstanding.add::<T>(self.post_receive::<T>(unsafe { lend_mut(into) }, from, tag)?);
         Ok(())
     }
 
@@ -98,8 +98,8 @@ impl<'scope> Scope<'scope, '_> {
         from: impl Source,
         tag: impl TagPattern,
     ) -> Result<()> {
-        // SAFETY: the scope, which the buffer outlives, waits for what is in its ledger.
-        self.ledger.enter::<T>(self.receiving::<T>(unsafe { into.into().lend() }, from, tag)?);
+        // SAFETY: the scope, which the buffer outlives, waits for its outstanding operations.
+        self.outstanding.add::<T>(self.post_receive::<T>(unsafe { into.into().lend() }, from, tag)?);
         Ok(())
     }
 
@@ -113,8 +113,9 @@ impl<'scope> Scope<'scope, '_> {
         tag: Tag,
     ) -> Result<Request<'scope, ()>> {
         // SAFETY: the request goes to the scope, which the data outlives.
-        let request = unsafe { Request::start(self.comm, (), |()| self.sending::<T>(lend(data), to, tag)) }?;
-        let entry = self.ledger.enter::<u8>(request.id());
+        let request =
+            unsafe { Request::start(self.comm, (), |()| self.post_send::<T>(lend(data), to, tag)) }?;
+        let entry = self.outstanding.add::<u8>(request.id());
         Ok(request.within(entry))
     }
 
@@ -143,22 +144,22 @@ impl<'scope> Scope<'scope, '_> {
         // SAFETY: the request goes to the scope, which the buffer outlives.
         let request = unsafe {
             Request::start(self.comm, (into, Status::FROM_NOBODY), |(into, _)| {
-                self.receiving::<T>(lend_mut(into), from, tag)
+                self.post_receive::<T>(lend_mut(into), from, tag)
             })
         }?;
-        let entry = self.ledger.enter::<T>(request.id());
-        Ok(request.counting::<T>().within(entry))
+        let entry = self.outstanding.add::<T>(request.id());
+        Ok(request.with_status_of::<T>().within(entry))
     }
 
     #[inline(always)]
     #[track_caller]
-    fn sending<T: Plain>(&self, data: Buffer, to: impl Destination, tag: Tag) -> Result<RequestId> {
+    fn post_send<T: Plain>(&self, data: Buffer, to: impl Destination, tag: Tag) -> Result<RequestId> {
         self.comm.start_send_buffer::<T>(data, to, tag, SendMode::Standard)
     }
 
     #[inline(always)]
     #[track_caller]
-    fn receiving<T>(&self, into: Buffer, from: impl Source, tag: impl TagPattern) -> Result<RequestId> {
+    fn post_receive<T>(&self, into: Buffer, from: impl Source, tag: impl TagPattern) -> Result<RequestId> {
         self.comm.raw.start_receive(into, from.raw_rank()?, tag.signed::<T>()?).at_caller()
     }
 }

@@ -21,15 +21,15 @@ impl<O, F: Fn(Blocks, Blocks) -> O + Send + 'static> Call<O> for F {}
 /// What a rank sends and receives in one call.
 pub(super) struct Parts<T, P = Vec<T>> {
     sent: Vec<P>,
-    /// Those of the parts that it sends, and of those that it receives.
-    lengths: [Vec<usize>; 2],
+    sent_lengths: Vec<usize>,
+    received_lengths: Vec<usize>,
     pub received: Vec<Vec<T>>,
 }
 
 impl<T: Plain, P: AsRef<[T]>> Parts<T, P> {
-    fn new(sent: Vec<P>, coming: usize) -> Self {
-        let lengths = [sent.iter().map(|part| part.as_ref().len()).collect(), zeroed(coming)];
-        Self { sent, lengths, received: Vec::new() }
+    fn new(sent: Vec<P>, sources: usize) -> Self {
+        let sent_lengths = sent.iter().map(|part| part.as_ref().len()).collect();
+        Self { sent, sent_lengths, received_lengths: zeroed(sources), received: Vec::new() }
     }
 
     /// # Safety
@@ -40,14 +40,13 @@ impl<T: Plain, P: AsRef<[T]>> Parts<T, P> {
             whole: unsafe { lend_mut(lengths) },
             len: size_of::<usize>(),
         };
-        let [sent, coming] = self.lengths.each_mut().map(blocks);
-        call(sent, coming)
+        call(blocks(&mut self.sent_lengths), blocks(&mut self.received_lengths))
     }
 
     /// # Safety
     /// As for [`lend`], and the lengths have arrived.
     unsafe fn lend_values<O>(&mut self, call: &impl Call<O>) -> O {
-        self.received = self.lengths[1].iter().copied().map(zeroed).collect();
+        self.received = self.received_lengths.iter().copied().map(zeroed).collect();
         // SAFETY: the caller's promise.
         let sent = self.sent.iter().map(|part| unsafe { lend(part.as_ref()) }).collect();
         // SAFETY: the caller's promise.
@@ -57,15 +56,15 @@ impl<T: Plain, P: AsRef<[T]>> Parts<T, P> {
 }
 
 impl<'job> Comm<'job> {
-    /// Sends the parts `sent`, and gives the `coming` parts that it receives.
+    /// Sends the parts `sent`, and gives the part that comes from each of so many `sources`.
     #[track_caller]
     pub(super) fn run_uneven<T: Plain, O: Operation>(
         &self,
         sent: Vec<&[T]>,
-        coming: usize,
+        sources: usize,
         call: impl Call<O>,
     ) -> Result<Vec<Vec<T>>> {
-        let mut parts = Parts::new(sent, coming);
+        let mut parts = Parts::new(sent, sources);
         // SAFETY: the calls block.
         unsafe {
             self.run(parts.lend_lengths(&call))?;
@@ -79,12 +78,12 @@ impl<'job> Comm<'job> {
     pub(super) fn start_uneven<T: Plain, O: Operation>(
         &self,
         sent: Vec<Vec<T>>,
-        coming: usize,
+        sources: usize,
         call: impl Call<O>,
     ) -> Result<Request<'job, Parts<T>>> {
         // SAFETY: the request keeps the parts, which are on the heap, and nothing else uses them until it is complete.
         let request = unsafe {
-            Request::start(self, Arc::new(Mutex::new(Parts::new(sent, coming))), |parts| {
+            Request::start(self, Arc::new(Mutex::new(Parts::new(sent, sources))), |parts| {
                 let (lengths, parts) = (parts.lock().lend_lengths(&call), Arc::clone(parts));
                 self.raw.start_both(lengths, move || typed::<T, _>(parts.lock().lend_values(&call)))
             })
@@ -219,8 +218,8 @@ impl<'job> Comm<'job> {
         root: usize,
     ) -> Result<Request<'job, Vec<T>>> {
         let is_root = self.rank() == root;
-        let call = move |sent: Blocks, coming: Blocks| Broadcast {
-            data: if is_root { sent } else { coming }.block(0),
+        let call = move |sent: Blocks, received: Blocks| Broadcast {
+            data: if is_root { sent } else { received }.block(0),
             root,
         };
         let request = self.start_uneven(vec![values], 1, call)?;

@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::slice;
 
 use super::plain::{item_size, lend, lend_mut};
 use super::{Comm, Integer, Number, Op, Plain};
@@ -59,23 +58,24 @@ impl<T: Plain> Window<'_, T> {
     #[doc(alias = "MPI_LOCK_EXCLUSIVE")]
     #[track_caller]
     pub fn lock(&self, rank: usize) -> Result<ExclusiveLock<'_, T>> {
-        Held::new(&self.raw, LockKind::Exclusive, rank).map(|held| ExclusiveLock(held, PhantomData))
+        LockGuard::new(&self.raw, LockKind::Exclusive, rank).map(|guard| ExclusiveLock(guard, PhantomData))
     }
 
     /// Waits until this rank may access the values of `rank` atomically, beside other ranks that do.
     #[doc(alias = "MPI_LOCK_SHARED")]
     #[track_caller]
     pub fn lock_shared(&self, rank: usize) -> Result<SharedLock<'_, T>> {
-        Held::new(&self.raw, LockKind::Shared, rank).map(|held| SharedLock(held, PhantomData))
+        LockGuard::new(&self.raw, LockKind::Shared, rank).map(|guard| SharedLock(guard, PhantomData))
     }
 
     /// [`lock`](Self::lock) for this rank's own values, which it gives as a slice.
     #[track_caller]
     pub fn lock_own(&self) -> Result<OwnLock<'_, T>> {
-        let (rank, held) = (self.raw.rank(), Held::new(&self.raw, LockKind::Exclusive, self.raw.rank())?);
+        let rank = self.raw.rank();
+        let guard = LockGuard::new(&self.raw, LockKind::Exclusive, rank)?;
         let base = self.raw.base(rank).expect("a rank's own part is mapped").cast();
         let values = std::ptr::slice_from_raw_parts_mut(base, self.raw.extent(rank).0 / item_size::<T>());
-        Ok(OwnLock { values, _held: held })
+        Ok(OwnLock { values, _guard: guard })
     }
 }
 
@@ -87,15 +87,15 @@ impl<T> Drop for Window<'_, T> {
 }
 
 /// A lock on one rank, until it is dropped.
-struct Held<'a> {
+struct LockGuard<'a> {
     window: &'a raw::Window,
     rank: i32,
 }
 
-impl<'a> Held<'a> {
+impl<'a> LockGuard<'a> {
     #[track_caller]
     fn new(window: &'a raw::Window, kind: LockKind, rank: usize) -> Result<Self> {
-        // No rank turns into `PROC_NULL`.
+        // A huge rank must not wrap round to a negative one, such as `PROC_NULL`.
         let rank = i32::try_from(rank).unwrap_or(i32::MAX);
         window.lock(kind, rank, true).map(|()| Self { window, rank }).at_caller()
     }
@@ -115,7 +115,7 @@ impl<'a> Held<'a> {
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
         // Unlocking waits for the target, which may be gone. The job is ending then.
         if !self.window.runtime().is_over() {
@@ -127,7 +127,7 @@ impl Drop for Held<'_> {
 }
 
 /// Sole access to one rank's values. See [`Window::lock`].
-pub struct ExclusiveLock<'a, T>(Held<'a>, PhantomData<*mut T>);
+pub struct ExclusiveLock<'a, T>(LockGuard<'a>, PhantomData<*mut T>);
 
 impl<T: Plain> ExclusiveLock<'_, T> {
     /// Stores `values` from index `at` on.
@@ -162,7 +162,7 @@ impl<T: Plain> ExclusiveLock<'_, T> {
 /// world.window::<u8>(1)?.lock_shared(0)?.put(&[1], 0)?; // Another rank could be doing the same.
 /// # Ok(()) });
 /// ```
-pub struct SharedLock<'a, T>(Held<'a>, PhantomData<*mut T>);
+pub struct SharedLock<'a, T>(LockGuard<'a>, PhantomData<*mut T>);
 
 impl<T: Number> SharedLock<'_, T> {
     /// Combines `values` into those from index `at` on.
@@ -230,7 +230,7 @@ fn operator<T: Plain>(op: &Op<T>) -> Result<Operator> {
 /// This rank's own values, while no other rank can access them. See [`Window::lock_own`].
 pub struct OwnLock<'a, T> {
     values: *mut [T],
-    _held: Held<'a>,
+    _guard: LockGuard<'a>,
 }
 
 impl<T> Deref for OwnLock<'_, T> {
@@ -238,7 +238,7 @@ impl<T> Deref for OwnLock<'_, T> {
 
     fn deref(&self) -> &[T] {
         // SAFETY: the lock keeps every other access out, and any bytes make plain values.
-        unsafe { slice::from_raw_parts(self.values.cast(), self.values.len()) }
+        unsafe { &*self.values }
     }
 }
 
