@@ -49,6 +49,10 @@ impl Bootstrap for Rejoin {
         self.launcher.describe(state);
     }
 
+    fn report_crash(&self, crash: &str) -> bool {
+        self.launcher.report_crash(crash)
+    }
+
     fn finalize(&self) -> Result<()> {
         Ok(())
     }
