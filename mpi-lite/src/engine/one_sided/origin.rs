@@ -95,7 +95,7 @@ impl Origin {
         self.windows.get(&window).is_some_and(|state| state.error.is_some())
     }
 
-    /// The targets with accesses that are not state to be applied.
+    /// The targets with accesses that are not known to be applied.
     pub fn open_targets(&mut self) -> &[Peer] {
         self.listed.retain(|peer| {
             let target = self.targets.get_mut(peer).expect("a listed target has a queue");
