@@ -33,8 +33,6 @@ pub struct Common {
     pub traffic: Traffic,
     pub fragments: BTreeMap<Token, Fragment>,
     last_token: Token,
-    /// The highest [`order`](super::request::Request::order) so far.
-    pub last_order: u64,
     /// The sum of all peers' [`transfers`](super::peers::PeerState::transfers).
     pub transfers: usize,
 }
@@ -49,7 +47,6 @@ impl Common {
             traffic: Traffic::default(),
             fragments: BTreeMap::new(),
             last_token: 0,
-            last_order: 0,
             transfers: 0,
         }
     }

@@ -11,7 +11,7 @@ use super::envelope::{ANY_TAG, Envelope, Lane};
 use super::fabric::Fabric;
 use super::progress::Engine;
 use super::request::{RequestId, Stage, Transfer};
-use super::tagged::Message;
+use super::tagged::{Message, Ticket};
 use crate::buffer::Buffer;
 
 /// A message that has been put back, and whose bytes are still in the dropped receive's buffer.
@@ -24,16 +24,13 @@ impl<F: Fabric> Engine<F> {
     /// [`start_receive`](Self::start_receive), for a receive that may be [withdrawn](Self::withdraw_receive).
     #[inline]
     pub fn start_withdrawable(&mut self, from: Option<Peer>, pattern: Envelope, into: Buffer) -> RequestId {
-        let Clients { common, matcher, .. } = &mut self.clients;
-        common.last_order += 1;
-        let waiting =
-            matcher.unexpected.find(pattern).and_then(|ticket| matcher.unexpected.get(ticket).1.request);
-        let stand_in = waiting.map(|id| &common.requests[id]).filter(|request| request.transfer.is_stand_in);
-        let order = stand_in.map_or(common.last_order, |request| request.order);
+        let queue = &mut self.clients.matcher.unexpected;
+        // If no message waits, the matcher sets `arrival` when one comes.
+        let arrival = queue.find(pattern).map_or(0, |ticket| queue.arrival(ticket));
         let id = self.start_receive(from, pattern, into.clone());
         let request = &mut self.requests()[id];
         // A receive that is complete at once has not kept its buffer.
-        (request.order, request.buffer) = (order, into);
+        (request.arrival, request.buffer) = (arrival, into);
         id
     }
 
@@ -60,45 +57,39 @@ impl<F: Fabric> Engine<F> {
             }
         };
         let peer = request.peer.or_else(|| peer_of(envelope.source() as usize))?;
-        let (source, order) = (request.buffer.clone(), request.order);
-        Some(StandIn { id: self.put_back(peer, envelope, len, order), source })
+        let (source, arrival) = (request.buffer.clone(), request.arrival);
+        Some(StandIn { id: self.put_back(peer, envelope, len, arrival), source })
     }
 
-    fn put_back(&mut self, peer: Peer, envelope: Envelope, len: usize, order: u64) -> RequestId {
+    fn put_back(&mut self, peer: Peer, envelope: Envelope, len: usize, arrival: u64) -> RequestId {
         let Clients { common, matcher, .. } = &mut self.clients;
         let posted = matcher.posted.take(envelope);
         let id =
             posted.unwrap_or_else(|| common.requests.add(Stage::Unexpected, None, envelope, Buffer::EMPTY));
         let request = &mut common.requests[id];
         let signature = request.envelope.signature();
-        (request.peer, request.envelope, request.len, request.order) = (Some(peer), envelope, len, order);
+        (request.peer, request.envelope, request.len, request.arrival) = (Some(peer), envelope, len, arrival);
         // No credit is owed for it and nothing is asked of its sender. The busy fragment keeps it from ending.
-        request.transfer = Transfer {
-            end: Some(len),
-            busy_fragments: 1,
-            is_stand_in: true,
-            signature,
-            ..Transfer::default()
-        };
+        request.transfer = Transfer { end: Some(len), busy_fragments: 1, signature, ..Transfer::default() };
         if posted.is_some() {
             common.begin_receiving(peer, id);
             return id;
         }
-        // A sender's stand-ins precede its other messages. The older ones leave, and return ahead of this one.
+        // The queue can only add at its ends. So the sender's older messages leave, and return ahead of this one.
         let of_sender = Envelope::new(envelope.context(), Lane::PointToPoint, envelope.source(), ANY_TAG);
-        let is_older = |id: RequestId| {
-            let request = &common.requests[id];
-            request.transfer.is_stand_in && request.order < order
-        };
         let (queue, mut messages) = (&mut matcher.unexpected, Vec::new());
         while let Some(ticket) = queue.find(of_sender)
-            && queue.get(ticket).1.request.is_some_and(is_older)
+            && queue.arrival(ticket) < arrival
         {
-            messages.push((queue.get(ticket).0, mem::take(queue.remove(ticket))));
+            messages.push((queue.get(ticket).0, queue.arrival(ticket), mem::take(queue.remove(ticket))));
         }
-        messages.push((envelope, Message { peer, request: Some(id), ..Message::default() }));
-        for (envelope, message) in messages.into_iter().rev() {
-            *queue.push_oldest(envelope).1 = message;
+        messages.push((envelope, arrival, Message { peer, request: Some(id), ..Message::default() }));
+        for (envelope, arrival, message) in messages.into_iter().rev() {
+            let (Ticket(ticket), place) = queue.push_oldest(envelope, arrival);
+            if let Some(id) = message.request {
+                common.requests[id].transfer.ticket = ticket;
+            }
+            *place = message;
         }
         id
     }

@@ -99,8 +99,6 @@ pub struct Transfer {
     pub ticket: u32,
     /// That of the receive which has matched it.
     pub signature: Signature,
-    /// The message was put back by a receive that the program dropped.
-    pub is_stand_in: bool,
 }
 
 /// One operation. An unexpected RTS is one too, and becomes the receive that matches it.
@@ -116,14 +114,14 @@ pub struct Request {
     pub envelope: Envelope,
     pub buffer: Buffer,
     pub outcome: Outcome,
+    /// How many frames the rank had consumed when the message came. If the message is put back, this gives its place.
+    pub arrival: u64,
     waker: Option<Waker>,
     /// The length of the message.
     pub len: usize,
     pub transfer: Transfer,
     /// What has arrived of a message that has no buffer yet.
     pub held: Vec<u8>,
-    /// Orders the messages that are put back: the number of the receive that first matched this one.
-    pub order: u64,
 }
 
 impl Request {
@@ -140,7 +138,7 @@ impl Request {
             len: 0,
             transfer: Transfer::default(),
             held: Vec::new(),
-            order: 0,
+            arrival: 0,
         }
     }
 }

@@ -50,8 +50,8 @@ const SPENT: &str = "the request has already given its result";
 /// # Dropping
 /// Dropping it never blocks and loses no message, so it may lose a `select!` or run into a timeout. A receive
 /// that owns its buffer is withdrawn. If a message has matched it, the next receive gets that message, unless it
-/// was too long or [`test`](Self::test) has reported it. The message goes ahead of its sender's other
-/// waiting messages, even older ones with another tag. Any other operation goes on.
+/// was too long or [`test`](Self::test) has reported it. The message keeps its place among its sender's
+/// waiting messages. Any other operation goes on.
 ///
 /// ```
 /// # mpi_lite::testing::run(1, |world| {

@@ -61,7 +61,7 @@ proptest! {
                     if expected.is_none() {
                         let is_put_back = time % 5 == 0;
                         let push = if is_put_back { Unexpected::push_oldest } else { Unexpected::push };
-                        let (ticket, message) = push(&mut unexpected, envelope(key));
+                        let (ticket, message) = push(&mut unexpected, envelope(key), time as u64);
                         *message = time;
                         messages.insert(if is_put_back { 0 } else { messages.len() }, (key, ticket, time));
                     }

@@ -124,6 +124,27 @@ fn dropped_receives_lose_no_message_and_keep_the_order() {
 }
 
 #[test]
+fn a_message_that_is_put_back_keeps_its_place_among_other_tags() {
+    run(1, |world| {
+        for (is_posted_first, len) in [(false, 1), (true, 1), (false, LONG), (true, LONG)] {
+            let start = || [3, 1].map(|tag| world.start_receive_vec::<u8>(0, tag).unwrap());
+            let posted = is_posted_first.then(start);
+            let sends = (0..5).map(|tag| world.start_send(vec![tag as u8; len], 0, tag));
+            let sends = sends.collect::<Result<Vec<_>, _>>()?;
+            world.probe::<u8>(0, 4)?;
+            drop(posted.unwrap_or_else(start));
+            for tag in 0..5 {
+                let (values, status) = world.receive_vec::<u8>(0, Any)?;
+                assert_eq!(status.tag, tag);
+                assert!(values == vec![tag as u8; len]);
+            }
+            Request::wait_all(sends)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_message_that_is_put_back_goes_to_a_receive_that_waits() {
     run(1, |world| {
         let (first, second) =

@@ -11,5 +11,6 @@ mod unexpected;
 pub use growth::{OutOfMemory, Stall};
 pub use receive::{Matcher, Message};
 pub use send::{eager_frame, send_eager};
+pub use unexpected::Ticket;
 #[cfg(any(test, fuzzing))]
-pub use {posted::Posted, rts::Rts, unexpected::Ticket, unexpected::Unexpected};
+pub use {posted::Posted, rts::Rts, unexpected::Unexpected};

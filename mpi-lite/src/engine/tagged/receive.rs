@@ -60,6 +60,7 @@ impl Matcher {
         let Some(id) = self.posted.take(envelope) else {
             return self.hold_eager(common, peer, envelope, payload).map(|()| false);
         };
+        common.requests[id].arrival = common.traffic.consumed;
         common.requests.finish_with(
             id,
             #[inline(always)]
@@ -86,6 +87,8 @@ impl Matcher {
         let request = &mut common.requests[id];
         request.buffer.contiguous().filter(|_| (1..=request.buffer.len()).contains(&len))?;
         self.posted.take(envelope);
+        // This frame is counted only once it is whole.
+        request.arrival = common.traffic.consumed + 1;
         describe(request, peer, Rts::of_eager(envelope, len));
         common.begin_receiving(peer, id);
         common.lend(peer, id, 0..len)
@@ -97,6 +100,7 @@ impl Matcher {
         (state.arriving.is_none() && payload <= state.lent + common.peers.allowance).then_some(())?;
         let id = match self.posted.take(rts.envelope) {
             Some(id) => {
+                common.requests[id].arrival = common.traffic.consumed;
                 describe(&mut common.requests[id], peer, rts);
                 common.begin_receiving(peer, id);
                 id
@@ -169,7 +173,7 @@ impl Matcher {
         if !self.probes.is_empty() {
             self.wake_probes(envelope);
         }
-        Some(self.unexpected.push(envelope))
+        Some(self.unexpected.push(envelope, common.traffic.consumed))
     }
 
     #[cold]

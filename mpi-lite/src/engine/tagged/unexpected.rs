@@ -12,6 +12,8 @@ struct Entry<M> {
     envelope: Envelope,
     /// A bit for each shape that the message is hashed by.
     hashed_by: u8,
+    /// The low bytes of [`Unexpected::arrival`]. An eighth would not fit in the cache line.
+    arrival: [u8; 7],
     message: M,
 }
 
@@ -43,18 +45,19 @@ pub struct Unexpected<M> {
 impl<M: Default> Unexpected<M> {
     /// Adds the newest message, for the caller to fill in. It is as [`remove`](Self::remove)'s caller left it.
     #[inline(always)]
-    pub fn push(&mut self, envelope: Envelope) -> (Ticket, &mut M) {
+    pub fn push(&mut self, envelope: Envelope, arrival: u64) -> (Ticket, &mut M) {
         let number = self.free.pop().unwrap_or_else(|| self.grow(envelope));
         self.all.push(0, number);
         self.len += 1;
         let entry = &mut self.entries[number as usize];
-        (entry.envelope, entry.hashed_by) = (envelope, 0);
+        let [arrival @ .., _] = arrival.to_le_bytes();
+        (entry.envelope, entry.hashed_by, entry.arrival) = (envelope, 0, arrival);
         (Ticket(number), &mut entry.message)
     }
 
     /// As [`push`](Self::push), but the message goes ahead of all others.
-    pub fn push_oldest(&mut self, envelope: Envelope) -> (Ticket, &mut M) {
-        let (Ticket(number), _) = self.push(envelope);
+    pub fn push_oldest(&mut self, envelope: Envelope, arrival: u64) -> (Ticket, &mut M) {
+        let (Ticket(number), _) = self.push(envelope, arrival);
         self.all.remove(number);
         self.all.push_oldest(0, number);
         // The hashed messages must remain the oldest.
@@ -72,7 +75,7 @@ impl<M: Default> Unexpected<M> {
 
     #[cold]
     fn grow(&mut self, envelope: Envelope) -> u32 {
-        self.entries.push(Entry { envelope, hashed_by: 0, message: M::default() });
+        self.entries.push(Entry { envelope, hashed_by: 0, arrival: [0; 7], message: M::default() });
         u32::try_from(self.entries.len() - 1).expect("memory runs out first")
     }
 
@@ -146,6 +149,13 @@ impl<M: Default> Unexpected<M> {
     pub fn get(&self, Ticket(number): Ticket) -> (Envelope, &M) {
         let entry = &self.entries[number as usize];
         (entry.envelope, &entry.message)
+    }
+
+    /// How many frames the rank had consumed when the message came.
+    pub fn arrival(&self, Ticket(number): Ticket) -> u64 {
+        let mut bytes = [0; 8];
+        bytes[..7].copy_from_slice(&self.entries[number as usize].arrival);
+        u64::from_le_bytes(bytes)
     }
 
     /// Takes a message out of the queue, and lends it for the caller to empty.
