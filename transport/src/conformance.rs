@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A sleep that lasts this long has missed its wake-up, however loaded the machine is.
-const NEVER: Duration = Duration::from_secs(120);
+pub(crate) const NEVER: Duration = Duration::from_secs(120);
 /// A transport that takes this much for a peer which does not poll has no back-pressure.
 const UNBOUNDED: usize = 256 << 20;
 /// A header's second word: the last frame of a run whose length the receiver does not know.

@@ -112,8 +112,8 @@ impl<D: Device> Endpoint<D> {
     }
 
     #[cfg(test)]
-    pub fn pretend_first_contact(&mut self) {
-        self.liveness.last_first_contact = Some(Instant::now());
+    pub fn pretend_first_contact(&mut self, at: Instant) {
+        self.liveness.last_first_contact = Some(at);
     }
 
     fn probe_if_silent(&mut self, peer: Peer) {

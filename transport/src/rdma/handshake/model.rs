@@ -48,18 +48,10 @@ struct End {
     has_sent_frame: bool,
 }
 
-/// SplitMix64, reduced to `0..bound`.
-fn draw(state: &mut u64, bound: u64) -> u64 {
-    *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let mixed = (*state ^ *state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    (mixed ^ mixed >> 31) % bound
-}
-
 /// Checks agreement after every step, and gives the ends once all that have frames are final.
 fn run(case: Case) -> [End; 2] {
-    let mut seed = case.seed;
-    let mut random = |bound| draw(&mut seed, bound);
+    let mut generator = fastrand::Rng::with_seed(case.seed);
+    let mut random = |bound: u64| generator.u64(..bound);
     let mut ends = [End::default(), End::default()];
     let silent = random(4) as usize;
     for (index, end) in ends.iter_mut().enumerate() {

@@ -3,9 +3,6 @@
 use super::*;
 use crate::Wait;
 
-/// A sleep that lasts this long has missed its wake-up.
-const NEVER: Duration = Duration::from_secs(120);
-
 fn limited<const SIZE: usize>(seed: u64, connections: usize) -> (Arc<Mutex<Fabric>>, [Rank; SIZE]) {
     let fabric = Fabric::new(seed, false);
     fabric.lock().unwrap().connections = connections;
@@ -16,7 +13,7 @@ fn limited<const SIZE: usize>(seed: u64, connections: usize) -> (Arc<Mutex<Fabri
 /// As `run_until`, with a sleep before each turn, since greetings are repeated by the clock.
 #[track_caller]
 fn wait_until(ranks: &mut [Rank], mut is_done: impl FnMut(&mut [Rank]) -> bool) {
-    let began = std::time::Instant::now();
+    let began = Instant::now();
     while !is_done(ranks) {
         assert!(began.elapsed() < NEVER, "the ranks are stuck");
         ranks.iter_mut().fold(Wait::at_most(NEVER), |wait, rank| wait.or(rank.endpoint.arm())).sleep();
@@ -43,8 +40,13 @@ fn only_the_least_recently_used_connection_is_closed_and_only_when_one_is_lackin
     [1, 2, 3, 1, 2, 3, 1].into_iter().for_each(|to| deliver(&mut ranks, 0, to));
     assert_eq!(fabric.lock().unwrap().ends_made, 6);
     let before = ranks[0].endpoint.capabilities(Peer(2));
+    // Rank 0 gets just one hello. If a closing took long, a repeated hello would make it close another connection.
+    settle(&mut ranks);
+    assert!(!has_agreed(&mut ranks, 4, 0));
+    ranks[4].progress();
+    settle(&mut ranks[..1]);
+    assert_eq!([1, 2, 3].map(|to| ranks[0].try_send(Peer(to), 1)), [true, false, true]);
     deliver(&mut ranks, 4, 0);
-    assert!(ranks[0].try_send(Peer(1), 1) && !ranks[0].try_send(Peer(2), 1));
     assert_eq!(ranks[0].endpoint.capabilities(Peer(2)), before);
     deliver(&mut ranks, 0, 2);
 }

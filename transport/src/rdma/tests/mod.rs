@@ -14,6 +14,7 @@ use mpi_lite_bootstrap::{Settings, in_process};
 use super::fake::{Fabric, Fake, Liberties, SHAPE, SIZES};
 use super::packet::WINDOW;
 use super::{Endpoint, Rails};
+use crate::conformance::NEVER;
 use crate::{
     Connection, Header, Job, Network, Peer, Put, RemoteKey, RemoteMemory, Router, Sink, Token, Transport,
     conformance,
@@ -81,9 +82,9 @@ impl Rank {
     }
 }
 
-/// Ranks on one thread, which have not met.
+/// Ranks on one thread, which have not met. They have no TCP to fall back on, so they wait for a slow peer.
 fn strangers<const SIZE: usize>(fabric: &Arc<Mutex<Fabric>>) -> [Rank; SIZE] {
-    strangers_with(fabric, Settings::default())
+    strangers_with(fabric, Settings { transports: Some(Vec::new()), timeout: NEVER, ..Settings::default() })
 }
 
 fn strangers_with<const SIZE: usize>(fabric: &Arc<Mutex<Fabric>>, settings: Settings) -> [Rank; SIZE] {
@@ -110,7 +111,7 @@ fn connected(seed: u64) -> (Arc<Mutex<Fabric>>, [Rank; 3]) {
     {
         run_until(&mut ranks, |ranks| matches!(connect(ranks, from, to), Connection::Ready(_)));
     }
-    (0..20).for_each(|_| ranks.iter_mut().for_each(Rank::progress));
+    settle(&mut ranks);
     (fabric, ranks)
 }
 
@@ -123,6 +124,11 @@ fn run_until(ranks: &mut [Rank], mut is_done: impl FnMut(&mut [Rank]) -> bool) {
         ranks.iter_mut().for_each(Rank::progress);
     }
     panic!("the ranks are stuck");
+}
+
+/// Lets the last notices and completions arrive.
+fn settle(ranks: &mut [Rank]) {
+    (0..20).for_each(|_| ranks.iter_mut().for_each(Rank::progress));
 }
 
 fn all_arrived(ranks: &mut [Rank]) -> bool {
@@ -156,7 +162,7 @@ fn random_traffic(seed: u64) -> Liberties {
     run_until(&mut ranks, |ranks| {
         all_arrived(ranks) && !ranks.iter().any(|rank| rank.endpoint.has_backlog())
     });
-    (0..20).for_each(|_| ranks.iter_mut().for_each(Rank::progress));
+    settle(&mut ranks);
     for (token, (from, to, target, is_started)) in puts {
         let reported =
             [ranks[to].inbox.completed.contains(&token), ranks[from].inbox.completed.contains(&(token + 1))];
@@ -261,7 +267,7 @@ fn a_rank_does_not_sleep_on_buffer_space_that_has_returned() {
     while ranks[0].try_send(Peer(1), 1000) {}
     run_until(&mut ranks, |ranks| all_arrived(ranks) && !ranks[0].endpoint.has_backlog());
     // No completion is left that would keep it awake anyway.
-    (0..20).for_each(|_| ranks[0].progress());
+    settle(&mut ranks[..1]);
     assert!(stays_awake(&mut ranks[0]));
     run_until(&mut ranks, |ranks| !stays_awake(&mut ranks[0]));
 }
@@ -287,12 +293,14 @@ fn time_does_not_run_out_at_first_contact_while_either_end_is_busy_with_others()
         fabric.lock().unwrap().is_cut = true;
         // Long enough for a few looks at the beacon, of which one would be enough to give up.
         let began = Instant::now();
+        // With a time in the future, the rank stays busy however long this thread stalls.
+        ranks[busy].endpoint.pretend_first_contact(began + 10 * NEVER);
         while began.elapsed() < Duration::from_millis(1200) {
-            ranks[busy].endpoint.pretend_first_contact();
             ranks.iter_mut().for_each(Rank::progress);
             assert!(matches!(connect(&mut ranks, Peer(0), Peer(1)), Connection::Pending));
             thread::sleep(Duration::from_millis(10));
         }
+        ranks[busy].endpoint.pretend_first_contact(Instant::now());
         run_until(&mut ranks, |ranks| {
             thread::sleep(Duration::from_millis(10));
             matches!(connect(ranks, Peer(0), Peer(1)), Connection::Refused(_))

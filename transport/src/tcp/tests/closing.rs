@@ -216,11 +216,8 @@ fn stress(seed: u64) {
     }
     // What is left must need no more than the wake-ups.
     while checkers.each_ref().map(|checker| checker.received) != sent {
-        let began = Instant::now();
-        ends.iter_mut().fold(Wait::at_most(NEVER), |wait, end| wait.or(end.tcp.arm())).sleep();
-        assert!(began.elapsed() < NEVER, "nothing ended the sleep");
+        sleep(ends.iter_mut().map(|end| &mut end.tcp));
         for (end, checker) in ends.iter_mut().zip(&mut checkers) {
-            end.tcp.disarm();
             end.tcp.progress(None, checker).unwrap();
         }
     }

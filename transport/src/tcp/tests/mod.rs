@@ -13,10 +13,8 @@ use mpi_lite_bootstrap::{Settings, in_process};
 
 use super::connector::{HANDSHAKE_DEADLINE, MAX_STRANGERS};
 use super::*;
-use crate::{Destination, Secret, Token};
-
-/// A sleep that lasts this long has missed its wake-up.
-const NEVER: Duration = Duration::from_secs(120);
+use crate::Secret;
+use crate::conformance::NEVER;
 
 /// An endpoint, and what it has delivered.
 struct End {
@@ -70,12 +68,17 @@ impl End {
     }
 }
 
+/// Sleeps until one of `ends` has work.
+fn sleep<'a>(ends: impl IntoIterator<Item = &'a mut Tcp>) {
+    let (mut ends, began) = (Vec::from_iter(ends), Instant::now());
+    ends.iter_mut().fold(Wait::at_most(NEVER), |wait, end| wait.or(end.arm())).sleep();
+    assert!(began.elapsed() < NEVER, "nothing ended the sleep");
+    ends.into_iter().for_each(Tcp::disarm);
+}
+
 /// Sleeps until one of `ends` has work, and lets each make progress.
 fn step(ends: &mut [&mut End]) -> Result<()> {
-    let began = Instant::now();
-    ends.iter_mut().fold(Wait::at_most(NEVER), |wait, end| wait.or(end.tcp.arm())).sleep();
-    assert!(began.elapsed() < NEVER, "nothing ended the sleep");
-    ends.iter_mut().for_each(|end| end.tcp.disarm());
+    sleep(ends.iter_mut().map(|end| &mut end.tcp));
     ends.iter_mut().try_for_each(|end| end.progress())
 }
 
@@ -89,13 +92,14 @@ fn receive(ends: &mut [&mut End]) -> Result<u64> {
     }
 }
 
+/// Each test has a secret of its own, since another test may take a port that this one has closed.
 fn job(rank: u32) -> Job {
     let alone = Job::join(&*in_process(1).into_iter().next().unwrap(), Settings::default()).unwrap();
     Job {
         me: Peer(rank),
         size: 3,
         host: format!("node{rank}"),
-        secret: Secret(b"a secret".to_vec()),
+        secret: Secret(format!("{} {:?}", std::process::id(), thread::current().id()).into()),
         ..alone
     }
 }
@@ -218,9 +222,12 @@ fn strangers_are_dropped_and_delay_no_one() {
     let (_, greeting) = handshake::Handshake::dialling(&job(0), Peer(1)).unwrap();
     forger.write_all(&greeting).unwrap();
     let mut answer = [0; handshake::MAX_MESSAGE];
-    while !b.tcp.has_backlog() {
-        step(&mut [&mut b]).unwrap();
-    }
+    // The forger counts as backlog only for a moment. The connector's clock stands still between its turns.
+    let has_answered = |_| {
+        b.tcp.make_connections().unwrap();
+        b.tcp.has_backlog()
+    };
+    assert!((0..mute.len()).any(has_answered));
     forger.read_exact(&mut answer).unwrap();
     // The acceptor's own proof does not serve as the dialler's.
     forger.write_all(&answer[greeting.len()..]).unwrap();
@@ -283,8 +290,11 @@ fn relay(caller: TcpStream, to: SocketAddr, held: Option<usize>) -> io::Result<u
     for (index, len) in [100, handshake::MAX_MESSAGE, 32, 1].into_iter().enumerate() {
         let mut message = vec![0; len];
         (&ends[index % 2]).read_exact(&mut message)?;
-        if held == Some(index) {
-            thread::sleep(HANDSHAKE_DEADLINE + Duration::from_secs(2));
+        match held.filter(|&held| held == index) {
+            // Until the last message, the acceptor drops a caller that takes too long.
+            Some(..3) => assert!((&ends[1]).read(&mut [0]).is_err()),
+            Some(_) => thread::sleep(HANDSHAKE_DEADLINE + Duration::from_secs(2)),
+            None => {}
         }
         (&ends[1 - index % 2]).write_all(&message)?;
     }
@@ -299,7 +309,7 @@ fn an_end_that_pauses_at_any_step_of_the_handshake_is_waited_for() {
         let (between, to) = (TcpListener::bind("127.0.0.1:0").unwrap(), listener_of(&b));
         a.connect(1, &listening_at(between.local_addr().unwrap(), &a));
         let relays = thread::spawn(move || {
-            // The acceptor drops a caller that is unproven for too long, which then dials again.
+            // A caller that has been dropped dials again.
             let _ = relay(between.accept().unwrap().0, to, Some(step));
             if step < 3 {
                 let _ = relay(between.accept().unwrap().0, to, None);
@@ -318,6 +328,7 @@ fn an_end_that_pauses_at_any_step_of_the_handshake_is_waited_for() {
 fn a_peer_that_ends_is_named_after_its_last_frame() {
     let (mut a, mut b) = connected_pair();
     b.send(0, 2);
+    Wait::until_readable(socket_to(&a, 1)).sleep();
     drop(b);
     assert_eq!(receive(&mut [&mut a]).unwrap(), 2);
     let error = receive(&mut [&mut a]).unwrap_err().to_string();

@@ -33,10 +33,7 @@ fn striped_pair(cap: u64) -> [Tcp; 2] {
 
 /// Sleeps until an end has work, and lets both make progress.
 fn run(ends: &mut [Tcp; 2], tokens: &mut [Tokens; 2]) -> Result<()> {
-    let began = Instant::now();
-    ends.iter_mut().fold(Wait::at_most(NEVER), |wait, end| wait.or(end.arm())).sleep();
-    assert!(began.elapsed() < NEVER, "nothing ended the sleep");
-    ends.iter_mut().for_each(Tcp::disarm);
+    sleep(ends.iter_mut());
     ends.iter_mut().zip(tokens).try_for_each(|(end, tokens)| end.progress(None, tokens))
 }
 
