@@ -367,7 +367,7 @@ unsafe impl RemoteMemory for Tcp {
     fn deregister(&mut self, token: Token) {
         // A peer has both begun a put and declined it. No inbox may go on filling that memory.
         if !self.stripes.deregister(token) {
-            self.streams = PeerMap::new(0);
+            self.streams = PeerMap::new(lane::count(&self.job));
             self.failure.get_or_insert(Failure::Malformed.breaks(&self.job));
         }
     }

@@ -91,3 +91,13 @@ fn a_put_that_fits_no_registered_memory_is_an_error_and_writes_nothing() {
         assert!(target.iter().all(|&byte| byte == 0) && tokens[1].0.is_empty());
     }
 }
+
+#[test]
+fn a_put_that_is_both_begun_and_declined_stays_the_failure_when_a_caller_connects() {
+    let (mut a, mut b) = pair();
+    b.tcp.deregister(7);
+    a.connect(1, b.address());
+    while b.tcp.streams.get(Peer(0)).is_none() {
+        assert!(step(&mut [&mut a, &mut b]).unwrap_err().to_string().contains("malformed"));
+    }
+}
