@@ -1,5 +1,6 @@
 //! Frames from a rank to itself, so that the protocols above need no special case.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::{mem, ptr};
 
@@ -85,10 +86,10 @@ unsafe impl RemoteMemory for Loopback {
     }
 
     unsafe fn put(&mut self, _: Peer, memory: *const [u8], [key, _]: RemoteKey, token: Token) -> Put {
-        if self.registered.get(&key).is_none_or(|into| into.memory().len() != memory.len()) {
-            return Put::Declined;
-        }
-        let into = self.registered.remove(&key).expect("it was just found");
+        let into = match self.registered.entry(key) {
+            Entry::Occupied(entry) if entry.get().memory().len() == memory.len() => entry.remove(),
+            _ => return Put::Declined,
+        };
         // SAFETY: both stretches are lent to this transport, and have the same length.
         unsafe { ptr::copy(memory.cast::<u8>(), into.memory().cast(), memory.len()) };
         self.queue.extend([token, into.token()].map(Queued::Completed));

@@ -100,7 +100,7 @@ impl Beacon {
             return Err(DeviceError::NoAddress.into());
         }
         // A call to each address of each peer, and a TCP connection besides.
-        tcp::make_room_for((self.address.ips.len() as u64 + 1) * u64::from(job.size));
+        tcp::raise_file_limit_for((self.address.ips.len() as u64 + 1) * u64::from(job.size));
         let (listener, bound) = tcp::listen(job, Scope::Network)?;
         self.listeners.push(listener);
         self.address.port = bound.port();

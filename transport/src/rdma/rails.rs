@@ -9,7 +9,7 @@ use crate::{
     Sink, Token, Transport, Wait,
 };
 
-/// A key's first word is an address or less, which leaves its top byte for the rail.
+/// A key's first word is an address or a smaller number, so its top byte is free to name the rail.
 const RAIL_SHIFT: u32 = 56;
 /// A further rail that has no fragment is polled only this often, so that short messages hardly pay for it.
 const POLLS_PER_IDLE_TURN: u32 = 32;
@@ -148,9 +148,11 @@ unsafe impl<D: Device> RemoteMemory for Rails<D> {
     }
 
     unsafe fn register(&mut self, from: Peer, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
-        let is_too_long = |rail: &Endpoint<D>| memory.len() > rail.longest_put(from);
-        let rail = Some(self.pick(from).0).filter(|&rail| !is_too_long(&self.rails[rail])).unwrap_or(0);
-        (memory.addr() as u64 >> RAIL_SHIFT == 0).then_some(())?;
+        let (best, _) = self.pick(from);
+        let rail = if memory.len() <= self.rails[best].longest_put(from) { best } else { 0 };
+        if memory.addr() as u64 >> RAIL_SHIFT != 0 {
+            return None;
+        }
         // SAFETY: the caller's promise.
         let [first, second] = unsafe { self.rails[rail].register(from, memory, token) }?;
         Some([first | (rail as u64) << RAIL_SHIFT, second])

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use crate::Token;
 
-/// Registering commits every page, and a longer range may well be meant to stay sparse. Only exposing it does that.
+/// A longer retained range is registered whole only when it is exposed. Registering commits every page,
+/// and the program may mean such a range to stay sparse.
 const LONGEST_UNASKED: usize = 1 << 30;
 
 /// What registered memory is for. Each allows all that those before it do.
@@ -24,7 +25,7 @@ pub enum Access {
     Exposed,
 }
 
-/// The power of two below a range's length, its start and its end. Ranges of one class seldom overlap.
+/// A range's class, start and end. The class is the logarithm of its length, which bounds the search for ranges that cover another.
 type Key = (u32, usize, usize);
 
 fn key(memory: *const [u8]) -> Key {

@@ -21,7 +21,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// That of this process, which is `me`.
+    /// The place of this process, which is `me`.
     pub fn among(neighbours: &[Peer], me: Peer) -> Self {
         let index = neighbours.partition_point(|&peer| peer < me);
         Self { index, ranks: neighbours.len(), cpus: sched_getaffinity(None).unwrap_or_default() }
@@ -63,7 +63,8 @@ impl Place {
     }
 }
 
-/// Unlike the number itself, this takes every remainder also among ranks that were dealt to the sockets in turn.
+/// Ranks that were dealt to the sockets in turn have, say, only even indexes on one socket. Modulo `base`, those
+/// would skip some ports. The sums of their digits do not.
 fn digit_sum(number: usize, base: usize) -> usize {
     if number == 0 { 0 } else { number % base + digit_sum(number / base, base) }
 }

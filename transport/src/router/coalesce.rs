@@ -10,7 +10,7 @@ const BATCH: Header = [u64::MAX, 0];
 const PREFIX: usize = size_of::<Header>() + size_of::<u32>();
 /// The frames of a burst that leave at once for each peer, so that a halo exchange is never held back.
 const PROMPT_FRAMES: u32 = 4;
-/// A frame of which a batch would hold fewer than this is worth sending alone.
+/// A frame is sent alone unless this many of its length fit in a batch.
 const FEWEST_PER_BATCH: usize = 3;
 
 /// The frames that are held for one peer.
@@ -19,8 +19,10 @@ pub struct Batch {
     bytes: Vec<u8>,
     /// The transport's [`coalesce`](crate::Capabilities::coalesce).
     capacity: usize,
-    /// The last burst that had frames for the peer, and how many.
-    burst: (u64, u32),
+    /// The last burst that had frames for the peer, and how many it had.
+    burst: u64,
+    frames_in_burst: u32,
+    /// The peer is in [`Coalescer::holding`].
     is_listed: bool,
 }
 
@@ -56,17 +58,19 @@ impl Coalescer {
     #[inline]
     pub fn try_send(
         &mut self,
-        (transport, batch): (&mut dyn Transport, &mut Batch),
+        transport: &mut dyn Transport,
+        batch: &mut Batch,
         to: Peer,
         header: Header,
         payload: Payload<'_>,
         more: bool,
     ) -> Option<usize> {
         if more {
-            let earlier = if batch.burst.0 == self.burst { batch.burst.1 } else { 0 };
-            (batch.burst, self.needs_flush) = ((self.burst, earlier.saturating_add(1)), true);
+            let earlier = if batch.burst == self.burst { batch.frames_in_burst } else { 0 };
+            (batch.burst, batch.frames_in_burst) = (self.burst, earlier.saturating_add(1));
+            self.needs_flush = true;
         }
-        let (len, may_wait) = (payload.size(), more && batch.burst.1 > PROMPT_FRAMES);
+        let (len, may_wait) = (payload.size(), more && batch.frames_in_burst > PROMPT_FRAMES);
         let is_short = PREFIX + len <= batch.capacity / FEWEST_PER_BATCH && payload.token().is_none();
         if !is_short || batch.bytes.len() + PREFIX + len > batch.capacity {
             batch.send(transport, to)?;
@@ -95,7 +99,7 @@ impl Coalescer {
     }
 
     /// Sends a peer's batch, or keeps it for the next flush.
-    pub fn release(&mut self, (transport, batch): (&mut dyn Transport, &mut Batch), to: Peer) {
+    pub fn release(&mut self, transport: &mut dyn Transport, batch: &mut Batch, to: Peer) {
         if batch.send(transport, to).is_some() {
             (self.spare, batch.is_listed) = (mem::take(&mut batch.bytes), false);
         } else {

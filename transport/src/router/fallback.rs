@@ -1,8 +1,8 @@
 //! The line that a job prints when TCP stands in for an active RDMA port.
 //!
-//! Ranks agree on who prints it from their published addresses alone. A rank is *odd* if it has an active port
-//! that it could not open, or has RDMA where rank 0 has none or the reverse. The lowest odd rank
-//! prints. In a healthy job, this costs each rank a look at the addresses of rank 0.
+//! Ranks agree on who prints it from their published addresses alone. A rank has an RDMA *mismatch* if it could
+//! not open an active port, or if it has RDMA and rank 0 has none, or the reverse. The lowest rank with a mismatch
+//! prints the warning. In a healthy job, this costs each rank a look at the addresses of rank 0.
 
 use std::io::ErrorKind;
 use std::os::linux::net::SocketAddrExt;
@@ -23,18 +23,22 @@ fn has_rdma(addresses: &Addresses) -> bool {
     addresses.of("verbs").or(addresses.of("ofi")).is_some()
 }
 
-/// Whether any of `ranks` is odd. It reads no more addresses than it must.
-fn any_odd(bootstrap: &dyn Bootstrap, first: &Addresses, ranks: impl Iterator<Item = u32>) -> Result<bool> {
+/// Whether any of `ranks` has a mismatch. It reads no more addresses than it must.
+fn any_mismatch(
+    bootstrap: &dyn Bootstrap,
+    rank_0: &Addresses,
+    ranks: impl Iterator<Item = u32>,
+) -> Result<bool> {
     for rank in ranks {
-        if is_odd(&Addresses::fetch(bootstrap, Peer(rank))?, first) {
+        if has_mismatch(&Addresses::fetch(bootstrap, Peer(rank))?, rank_0) {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-fn is_odd(addresses: &Addresses, first: &Addresses) -> bool {
-    addresses.of(UNUSED_PORT).is_some() || has_rdma(addresses) != has_rdma(first)
+fn has_mismatch(addresses: &Addresses, rank_0: &Addresses) -> bool {
+    addresses.of(UNUSED_PORT).is_some() || has_rdma(addresses) != has_rdma(rank_0)
 }
 
 fn warn(reason: &str) {
@@ -46,9 +50,9 @@ pub fn at_start(job: &Job, bootstrap: &dyn Bootstrap, own: &Addresses) -> Result
     if job.settings.transports.is_some() {
         return Ok(());
     }
-    let first = Addresses::fetch(bootstrap, Peer(0))?;
-    if is_odd(own, &first) && !any_odd(bootstrap, &first, (0..job.me.0).rev())? {
-        let (here, there) = (format!("{} on {}", job.me, job.host), format!("rank 0 on {}", first.host()));
+    let rank_0 = Addresses::fetch(bootstrap, Peer(0))?;
+    if has_mismatch(own, &rank_0) && !any_mismatch(bootstrap, &rank_0, (0..job.me.0).rev())? {
+        let (here, there) = (job.location(), Location { rank: Peer(0), host: rank_0.host() });
         warn(&match own.of(UNUSED_PORT) {
             Some(reason) => format!("{here} cannot use {}", String::from_utf8_lossy(reason)),
             None if has_rdma(own) => format!("{here} has an RDMA port in use, but {there} has none"),
@@ -60,41 +64,45 @@ pub fn at_start(job: &Job, bootstrap: &dyn Bootstrap, own: &Addresses) -> Result
 
 /// Reports a pair that takes TCP although both ends have RDMA.
 ///
-/// No rank knows what the others print. A host prints one line at most. If nothing connects, that of rank 0 speaks for all.
+/// No rank knows what other hosts print, so each host prints one line at most. A rank that RDMA connects to no peer
+/// keeps quiet, unless it is on the host of rank 0. So a fabric that is wholly down gets one line.
 #[derive(Default)]
-pub struct Refusals {
-    /// The first such pair, until it is reported.
-    first: Option<String>,
+pub struct PairWarning {
+    /// What to say about the first such pair.
+    reason: Option<String>,
     /// This rank has reached some peer by RDMA.
     has_rdma_peer: bool,
-    has_had_turn: bool,
-    /// Shows the host's other ranks that this one has reported.
-    _claim: Option<UnixDatagram>,
+    /// This rank has printed the line, or has found that it need not.
+    is_settled: bool,
+    /// The host's other ranks cannot bind this socket's name, and so learn that this rank has reported.
+    _lock: Option<UnixDatagram>,
 }
 
-impl Refusals {
+impl PairWarning {
     /// Learns that `peer`, which has `addresses`, is reached by `transport` after these `refusals`.
     pub fn note(
         &mut self,
-        (job, bootstrap): (&Job, &dyn Bootstrap),
-        (peer, addresses): (&Location, &Addresses),
+        job: &Job,
+        bootstrap: &dyn Bootstrap,
+        peer: &Location,
+        addresses: &Addresses,
         transport: &str,
         refusals: &str,
     ) -> Result<()> {
         self.has_rdma_peer |= ["verbs", "ofi"].contains(&transport);
         if transport == "tcp" && !refusals.is_empty() && has_rdma(addresses) {
-            self.first.get_or_insert_with(|| format!("{} cannot reach {peer}{refusals}", job.location()));
+            self.reason.get_or_insert_with(|| format!("{} cannot reach {peer}{refusals}", job.location()));
         }
-        let Some(reason) = self.first.as_ref().filter(|_| !self.has_had_turn) else { return Ok(()) };
-        let first = Addresses::fetch(bootstrap, Peer(0))?;
-        if self.has_rdma_peer || first.host() == job.host {
-            self.has_had_turn = true;
+        let Some(reason) = self.reason.as_ref().filter(|_| !self.is_settled) else { return Ok(()) };
+        let rank_0 = Addresses::fetch(bootstrap, Peer(0))?;
+        if self.has_rdma_peer || rank_0.host() == job.host {
+            self.is_settled = true;
             let name = format!("mpi-lite-fallback-{:016x}", secret_number(job, b"fallback"));
             match SocketAddr::from_abstract_name(name).and_then(|name| UnixDatagram::bind_addr(&name)) {
                 Err(error) if error.kind() == ErrorKind::AddrInUse => return Ok(()),
-                claim => self._claim = claim.ok(),
+                bound => self._lock = bound.ok(),
             }
-            if job.settings.transports.is_some() || !any_odd(bootstrap, &first, 0..job.size)? {
+            if job.settings.transports.is_some() || !any_mismatch(bootstrap, &rank_0, 0..job.size)? {
                 warn(reason);
             }
         }

@@ -12,16 +12,15 @@ use std::sync::Arc;
 
 use networks::Networks;
 
-use crate::cold_path;
 use crate::loopback::Loopback;
 use crate::shm::{Heap, Placement, Shm, SingleCopy};
 use crate::{
     Capabilities, Error, Header, Link, Locality, Location, Payload, Peer, RemoteMemory, Result, Sink,
-    Transport, Wait,
+    Transport, Wait, cold_path,
 };
 
-/// Every so many polls ignore the hint, so that a busy peer starves no other. Between them, a rank
-/// that expects a local peer spares itself the networks' system calls.
+/// One in this many polls ignores the hint, so that a busy peer starves no other. In the other polls, a rank
+/// that expects a local peer makes no system call for the networks.
 const POLLS_PER_FAIR_TURN: u32 = 128;
 
 #[derive(Debug, thiserror::Error)]
@@ -115,12 +114,18 @@ impl Router {
     pub fn try_send(&mut self, to: Peer, header: Header, payload: Payload<'_>, more: bool) -> Option<usize> {
         match self.shm_to(to) {
             Some(shm) => shm.try_send(to, header, payload),
-            None => self.try_send_afar(to, header, payload, more),
+            None => self.try_send_without_shm(to, header, payload, more),
         }
     }
 
     #[inline(never)]
-    fn try_send_afar(&mut self, to: Peer, header: Header, payload: Payload<'_>, more: bool) -> Option<usize> {
+    fn try_send_without_shm(
+        &mut self,
+        to: Peer,
+        header: Header,
+        payload: Payload<'_>,
+        more: bool,
+    ) -> Option<usize> {
         if to == self.here.rank && self.failure.is_none() {
             return self.loopback.try_send(to, header, payload);
         }
@@ -152,8 +157,10 @@ impl Router {
     /// Counts a poll that looks at shared memory alone, unless it is time for a fair turn.
     #[inline(always)]
     pub fn poll_shm_only(&mut self, peer: Peer) -> Option<&mut Shm> {
-        let polls =
-            Some(self.polls.wrapping_add(1)).filter(|polls| !polls.is_multiple_of(POLLS_PER_FAIR_TURN))?;
+        let polls = self.polls.wrapping_add(1);
+        if polls.is_multiple_of(POLLS_PER_FAIR_TURN) {
+            return None;
+        }
         let shm = self.shm.as_mut().filter(|shm| shm.reaches(peer))?;
         self.polls = polls;
         Some(shm)

@@ -7,7 +7,7 @@ use mpi_lite_bootstrap::{Bootstrap, TransportKind};
 
 use super::address::Addresses;
 use super::coalesce::{Batch, Coalescer, Unbatch};
-use super::fallback::{MAX_REASON, Refusals, UNUSED_PORT};
+use super::fallback::{MAX_REASON, PairWarning, UNUSED_PORT};
 use super::select::Opened;
 use crate::{
     Connection, Destination, Error, Header, Job, Locality, Location, Network, Payload, Peer, PeerMap, Result,
@@ -38,21 +38,20 @@ pub struct Networks {
     pub locality: Arc<Locality>,
     /// The first transport is the program's own.
     has_own: bool,
-    refusals: Refusals,
+    warning: PairWarning,
     bootstrap: Arc<dyn Bootstrap>,
     job: Job,
 }
 
 impl Networks {
     pub fn none(job: &Job, bootstrap: Arc<dyn Bootstrap>) -> Self {
-        let (open, coalescer, routes) = (Vec::new(), Coalescer::default(), PeerMap::new(0));
         Self {
-            open,
-            coalescer,
-            routes,
+            open: Vec::new(),
+            coalescer: Coalescer::default(),
+            routes: PeerMap::new(0),
             locality: Locality::on_one_host(vec![job.me]),
             has_own: false,
-            refusals: Refusals::default(),
+            warning: PairWarning::default(),
             bootstrap,
             job: job.clone(),
         }
@@ -98,56 +97,61 @@ impl Networks {
                 Some(Connection::Pending) => return Ok(()),
                 Some(Connection::Refused(reason)) => refusals.push(format!("; {name}: {reason}")),
                 Some(Connection::Ready(why)) => {
-                    log::info!("{me} reaches {there} by {name}: {why}{}", refusals.concat());
-                    self.refusals.note(
-                        (&self.job, &*self.bootstrap),
-                        (&there, addresses),
-                        name,
-                        &refusals.concat(),
-                    )?;
-                    *route = Route::Chosen(refusals.len(), Batch::new(network.capabilities(peer).coalesce));
+                    let (index, refusals) = (refusals.len(), refusals.concat());
+                    log::info!("{me} reaches {there} by {name}: {why}{refusals}");
+                    self.warning.note(&self.job, &*self.bootstrap, &there, addresses, name, &refusals)?;
+                    *route = Route::Chosen(index, Batch::new(network.capabilities(peer).coalesce));
                     return Ok(());
                 }
             }
         }
-        let shm =
-            match (self.job.settings.allows(TransportKind::Shm), self.locality.neighbours.contains(&peer)) {
-                (false, _) => "MPI_LITE_TRANSPORT leaves it out",
-                (true, true) => "`ulimit -f` or `-v` leaves too little for it",
-                (true, false) => "they share no memory",
-            };
-        let both_have_tcp = self.job.settings.allows(TransportKind::Tcp) && addresses.of("tcp").is_some();
+        let (refusals, peer_has_tcp) = (refusals.concat(), addresses.of("tcp").is_some());
+        Err(self.unreachable(there, refusals, peer_has_tcp))
+    }
+
+    /// The error for a peer that every transport has refused.
+    fn unreachable(&self, there: Location, refusals: String, peer_has_tcp: bool) -> Error {
+        let settings = &self.job.settings;
+        let shm = match (settings.allows(TransportKind::Shm), self.locality.neighbours.contains(&there.rank))
+        {
+            (false, _) => "MPI_LITE_TRANSPORT leaves it out",
+            (true, true) => "`ulimit -f` or `-v` leaves too little for it",
+            (true, false) => "they share no memory",
+        };
         // A program that brings its own transport may well have left TCP out itself.
-        let advice = match both_have_tcp || self.has_own {
+        let advice = match settings.allows(TransportKind::Tcp) && peer_has_tcp || self.has_own {
             true => "",
             false => " Let MPI_LITE_TRANSPORT include tcp on both, or unset it.",
         };
-        let cause = Arc::new(NoPath { shm, refusals: refusals.concat(), advice });
-        Err(Error::Unreachable { here: self.job.location(), there, cause })
+        Error::Unreachable {
+            here: self.job.location(),
+            there,
+            cause: Arc::new(NoPath { shm, refusals, advice }),
+        }
     }
 
     /// Sends to a peer whose transport has been chosen.
     #[inline]
     pub fn try_send(&mut self, to: Peer, header: Header, payload: Payload<'_>, more: bool) -> Option<usize> {
         let Route::Chosen(index, batch) = self.routes.get_mut(to)? else { return None };
-        self.coalescer.try_send((&mut *self.open[*index], batch), to, header, payload, more)
+        self.coalescer.try_send(&mut *self.open[*index], batch, to, header, payload, more)
     }
 
     pub fn flush(&mut self) {
         for peer in self.coalescer.end_burst() {
             if let Some(Route::Chosen(index, batch)) = self.routes.get_mut(peer) {
-                self.coalescer.release((&mut *self.open[*index], batch), peer);
+                self.coalescer.release(&mut *self.open[*index], batch, peer);
             }
         }
     }
 
     #[inline]
     pub fn progress(&mut self, hint: Option<Peer>, sink: &mut impl Sink) -> Result<()> {
-        let home = hint.and_then(|peer| self.chosen(peer));
+        let hinted = hint.and_then(|peer| self.chosen(peer));
         for index in 0..self.open.len() {
             let (better, rest) = self.open.split_at_mut(index);
             let mut sink = PassOver { better, sink: Unbatch(&mut *sink) };
-            rest[0].progress(hint.filter(|_| home == Some(index)), &mut sink)?;
+            rest[0].progress(hint.filter(|_| hinted == Some(index)), &mut sink)?;
         }
         Ok(())
     }

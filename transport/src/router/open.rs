@@ -8,7 +8,7 @@ use super::networks::Networks;
 use super::select::Opened;
 use super::{Router, fallback};
 use crate::loopback::Loopback;
-use crate::shm::{Host, Shm};
+use crate::shm::{Host, Shm, SingleCopy};
 use crate::{Hosts, Job, Locality, Network, Result, Scope};
 
 const OPENING: &str = "waiting for every rank to open its network endpoints";
@@ -43,7 +43,7 @@ impl Router {
         if let Some((host, placement)) = Host::discover(job, &*bootstrap)? {
             router.networks.locality = Locality::on_one_host(host.ranks());
             (router.placement, router.heap) = (Some(placement), Some(Arc::new(host.heap(job)?)));
-            router.single_copy = router.heap.clone().and_then(crate::shm::SingleCopy::new);
+            router.single_copy = router.heap.clone().and_then(SingleCopy::new);
             if router.neighbours().len() > 1 && job.settings.allows(TransportKind::Shm) {
                 router.shm = Shm::open(job, host)?;
             }
@@ -54,7 +54,6 @@ impl Router {
         }
         let mut opened =
             Opened::new(job, if one_host { Scope::Loopback } else { Scope::Network }, router.neighbours())?;
-        opened.share_links_among(router.neighbours());
         if !one_host {
             Hosts::publish(&*bootstrap, router.neighbours())?;
             bootstrap.barrier(OPENING)?;

@@ -30,23 +30,24 @@ pub struct Opened {
 impl Opened {
     /// Opens those that are allowed and work. An RDMA transport that fails is passed over, unless the user named it.
     pub fn new(job: &Job, scope: Scope, neighbours: &[Peer]) -> Result<Self> {
-        let (place, mut reasons, mut stands_in) = (Place::among(neighbours, job.me), Vec::new(), false);
+        let (place, mut reasons, mut needs_libfabric) = (Place::among(neighbours, job.me), Vec::new(), false);
         let open_verbs = || {
             let choice = verbs::choose(job, &place);
-            stands_in = choice.needs_libfabric;
+            needs_libfabric = choice.needs_libfabric;
             choice.into_endpoints(job)
         };
         let mut verbs = open_rdma(job, TransportKind::Verbs, open_verbs, &mut reasons)?;
         // Any rank of the host may use the same device, whose queue pairs are limited.
         verbs.iter_mut().for_each(|endpoint| endpoint.share_device_among(place.ranks));
-        let open_ofi = || ofi::choose(job, scope, &place, stands_in)?.into_endpoints(job);
+        let open_ofi = || ofi::choose(job, scope, &place, needs_libfabric)?.into_endpoints(job);
         let ofi = open_rdma(job, TransportKind::Ofi, open_ofi, &mut reasons)?.pop();
         let all_failed = verbs.is_empty() && ofi.is_none() && !reasons.is_empty();
         let expected =
             if all_failed { ports::expected(Path::new(ports::CLASSES), &job.settings) } else { None };
-        reasons.retain(|(kind, _)| expected.is_some_and(|expected| stands_in || *kind == expected));
+        reasons.retain(|(kind, _)| expected.is_some_and(|expected| needs_libfabric || *kind == expected));
         let unused = Vec::from_iter(reasons.iter().map(|(_, reason)| reason.to_string()));
-        let tcp = job.settings.allows(TransportKind::Tcp).then(|| Tcp::open(job, scope)).transpose()?;
+        let mut tcp = job.settings.allows(TransportKind::Tcp).then(|| Tcp::open(job, scope)).transpose()?;
+        tcp.iter_mut().for_each(|tcp| tcp.share_links_among(neighbours));
         Ok(Self {
             verbs,
             ofi,
@@ -56,12 +57,7 @@ impl Opened {
         })
     }
 
-    /// The ranks of a host spread over its equal TCP links.
-    pub fn share_links_among(&mut self, neighbours: &[Peer]) {
-        self.tcp.iter_mut().for_each(|tcp| tcp.share_links_among(neighbours));
-    }
-
-    /// A job works without them, so they take only the ports that all ranks' other listeners have left.
+    /// A job works without beacon ports. So this is called once every rank's TCP listener has its port.
     pub fn open_beacon_ports(&mut self) {
         self.verbs.iter_mut().take(1).for_each(Endpoint::open_beacon_port);
         self.ofi.iter_mut().for_each(Endpoint::open_beacon_port);

@@ -63,6 +63,16 @@ impl fmt::Display for Route {
     }
 }
 
+/// How good a route is. Lower is better, and an earlier field counts for more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    is_skipped: bool,
+    is_remote: bool,
+    kind: Kind,
+    speed: Reverse<u32>,
+    needs_gateway: bool,
+}
+
 impl EndpointAddress {
     /// For this rank, whose listener is `bound` there.
     pub(super) fn of_listener(job: &Job, scope: Scope, bound: SocketAddr) -> Result<Self, Failure> {
@@ -101,34 +111,32 @@ impl EndpointAddress {
                 Some(_) if !neighbour => Some("also a local address".to_owned()),
                 _ => None,
             };
-            let remote = theirs.kind != Kind::Loopback;
-            let mine = if remote && skipped.is_none() { source(address).and_then(local) } else { None };
-            let kind = mine.map_or(theirs.kind, |mine| mine.kind.max(theirs.kind));
-            let speed = mine.map_or(0, |mine| mine.speed.min(theirs.speed));
-            let routed = !mine.is_some_and(|mine| mine.shares_network_with(theirs.ip));
+            let is_remote = theirs.kind != Kind::Loopback;
+            let mine = if is_remote && skipped.is_none() { source(address).and_then(local) } else { None };
+            let cost = Cost {
+                is_skipped: skipped.is_some(),
+                is_remote,
+                kind: mine.map_or(theirs.kind, |mine| mine.kind.max(theirs.kind)),
+                speed: Reverse(mine.map_or(0, |mine| mine.speed.min(theirs.speed))),
+                needs_gateway: !mine.is_some_and(|mine| mine.shares_network_with(theirs.ip)),
+            };
+            let names = mine.filter(|_| cost.kind <= Kind::Virtual).map(|mine| (&mine.name, &theirs.name));
             let label = format!("{}, {}", theirs.name, theirs.nature());
-            ranked.push((
-                (skipped.is_some(), remote, kind, Reverse(speed), routed),
-                mine.filter(|_| kind <= Kind::Virtual).map(|mine| [&mine.name, &theirs.name]),
-                Route {
-                    address,
-                    label,
-                    last_resort: remote && !kind.is_preferred(),
-                    skipped,
-                    is_equal_best: false,
-                },
-            ));
+            let last_resort = is_remote && !cost.kind.is_preferred();
+            ranked.push((cost, names, Route { address, label, last_resort, skipped, is_equal_best: false }));
         }
-        ranked.sort_by_key(|(rank, ..)| *rank);
-        let (best, mut taken) = (ranked.first().map(|(rank, ..)| *rank), Vec::<[&String; 2]>::new());
-        let judge = |(rank, ends, route): (_, Option<[_; 2]>, Route)| {
-            let is_free =
-                |ends: &[_; 2]| taken.iter().all(|other| other[0] != ends[0] && other[1] != ends[1]);
-            let ends = ends.filter(|ends| Some(rank) == best && is_free(ends));
-            taken.extend(ends);
-            Route { is_equal_best: ends.is_some(), ..route }
-        };
-        ranked.into_iter().map(judge).collect()
+        ranked.sort_by_key(|(cost, ..)| *cost);
+        let best = ranked.first().map(|(cost, ..)| *cost);
+        let mut taken = Vec::<(&String, &String)>::new();
+        for (_, names, route) in ranked.iter_mut().filter(|(cost, ..)| Some(*cost) == best) {
+            if let Some((mine, theirs)) = *names
+                && taken.iter().all(|other| other.0 != mine && other.1 != theirs)
+            {
+                taken.push((mine, theirs));
+                route.is_equal_best = true;
+            }
+        }
+        ranked.into_iter().map(|(.., route)| route).collect()
     }
 }
 

@@ -35,8 +35,8 @@ impl Attempt {
     /// Starts to connect to `peer` at `address`, which is its route with that index.
     pub(super) fn dial(job: &Job, peer: Peer, route: usize, address: SocketAddr) -> io::Result<Self> {
         let (handshake, greeting) = Handshake::dialling(job, peer)?;
-        let (socket, origin) =
-            (socket::dial(address, job.settings.silence_limit())?, Origin::Dialled { peer, route });
+        let socket = socket::dial(address, job.settings.silence_limit())?;
+        let origin = Origin::Dialled { peer, route };
         Ok(Self { socket, address, origin, handshake, unsent: Some(greeting), received: Vec::new() })
     }
 
@@ -47,9 +47,9 @@ impl Attempt {
         Ok(Self { socket, address, origin, handshake, unsent: None, received: Vec::new() })
     }
 
-    /// How long ago the other end called, or `None` if this end did.
-    pub(super) fn caller_age(&self, now: Duration) -> Option<Duration> {
-        if let Origin::Accepted { at } = self.origin { Some(now - at) } else { None }
+    /// Whether the other end called, at least `age` ago.
+    pub(super) fn is_caller_older_than(&self, age: Duration, now: Duration) -> bool {
+        matches!(self.origin, Origin::Accepted { at } if now - at >= age)
     }
 
     pub(super) fn is_dialling(&self, whom: Peer) -> bool {
@@ -67,7 +67,7 @@ impl Attempt {
             socket::outlast_outage(&self.socket, job.settings.silence_limit())?;
         }
         loop {
-            // Never a byte more, for frames may follow.
+            // Reads no further than this message, since frames may follow it.
             let missing = self.handshake.expects() - self.received.len();
             let mut space = [MaybeUninit::uninit(); MAX_MESSAGE];
             match socket::receive(&self.socket, &mut space[..missing])? {

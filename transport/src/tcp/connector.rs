@@ -26,11 +26,11 @@ use crate::{Error, Job, Location, Peer, Result, Scope};
 
 /// How often deadlines are checked, while there are any.
 pub(super) const TICK: Duration = Duration::from_millis(50);
-/// The most that the time between two turns counts for. A rank that waits makes progress more often.
+/// The time between two turns counts for this much at most. A rank that waits takes turns more often than that.
 const LONGEST_GAP: Duration = Duration::from_millis(250);
 /// How long a caller has to prove itself. A rank that misses it, because it was stopped or cut off, dials again.
 pub(super) const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
-/// How long the owner is asked to stay for a caller's offer: a round trip under load, yet short if none comes.
+/// How long an expected offer counts as backlog: a round trip under load, yet short if no offer comes.
 const OFFER_TIME: Duration = Duration::from_millis(100);
 /// Unproven callers held beyond the job's size. The oldest makes way for the next.
 pub(super) const MAX_STRANGERS: usize = 64;
@@ -52,7 +52,7 @@ pub(super) struct Connector {
     /// The listener may have a caller that has not been accepted.
     has_caller: bool,
     /// Since when accepting has failed, or the kernel has granted too few descriptors to go on.
-    starved: Option<Duration>,
+    failing_since: Option<Duration>,
     /// How many dials found no descriptor in the last turn.
     postponed: usize,
     /// The host and the addresses of each peer that this rank sends to.
@@ -78,7 +78,7 @@ pub(super) struct Connector {
 
 impl Connector {
     pub(super) fn listen(job: &Job, scope: Scope) -> Result<Self, Failure> {
-        socket::make_room_for(2 * u64::from(job.size) + MAX_STRANGERS as u64);
+        socket::raise_file_limit_for(2 * u64::from(job.size) + MAX_STRANGERS as u64);
         let (listener, bound) = socket::listen(job, scope)?;
         let poll = Poll::new().map_err(Failure::Poll)?;
         poll.registry()
@@ -91,7 +91,7 @@ impl Connector {
             listener,
             budget: Budget::within(socket::file_limit()),
             has_caller: false,
-            starved: None,
+            failing_since: None,
             postponed: 0,
             routes: HashMap::new(),
             dials: HashMap::new(),
@@ -108,8 +108,10 @@ impl Connector {
     }
 
     /// Raises the limit on descriptors, and with it the budget, for a job whose pairs have lanes.
-    pub(super) fn make_room_for_lanes(&mut self) {
-        if socket::make_room_for(u64::from(self.job.size + lane::count(&self.job)) + MAX_STRANGERS as u64) {
+    pub(super) fn raise_file_limit_for_lanes(&mut self) {
+        if socket::raise_file_limit_for(
+            u64::from(self.job.size + lane::count(&self.job)) + MAX_STRANGERS as u64,
+        ) {
             self.budget = Budget::within(socket::file_limit());
         }
     }
@@ -128,7 +130,7 @@ impl Connector {
     /// Whether a caller that has just been answered is about to need this end once more.
     pub(super) fn expects_offer(&self) -> bool {
         self.attempts.values().any(|attempt| {
-            attempt.handshake.stage == Stage::Offer && attempt.caller_age(self.now) < Some(OFFER_TIME)
+            attempt.handshake.stage == Stage::Offer && !attempt.is_caller_older_than(OFFER_TIME, self.now)
         })
     }
 
@@ -144,12 +146,8 @@ impl Connector {
             && !self.connected.contains(&peer)
             && let Some((host, routes)) = self.routes.get(&peer).cloned()
         {
-            let mut dial = Dial::new(
-                peer,
-                Location { rank: lane::rank_of(&self.job, peer), host },
-                routes,
-                &self.job.settings,
-            );
+            let there = Location { rank: lane::rank_of(&self.job, peer), host };
+            let mut dial = Dial::new(peer, there, routes, &self.job.settings);
             match self.proven.get(&peer) {
                 Some(&ip) => dial.resume_at(ip),
                 None => dial.recognize(&self.answered),
@@ -165,8 +163,8 @@ impl Connector {
 
     /// How many connections must close for the dials and callers that the last turn left waiting.
     pub(super) fn shortfall(&self) -> usize {
-        let wanted = self.postponed
-            + if self.has_caller && !self.has_descriptor() { self.budget.callers() } else { 0 };
+        let callers = if self.has_caller && !self.has_descriptor() { self.budget.callers() } else { 0 };
+        let wanted = self.postponed + callers;
         if wanted == 0 { 0 } else { (self.held() + wanted).saturating_sub(self.budget.cap()) }
     }
 
@@ -187,7 +185,7 @@ impl Connector {
         let _ = self.poll.poll(&mut events, Some(Duration::ZERO));
         events.iter().for_each(|event| self.advance(event.token()));
         self.has_caller |= events.iter().any(|event| event.token() == LISTENER);
-        self.attempts.retain(|_, attempt| attempt.caller_age(self.now) < Some(HANDSHAKE_DEADLINE));
+        self.attempts.retain(|_, attempt| !attempt.is_caller_older_than(HANDSHAKE_DEADLINE, self.now));
         self.budget.recover(self.now);
         self.take_turns();
         // The dials go first, since the budget leaves the callers a part.
@@ -198,7 +196,7 @@ impl Connector {
         }
         while self.callers().count() > MAX_STRANGERS + self.job.size as usize && self.evict() {}
         if !self.is_busy() {
-            self.starved = None;
+            self.failing_since = None;
         }
         Ok(mem::take(&mut self.made))
     }
@@ -209,7 +207,7 @@ impl Connector {
             || self.has_caller && self.connected.is_empty() && !self.has_descriptor();
         for peer in Vec::from_iter(self.dials.keys().copied().filter(|_| others_wait)) {
             let is_due = self.dials.len() > self.budget.dials() || self.dials[&peer].has_had_its_turn();
-            // An offer binds the dialler.
+            // A dial that has made its offer must stay, since the peer may have taken it.
             if is_due
                 && !self.has_offered(peer)
                 && let Some(mut dial) = self.dials.remove(&peer)
@@ -249,7 +247,7 @@ impl Connector {
                 }
                 Err(error) if socket::is_shortage(&error) => self.run_short(error)?,
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted || self.evict() => {}
-                Err(error) => return self.starve(Failure::Accept(error)),
+                Err(error) => return self.tolerate(Failure::Accept(error)),
             }
         }
         // This makes the listener report the callers that are left.
@@ -260,15 +258,15 @@ impl Connector {
     /// Makes do with the descriptors that it holds, since the kernel has refused another.
     fn run_short(&mut self, error: io::Error) -> Result<(), Failure> {
         if !self.budget.lower_to(self.held(), self.now) {
-            return self.starve(Failure::NoDescriptors(error));
+            return self.tolerate(Failure::NoDescriptors(error));
         }
-        self.starved = None;
+        self.failing_since = None;
         Ok(())
     }
 
-    /// Bears a failure that may pass, until no connection has been made for the timeout.
-    fn starve(&mut self, failure: Failure) -> Result<(), Failure> {
-        let overdue = self.now - *self.starved.get_or_insert(self.now) > self.job.settings.timeout;
+    /// Ignores a failure that may pass, until it has lasted for the timeout with no connection made.
+    fn tolerate(&mut self, failure: Failure) -> Result<(), Failure> {
+        let overdue = self.now - *self.failing_since.get_or_insert(self.now) > self.job.settings.timeout;
         if overdue { Err(failure) } else { Ok(()) }
     }
 
@@ -285,7 +283,7 @@ impl Connector {
     /// Drops a caller that has long said nothing. A rank in mid-handshake would only call again.
     fn evict_mute(&mut self) -> bool {
         let is_mute = |attempt: &Attempt| {
-            attempt.handshake.stage == Stage::Greeting && attempt.caller_age(self.now) >= Some(MUTE_TIME)
+            attempt.handshake.stage == Stage::Greeting && attempt.is_caller_older_than(MUTE_TIME, self.now)
         };
         self.attempts.values().any(is_mute) && self.evict()
     }
@@ -368,8 +366,8 @@ impl Connector {
     }
 
     fn install(&mut self, Attempt { socket, address, origin, .. }: Attempt, theirs: Greeting) {
-        let (peer, there) =
-            (theirs.from, Location { rank: lane::rank_of(&self.job, theirs.from), host: theirs.host });
+        let peer = theirs.from;
+        let there = Location { rank: lane::rank_of(&self.job, peer), host: theirs.host };
         let how = match (origin, self.dials.remove(&peer)) {
             (Origin::Dialled { route, .. }, Some(dial)) => format!("at {}", dial.route(route)),
             _ => format!("which called from {}", address.ip()),
@@ -385,7 +383,7 @@ impl Connector {
         let _ = self.poll.registry().deregister(&mut SourceFd(&socket.as_raw_fd()));
         self.connected.insert(peer);
         self.answered.insert(address.ip());
-        self.starved = None;
+        self.failing_since = None;
         self.made.push(Stream::new(socket, peer, there, address.ip()));
     }
 }

@@ -36,7 +36,7 @@ pub(super) enum Progress {
     Hopeless,
 }
 
-struct Runner {
+struct Candidate {
     route: Route,
     progress: Progress,
     failure: Option<String>,
@@ -47,7 +47,7 @@ pub(super) struct Dial {
     /// The rank that is dialled, or its lane.
     pub(super) peer: Peer,
     pub(super) there: Location,
-    runners: Vec<Runner>,
+    candidates: Vec<Candidate>,
     timeout: Duration,
     silence_limit: Duration,
     /// The peer's host has answered before, so it gets the silence limit instead of the timeout.
@@ -60,46 +60,39 @@ pub(super) struct Dial {
     last_start: Duration,
     warned: bool,
     /// What `waited` was when this turn began, and how long the turn lasts.
-    turn: (Duration, Duration),
+    turn_start: Duration,
+    turn_len: Duration,
 }
 
 impl Dial {
     pub(super) fn new(peer: Peer, there: Location, routes: Vec<Route>, settings: &Settings) -> Self {
-        let runner = |route: Route| Runner {
+        let candidate = |route: Route| Candidate {
             progress: if route.skipped.is_some() { Progress::Hopeless } else { Progress::Untried },
             failure: route.skipped.as_ref().map(|reason| format!("skipped: {reason}")),
             route,
         };
-        let runners = routes.into_iter().map(runner).collect();
+        let candidates = routes.into_iter().map(candidate).collect();
         let (timeout, silence_limit) = (settings.timeout, settings.silence_limit());
-        Self {
-            peer,
-            there,
-            runners,
-            timeout,
-            silence_limit,
-            turn: (Duration::ZERO, FIRST_TURN),
-            ..Self::default()
-        }
+        Self { peer, there, candidates, timeout, silence_limit, turn_len: FIRST_TURN, ..Self::default() }
     }
 
     /// Notes whether the peer shares an address with a rank that has `answered`.
     pub(super) fn recognize(&mut self, answered: &HashSet<IpAddr>) {
-        self.known = self.runners.iter().any(|runner| answered.contains(&runner.route.address.ip()));
+        self.known = self.candidates.iter().any(|candidate| answered.contains(&candidate.route.address.ip()));
     }
 
     /// Notes that the pair has had a connection at `ip`, so that address leads.
     pub(super) fn resume_at(&mut self, ip: IpAddr) {
         self.known = true;
-        self.runners.sort_by_key(|runner| runner.route.address.ip() != ip);
+        self.candidates.sort_by_key(|candidate| candidate.route.address.ip() != ip);
     }
 
     pub(super) fn route(&self, index: usize) -> &Route {
-        &self.runners[index].route
+        &self.candidates[index].route
     }
 
     fn any(&self, progress: Progress) -> bool {
-        self.runners.iter().any(|runner| runner.progress == progress)
+        self.candidates.iter().any(|candidate| candidate.progress == progress)
     }
 
     /// An address that is due, which then counts as connecting.
@@ -110,69 +103,74 @@ impl Dial {
         if !self.any(Progress::Reached) {
             self.unanswered += gap;
         }
-        let answered = |runner: &Runner| matches!(runner.progress, Progress::Reached | Progress::Declined(_));
+        let answered =
+            |candidate: &Candidate| matches!(candidate.progress, Progress::Reached | Progress::Declined(_));
         let head_start = |route: &Route| {
-            let wait = match (self.runners.iter().any(answered), self.any(Progress::Connecting)) {
+            let wait = match (self.candidates.iter().any(answered), self.any(Progress::Connecting)) {
                 (false, false) => Duration::ZERO,
                 (false, true) if !route.last_resort => STAGGER,
                 _ => LONG_STAGGER,
             };
             // Every address gets its turn within half of the timeout.
-            wait.min(self.timeout / 2 / self.runners.len() as u32)
+            wait.min(self.timeout / 2 / self.candidates.len() as u32)
         };
-        let index = self.runners.iter().position(|runner| match runner.progress {
-            Progress::Untried => now >= self.last_start + head_start(&runner.route),
+        let index = self.candidates.iter().position(|candidate| match candidate.progress {
+            Progress::Untried => now >= self.last_start + head_start(&candidate.route),
             Progress::Resting(until) | Progress::Declined(until) => now >= until,
             _ => false,
         })?;
-        let runner = &mut self.runners[index];
-        if runner.progress == Progress::Untried {
+        let candidate = &mut self.candidates[index];
+        if candidate.progress == Progress::Untried {
             self.last_start = now;
         }
-        runner.progress = Progress::Connecting;
+        candidate.progress = Progress::Connecting;
         Some(index)
     }
 
     /// There is no descriptor for an address that is due. The wait for one does not count against the peer.
     pub(super) fn postpone(&mut self, index: usize, now: Duration) {
         (self.last_look, self.last_start) = (None, now);
-        self.runners[index].progress = Progress::Resting(now);
+        self.candidates[index].progress = Progress::Resting(now);
     }
 
     pub(super) fn has_had_its_turn(&self) -> bool {
-        self.waited >= self.turn.0 + self.turn.1
+        self.waited >= self.turn_start + self.turn_len
     }
 
     /// Its connections have been dropped for the sake of others. The race starts afresh at its next turn.
     pub(super) fn give_way(&mut self) {
-        self.turn = (self.waited, if self.has_had_its_turn() { 2 * self.turn.1 } else { self.turn.1 });
-        self.last_look = None;
-        for runner in self.runners.iter_mut().filter(|runner| runner.progress != Progress::Hopeless) {
-            runner.progress = Progress::Untried;
+        if self.has_had_its_turn() {
+            self.turn_len *= 2;
+        }
+        (self.turn_start, self.last_look) = (self.waited, None);
+        for candidate in
+            self.candidates.iter_mut().filter(|candidate| candidate.progress != Progress::Hopeless)
+        {
+            candidate.progress = Progress::Untried;
         }
     }
 
     pub(super) fn reached(&mut self, index: usize) {
-        self.runners[index].progress = Progress::Reached;
+        self.candidates[index].progress = Progress::Reached;
     }
 
     /// The peer turned down a proven connection, because its own is about to arrive or ours was slow.
     pub(super) fn declined(&mut self, index: usize, now: Duration) {
         (self.known, self.waited, self.unanswered) = (true, Duration::ZERO, Duration::ZERO);
-        (self.last_start, self.turn.0) = (now, Duration::ZERO);
-        self.runners[index].progress = Progress::Declined(now + RETRY);
+        (self.last_start, self.turn_start) = (now, Duration::ZERO);
+        self.candidates[index].progress = Progress::Declined(now + RETRY);
     }
 
     pub(super) fn failed(&mut self, index: usize, error: &io::Error, now: Duration) {
         use ErrorKind::*;
-        let runner = &mut self.runners[index];
+        let candidate = &mut self.candidates[index];
         let cut_off = matches!(error.kind(), TimedOut | HostUnreachable | NetworkUnreachable | NetworkDown);
         // On a connection that was made, the kernel has waited out the limit already.
-        let fell_silent = cut_off && runner.progress == Progress::Reached;
+        let fell_silent = cut_off && candidate.progress == Progress::Reached;
         let passing = cut_off && !fell_silent
             || matches!(error.kind(), ConnectionReset | BrokenPipe | AddrNotAvailable);
-        runner.progress = if passing { Progress::Resting(now + RETRY) } else { Progress::Hopeless };
-        runner.failure = match error.raw_os_error() {
+        candidate.progress = if passing { Progress::Resting(now + RETRY) } else { Progress::Hopeless };
+        candidate.failure = match error.raw_os_error() {
             _ if fell_silent => Some(format!(
                 "accepted the connection, then fell silent for {} s",
                 self.silence_limit.as_secs_f64()
@@ -188,7 +186,7 @@ impl Dial {
     }
 
     pub(super) fn is_lost(&self) -> bool {
-        self.runners.iter().all(|runner| runner.progress == Progress::Hopeless)
+        self.candidates.iter().all(|candidate| candidate.progress == Progress::Hopeless)
             || self.unanswered >= self.limit() + LAST_TRY && !self.any(Progress::Reached)
     }
 
@@ -202,7 +200,7 @@ impl Dial {
     pub(super) fn report(&self) -> String {
         let waited = if self.is_lost() { self.limit() } else { self.timeout };
         let timed_out = format!("timed out after {} s", waited.as_secs_f64());
-        let line = |Runner { route, progress, failure }: &Runner| {
+        let line = |Candidate { route, progress, failure }: &Candidate| {
             let fate = match (progress, failure) {
                 (Progress::Reached, _) => "accepted the connection, but says nothing",
                 (Progress::Untried, _) => "was not tried",
@@ -210,9 +208,9 @@ impl Dial {
             };
             format!("{} ({}) {fate}", route.address, route.label)
         };
-        match &self.runners[..] {
+        match &self.candidates[..] {
             [] => "it has no address but loopback".to_owned(),
-            runners => runners.iter().map(line).collect::<Vec<_>>().join("; "),
+            candidates => candidates.iter().map(line).collect::<Vec<_>>().join("; "),
         }
     }
 }

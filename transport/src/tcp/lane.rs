@@ -5,7 +5,7 @@
 
 use crate::{Job, Peer};
 
-/// The engine has no more fragments of one message in flight.
+/// The engine keeps at most this many fragments of one message in flight, so further lanes would stay idle.
 pub(super) const MAX_LANES: u32 = 4;
 
 /// How many numbers the job's ranks and their lanes take.
@@ -28,7 +28,7 @@ pub(super) fn rank_of(job: &Job, peer: Peer) -> Peer {
     Peer(peer.0 % job.size)
 }
 
-/// What this end is to `peer`. A stranger may have named any number.
+/// The number by which `peer` knows this end: this rank, or the same lane to it. A stranger may name any `peer`.
 pub(super) fn own_end(job: &Job, peer: Peer) -> Peer {
     Peer((peer.0 - rank_of(job, peer).0).wrapping_add(job.me.0))
 }

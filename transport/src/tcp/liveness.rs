@@ -13,7 +13,7 @@ use super::socket::{self, Counters};
 
 /// The time between checks, each of which costs a system call for every connection.
 pub(super) const CHECK_PERIOD: Duration = Duration::from_millis(400);
-/// The most silence that one check counts, for the owner may have left its own window full before it.
+/// One check counts at most this much silence. During a longer gap, this rank may have left its own window full.
 const MAX_CHECK_GAP: Duration = Duration::from_secs(1);
 /// The time for an answer. It includes finding the neighbour again, which is asked for once a second.
 const ANSWER_TIME: Duration = Duration::from_millis(1500);
@@ -28,7 +28,7 @@ pub(super) struct Liveness {
     first_try: Option<Duration>,
     /// The silence has lasted long enough for a warning.
     is_long: bool,
-    /// And a segment has gone unanswered. A healthy connection may be silent for longer, between two keepalives.
+    /// The silence is long, and a segment has gone unanswered. A long silence alone may be the pause between keepalives.
     pub(super) is_suspect: bool,
 }
 

@@ -45,7 +45,7 @@ use self::frame::{MAX_PAYLOAD, Record};
 pub use self::interfaces::{Interface, Kind, interfaces};
 use self::outbox::Sender;
 use self::poller::{Event, Poller};
-pub(crate) use self::socket::{connect, listen, make_room_for, stream};
+pub(crate) use self::socket::{connect, listen, raise_file_limit_for, stream};
 use self::stream::Stream;
 use self::stripe::Stripes;
 use crate::{
@@ -114,7 +114,7 @@ impl Tcp {
     fn introduce(&mut self, peer: Peer, host: &str, plan: links::Plan) {
         if !plan.lanes.is_empty() {
             self.stripes.add_pair(peer, plan.lanes.len() as u32);
-            self.connector.make_room_for_lanes();
+            self.connector.raise_file_limit_for_lanes();
         }
         for (index, routes) in (0..).zip(plan.lanes) {
             self.connector.introduce(lane::to(&self.job, peer, index), host.to_owned(), routes);
@@ -365,7 +365,7 @@ unsafe impl RemoteMemory for Tcp {
     }
 
     fn deregister(&mut self, token: Token) {
-        // A peer has both begun a put and declined it. No inbox may go on filling that memory.
+        // The peer has both begun the put and declined it. Dropping the streams stops the inbox that fills the memory.
         if !self.stripes.deregister(token) {
             self.streams = PeerMap::new(lane::count(&self.job));
             self.failure.get_or_insert(Failure::Malformed.breaks(&self.job));
@@ -375,12 +375,15 @@ unsafe impl RemoteMemory for Tcp {
     unsafe fn put(&mut self, to: Peer, memory: *const [u8], key: RemoteKey, token: Token) -> Put {
         // SAFETY: the caller's promise.
         let payload = Payload::from(unsafe { &*memory });
-        let mut turns = self.stripes.turns(to).peekable();
-        if turns.peek().is_none() || payload.size() > MAX_PAYLOAD {
+        if self.stripes.put_lengths(to).is_none() || payload.size() > MAX_PAYLOAD {
             return Put::Declined;
         }
-        let taken =
-            turns.find(|&index| self.try_send(lane::to(&self.job, to, index), key, payload).is_some());
-        taken.inspect(|&index| self.stripes.note_put(to, index, token)).map_or(Put::Busy, |_| Put::Started)
+        for index in self.stripes.turns(to) {
+            if self.try_send(lane::to(&self.job, to, index), key, payload).is_some() {
+                self.stripes.note_put(to, index, token);
+                return Put::Started;
+            }
+        }
+        Put::Busy
     }
 }

@@ -200,7 +200,7 @@ pub(super) fn file_limit() -> u64 {
 }
 
 /// Raises the soft limit on descriptors, if it is too low for `sockets` beside the program's files. Tells whether it did.
-pub(crate) fn make_room_for(sockets: u64) -> bool {
+pub(crate) fn raise_file_limit_for(sockets: u64) -> bool {
     let mut limit = getrlimit(Resource::Nofile);
     let wanted = (sockets + PROGRAM_FILES).min(limit.maximum.unwrap_or(u64::MAX));
     // A rank that does run short closes idle connections.

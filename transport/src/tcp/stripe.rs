@@ -82,12 +82,13 @@ impl Stripes {
 
     #[cold]
     pub(super) fn report_sent(&mut self, sink: &mut dyn Sink) -> ControlFlow<()> {
-        let is_enough = |is_enough, token| sink.completed(token).is_break() || is_enough;
-        if self.sent.drain(..).fold(false, is_enough) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
+        let mut flow = ControlFlow::Continue(());
+        for token in self.sent.drain(..) {
+            if sink.completed(token).is_break() {
+                flow = ControlFlow::Break(());
+            }
         }
+        flow
     }
 }
 
@@ -117,7 +118,7 @@ impl Sink for Arrivals<'_> {
         let token = header[0] as Token;
         let (rank, destination) = self.stripes.registered.get(&token)?;
         let fits = header == key_of(token) && *rank == from && destination.memory().len() == len;
-        fits.then(|| self.stripes.registered.remove(&token))?.map(|(_, destination)| destination)
+        if fits { self.stripes.registered.remove(&token).map(|(_, destination)| destination) } else { None }
     }
 
     fn completed(&mut self, token: Token) -> ControlFlow<()> {

@@ -132,7 +132,7 @@ pub struct Adapter {
     /// All but the greeter.
     pub address: Address,
     pub description: String,
-    /// The length of the description while nothing ails the port.
+    /// The length of the description while the port has no trouble.
     plain_len: usize,
     pub port: u8,
     pub partition_index: u16,
@@ -195,7 +195,7 @@ impl Adapter {
     }
 
     /// Ends the description with `trouble`, in place of any earlier one.
-    pub fn ails(&mut self, trouble: &str) {
+    pub fn note_trouble(&mut self, trouble: &str) {
         self.description.replace_range(self.plain_len.., trouble);
     }
 

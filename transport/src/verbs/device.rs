@@ -17,7 +17,7 @@ use crate::{Job, Peer, PeerMap, RemoteKey, Token, Wait};
 
 /// Under 4 MiB, so that the common limit of 8 MiB of locked memory leaves some for fragments.
 const POOL: Shape = Shape { packet: (16 << 10) + 64, receives: 192, sends: 56 };
-/// For a further rail, which carries only greetings and the news of puts.
+/// For a further rail, which carries only greetings and puts.
 const RAIL_POOL: Shape = Shape { packet: 2 << 10, receives: 64, sends: 16 };
 /// Requests in one peer's send queue.
 const DEPTH: u32 = 64;

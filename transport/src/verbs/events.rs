@@ -6,7 +6,7 @@ use super::adapter::Adapter;
 use super::sys::*;
 use crate::rdma::{DeviceError, Result, text};
 
-/// Takes the events that have come, and notes in the adapter's description what ails it.
+/// Takes the events that have come, and notes any trouble in the adapter's description.
 pub fn read(adapter: &mut Adapter) -> Result<()> {
     let (library, mut event) = (adapter.library, MaybeUninit::<ibv_async_event>::uninit());
     // SAFETY: the context is open, and its descriptor does not block.
@@ -24,10 +24,10 @@ pub fn read(adapter: &mut Adapter) -> Result<()> {
         log::debug!("{}: {name}", adapter.description);
         match kind {
             _ if is_other_port => {}
-            IBV_EVENT_PORT_ERR => adapter.ails(", whose link is down"),
-            IBV_EVENT_PORT_ACTIVE => adapter.ails(""),
+            IBV_EVENT_PORT_ERR => adapter.note_trouble(", whose link is down"),
+            IBV_EVENT_PORT_ACTIVE => adapter.note_trouble(""),
             IBV_EVENT_QP_FATAL | IBV_EVENT_QP_REQ_ERR | IBV_EVENT_QP_ACCESS_ERR => {
-                adapter.ails(&format!(", which has reported: {name}"));
+                adapter.note_trouble(&format!(", which has reported: {name}"));
             }
             IBV_EVENT_DEVICE_FATAL | IBV_EVENT_CQ_ERR | IBV_EVENT_SRQ_ERR => {
                 return Err(DeviceError::Fatal(adapter.description.clone(), name));

@@ -18,7 +18,7 @@ use crate::{Peer, Wait};
 
 /// How long a rank counts on a connection that is closing. The peer may be stopped, so then it closes another.
 const CLOSING_TIME: Duration = Duration::from_millis(250);
-/// This part of the connections is closed at once, so that many waiting peers do not wait in turn.
+/// One in this many connections is closed at once, so that many waiting peers do not wait in turn.
 const PARTS: usize = 8;
 
 /// How far the closing of one connection has come.
@@ -26,8 +26,8 @@ pub struct Closing {
     began: Instant,
     has_sent_last: bool,
     has_heard_last: bool,
-    /// Set once this end has drained.
-    greetings: Option<Repeats>,
+    /// Set once this end has drained. It then says so again and again.
+    drained: Option<Repeats>,
 }
 
 /// A rank's ends of connections.
@@ -36,7 +36,7 @@ pub struct Connections {
     /// The most that it may hold, and how many it does.
     pub cap: usize,
     pub held: usize,
-    /// One has been wanted in vain since the last were closed.
+    /// A connection has been needed beyond the cap, so the next progress closes some.
     pub is_short: bool,
     /// Counts frames and puts, to tell which connection was used least recently.
     pub uses: u64,
@@ -50,27 +50,31 @@ impl<D: Device> Endpoint<D> {
         self.connections.cap = (self.device.connections() / ranks).max(2);
     }
 
+    fn closings(&self) -> impl Iterator<Item = &Closing> {
+        self.connections.closing.iter().filter_map(|&peer| self.pairs.get(peer)?.closing.as_ref())
+    }
+
     /// Begins to close the least recently used connections.
     #[cold]
     pub(super) fn close_idlest(&mut self) {
-        let closing =
-            self.connections.closing.iter().filter_map(|&peer| self.pairs.get(peer)?.closing.as_ref());
-        let under_way = closing.filter(|closing| closing.began.elapsed() < CLOSING_TIME).count();
+        let under_way = self.closings().filter(|closing| closing.began.elapsed() < CLOSING_TIME).count();
         let count = self.connections.held.div_ceil(PARTS).saturating_sub(under_way);
         if count > 0 {
-            let pairs = self.liveness.ready.iter().filter_map(|&peer| Some((peer, self.pairs.get(peer)?)));
-            let mut open = Vec::from_iter(
-                pairs.filter(|(_, pair)| pair.is_open()).map(|(peer, pair)| (pair.last_use, peer)),
-            );
+            let last_use =
+                |&peer: &Peer| Some((self.pairs.get(peer).filter(|pair| pair.is_open())?.last_use, peer));
+            let mut open = Vec::from_iter(self.liveness.ready.iter().filter_map(last_use));
             open.sort_unstable();
-            open.into_iter().take(count).for_each(|(_, peer)| _ = self.close(peer));
+            for (_, peer) in open.into_iter().take(count) {
+                self.close(peer);
+            }
         }
     }
 
+    /// The closing of the connection to `peer`, which begins now unless it is under way.
     fn close(&mut self, peer: Peer) -> &mut Closing {
         self.pairs.get_or_insert_with(peer, Default::default).closing.get_or_insert_with(|| {
             self.connections.closing.push(peer);
-            Closing { began: Instant::now(), has_sent_last: false, has_heard_last: false, greetings: None }
+            Closing { began: Instant::now(), has_sent_last: false, has_heard_last: false, drained: None }
         })
     }
 
@@ -99,24 +103,22 @@ impl<D: Device> Endpoint<D> {
         let is_idle = self.pair(peer).sending + self.pair(peer).putting == 0;
         let closing = self.close(peer);
         if closing.has_sent_last && closing.has_heard_last && is_idle {
-            closing.greetings.get_or_insert_with(Repeats::new);
+            closing.drained.get_or_insert_with(Repeats::new);
         }
-        if closing.greetings.as_mut().is_some_and(Repeats::take_turn) {
+        if closing.drained.as_mut().is_some_and(Repeats::take_turn) {
             self.greet(peer, Head::DRAINED, 0, Vec::new());
         }
     }
 
     pub(super) fn until_closing_goes_on(&self) -> Wait {
-        let closing =
-            self.connections.closing.iter().filter_map(|&peer| self.pairs.get(peer)?.closing.as_ref());
         let wait = if self.connections.is_short { Wait::NOT_AT_ALL } else { Wait::FOREVER };
-        closing.filter_map(|closing| closing.greetings.as_ref()).map(Repeats::wait).fold(wait, Wait::or)
+        self.closings().filter_map(|closing| closing.drained.as_ref()).map(Repeats::wait).fold(wait, Wait::or)
     }
 
     /// Acts on what a greeting says about closing. Tells whether it belongs to this epoch's handshake.
     pub(super) fn follow_closing(&mut self, peer: Peer, kind: u32, epoch: u64) -> bool {
         let pair = self.pair(peer);
-        let has_drained = pair.closing.as_ref().is_some_and(|closing| closing.greetings.is_some());
+        let has_drained = pair.closing.as_ref().is_some_and(|closing| closing.drained.is_some());
         if has_drained && (epoch > pair.epoch || epoch == pair.epoch && kind == Head::DRAINED) {
             self.begin_next_epoch(peer);
         }

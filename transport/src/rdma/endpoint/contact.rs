@@ -62,7 +62,7 @@ pub struct Contact {
     pub beacon: Routes,
     /// The last thing that went wrong, in case time runs out.
     pub obstacle: Option<Cause>,
-    /// That of the peer's device, once it is known to be compatible.
+    /// The address of the peer's device, once it is known to be compatible.
     address: Option<Vec<u8>>,
     is_attached: bool,
     /// The device has this end of the pair.
@@ -131,10 +131,11 @@ impl<D: Device> Endpoint<D> {
 
     /// Looks for the route to `peer` if it has none, and says whether greetings can be sent.
     fn attach(&mut self, peer: Peer) -> bool {
-        let (began, contact) =
-            (Instant::now(), &mut self.pairs.get_or_insert_with(peer, Default::default).contact);
-        if let Some(address) =
-            contact.address.as_ref().filter(|_| !contact.is_attached && began >= self.next_route)
+        let began = Instant::now();
+        let contact = &mut self.pairs.get_or_insert_with(peer, Default::default).contact;
+        if !contact.is_attached
+            && began >= self.next_route
+            && let Some(address) = &contact.address
         {
             match self.device.attach(peer, address) {
                 Ok(()) => contact.is_attached = true,
@@ -297,8 +298,9 @@ impl<D: Device> Endpoint<D> {
             pair.last_use = self.connections.uses;
             self.asking.retain(|&other| other != peer);
             if pair.contact.handshake.is_ready() {
-                self.liveness.last_first_contact =
-                    self.liveness.last_first_contact.max((pair.epoch == 0).then(Instant::now));
+                if pair.epoch == 0 {
+                    self.liveness.last_first_contact = Some(Instant::now());
+                }
                 self.liveness.ready.push_back(peer)
             } else {
                 self.leave(peer)
@@ -309,12 +311,8 @@ impl<D: Device> Endpoint<D> {
             None => {}
             Some(Message::Confirmation) => self.send_notice(peer),
             Some(Message::Refusal(reason)) => {
-                self.greet(
-                    peer,
-                    Head::REFUSAL,
-                    0,
-                    Vec::from_iter(reason.to_string().bytes().take(MAX_REASON)),
-                );
+                let text = reason.to_string().bytes().take(MAX_REASON).collect();
+                self.greet(peer, Head::REFUSAL, 0, text);
             }
             Some(message) => {
                 let kind = if matches!(message, Message::Hello) { Head::HELLO } else { Head::WELCOME };

@@ -120,9 +120,12 @@ impl<D: Device> Endpoint<D> {
         // A running peer answers. A stopped one is probed ever less, so that its queues do not fill.
         let silence = self.pair(peer).pulse.silence;
         let is_due = silence > 1 && silence.is_power_of_two();
-        let (is_refused, others) = (is_due && !self.send_probe(peer), self.liveness.probed.len());
+        let is_refused = is_due && !self.send_probe(peer);
+        let others = self.liveness.probed.len();
         let pulse = &mut self.pair(peer).pulse;
-        (pulse.silence, pulse.probe_refused) = (silence.saturating_add((!is_refused).into()), is_refused);
+        pulse.probe_refused = is_refused;
+        // A probe that was refused stays due.
+        pulse.silence = if is_refused { silence } else { silence.saturating_add(1) };
         if is_due && pulse.watch.is_none() {
             pulse.watch = Some(Watch::new(others));
             self.liveness.probed.push(peer);
@@ -131,18 +134,16 @@ impl<D: Device> Endpoint<D> {
 
     /// Takes a look at a peer that owes an answer to a greeting or a probe.
     pub(super) fn watch(&mut self, peer: Peer) {
-        let (asking, watch) = (self.asking.len(), self.pair(peer).pulse.watch.take());
-        let mut watch = watch.unwrap_or_else(|| Watch::new(asking));
+        let mut watch = self.pair(peer).pulse.watch.take().unwrap_or_else(|| Watch::new(self.asking.len()));
         let Some(pair) = self.pairs.get(peer) else { return };
         let (beacon, is_ready) = (&pair.contact.beacon, pair.contact.handshake.is_ready());
         let (has_beacon, is_drained) = (beacon.exist(), pair.sending == 0 && !pair.pulse.probe_refused);
         // With no beacon to call, the device's word is all there is.
         let is_delivered = is_ready && is_drained && (self.device.confirms_delivery() || !has_beacon);
+        let is_busy = !is_ready && self.liveness.is_busy();
         // A pause in a debugger is nothing to report, once the pair is known to work.
-        let finding =
-            watch.look(beacon, is_delivered, !is_ready && self.liveness.is_busy(), !is_ready, || {
-                self.patience(peer)
-            });
+        let reports_stops = !is_ready;
+        let finding = watch.look(beacon, is_delivered, is_busy, reports_stops, || self.patience(peer));
         self.pair(peer).pulse.watch = Some(watch);
         match finding {
             Some(Finding::Overdue(sign)) => {
@@ -167,8 +168,8 @@ impl<D: Device> Endpoint<D> {
     }
 
     fn stop_waiting(&mut self, peer: Peer, sign: Sign) {
-        let (seconds, device) =
-            (self.patience(peer).limit(sign).as_secs_f64(), self.device.description().to_owned());
+        let seconds = self.patience(peer).limit(sign).as_secs_f64();
+        let device = self.device.description().to_owned();
         let contact = &mut self.pair(peer).contact;
         let (is_free, why) = (contact.handshake.is_free(), sign.meaning(contact.beacon.exist()));
         let cause = Arc::new(match sign {

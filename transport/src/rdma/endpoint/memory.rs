@@ -9,7 +9,7 @@ use crate::rdma::registry::Found;
 use crate::rdma::{Access, Device, Direction, Local, Posted, Result, Slot};
 use crate::{Peer, Put, RemoteKey, RemoteMemory, Token};
 
-/// One peer's puts take this part of the queue at most, so that a stopped peer cannot hold all of it.
+/// One peer's puts take at most one of this many shares of the queue, so that a stopped peer cannot hold all of it.
 const SHARES: usize = 8;
 /// A write or a read up to this length goes through a send slot, and so allocates and registers nothing.
 const LONGEST_BOUNCE: usize = 16 << 10;
@@ -204,15 +204,15 @@ impl<D: Device> Endpoint<D> {
 // SAFETY: a token is reported once the device, which makes the same promise, is done with its memory.
 unsafe impl<D: Device> RemoteMemory for Endpoint<D> {
     fn fragment_len(&mut self, from: Peer, rest: *const [u8], is_alone: bool) -> usize {
-        let (even, longest) = (self.break_even(), self.longest_put(from).min(rest.len()));
+        let (break_even, longest) = (self.break_even(), self.longest_put(from).min(rest.len()));
         let next = ptr::slice_from_raw_parts(rest.cast(), longest);
-        if even == 0 || !matches!(self.device.registry().find(next, Access::Target), Found::Nothing) {
+        if break_even == 0 || !matches!(self.device.registry().find(next, Access::Target), Found::Nothing) {
             return longest;
         }
-        // The sender registers one fragment while this end registers the next. Each more costs a call,
-        // and shortens the last one, which overlaps with nothing. The two balance at a square root.
-        let fragments = if is_alone { (2 * rest.len() / even).isqrt().max(1) } else { 1 };
-        if rest.len() < even { 0 } else { longest.min(rest.len().div_ceil(fragments)) }
+        // The sender registers one fragment while this end registers the next. Each further fragment costs a call,
+        // but shortens the last fragment, whose time nothing hides. The best count is a square root.
+        let fragments = if is_alone { (2 * rest.len() / break_even).isqrt().max(1) } else { 1 };
+        if rest.len() < break_even { 0 } else { longest.min(rest.len().div_ceil(fragments)) }
     }
 
     unsafe fn register(&mut self, _: Peer, memory: *mut [u8], token: Token) -> Option<RemoteKey> {
@@ -254,7 +254,9 @@ unsafe impl<D: Device> RemoteMemory for Endpoint<D> {
     }
 
     fn expose(&mut self, _: Peer, memory: *mut [u8]) -> Option<RemoteKey> {
-        (self.device.is_one_sided() && !memory.is_empty()).then_some(())?;
+        if !self.device.is_one_sided() || memory.is_empty() {
+            return None;
+        }
         let found = self.device.registry().find_exposed(memory);
         let region = self.retained_region(found, Access::Exposed)?;
         Some(self.device.key_of(memory, &region))

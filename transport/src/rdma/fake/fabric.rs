@@ -64,9 +64,9 @@ pub struct Port {
     pub ends: HashMap<Peer, (u32, Option<u32>)>,
 }
 
-/// How often the devices have taken each liberty.
+/// How often the devices have injected each fault.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Liberties {
+pub struct Faults {
     pub full_queues: u32,
     pub overtakes: u32,
     pub receiver_not_ready: u32,
@@ -78,31 +78,31 @@ pub struct Fabric {
     pub random: Rng,
     pub ports: HashMap<Peer, Port>,
     /// Whether requests are also refused, and registrations fail, for no reason.
-    pub is_moody: bool,
+    pub is_flaky: bool,
     /// Whether it loses every greeting.
     pub is_cut: bool,
     /// Whether a packet that finds no receive slot is buffered, without limit, instead of being retried.
     pub buffers: bool,
-    /// How many ends of pairs a device has. With a limit, a moody fabric also loses greetings.
+    /// How many ends of pairs a device has. With a limit, a flaky fabric also loses greetings.
     pub connections: usize,
     /// How many ends have been made.
     pub ends_made: u32,
-    pub liberties: Liberties,
+    pub faults: Faults,
     pub costs: Option<Costs>,
 }
 
 impl Fabric {
-    pub fn new(seed: u64, is_moody: bool) -> Arc<Mutex<Self>> {
+    pub fn new(seed: u64, is_flaky: bool) -> Arc<Mutex<Self>> {
         let (random, ports) = (Rng::with_seed(seed), HashMap::new());
         Arc::new(Mutex::new(Self {
             random,
             ports,
-            is_moody,
+            is_flaky,
             is_cut: false,
             buffers: false,
             connections: usize::MAX,
             ends_made: 0,
-            liberties: Liberties::default(),
+            faults: Faults::default(),
             costs: None,
         }))
     }
@@ -148,12 +148,12 @@ impl Fabric {
     }
 
     pub fn loses_greeting(&mut self) -> bool {
-        self.is_cut || self.is_moody && self.connections < usize::MAX && self.random.u8(..4) == 0
+        self.is_cut || self.is_flaky && self.connections < usize::MAX && self.random.u8(..4) == 0
     }
 
     pub fn registration_fails(&mut self) -> bool {
-        let fails = self.is_moody && self.random.u8(..4) == 0;
-        self.liberties.failed_registrations += u32::from(fails);
+        let fails = self.is_flaky && self.random.u8(..4) == 0;
+        self.faults.failed_registrations += u32::from(fails);
         fails
     }
 
@@ -200,7 +200,7 @@ impl Fabric {
             self.ports.get_mut(&from).unwrap().completions.extend(done);
             return true;
         } else {
-            self.liberties.receiver_not_ready += 1;
+            self.faults.receiver_not_ready += 1;
             return false;
         };
         // SAFETY: both stretches are lent to open devices, and hold `len` bytes.

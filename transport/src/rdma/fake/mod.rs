@@ -1,6 +1,6 @@
-//! A device in memory that takes every liberty which [`Device`] allows. A seed decides when.
+//! A device in memory that injects every fault which [`Device`] allows. A seed decides when.
 //!
-//! On a modelled fabric it takes none, has the sizes of verbs, and keeps virtual time.
+//! On a modelled fabric it injects none, has the sizes of verbs, and keeps virtual time.
 
 mod costs;
 mod fabric;
@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use self::costs::Work;
 use self::fabric::{Done, Port, Registered, Request};
 #[allow(unused_imports)] // The engine's tests include this file, and each crate uses a part.
-pub use self::{costs::Clocks, costs::LINK_PER_BYTE, fabric::Fabric, fabric::Liberties};
+pub use self::{costs::Clocks, costs::LINK_PER_BYTE, fabric::Fabric, fabric::Faults};
 use mpi_lite_transport::rdma::*;
 use mpi_lite_transport::{Peer, RemoteKey, Token, Wait};
 
@@ -71,8 +71,8 @@ impl Fake {
     fn refuses(&self, peer: Peer) -> bool {
         let (mut fabric, queued) =
             (self.fabric.lock().unwrap(), self.requests.iter().filter(|(to, ..)| *to == peer));
-        let is_full = queued.count() == DEPTH || fabric.is_moody && fabric.random.u8(..8) == 0;
-        fabric.liberties.full_queues += u32::from(is_full);
+        let is_full = queued.count() == DEPTH || fabric.is_flaky && fabric.random.u8(..8) == 0;
+        fabric.faults.full_queues += u32::from(is_full);
         is_full
     }
 }
@@ -247,7 +247,7 @@ unsafe impl Device for Fake {
             assert!(mode == Mode::Greeting || fabric.are_joined(self.me, to), "no connection to {to}");
             let overtakes = self.requests[..index].iter().any(|earlier| earlier.0 == to);
             if !(overtakes && mode == Mode::Last) && fabric.carry(self.me, to, request) {
-                fabric.liberties.overtakes += u32::from(overtakes);
+                fabric.faults.overtakes += u32::from(overtakes);
                 self.requests.remove(index);
             }
         }

@@ -92,14 +92,8 @@ fn mark_nvswitch_bridges(ports: &mut [Port]) {
         let device = port.folder.join("../../device");
         (port.fabric == Fabric::InfiniBand && !device.join("physfn").exists()).then_some(())?;
         let uevent = read(device.join("uevent"));
-        Some(
-            uevent
-                .lines()
-                .find_map(|line| line.strip_prefix("PCI_SLOT_NAME="))?
-                .rsplit_once('.')?
-                .0
-                .to_owned(),
-        )
+        let function = uevent.lines().find_map(|line| line.strip_prefix("PCI_SLOT_NAME="))?;
+        Some(function.rsplit_once('.')?.0.to_owned())
     };
     let forbids_manager = |port: &Port| {
         let mask = read(port.folder.join("cap_mask"));
@@ -137,17 +131,14 @@ pub fn list(classes: &Path) -> Vec<Port> {
                 "Ethernet" if node_type.ends_with("CA") => Fabric::Roce,
                 _ => Fabric::Other,
             };
+            let rate = read(folder.join("rate"));
             ports.push(Port {
                 device: device.clone(),
                 number,
                 fabric,
                 software: home.join("parent").exists() || !home.join("device").exists(),
                 state: read(folder.join("state")).rsplit(' ').next().unwrap_or_default().to_owned(),
-                gigabits: read(folder.join("rate"))
-                    .split(' ')
-                    .next()
-                    .and_then(|rate| rate.parse().ok())
-                    .unwrap_or(0.0),
+                gigabits: rate.split(' ').next().and_then(|rate| rate.parse().ok()).unwrap_or(0.0),
                 numa_node: numa_node(&home),
                 folder,
             });

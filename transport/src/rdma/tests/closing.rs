@@ -67,7 +67,7 @@ fn a_stopped_peer_does_not_hold_up_the_closing_of_others() {
 fn random_traffic(seed: u64) {
     let mut random = Rng::with_seed(seed);
     let (fabric, mut ranks) = limited::<MOST>(seed, random.usize(2..=4));
-    fabric.lock().unwrap().is_moody = true;
+    fabric.lock().unwrap().is_flaky = true;
     let (mut pending, mut tokens, mut puts) = (Vec::new(), (0..600).step_by(2), Vec::new());
     wait_until(&mut ranks, |ranks| {
         for token in tokens.by_ref().take(24 - pending.len()) {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use mpi_lite_bootstrap::{Settings, in_process};
 
-use super::fake::{Fabric, Fake, Liberties, SHAPE, SIZES};
+use super::fake::{Fabric, Fake, Faults, SHAPE, SIZES};
 use super::packet::WINDOW;
 use super::{Endpoint, Rails};
 use crate::conformance::NEVER;
@@ -137,9 +137,9 @@ fn all_arrived(ranks: &mut [Rank]) -> bool {
 }
 
 /// Random frames and puts between all ranks, which take turns unfairly.
-fn random_traffic(seed: u64) -> Liberties {
+fn random_traffic(seed: u64) -> Faults {
     let (fabric, mut ranks) = connected(seed);
-    fabric.lock().unwrap().is_moody = true;
+    fabric.lock().unwrap().is_flaky = true;
     let (mut random, mut puts) = (Rng::with_seed(seed), HashMap::new());
     for token in (0..1200).step_by(2) {
         let (from, len) =
@@ -172,16 +172,16 @@ fn random_traffic(seed: u64) -> Liberties {
         assert_eq!(unsafe { &*target }, expected, "put {token} of seed {seed}");
     }
     // Nothing has leaked: the whole queue can be registered again.
-    fabric.lock().unwrap().is_moody = false;
+    fabric.lock().unwrap().is_flaky = false;
     let registered = (2000..3000).map_while(|token| ranks[0].register(Peer(1), 1, token));
     assert_eq!(registered.count(), SIZES.fragments, "seed {seed}");
-    fabric.lock().unwrap().liberties
+    fabric.lock().unwrap().faults
 }
 
 #[test]
 fn frames_and_puts_arrive_whatever_the_device_refuses_or_reorders() {
     for seed in 0..40 {
-        let Liberties { full_queues, overtakes, receiver_not_ready, failed_registrations } =
+        let Faults { full_queues, overtakes, receiver_not_ready, failed_registrations } =
             random_traffic(seed);
         assert!(
             ![full_queues, overtakes, receiver_not_ready, failed_registrations].contains(&0),
@@ -219,7 +219,7 @@ fn the_window_bounds_what_a_device_buffers_and_opens_with_no_frame_in_return() {
         }
         assert_eq!(ranks[0].sent[1], u64::from(WINDOW));
         // Notices are now refused too, and must be sent later.
-        fabric.lock().unwrap().is_moody = true;
+        fabric.lock().unwrap().is_flaky = true;
         run_until(&mut ranks, |ranks| {
             ranks[0].try_send(Peer(1), 1000);
             assert!(ranks[0].sent[1] - ranks[1].inbox.received[0] <= WINDOW.into());
