@@ -1,4 +1,4 @@
-//! An endpoint address, which the launcher and greetings carry.
+//! An endpoint address, which the launcher and handshake packets carry.
 
 use super::beacon;
 use super::packet::split;

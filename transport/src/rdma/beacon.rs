@@ -45,7 +45,7 @@ impl Sign {
     }
 }
 
-/// Where a beacon is. It is small, since greetings carry it.
+/// Where a beacon is. It is small, since handshake packets carry it.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Address {

@@ -44,8 +44,8 @@ impl Sizes {
 /// How a packet is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// Before the pair has joined. It may be lost.
-    Greeting,
+    /// Outside the connection, which it helps to open or close. It may be lost.
+    Handshake,
     /// Reliably, in any order. The device retries for as long as the peer has no receive slot.
     Reliable,
     /// Reliably, and with a completion, so that a dead peer shows.
@@ -121,7 +121,7 @@ pub unsafe trait Device: Send {
     /// Rules out an address that is plainly on another fabric. Its owner would find the same.
     fn compatible(&self, address: &[u8]) -> Result<()>;
 
-    /// Finds the route to `peer`, for greetings. This call alone may block: on RoCE, for up to a second.
+    /// Finds the route to `peer`, for handshake packets. This call alone may block: on RoCE, for up to a second.
     fn attach(&mut self, peer: Peer, address: &[u8]) -> Result<()>;
 
     /// How many ends of pairs the ranks of a host may hold in all. One with no limit is never asked to close any.

@@ -1,4 +1,4 @@
-//! What travels: a [`Head`], then one frame's payload or a greeting. A packet is at most one slot long.
+//! What travels: a [`Head`], then one frame's payload or a step of a handshake. A packet is at most one slot long.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -14,7 +14,7 @@ pub const WINDOW: u32 = 64;
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Head {
-    /// The receiver's key. A greeting is signed instead.
+    /// The receiver's key. A handshake packet is signed instead.
     pub key: u64,
     pub from: u32,
     pub kind: u32,
@@ -22,7 +22,7 @@ pub struct Head {
     pub sequence: u32,
     /// How many of the receiver's frames the sender has consumed in all.
     pub consumed: u32,
-    /// A frame's own. In a greeting, the invitation to join the sender's end, and the pair's epoch.
+    /// A frame's own. In a handshake packet, the invitation to join the sender's end, and the pair's epoch.
     pub header: Header,
 }
 
@@ -34,11 +34,11 @@ impl Head {
     pub const PROBE: u32 = 2;
     /// Nothing follows it on this connection.
     pub const LAST: u32 = 3;
-    /// Greetings: a request, and its two answers.
+    /// The handshake: a request, and its two answers.
     pub const HELLO: u32 = 4;
     pub const WELCOME: u32 = 5;
     pub const REFUSAL: u32 = 6;
-    /// Greetings that close a connection: the sender needs it no more, and the answer to that.
+    /// The handshake that closes a connection: the sender needs it no more, and the answer to that.
     pub const DRAINED: u32 = 7;
     pub const CLOSED: u32 = 8;
 }

@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 use super::{DeviceError, Result};
 
-/// The least pool: packets that hold a greeting, and enough of them to keep a pair moving.
+/// The least pool: slots that hold a handshake packet, and enough of them to keep a pair moving.
 const LEAST: Shape = Shape { packet: 2 << 10, receives: 12, sends: 6 };
 
 /// One buffer of a [`Pool`].

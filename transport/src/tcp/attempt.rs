@@ -25,7 +25,7 @@ pub(super) struct Attempt {
     pub(super) address: SocketAddr,
     pub(super) origin: Origin,
     pub(super) handshake: Handshake,
-    /// The dialler's greeting, until the socket is connected.
+    /// The dialler's hello, until the socket is connected.
     pub(super) unsent: Option<Vec<u8>>,
     /// The beginning of the next message.
     received: Vec<u8>,
@@ -34,10 +34,10 @@ pub(super) struct Attempt {
 impl Attempt {
     /// Starts to connect to `peer` at `address`, which is its route with that index.
     pub(super) fn dial(job: &Job, peer: Peer, route: usize, address: SocketAddr) -> io::Result<Self> {
-        let (handshake, greeting) = Handshake::dialling(job, peer)?;
+        let (handshake, hello) = Handshake::dialling(job, peer)?;
         let socket = socket::dial(address, job.settings.silence_limit())?;
         let origin = Origin::Dialled { peer, route };
-        Ok(Self { socket, address, origin, handshake, unsent: Some(greeting), received: Vec::new() })
+        Ok(Self { socket, address, origin, handshake, unsent: Some(hello), received: Vec::new() })
     }
 
     /// Takes the next caller from `listener`.
@@ -58,8 +58,8 @@ impl Attempt {
 
     /// Goes as far as the socket allows. Gives the handshake's last step once it is reached.
     pub(super) fn advance(&mut self, job: &Job) -> io::Result<Option<Step>> {
-        if let Some(greeting) = &self.unsent {
-            if socket::send(&self.socket, greeting, &[])? == 0 {
+        if let Some(hello) = &self.unsent {
+            if socket::send(&self.socket, hello, &[])? == 0 {
                 return Ok(None);
             }
             self.unsent = None;

@@ -19,7 +19,7 @@ use super::attempt::{Attempt, Origin};
 use super::budget::Budget;
 use super::dial::Dial;
 use super::error::Failure;
-use super::handshake::{Greeting, Stage, Step, TAKEN};
+use super::handshake::{Hello, Stage, Step, TAKEN};
 use super::stream::Stream;
 use super::{lane, socket};
 use crate::{Error, Job, Location, Peer, Result, Scope};
@@ -234,7 +234,7 @@ impl Connector {
                 continue;
             }
             match Attempt::accept(&self.listener, &self.job, self.now) {
-                // The greeting has usually arrived, and the rank may not be back soon.
+                // The hello has usually arrived, and the rank may not be back soon.
                 Ok(attempt) => {
                     self.begin(attempt).map(|token| self.advance(token)).map_err(Failure::Accept)?
                 }
@@ -276,14 +276,14 @@ impl Connector {
 
     /// Drops the oldest unproven caller, a mute one if there is any.
     fn evict(&mut self) -> bool {
-        let victim = self.callers().min_by_key(|(_, attempt)| attempt.handshake.stage != Stage::Greeting);
+        let victim = self.callers().min_by_key(|(_, attempt)| attempt.handshake.stage != Stage::Hello);
         victim.map(|(&token, _)| token).is_some_and(|token| self.attempts.remove(&token).is_some())
     }
 
     /// Drops a caller that has long said nothing. A rank in mid-handshake would only call again.
     fn evict_mute(&mut self) -> bool {
         let is_mute = |attempt: &Attempt| {
-            attempt.handshake.stage == Stage::Greeting && attempt.is_caller_older_than(MUTE_TIME, self.now)
+            attempt.handshake.stage == Stage::Hello && attempt.is_caller_older_than(MUTE_TIME, self.now)
         };
         self.attempts.values().any(is_mute) && self.evict()
     }
@@ -365,7 +365,7 @@ impl Connector {
             .any(|attempt| attempt.is_dialling(peer) && attempt.handshake.stage == Stage::Verdict)
     }
 
-    fn install(&mut self, Attempt { socket, address, origin, .. }: Attempt, theirs: Greeting) {
+    fn install(&mut self, Attempt { socket, address, origin, .. }: Attempt, theirs: Hello) {
         let peer = theirs.from;
         let there = Location { rank: lane::rank_of(&self.job, peer), host: theirs.host };
         let how = match (origin, self.dials.remove(&peer)) {

@@ -1,8 +1,8 @@
 //! The handshake, as a state machine on bytes. Each end proves the job's secret without revealing it.
 //!
-//! 1. The dialler greets: protocol version, both ranks, a nonce and its host's name.
-//! 2. The acceptor greets, and signs both greetings.
-//! 3. The dialler signs both greetings. That is an offer, which binds it.
+//! 1. The dialler sends a hello: protocol version, both ranks, a nonce and its host's name.
+//! 2. The acceptor sends its hello, and signs both hellos.
+//! 3. The dialler signs both hellos. That is an offer, which binds it.
 //! 4. The acceptor takes the offer with one byte, or closes. So a pair agrees on one connection.
 
 use std::io;
@@ -12,17 +12,17 @@ use crate::job::random;
 use crate::{Job, Peer};
 
 const MAGIC: &[u8; 8] = b"mpi-lite";
-/// Changes with the handshake or the framing. The greeting's first 12 bytes and its size never do.
+/// Changes with the handshake or the framing. The hello's first 12 bytes and its size never do.
 const VERSION: u32 = 4;
 const NONCE: usize = 16;
 /// The longest host name on Linux.
 const HOST: usize = 64;
-const GREETING: usize = MAGIC.len() + 3 * size_of::<u32>() + NONCE + HOST;
+const HELLO: usize = MAGIC.len() + 3 * size_of::<u32>() + NONCE + HOST;
 const PROOF: usize = 32;
 /// The acceptor's last word.
 pub(super) const TAKEN: u8 = 1;
 /// The longest message, and so the most that is ever held for a stranger.
-pub(super) const MAX_MESSAGE: usize = GREETING + PROOF;
+pub(super) const MAX_MESSAGE: usize = HELLO + PROOF;
 
 /// What is at the other end instead of the peer. Each text follows an address in a message.
 #[derive(Debug, thiserror::Error)]
@@ -34,34 +34,34 @@ enum Mismatch {
     #[error("belongs to another job")]
     OtherJob,
     #[error("is {} on {}", .0.from, .0.host)]
-    OtherRank(Greeting),
+    OtherRank(Hello),
     #[error("is {} and wants {}", .0.from, .0.to)]
-    Misdirected(Greeting),
+    Misdirected(Hello),
 }
 
 /// What one end says about itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Greeting {
+pub(super) struct Hello {
     version: u32,
     pub(super) from: Peer,
     to: Peer,
     pub(super) host: String,
 }
 
-impl Greeting {
+impl Hello {
     fn encode(job: &Job, to: Peer) -> io::Result<Vec<u8>> {
         let numbers = [VERSION, lane::own_end(job, to).0, to.0].map(u32::to_le_bytes);
         let nonce = random::<NONCE>()?;
         let mut bytes = [MAGIC, numbers.as_flattened(), &nonce, job.host.as_bytes()].concat();
-        bytes.resize(GREETING, 0);
+        bytes.resize(HELLO, 0);
         Ok(bytes)
     }
 
-    /// Reads a greeting, which is exactly 100 bytes.
+    /// Reads a hello, which is exactly 100 bytes.
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let body = bytes.strip_prefix(MAGIC).filter(|_| bytes.len() == GREETING)?;
+        let body = bytes.strip_prefix(MAGIC).filter(|_| bytes.len() == HELLO)?;
         let [version, from, to] = bytemuck::pod_read_unaligned::<[u32; 3]>(&body[..12]).map(u32::from_le);
-        let host = String::from_utf8_lossy(&bytes[GREETING - HOST..]).replace(char::is_control, "");
+        let host = String::from_utf8_lossy(&bytes[HELLO - HOST..]).replace(char::is_control, "");
         Some(Self { version, from: Peer(from), to: Peer(to), host })
     }
 }
@@ -70,7 +70,7 @@ impl Greeting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
     /// The acceptor, for message 1.
-    Greeting,
+    Hello,
     /// The dialler, for message 2 from this peer.
     Answer(Peer),
     /// The acceptor, for message 3.
@@ -85,27 +85,27 @@ pub(super) enum Step {
     /// Send this, and go on.
     Reply(Vec<u8>),
     /// This rank offers the connection: send [`TAKEN`], or close.
-    Offered(Greeting),
+    Offered(Hello),
     /// This rank took the connection.
-    Taken(Greeting),
+    Taken(Hello),
 }
 
 pub(super) struct Handshake {
     pub(super) stage: Stage,
-    /// The dialler's greeting, then the acceptor's.
+    /// The dialler's hello, then the acceptor's.
     transcript: Vec<u8>,
-    theirs: Option<Greeting>,
+    theirs: Option<Hello>,
 }
 
 impl Handshake {
     pub(super) fn accepting() -> Self {
-        Self { stage: Stage::Greeting, transcript: Vec::new(), theirs: None }
+        Self { stage: Stage::Hello, transcript: Vec::new(), theirs: None }
     }
 
     /// The dialler's state and its first message.
     pub(super) fn dialling(job: &Job, peer: Peer) -> io::Result<(Self, Vec<u8>)> {
-        let greeting = Greeting::encode(job, peer)?;
-        Ok((Self { stage: Stage::Answer(peer), transcript: greeting.clone(), theirs: None }, greeting))
+        let hello = Hello::encode(job, peer)?;
+        Ok((Self { stage: Stage::Answer(peer), transcript: hello.clone(), theirs: None }, hello))
     }
 
     /// Whether the other end has said that it is `peer`.
@@ -116,8 +116,8 @@ impl Handshake {
     /// The size of the next message.
     pub(super) fn expects(&self) -> usize {
         match self.stage {
-            Stage::Greeting => GREETING,
-            Stage::Answer(_) => GREETING + PROOF,
+            Stage::Hello => HELLO,
+            Stage::Answer(_) => HELLO + PROOF,
             Stage::Offer => PROOF,
             Stage::Verdict => 1,
         }
@@ -126,28 +126,28 @@ impl Handshake {
     /// Takes the next message, or its beginning. An error says what is at the other end instead.
     pub(super) fn receive(&mut self, job: &Job, message: &[u8]) -> io::Result<Option<Step>> {
         let reject = |mismatch: Mismatch| Err(io::Error::other(mismatch));
-        let greets = matches!(self.stage, Stage::Greeting | Stage::Answer(_));
-        if greets && message.iter().zip(MAGIC).any(|(theirs, ours)| theirs != ours) {
+        let is_hello = matches!(self.stage, Stage::Hello | Stage::Answer(_));
+        if is_hello && message.iter().zip(MAGIC).any(|(theirs, ours)| theirs != ours) {
             return reject(Mismatch::Foreign);
         }
         if message.len() < self.expects() {
             return Ok(None);
         }
-        if greets {
-            self.transcript.extend(&message[..GREETING]);
-            self.theirs = Greeting::decode(&message[..GREETING]);
+        if is_hello {
+            self.transcript.extend(&message[..HELLO]);
+            self.theirs = Hello::decode(&message[..HELLO]);
         }
         let Some(theirs) = self.theirs.clone() else { return reject(Mismatch::Foreign) };
         Ok(Some(match self.stage {
             // Even a misdirected dialler gets an answer, so that it can say what it reached.
-            Stage::Greeting => {
-                let greeting = Greeting::encode(job, theirs.from)?;
-                self.transcript.extend(&greeting);
+            Stage::Hello => {
+                let hello = Hello::encode(job, theirs.from)?;
+                self.transcript.extend(&hello);
                 self.stage = Stage::Offer;
-                Step::Reply([&greeting[..], &job.secret.sign(&self.statement("acceptor"))].concat())
+                Step::Reply([&hello[..], &job.secret.sign(&self.statement("acceptor"))].concat())
             }
             _ if theirs.version != VERSION => return reject(Mismatch::Version(theirs.version)),
-            Stage::Answer(_) if !job.secret.verify(&self.statement("acceptor"), &message[GREETING..]) => {
+            Stage::Answer(_) if !job.secret.verify(&self.statement("acceptor"), &message[HELLO..]) => {
                 return reject(Mismatch::OtherJob);
             }
             Stage::Answer(peer) if theirs.from != peer => return reject(Mismatch::OtherRank(theirs)),

@@ -77,8 +77,8 @@ pub struct Region {
 #[repr(C)]
 pub struct Address {
     gid: [u8; 16],
-    /// The queue pair that takes greetings.
-    pub greeter: u32,
+    /// The queue pair that takes handshake packets.
+    pub datagram_pair: u32,
     lid: u16,
     partition: u16,
     pub mtu: u8,
@@ -129,7 +129,7 @@ pub struct Adapter {
     pub context: Owned<ibv_context>,
     pub limits: ibv_device_attr,
     pub longest_message: usize,
-    /// All but the greeter.
+    /// Its `datagram_pair` is not filled in.
     pub address: Address,
     pub description: String,
     /// The length of the description while the port has no trouble.
@@ -168,7 +168,7 @@ impl Adapter {
         let (lid, mtu) = (state.lid, state.active_mtu as u8);
         let address = Address {
             gid: gid.address.octets(),
-            greeter: 0,
+            datagram_pair: 0,
             lid,
             partition,
             mtu,

@@ -17,7 +17,7 @@ use crate::{Job, Peer, PeerMap, RemoteKey, Token, Wait};
 
 /// Under 4 MiB, so that the common limit of 8 MiB of locked memory leaves some for fragments.
 const POOL: Shape = Shape { packet: (16 << 10) + 64, receives: 192, sends: 56 };
-/// For a further rail, which carries only greetings and puts.
+/// For a further rail, which carries only handshake packets and puts.
 const RAIL_POOL: Shape = Shape { packet: 2 << 10, receives: 64, sends: 16 };
 /// Requests in one peer's send queue.
 const DEPTH: u32 = 64;
@@ -58,7 +58,7 @@ struct Connection {
 
 /// The fields are in the order in which they must be destroyed.
 pub struct Verbs {
-    greeter: QueuePair,
+    datagram_pair: QueuePair,
     routes: PeerMap<Route>,
     expected: HashSet<Token>,
     registry: Registry<Region>,
@@ -133,7 +133,7 @@ impl Verbs {
         // A key with its top bit set is for the kernel alone.
         let key = secret_number(job, b"verbs key") as u32 >> 1;
         let mut device = Self {
-            greeter: QueuePair::for_datagrams(&adapter, &queues, sends, key)?,
+            datagram_pair: QueuePair::for_datagrams(&adapter, &queues, sends, key)?,
             routes: PeerMap::new(job.size),
             expected: HashSet::new(),
             // Each rail's registration counts against the limit anew.
@@ -220,15 +220,15 @@ impl Verbs {
         Ok(Posted::Started)
     }
 
-    fn greet(&mut self, peer: Peer, slot: Slot, len: usize) -> Result<Posted> {
+    fn send_handshake(&mut self, peer: Peer, slot: Slot, len: usize) -> Result<Posted> {
         let Route { handle, address, .. } = route(&mut self.routes, peer);
         let wr_id = DATAGRAM | u64::from(slot) << 32 | u64::from(peer.0);
         let mut request = zeroed!(ibv_send_wr { wr_id, opcode: IBV_WR_SEND, send_flags: IBV_SEND_SIGNALED });
         request.wr.ud.ah = handle.raw();
-        request.wr.ud.remote_qpn = address.greeter;
+        request.wr.ud.remote_qpn = address.datagram_pair;
         request.wr.ud.remote_qkey = self.key;
         // SAFETY: the slot is registered, and the device's until the completion. The queue holds all slots.
-        unsafe { self.queues.post_send(&self.greeter, request, self.buffer(slot, len)) }?;
+        unsafe { self.queues.post_send(&self.datagram_pair, request, self.buffer(slot, len)) }?;
         Ok(Posted::Started)
     }
 
@@ -252,7 +252,7 @@ impl Verbs {
                 return Ok(self.expected.remove(&token).then_some(Completion::Filled(token)));
             }
             RECEIVE => {
-                let start = if work.qp_num == self.greeter.number { ROUTING_HEADER } else { 0 };
+                let start = if work.qp_num == self.datagram_pair.number { ROUTING_HEADER } else { 0 };
                 Completion::Received(slot, start..start.max(work.byte_len as usize))
             }
             DATAGRAM => Completion::Sent(peer, slot),
@@ -293,7 +293,7 @@ unsafe impl Device for Verbs {
 
     fn address(&self) -> Vec<u8> {
         let mut address = self.adapter.address;
-        address.greeter = self.greeter.number;
+        address.datagram_pair = self.datagram_pair.number;
         bytemuck::bytes_of(&address).to_vec()
     }
 
@@ -342,8 +342,8 @@ unsafe impl Device for Verbs {
 
     #[inline]
     fn send(&mut self, peer: Peer, slot: Slot, len: usize, mode: Mode) -> Result<Posted> {
-        if mode == Mode::Greeting {
-            return self.greet(peer, slot, len);
+        if mode == Mode::Handshake {
+            return self.send_handshake(peer, slot, len);
         }
         let (depth, inline) = (self.depth, len <= self.inline as usize);
         let connection = connection(&mut self.routes, peer);

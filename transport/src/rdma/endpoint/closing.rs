@@ -1,10 +1,10 @@
 //! Closes idle connections when the rank's share of queue pairs is spent. The next frame repeats the handshake.
 //!
 //! 1. An end stops sending, and says so with a last packet. An end that gets one does the same.
-//! 2. An end has drained once it has the peer's last packet and its own has completed. It says so in greetings.
+//! 2. An end has drained once it has the peer's last packet and its own has completed. It says so in handshake packets.
 //! 3. An end that has drained and hears the same destroys its queue pair, so no resend can miss one.
 //!
-//! That starts the pair's next epoch. Every greeting names its epoch, so an old one does no harm.
+//! That starts the pair's next epoch. Every handshake packet names its epoch, so an old one does no harm.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -106,7 +106,7 @@ impl<D: Device> Endpoint<D> {
             closing.drained.get_or_insert_with(Repeats::new);
         }
         if closing.drained.as_mut().is_some_and(Repeats::take_turn) {
-            self.greet(peer, Head::DRAINED, 0, Vec::new());
+            self.send_handshake(peer, Head::DRAINED, 0, Vec::new());
         }
     }
 
@@ -115,7 +115,7 @@ impl<D: Device> Endpoint<D> {
         self.closings().filter_map(|closing| closing.drained.as_ref()).map(Repeats::wait).fold(wait, Wait::or)
     }
 
-    /// Acts on what a greeting says about closing. Tells whether it belongs to this epoch's handshake.
+    /// Acts on what a handshake packet says about closing. Tells whether it belongs to this epoch's handshake.
     pub(super) fn follow_closing(&mut self, peer: Peer, kind: u32, epoch: u64) -> bool {
         let pair = self.pair(peer);
         let has_drained = pair.closing.as_ref().is_some_and(|closing| closing.drained.is_some());
@@ -123,7 +123,7 @@ impl<D: Device> Endpoint<D> {
             self.begin_next_epoch(peer);
         }
         if kind == Head::DRAINED && epoch < self.pair(peer).epoch {
-            self.greet(peer, Head::CLOSED, 0, Vec::new());
+            self.send_handshake(peer, Head::CLOSED, 0, Vec::new());
         }
         epoch == self.pair(peer).epoch && kind < Head::DRAINED
     }

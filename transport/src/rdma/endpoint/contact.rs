@@ -1,4 +1,4 @@
-//! Makes connections: carries a pair's [`Handshake`] in signed greetings, over the fabric itself.
+//! Makes connections: carries a pair's [`Handshake`] in signed packets, over the fabric itself.
 
 use std::mem;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use crate::rdma::packet::{HEAD, Head, key_of};
 use crate::rdma::{Device, DeviceError, Mode, Result};
 use crate::{Cause, Connection, Network, Peer, RemoteMemory, Wait};
 
-/// Greetings are a quarter of the time waited apart, within these bounds.
+/// The pause before a handshake packet is repeated: a quarter of the time waited so far, within these bounds.
 const REPEATS: Range<Duration> = Duration::from_millis(2)..Duration::from_millis(250);
 /// Keeps a refusal within one datagram on any link that carries RoCE.
 const MAX_REASON: usize = 400;
@@ -28,7 +28,7 @@ enum Refusal {
     PassedOver(Peer),
 }
 
-/// When a greeting was first sent, and when it is next due.
+/// When a handshake packet was first sent, and when it is next due.
 pub struct Repeats {
     since: Instant,
     due: Instant,
@@ -39,7 +39,7 @@ impl Repeats {
         Self { since: Instant::now(), due: Instant::now() }
     }
 
-    /// Whether the greeting is due, in which case the next is put off.
+    /// Whether the packet is due, in which case the next is put off.
     pub fn take_turn(&mut self) -> bool {
         let now = Instant::now();
         let is_due = now >= self.due;
@@ -129,7 +129,7 @@ impl<D: Device> Endpoint<D> {
         Ok(())
     }
 
-    /// Looks for the route to `peer` if it has none, and says whether greetings can be sent.
+    /// Looks for the route to `peer` if it has none, and says whether handshake packets can be sent.
     fn attach(&mut self, peer: Peer) -> bool {
         let began = Instant::now();
         let contact = &mut self.pairs.get_or_insert_with(peer, Default::default).contact;
@@ -184,19 +184,19 @@ impl<D: Device> Endpoint<D> {
         }
     }
 
-    pub(super) fn repeat_greetings(&mut self) {
+    pub(super) fn repeat_handshakes(&mut self) {
         self.asking.clone().into_iter().for_each(|peer| self.ask(peer));
         self.ask_queued();
     }
 
-    pub(super) fn until_next_greeting(&self) -> Wait {
+    pub(super) fn until_next_handshake(&self) -> Wait {
         let repeats = self.asking.iter().filter_map(|&peer| self.pairs.get(peer)?.contact.asked.as_ref());
         let wait =
             if self.may_ask_more() && !self.queued.is_empty() { Wait::NOT_AT_ALL } else { Wait::FOREVER };
         repeats.map(Repeats::wait).fold(wait, Wait::or)
     }
 
-    /// Repeats the greeting to `peer` if that is due, and sees whether it is worth waiting for.
+    /// Repeats the handshake packet to `peer` if that is due, and sees whether it is worth waiting for.
     fn ask(&mut self, peer: Peer) {
         // The wait for a connection of its own does not count against the peer.
         if !self.pair(peer).contact.asked.as_mut().is_some_and(Repeats::take_turn)
@@ -243,9 +243,9 @@ impl<D: Device> Endpoint<D> {
         None
     }
 
-    /// Acts on a greeting, if it is signed with the job's secret.
+    /// Acts on a handshake packet, if it is signed with the job's secret.
     #[cold]
-    pub(super) fn greeted(&mut self, head: Head, packet: &[u8]) {
+    pub(super) fn receive_handshake(&mut self, head: Head, packet: &[u8]) {
         let (signed, proof) = packet.split_at(packet.len().saturating_sub(PROOF));
         let is_genuine = self.job.secret.verify(&statement(self.job.me, signed), proof);
         let Some(body) = signed.get(HEAD..).filter(|_| is_genuine) else {
@@ -259,7 +259,7 @@ impl<D: Device> Endpoint<D> {
             let reason = Refusal::Told(peer, String::from_utf8_lossy(body).into_owned());
             return self.hear(peer, Message::Refusal(Arc::new(reason)));
         }
-        // Without a route back there is no answer, and the peer will greet again.
+        // Without a route back there is no answer, and the peer will send its packet again.
         if self.learn(peer, body).is_err() || !self.attach(peer) {
             return;
         }
@@ -312,30 +312,30 @@ impl<D: Device> Endpoint<D> {
             Some(Message::Confirmation) => self.send_notice(peer),
             Some(Message::Refusal(reason)) => {
                 let text = reason.to_string().bytes().take(MAX_REASON).collect();
-                self.greet(peer, Head::REFUSAL, 0, text);
+                self.send_handshake(peer, Head::REFUSAL, 0, text);
             }
             Some(message) => {
                 let kind = if matches!(message, Message::Hello) { Head::HELLO } else { Head::WELCOME };
                 if let Some(invitation) = self.invite(peer) {
-                    self.greet(peer, kind, invitation, self.address());
+                    self.send_handshake(peer, kind, invitation, self.address());
                 }
             }
         }
     }
 
-    /// Sends a greeting, or drops it.
-    pub(super) fn greet(&mut self, peer: Peer, kind: u32, invitation: u32, mut body: Vec<u8>) {
+    /// Sends a handshake packet, or drops it.
+    pub(super) fn send_handshake(&mut self, peer: Peer, kind: u32, invitation: u32, mut body: Vec<u8>) {
         // One question and one answer: a fabric that queues them must not get every slot.
         if self.pair(peer).sending < 2 {
             let header = [invitation.into(), self.pair(peer).epoch];
             let head = Head { from: self.job.me.0, kind, header, ..Head::default() };
             body.extend(self.job.secret.sign(&statement(peer, &[bytemuck::bytes_of(&head), &body].concat())));
-            self.post(peer, Mode::Greeting, head, body.len(), |slot| slot.copy_from_slice(&body));
+            self.post(peer, Mode::Handshake, head, body.len(), |slot| slot.copy_from_slice(&body));
         }
     }
 }
 
-/// What a greeting's proof covers. The number is the version of the protocol.
+/// What a handshake packet's proof covers. The number is the version of the protocol.
 fn statement(to: Peer, signed: &[u8]) -> Vec<u8> {
     [b"rdma greeting 6", &to.0.to_le_bytes()[..], signed].concat()
 }

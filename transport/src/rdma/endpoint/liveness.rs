@@ -132,7 +132,7 @@ impl<D: Device> Endpoint<D> {
         }
     }
 
-    /// Takes a look at a peer that owes an answer to a greeting or a probe.
+    /// Takes a look at a peer that owes an answer to a handshake packet or a probe.
     pub(super) fn watch(&mut self, peer: Peer) {
         let mut watch = self.pair(peer).pulse.watch.take().unwrap_or_else(|| Watch::new(self.asking.len()));
         let Some(pair) = self.pairs.get(peer) else { return };
@@ -157,7 +157,7 @@ impl<D: Device> Endpoint<D> {
     }
 
     fn patience(&self, peer: Peer) -> Patience {
-        let contact = |peer| &self.pairs.get(peer).expect("a peer that was greeted has a pair").contact;
+        let contact = |peer| &self.pairs.get(peer).expect("a peer that is watched has a pair").contact;
         let settings = &self.job.settings;
         if !contact(peer).handshake.is_free() || self.pairs.get(peer).is_some_and(Pair::has_agreed) {
             return Patience::once_answered(settings);

@@ -89,7 +89,7 @@ pub struct Endpoint<D> {
     /// The fragments that the device holds in each direction.
     registered: usize,
     putting: usize,
-    /// The peers whose answer to a greeting is due.
+    /// The peers whose answer to a handshake packet is due.
     asking: Vec<Peer>,
     /// The peers to ask once fewer are being asked.
     queued: VecDeque<Peer>,
@@ -169,7 +169,7 @@ impl<D: Device> Endpoint<D> {
         }
     }
 
-    /// Notes that something did not reach `peer`. That is the end, unless it was only a greeting.
+    /// Notes that something did not reach `peer`. That is the end, unless it was only a handshake packet.
     #[cold]
     fn undelivered(&mut self, peer: Peer, error: DeviceError) {
         let contact = &mut self.pair(peer).contact;
@@ -223,7 +223,7 @@ unsafe impl<D: Device> Transport for Endpoint<D> {
             self.go_on_closing();
             self.send_owed_notices();
             if self.sleep.clock_has_ticked() {
-                self.repeat_greetings();
+                self.repeat_handshakes();
                 self.check_peers();
             }
         }

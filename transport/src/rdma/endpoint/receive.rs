@@ -66,7 +66,7 @@ impl<D: Device> Endpoint<D> {
 
     fn receive(&mut self, packet: &[u8], sink: &mut dyn Sink) -> ControlFlow<()> {
         match split::<Head>(packet).filter(|(head, _)| head.from < self.job.size) {
-            Some((head, _)) if head.kind >= Head::HELLO => self.greeted(head, packet),
+            Some((head, _)) if head.kind >= Head::HELLO => self.receive_handshake(head, packet),
             Some((head, payload)) if head.key == self.key => return self.accept(head, payload, sink),
             _ => log::debug!("{} dropped a packet from outside the job", self.job.me),
         }

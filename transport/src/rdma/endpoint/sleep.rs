@@ -52,7 +52,7 @@ impl<D: Device> Endpoint<D> {
         if mem::take(&mut self.sleep.should_retry) || !self.completions.is_empty() || self.failure.is_some() {
             return Wait::NOT_AT_ALL;
         }
-        let mut wait = callers.or(self.until_next_greeting()).or(self.until_closing_goes_on());
+        let mut wait = callers.or(self.until_next_handshake()).or(self.until_closing_goes_on());
         if mem::take(&mut self.sleep.device_was_full) || signal.is_none() {
             let idle = self.sleep.idle_since.get_or_insert_with(Instant::now).elapsed();
             wait = wait.or(Wait::at_most((idle / NAPS_PER_IDLE_TIME).clamp(NAPS.start, NAPS.end)));

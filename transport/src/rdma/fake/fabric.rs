@@ -79,11 +79,11 @@ pub struct Fabric {
     pub ports: HashMap<Peer, Port>,
     /// Whether requests are also refused, and registrations fail, for no reason.
     pub is_flaky: bool,
-    /// Whether it loses every greeting.
+    /// Whether it loses every handshake packet.
     pub is_cut: bool,
     /// Whether a packet that finds no receive slot is buffered, without limit, instead of being retried.
     pub buffers: bool,
-    /// How many ends of pairs a device has. With a limit, a flaky fabric also loses greetings.
+    /// How many ends of pairs a device has. With a limit, a flaky fabric also loses handshake packets.
     pub connections: usize,
     /// How many ends have been made.
     pub ends_made: u32,
@@ -147,7 +147,7 @@ impl Fabric {
         (regions.len(), regions.iter().filter_map(Weak::upgrade).count())
     }
 
-    pub fn loses_greeting(&mut self) -> bool {
+    pub fn loses_handshake_packet(&mut self) -> bool {
         self.is_cut || self.is_flaky && self.connections < usize::MAX && self.random.u8(..4) == 0
     }
 

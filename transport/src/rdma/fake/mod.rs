@@ -133,7 +133,7 @@ unsafe impl Device for Fake {
     }
 
     fn leave(&mut self, peer: Peer) {
-        assert!(self.requests.iter().all(|(to, mode, _)| *to != peer || *mode == Mode::Greeting));
+        assert!(self.requests.iter().all(|(to, mode, _)| *to != peer || *mode == Mode::Handshake));
         self.with_port(|port| port.ends.remove(&peer)).expect("there is an end");
     }
 
@@ -141,7 +141,7 @@ unsafe impl Device for Fake {
         if self.refuses(peer) {
             return Ok(Posted::Full);
         }
-        if mode == Mode::Greeting && self.fabric.lock().unwrap().loses_greeting() {
+        if mode == Mode::Handshake && self.fabric.lock().unwrap().loses_handshake_packet() {
             return Ok(Posted::Done);
         }
         if mode == Mode::Reliable && len <= INLINE {
@@ -244,7 +244,7 @@ unsafe impl Device for Fake {
         for _ in 0..self.requests.len().min(fabric.random.usize(1..8)) {
             let index = fabric.random.usize(..self.requests.len());
             let (to, mode, ref request) = self.requests[index];
-            assert!(mode == Mode::Greeting || fabric.are_joined(self.me, to), "no connection to {to}");
+            assert!(mode == Mode::Handshake || fabric.are_joined(self.me, to), "no connection to {to}");
             let overtakes = self.requests[..index].iter().any(|earlier| earlier.0 == to);
             if !(overtakes && mode == Mode::Last) && fabric.carry(self.me, to, request) {
                 fabric.faults.overtakes += u32::from(overtakes);

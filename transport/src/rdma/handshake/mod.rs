@@ -50,7 +50,7 @@ impl<R: Clone> Handshake<R> {
         if matches!(self, Self::Idle) {
             *self = Self::Asking;
         }
-        self.greeting()
+        self.message()
     }
 
     /// Acts on the peer's message, and gives the answer. `is_lower` says that this end has the lower rank.
@@ -70,7 +70,7 @@ impl<R: Clone> Handshake<R> {
             (Self::Promised, Message::Confirmation) => *self = Self::Ready,
             _ => {}
         }
-        self.greeting()
+        self.message()
     }
 
     /// Refuses the fabric if this end [is free](Self::is_free) to, and gives what to tell the peer.
@@ -78,10 +78,11 @@ impl<R: Clone> Handshake<R> {
         if self.is_free() {
             *self = Self::Refused(reason);
         }
-        self.greeting()
+        self.message()
     }
 
-    fn greeting(&self) -> Option<Message<R>> {
+    /// What this end says in its present state.
+    fn message(&self) -> Option<Message<R>> {
         match self {
             Self::Idle | Self::Ready => None,
             Self::Asking => Some(Message::Hello),

@@ -10,7 +10,7 @@ fn limited<const SIZE: usize>(seed: u64, connections: usize) -> (Arc<Mutex<Fabri
     (fabric, ranks)
 }
 
-/// As `run_until`, with a sleep before each turn, since greetings are repeated by the clock.
+/// As `run_until`, with a sleep before each turn, since handshake packets are repeated by the clock.
 #[track_caller]
 fn wait_until(ranks: &mut [Rank], mut is_done: impl FnMut(&mut [Rank]) -> bool) {
     let began = Instant::now();

@@ -219,8 +219,8 @@ fn strangers_are_dropped_and_delay_no_one() {
     let mute: Vec<_> = (0..2 * MAX_STRANGERS).map(|_| call()).collect();
     let (mut chatty, mut forger) = (call(), call());
     chatty.write_all(b"GET").unwrap();
-    let (_, greeting) = handshake::Handshake::dialling(&job(0), Peer(1)).unwrap();
-    forger.write_all(&greeting).unwrap();
+    let (_, hello) = handshake::Handshake::dialling(&job(0), Peer(1)).unwrap();
+    forger.write_all(&hello).unwrap();
     let mut answer = [0; handshake::MAX_MESSAGE];
     // The forger counts as backlog only for a moment. The connector's clock stands still between its turns.
     let has_answered = |_| {
@@ -230,7 +230,7 @@ fn strangers_are_dropped_and_delay_no_one() {
     assert!((0..mute.len()).any(has_answered));
     forger.read_exact(&mut answer).unwrap();
     // The acceptor's own proof does not serve as the dialler's.
-    forger.write_all(&answer[greeting.len()..]).unwrap();
+    forger.write_all(&answer[hello.len()..]).unwrap();
 
     a.connect(1, b.address());
     a.send(1, 42);
