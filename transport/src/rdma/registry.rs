@@ -25,7 +25,8 @@ pub enum Access {
     Exposed,
 }
 
-/// A range's class, start and end. The class is the logarithm of its length, which bounds the search for ranges that cover another.
+/// A range's class, start and end. The class is the logarithm of its length. It bounds how much earlier
+/// a range can start and still cover a given address.
 type Key = (u32, usize, usize);
 
 fn key(memory: *const [u8]) -> Key {
