@@ -45,7 +45,7 @@ impl Sign {
     }
 }
 
-/// Where a beacon is. It is small, since greetings carry it.
+/// Where a beacon is. It is small, since handshake packets carry it.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Address {
@@ -100,7 +100,7 @@ impl Beacon {
             return Err(DeviceError::NoAddress.into());
         }
         // A call to each address of each peer, and a TCP connection besides.
-        tcp::make_room_for((self.address.ips.len() as u64 + 1) * u64::from(job.size));
+        tcp::raise_file_limit_for((self.address.ips.len() as u64 + 1) * u64::from(job.size));
         let (listener, bound) = tcp::listen(job, Scope::Network)?;
         self.listeners.push(listener);
         self.address.port = bound.port();

@@ -25,7 +25,7 @@ pub(super) struct Attempt {
     pub(super) address: SocketAddr,
     pub(super) origin: Origin,
     pub(super) handshake: Handshake,
-    /// The dialler's greeting, until the socket is connected.
+    /// The dialler's hello, until the socket is connected.
     pub(super) unsent: Option<Vec<u8>>,
     /// The beginning of the next message.
     received: Vec<u8>,
@@ -34,10 +34,10 @@ pub(super) struct Attempt {
 impl Attempt {
     /// Starts to connect to `peer` at `address`, which is its route with that index.
     pub(super) fn dial(job: &Job, peer: Peer, route: usize, address: SocketAddr) -> io::Result<Self> {
-        let (handshake, greeting) = Handshake::dialling(job, peer)?;
-        let (socket, origin) =
-            (socket::dial(address, job.settings.silence_limit())?, Origin::Dialled { peer, route });
-        Ok(Self { socket, address, origin, handshake, unsent: Some(greeting), received: Vec::new() })
+        let (handshake, hello) = Handshake::dialling(job, peer)?;
+        let socket = socket::dial(address, job.settings.silence_limit())?;
+        let origin = Origin::Dialled { peer, route };
+        Ok(Self { socket, address, origin, handshake, unsent: Some(hello), received: Vec::new() })
     }
 
     /// Takes the next caller from `listener`.
@@ -47,9 +47,9 @@ impl Attempt {
         Ok(Self { socket, address, origin, handshake, unsent: None, received: Vec::new() })
     }
 
-    /// How long ago the other end called, or `None` if this end did.
-    pub(super) fn caller_age(&self, now: Duration) -> Option<Duration> {
-        if let Origin::Accepted { at } = self.origin { Some(now - at) } else { None }
+    /// Whether the other end called, at least `age` ago.
+    pub(super) fn is_caller_older_than(&self, age: Duration, now: Duration) -> bool {
+        matches!(self.origin, Origin::Accepted { at } if now - at >= age)
     }
 
     pub(super) fn is_dialling(&self, whom: Peer) -> bool {
@@ -58,8 +58,8 @@ impl Attempt {
 
     /// Goes as far as the socket allows. Gives the handshake's last step once it is reached.
     pub(super) fn advance(&mut self, job: &Job) -> io::Result<Option<Step>> {
-        if let Some(greeting) = &self.unsent {
-            if socket::send(&self.socket, greeting, &[])? == 0 {
+        if let Some(hello) = &self.unsent {
+            if socket::send(&self.socket, hello, &[])? == 0 {
                 return Ok(None);
             }
             self.unsent = None;
@@ -67,7 +67,7 @@ impl Attempt {
             socket::outlast_outage(&self.socket, job.settings.silence_limit())?;
         }
         loop {
-            // Never a byte more, for frames may follow.
+            // Reads no further than this message, since frames may follow it.
             let missing = self.handshake.expects() - self.received.len();
             let mut space = [MaybeUninit::uninit(); MAX_MESSAGE];
             match socket::receive(&self.socket, &mut space[..missing])? {

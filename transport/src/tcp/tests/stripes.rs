@@ -33,10 +33,7 @@ fn striped_pair(cap: u64) -> [Tcp; 2] {
 
 /// Sleeps until an end has work, and lets both make progress.
 fn run(ends: &mut [Tcp; 2], tokens: &mut [Tokens; 2]) -> Result<()> {
-    let began = Instant::now();
-    ends.iter_mut().fold(Wait::at_most(NEVER), |wait, end| wait.or(end.arm())).sleep();
-    assert!(began.elapsed() < NEVER, "nothing ended the sleep");
-    ends.iter_mut().for_each(Tcp::disarm);
+    sleep(ends.iter_mut());
     ends.iter_mut().zip(tokens).try_for_each(|(end, tokens)| end.progress(None, tokens))
 }
 
@@ -92,5 +89,15 @@ fn a_put_that_fits_no_registered_memory_is_an_error_and_writes_nothing() {
         );
         drop(ends);
         assert!(target.iter().all(|&byte| byte == 0) && tokens[1].0.is_empty());
+    }
+}
+
+#[test]
+fn a_put_that_is_both_begun_and_declined_stays_the_failure_when_a_caller_connects() {
+    let (mut a, mut b) = pair();
+    b.tcp.deregister(7);
+    a.connect(1, b.address());
+    while b.tcp.streams.get(Peer(0)).is_none() {
+        assert!(step(&mut [&mut a, &mut b]).unwrap_err().to_string().contains("malformed"));
     }
 }
