@@ -1,6 +1,7 @@
 //! The launcher's main loop: one thread that hears of everything, and decides.
 
 mod files;
+mod printer;
 mod ranks;
 mod terminal;
 mod tree;
@@ -15,7 +16,6 @@ use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP, SIGUSR1,
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, Settings, Silence};
 use signal_hook::low_level::{raise, signal_name};
 
-use crate::agent::OUTPUT_WINDOW;
 use crate::children::{Orphanage, reserve_descriptors};
 use crate::links::{LinkEvent, Links};
 use crate::plan::{Plan, Site};
@@ -24,9 +24,9 @@ use crate::record::Record;
 use crate::remote::Parent;
 use crate::{Error, Host, Job, Result, Starter, Stdin, Topology, environment, local, remote};
 use files::Files;
+use printer::Text;
 pub use ranks::Outcome;
 use ranks::{Blame, Ranks};
-use terminal::Text;
 use tree::Tree;
 
 /// After a failure, the others get this long to finish what they print, such as rank 0's usage message.
@@ -45,8 +45,6 @@ const ECHO: Duration = Duration::from_millis(200);
 const PASSING_ON: Duration = Duration::from_millis(200);
 /// How often the clock is read while a timer is set. A pause of the launcher counts for at most twice this.
 const CLOCK_TICK: Duration = Duration::from_millis(250);
-/// Output is acknowledged in portions of this size, since `srun` copies each command to every host.
-const OUTPUT_PORTION: usize = OUTPUT_WINDOW / 4;
 /// How many of the hosts behind a lost one are named.
 const HOSTS_NAMED: usize = 3;
 /// The status of `timeout(1)`.
@@ -57,7 +55,15 @@ pub type Render = fn(&[Option<Vec<u8>>]) -> String;
 
 enum Event {
     Link(LinkEvent),
-    Printed { host: usize, count: usize, failure: Option<(u8, String)> },
+    /// So many more bytes of the host's output have been printed.
+    Printed {
+        host: usize,
+        count: usize,
+    },
+    PrintFailed {
+        status: u8,
+        cause: String,
+    },
     AllPrinted,
     Input(Vec<u8>),
     Signal(i32),
@@ -94,8 +100,6 @@ struct Supervisor<'a> {
     tree: Tree,
     /// The host whose agent is a child of this process.
     forked: Option<usize>,
-    /// By host, the output that has been printed and not yet acknowledged.
-    printed: Vec<usize>,
     topologies: Vec<Option<Topology>>,
     agents_awaited: usize,
     ranks: Ranks,
@@ -143,22 +147,23 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
 
     let _orphanage = Orphanage::open();
     let (events, inbox) = mpsc::channel();
+    let (printer, texts) = mpsc::channel();
     let mut links = Links::default();
     if let Some(host) = forked {
         // SAFETY: the caller has no other thread, and those that looked up the hosts have ended.
-        links.add(unsafe { local::start(host, deliver(&events)) }?);
+        links.add(unsafe { local::start(host, deliver(&events, &printer)) }?);
     }
     terminal::catch_signals(events.clone())?;
+    printer::start(texts, job.tag_output, events.clone())?;
     let mut supervisor = Supervisor {
         job,
         settings,
         render,
-        printer: terminal::printer(job.tag_output, events.clone())?,
+        printer,
         events,
         links,
         tree,
         forked,
-        printed: vec![0; site.hosts.len()],
         topologies: vec![None; site.hosts.len()],
         site,
         agents_awaited: remote.len(),
@@ -179,9 +184,15 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
     Ok(supervisor.supervise(&inbox))
 }
 
-fn deliver(events: &Sender<Event>) -> impl Fn(LinkEvent) + use<> {
-    let events = events.clone();
-    move |event| drop(events.send(Event::Link(event)))
+/// What a link's thread does with its events. Output goes straight to the printer, so a line does not wake the main loop.
+fn deliver(events: &Sender<Event>, printer: &Sender<Text>) -> impl Fn(LinkEvent) + use<> {
+    let (events, printer) = (events.clone(), printer.clone());
+    move |event| match event {
+        LinkEvent::Report { host, report: Report::Output(rank, stream, bytes), .. } => {
+            drop(printer.send(Text::Output { host, rank, stream, bytes }))
+        }
+        event => drop(events.send(Event::Link(event))),
+    }
 }
 
 impl Supervisor<'_> {
@@ -202,7 +213,8 @@ impl Supervisor<'_> {
 
     /// Starts the agents of `hosts` from here, with one command.
     fn connect(&mut self, hosts: &[usize]) -> Result<()> {
-        let link = remote::start(self.invocation(hosts)?, Parent::Launcher, deliver(&self.events));
+        let link =
+            remote::start(self.invocation(hosts)?, Parent::Launcher, deliver(&self.events, &self.printer));
         self.links.add(link.map_err(|error| error.at(&self.site.hosts[hosts[0]].name))?);
         Ok(())
     }
@@ -286,7 +298,7 @@ impl Supervisor<'_> {
             match self.next(inbox) {
                 Ok(Event::AllPrinted) => return self.ranks.outcome(),
                 Ok(Event::Signal(signal @ (SIGTERM | SIGINT | SIGHUP))) => break self.signal(signal),
-                Ok(event @ Event::Printed { .. }) => self.handle(event),
+                Ok(Event::PrintFailed { status, cause }) => self.fail(status, cause),
                 Ok(_) => {}
                 Err(_) => break,
             }
@@ -331,16 +343,8 @@ impl Supervisor<'_> {
                     self.fail(1, error.to_string());
                 }
             }
-            Event::Printed { host, count, failure } => {
-                self.printed[host] += count;
-                if self.printed[host] >= OUTPUT_PORTION {
-                    let taken = mem::take(&mut self.printed[host]);
-                    self.send([host], Command::OutputTaken(taken));
-                }
-                if let Some((status, cause)) = failure {
-                    self.fail(status, cause);
-                }
-            }
+            Event::Printed { host, count } => self.send([host], Command::OutputTaken(count)),
+            Event::PrintFailed { status, cause } => self.fail(status, cause),
             Event::Input(bytes) => {
                 self.send(self.input.iter().flat_map(|input| &input.hosts).copied(), Command::Input(bytes))
             }
@@ -368,9 +372,6 @@ impl Supervisor<'_> {
                     self.set(Timer::Stalled, self.settings.patience());
                 }
             }
-            Report::Output(rank, stream, bytes) => {
-                drop(self.printer.send(Text::Output { host, rank, stream, bytes }))
-            }
             Report::InputTaken(fragments) => {
                 if let Some(input) = self.input.as_mut().filter(|input| input.fragments_taken < fragments) {
                     input.fragments_taken = fragments;
@@ -386,8 +387,8 @@ impl Supervisor<'_> {
             )),
             Report::Failed(cause) => self.fail_at(host, &cause),
             Report::Lost(why) => self.lose(host, &why),
-            // The link that carried this report has already recorded it.
-            Report::Done => {}
+            // A link keeps `Done` to itself, and gives output straight to the printer.
+            Report::Done | Report::Output(..) => {}
         }
         Ok(())
     }
