@@ -64,21 +64,12 @@ pub struct Invocation {
 pub struct Assignment {
     pub job_size: u32,
     pub programs: Vec<Executable>,
-    /// For each rank, its program and CPUs as in its [`Placement`].
+    /// For each rank, the number of its program, and its CPUs. No CPUs leave it unbound.
     pub places: Vec<(usize, Vec<u32>)>,
     pub stdin: Stdin,
     /// Whether the rank that reads gets the launcher's own descriptor, instead of [`Command::Input`].
     pub inherits_stdin: bool,
     pub uses_terminals: bool,
-}
-
-/// One rank on a host.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Placement {
-    pub rank: u32,
-    pub program: usize,
-    /// The kernel's numbers. Empty leaves the rank unbound.
-    pub cpus: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

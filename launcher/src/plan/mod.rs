@@ -15,7 +15,6 @@ use mpi_lite_bootstrap::say;
 pub use site::Site;
 
 use crate::hosts::MAX_RANKS;
-use crate::protocol::Placement;
 use crate::{Error, Host, Job, Level, Program, RankBy, Result, Stdin, Topology, ranges};
 
 pub struct Plan {
@@ -24,6 +23,15 @@ pub struct Plan {
     /// For each rank, its host and its place there.
     pub order: Vec<(usize, usize)>,
     pub warnings: Vec<String>,
+}
+
+/// One rank on a host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub rank: u32,
+    pub program: usize,
+    /// The kernel's numbers. Empty leaves the rank unbound.
+    pub cpus: Vec<u32>,
 }
 
 /// What one host, or one of its lines in a hostfile, offers to one program.

@@ -151,9 +151,9 @@ impl Ranks {
     }
 
     /// Notes a failure that ends the job.
-    pub fn fail(&mut self, blame: Blame, status: u8, cause: String) {
+    pub fn fail(&mut self, status: u8, cause: String) {
         self.must_end = true;
-        self.record(blame, Outcome { status, cause: Some(cause), crash: None });
+        self.record(Blame::Cause, Outcome { status, cause: Some(cause), crash: None });
     }
 
     /// Notes a lost host. Ending the job does not cause that, so it explains a lost peer however late it is heard.
