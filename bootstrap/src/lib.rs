@@ -16,6 +16,7 @@ pub mod wire;
 pub use error::{Error, Result};
 pub use interfaces::InterfaceFilter;
 pub use join::{Launcher, OPEN_MPI_GUARD, join};
+pub use list::ranges;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use pmi::Client as PmiClient;

@@ -70,7 +70,7 @@ pub(crate) fn parse_lines(bytes: &[u8], parse: fn(&str) -> Result<Host>) -> Resu
     let mut hosts = Vec::new();
     for (number, line) in (1_u64..).zip(lines).filter(|(_, line)| !line.is_empty()) {
         if hosts.len() == MAX_RANKS as usize {
-            return Err(Error::Invalid(format!("more than {MAX_RANKS} hosts")).at(number));
+            return Err(too_many_hosts().at(number));
         }
         hosts.push(parse(line).map_err(|error| error.at(number))?);
     }
@@ -152,6 +152,10 @@ pub(crate) fn checked_name(name: &str) -> Result<String> {
     Err(Error::Invalid(format!(
         "{shown:?} is not a name: use letters, digits, dots, hyphens and underscores"
     )))
+}
+
+pub(crate) fn too_many_hosts() -> Error {
+    Error::Invalid(format!("more than {MAX_RANKS} hosts"))
 }
 
 pub(crate) fn count(text: &str) -> Result<u32> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::builder::styling::{AnsiColor, Style};
-use mpi_lite_launcher::ranges;
+use mpi_lite::transport::bootstrap::ranges;
 
 use super::checkup::{Checkup, Path};
 use super::finding::{Finding, Level};

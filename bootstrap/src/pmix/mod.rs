@@ -7,9 +7,9 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
-use std::{env, slice, thread};
+use std::{env, slice};
 
-use crate::process::{self, Stall, with_signals_blocked};
+use crate::process::{self, Stall, spawn_thread};
 use crate::{Bootstrap, Error, Notice, Result, Settings, check_entry, exit_status};
 use library::{
     Api, BYTE_OBJECT, Bytes, Data, GLOBAL, Handled, Info, LOST_CONNECTION, Opaque, Process, UINT32, Value,
@@ -108,10 +108,11 @@ impl Client {
 /// Starts a call that may hang on a thread of its own. Threads that libpmix starts inherit its blocked signals.
 fn in_background<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Result<Receiver<T>> {
     let (done, result) = mpsc::channel();
-    let started = with_signals_blocked(|| thread::Builder::new().spawn(move || drop(done.send(call()))));
+    let started = spawn_thread("pmix", move || drop(done.send(call())));
     started.map(|_| result).map_err(|source| Error::Io { what: "cannot start a thread for PMIx", source })
 }
 
+/// Makes a call that may hang, and waits for it. If that takes long, `stall` tells the user about `step`.
 fn watched<T: Send + 'static>(
     stall: Option<Stall>,
     step: &str,

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::{BindTo, Error, Host, Level, MapBy, Result, Topology, ranges};
+use mpi_lite_bootstrap::ranges;
+
+use crate::{BindTo, Error, Host, Level, MapBy, Result, Topology};
 
 /// What decides the binding, apart from the host.
 #[derive(Clone, Copy, Default)]

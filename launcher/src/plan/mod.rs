@@ -10,12 +10,12 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::{env, mem};
 
-use mpi_lite_bootstrap::say;
+use mpi_lite_bootstrap::{ranges, say};
 
 pub use site::Site;
 
 use crate::hosts::MAX_RANKS;
-use crate::{Error, Host, Job, Level, Program, RankBy, Result, Stdin, Topology, ranges};
+use crate::{Error, Host, Job, Level, Program, RankBy, Result, Stdin, Topology};
 
 pub struct Plan {
     /// The ranks of each host.

@@ -6,7 +6,7 @@ use mpi_lite_bootstrap::host_name;
 
 use super::node_files::{self, NodeFile};
 use super::unread;
-use crate::hosts::{self, MAX_RANKS, checked_name, count};
+use crate::hosts::{self, MAX_RANKS, checked_name, count, too_many_hosts};
 use crate::topology::parse_cpus;
 use crate::{Error, Host, Result, Starter};
 
@@ -120,7 +120,6 @@ fn slurm(variable: Variables<'_>, in_step: bool) -> Result<Option<Allocation>> {
 
 /// Expands `gpu[01-03,7],rack[1-2]n[1-4]`, to at most [`MAX_RANKS`] names.
 fn node_list(list: &str) -> Result<Vec<String>> {
-    let too_many = || Error::Invalid(format!("more than {MAX_RANKS} hosts"));
     let (mut names, mut in_brackets) = (Vec::new(), false);
     for pattern in list.split(|letter| {
         in_brackets = letter == '[' || in_brackets && letter != ']';
@@ -140,7 +139,7 @@ fn node_list(list: &str) -> Result<Vec<String>> {
                 let (low, high) =
                     bounds.ok_or_else(|| Error::Invalid(format!("`{range:.80}` is not a range")))?;
                 if high - low >= u64::from(MAX_RANKS) - (names.len() + longer.len()) as u64 {
-                    return Err(too_many());
+                    return Err(too_many_hosts());
                 }
                 for number in low..=high {
                     let zeros = "0".repeat(first.len().saturating_sub(number.to_string().len()));
@@ -153,7 +152,7 @@ fn node_list(list: &str) -> Result<Vec<String>> {
             names.push(checked_name(&(stem + rest))?);
         }
         if names.len() > MAX_RANKS as usize {
-            return Err(too_many());
+            return Err(too_many_hosts());
         }
     }
     Ok(names)
@@ -167,7 +166,7 @@ fn repeated_counts(list: &str) -> Result<Vec<u32>> {
             item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));
         counts.extend(iter::repeat_n(count(value)?, count(times)? as usize));
         if counts.len() > MAX_RANKS as usize {
-            return Err(Error::Invalid(format!("more than {MAX_RANKS} hosts")));
+            return Err(too_many_hosts());
         }
     }
     Ok(counts)

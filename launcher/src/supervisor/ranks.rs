@@ -1,9 +1,8 @@
 //! What the launcher knows of each rank: who waits in the barrier, and who failed first. No I/O, no clock.
 
-use mpi_lite_bootstrap::{LOST_PEER_STATUS, attribute, exit_status};
+use mpi_lite_bootstrap::{LOST_PEER_STATUS, attribute, exit_status, ranges};
 
 use crate::protocol::Step;
-use crate::ranges;
 
 /// How a job ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -4,11 +4,8 @@
 pub fn ranges(ranks: &[usize]) -> String {
     const MOST_RUNS: usize = 5;
     let runs: Vec<_> = ranks.chunk_by(|left, right| left + 1 == *right).collect();
-    let run = |run: &&[usize]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    let listed = runs.iter().take(MOST_RUNS).map(run).collect::<Vec<_>>().join(",");
+    let listed =
+        mpi_lite_bootstrap::ranges(runs.iter().take(MOST_RUNS).copied().flatten().map(|&rank| rank as u32));
     match ranks {
         _ if runs.len() <= MOST_RUNS => listed,
         [first, second, .., last] if ranks.windows(2).all(|pair| pair[1] - pair[0] == second - first) => {
