@@ -87,7 +87,8 @@ impl Launcher {
         let child_of_rank = pmi.or(pmix).is_some();
         // In this mode Hydra does not tell the size.
         if !child_of_rank && variable("PMI_PORT").and(variable("PMI_ID")).is_some() {
-            return Err(refusal("PMI_PORT",
+            return Err(refusal(
+                "PMI_PORT",
                 "the launcher offers PMI only on a port (PMI_PORT), so each process would run alone as rank 0: \
                  use Hydra without -pmi-port, or `mpi-lite run`. To run alone, unset PMI_PORT"
                     .to_owned(),

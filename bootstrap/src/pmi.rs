@@ -18,7 +18,7 @@ const FRAGMENT: usize = 320;
 /// The first letter of a fragment says whether another follows.
 const MORE: char = 'm';
 const LAST: char = 'z';
-const WAYS_ROUND: &str =
+const STALL_ADVICE: &str =
     "A rank is slow to get there, or the launcher is stuck; `mpi-lite run` would name the rank.";
 
 /// A rank's end of the connection.
@@ -45,7 +45,7 @@ struct Inbox {
 impl Client {
     /// Does the handshake with the server at the other end of `socket`.
     pub fn connect(socket: OwnedFd, rank: u32, size: u32, settings: &Settings) -> Result<Self> {
-        let stall = Stall::new(rank, settings, WAYS_ROUND);
+        let stall = Stall::new(rank, settings, STALL_ADVICE);
         let inbox = Mutex::default();
         let mut client =
             Self { socket, inbox, rank, size, app_number: 0, store: "job".into(), native: false, stall };

@@ -7,10 +7,10 @@ use std::{mem, ptr, thread};
 use crate::stdio::{self, say};
 use crate::{LOST_PEER_STATUS, Settings};
 
-/// Long enough for a launcher to see a crash, short enough to end a job within a second.
-const YIELDING: Duration = Duration::from_millis(300);
+/// A rank that lost a peer waits this long, so that the launcher sees the peer's crash first. The job still ends within a second.
+const LOST_PEER_DELAY: Duration = Duration::from_millis(300);
 /// `prterun` drops the output that it has not yet forwarded when it hears of an abort.
-const FORWARDING: Duration = Duration::from_millis(100);
+const OUTPUT_DELAY: Duration = Duration::from_millis(100);
 
 /// This host's name, for messages.
 pub fn host_name() -> String {
@@ -40,10 +40,10 @@ pub(crate) fn announce_abort(rank: u32, message: &str) {
 pub(crate) fn announce_foreign_abort(rank: u32, status: i32, message: &str) {
     if status == LOST_PEER_STATUS {
         stdio::flush();
-        thread::sleep(YIELDING);
+        thread::sleep(LOST_PEER_DELAY);
     }
     announce_abort(rank, message);
-    thread::sleep(FORWARDING);
+    thread::sleep(OUTPUT_DELAY);
 }
 
 /// Starts a thread of the library's own. Every signal is blocked, so that the program's handlers never run on it.
@@ -78,12 +78,12 @@ pub(crate) fn exit(code: i32) -> ! {
 pub(crate) struct Stall {
     pub rank: u32,
     pub patience: Duration,
-    pub ways_round: &'static str,
+    pub advice: &'static str,
 }
 
 impl Stall {
-    pub fn new(rank: u32, settings: &Settings, ways_round: &'static str) -> Self {
-        Self { rank, patience: settings.patience(), ways_round }
+    pub fn new(rank: u32, settings: &Settings, advice: &'static str) -> Self {
+        Self { rank, patience: settings.patience(), advice }
     }
 
     /// In a barrier all ranks wait, so rank 0 speaks for them, and later rank 1 in case rank 0 is the late one.
@@ -92,8 +92,8 @@ impl Stall {
     }
 
     pub fn report(self, step: &str) {
-        let Self { rank, patience, ways_round } = self;
+        let Self { rank, patience, advice } = self;
         let host = host_name();
-        say(&format!("rank {rank} on {host} is still in this step after {patience:?}: {step}. {ways_round}"));
+        say(&format!("rank {rank} on {host} is still in this step after {patience:?}: {step}. {advice}"));
     }
 }

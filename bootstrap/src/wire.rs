@@ -1,8 +1,9 @@
 //! The PMI-1 wire format, for both ends: lines of `name=value` fields with spaces between them.
 //!
 //! `mpi-lite run` adds `server=mpi-lite` to its reply in the handshake, and only then are these used: the fields
-//! `step` of `barrier_in` and `message` of `abort`, its unasked `cmd=describe`, and the answer
-//! `cmd=state value=...`. All three fields are in hexadecimal. A `get` also has `owner`, the rank that put the key.
+//! `step` of `barrier_in` and `message` of `abort`, its unasked `cmd=describe`, the answer
+//! `cmd=state value=...`, and `cmd=crash value=...`. These four fields are in hexadecimal.
+//! A `get` also has `owner`, the rank that put the key.
 
 use std::io;
 use std::os::fd::AsFd;

@@ -51,7 +51,7 @@ impl Lifeline {
     }
 }
 
-/// Makes room for the descriptors of so many children.
+/// Raises the limit on open files, if so many children need that.
 pub fn reserve_descriptors(children: usize) -> Result<()> {
     let needed = children as u64 * DESCRIPTORS_PER_CHILD + SPARE_DESCRIPTORS;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
@@ -69,20 +69,20 @@ pub fn reserve_descriptors(children: usize) -> Result<()> {
 }
 
 /// Adopts descendants whose parents die, such as daemons that left their group, and kills them when dropped.
-pub struct Orphanage {
+pub struct Subreaper {
     /// Children from before the job: a shell may start `tee` for our output and then become us.
     spared: Vec<Pid>,
 }
 
-impl Orphanage {
-    pub fn open() -> Self {
+impl Subreaper {
+    pub fn new() -> Self {
         // Without it, the lifelines still end all that stay in their process group.
         let _ = set_child_subreaper(Some(getpid()));
         Self { spared: children() }
     }
 }
 
-impl Drop for Orphanage {
+impl Drop for Subreaper {
     fn drop(&mut self) {
         // A child's own children become ours when it dies. One that is stuck in the kernel never does.
         const ROUNDS: usize = 500;

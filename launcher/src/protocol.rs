@@ -83,7 +83,7 @@ pub enum Stream {
 pub enum Report {
     /// A remote agent is ready.
     Hello(Topology),
-    Rank(u32, Step),
+    Rank(u32, RankEvent),
     /// It comes before the host's last rank enters the barrier.
     Published(Record),
     Output(u32, Stream, #[serde(with = "serde_bytes")] Vec<u8>),
@@ -104,7 +104,7 @@ pub enum Report {
 
 /// Something that a rank did.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Step {
+pub enum RankEvent {
     NotStarted {
         status: u8,
         cause: String,

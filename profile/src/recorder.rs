@@ -32,7 +32,8 @@ struct Counts {
     /// Bytes, by the receiver's bin.
     sent: Vec<u64>,
     /// How many threads are in MPI, and since when there has been one.
-    threads: (u32, Instant),
+    threads: u32,
+    inside_since: Instant,
     inside: Duration,
 }
 
@@ -47,7 +48,13 @@ impl Recorder {
     pub fn new(rank: u32, size: u32) -> Self {
         let (bins, began) = (Bins { ranks: size }, Instant::now());
         let sent = vec![0; bins.count() as usize];
-        let counts = Counts { sites: Default::default(), sent, threads: (0, began), inside: Duration::ZERO };
+        let counts = Counts {
+            sites: Default::default(),
+            sent,
+            threads: 0,
+            inside_since: began,
+            inside: Duration::ZERO,
+        };
         Self { rank, bins, began, counts: Mutex::new(counts) }
     }
 
@@ -57,8 +64,10 @@ impl Recorder {
     pub fn span(&self, name: &'static str) -> Option<Span<'_>> {
         CALL.get().is_none().then(|| {
             let (mut counts, since) = (self.counts.lock(), Instant::now());
-            let (threads, first) = counts.threads;
-            counts.threads = (threads + 1, if threads == 0 { since } else { first });
+            if counts.threads == 0 {
+                counts.inside_since = since;
+            }
+            counts.threads += 1;
             CALL.set(Some(Call { name, since, bytes: 0 }));
             Span { recorder: self, one_thread: PhantomData }
         })
@@ -92,9 +101,9 @@ impl Recorder {
         // The profile's own work counts as part of the call. Otherwise a rank that polls would seem to compute.
         let now = Instant::now();
         *cost += Cost { calls: 1, seconds: (now - since).as_secs_f64(), bytes };
-        counts.threads.0 -= 1;
-        if counts.threads.0 == 0 {
-            counts.inside += now - counts.threads.1;
+        counts.threads -= 1;
+        if counts.threads == 0 {
+            counts.inside += now - counts.inside_since;
         }
     }
 

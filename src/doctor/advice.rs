@@ -7,8 +7,8 @@ use std::path::Path;
 use mpi_lite::Failure;
 
 use super::finding::{Finding, Level};
-use super::locate::installed;
-use super::program::{Flavour, Link, NOT_STANDARD, Program, command, inspect, is_translated};
+use super::locate::{command, installed};
+use super::program::{Flavour, MpiLibrary, NOT_STANDARD, Program, inspect, is_translated};
 
 /// The standard ABI's library, under the name that some releases of MPICH give it.
 const MISNAMED_LIBRARY: &str = "libmpi_abi.so.0";
@@ -73,7 +73,7 @@ fn renaming() -> Finding {
     ))
 }
 
-fn rebuilding(links: &[Link]) -> Finding {
+fn rebuilding(links: &[MpiLibrary]) -> Finding {
     // A library that needs rebuilding is easily overlooked.
     let users: BTreeSet<_> =
         links.iter().filter(|link| link.mpi != Flavour::StandardAbi).map(|link| &*link.needed_by).collect();
@@ -86,7 +86,7 @@ fn rebuilding(links: &[Link]) -> Finding {
 }
 
 /// How to make a program of the standard ABI load mpi-lite.
-fn redirection(link: &Link) -> Finding {
+fn redirection(link: &MpiLibrary) -> Finding {
     let folder = installed("lib/libmpi_lite.so").and_then(|file| Some(file.parent()?.display().to_string()));
     let folder = folder.unwrap_or("PREFIX/lib".to_owned());
     let setting = match env::var_os("LD_LIBRARY_PATH") {

@@ -52,32 +52,34 @@ pub fn check(comm: &Comm, window: &Window<u8>, partner: usize) -> Result<Vec<Che
     let noise = Vec::from_iter((0..NOISE as u64 / 8).map(word)).into_flattened();
     let (mut end, mut checks) = (End { comm, partner, noise, messages: 0 }, Vec::new());
     for (kind, lengths) in CONTIGUOUS {
-        checks.push(end.each_way(kind, |end, ways| end.contiguous(lengths, ways))?);
+        checks.push(end.each_way(kind, |end, directions| end.contiguous(lengths, directions))?);
     }
-    checks.push(end.each_way("non-contiguous", |end, ways| {
-        BLOCKS.into_iter().try_fold(None, |fault: Option<_>, blocks| Ok(fault.or(end.strided(blocks, ways)?)))
+    checks.push(end.each_way("non-contiguous", |end, directions| {
+        BLOCKS
+            .into_iter()
+            .try_fold(None, |fault: Option<_>, blocks| Ok(fault.or(end.strided(blocks, directions)?)))
     })?);
-    checks.push(end.each_way("allocated", |end, ways| end.allocated(ALLOCATED, ways))?);
-    checks.push(end.each_way("one-sided", |end, ways| {
+    checks.push(end.each_way("allocated", |end, directions| end.allocated(ALLOCATED, directions))?);
+    checks.push(end.each_way("one-sided", |end, directions| {
         ONE_SIDED
             .into_iter()
-            .try_fold(None, |fault: Option<_>, len| Ok(fault.or(end.one_sided(window, len, ways)?)))
+            .try_fold(None, |fault: Option<_>, len| Ok(fault.or(end.one_sided(window, len, directions)?)))
     })?);
     Ok(checks)
 }
 
 /// Whether this end sends, and whether it receives.
-type Ways = (bool, bool);
+type Directions = (bool, bool);
 
 impl End<'_> {
     fn each_way(
         &mut self,
         kind: &str,
-        run: impl Fn(&mut Self, Ways) -> Result<Option<String>>,
+        run: impl Fn(&mut Self, Directions) -> Result<Option<String>>,
     ) -> Result<Check> {
         let (is_first, mut fault) = (self.comm.rank() < self.partner, None);
-        for ways in [(is_first, !is_first), (!is_first, is_first), (true, true)] {
-            fault = fault.or(run(self, ways)?);
+        for directions in [(is_first, !is_first), (!is_first, is_first), (true, true)] {
+            fault = fault.or(run(self, directions)?);
         }
         Ok(Check { kind: kind.to_owned(), fault })
     }
@@ -92,7 +94,7 @@ impl End<'_> {
         [part(self.comm.rank() < self.partner), part(self.partner < self.comm.rank())]
     }
 
-    fn contiguous(&mut self, lengths: &[usize], (sends, receives): Ways) -> Result<Option<String>> {
+    fn contiguous(&mut self, lengths: &[usize], (sends, receives): Directions) -> Result<Option<String>> {
         let parts = Vec::from_iter(lengths.iter().map(|&len| self.next_parts(len)));
         // A spare byte at each end makes the address odd, and shows a write out of bounds.
         let mut targets = Vec::from_iter(lengths.iter().filter(|_| receives).map(|len| vec![0u8; len + 2]));
@@ -108,7 +110,7 @@ impl End<'_> {
         }))
     }
 
-    fn strided(&mut self, count: usize, (sends, receives): Ways) -> Result<Option<String>> {
+    fn strided(&mut self, count: usize, (sends, receives): Directions) -> Result<Option<String>> {
         let [ours, theirs] = self.next_parts(count * STRIDE);
         let item = Primitive::Byte.into();
         let blocks = Datatype::new(Recipe::Vector { count, len: BLOCK, stride: STRIDE as isize, item })?;
@@ -124,7 +126,7 @@ impl End<'_> {
         Ok(receives.then(|| first_fault(&target, &expected, count * BLOCK)).flatten())
     }
 
-    fn allocated(&mut self, len: usize, (sends, receives): Ways) -> Result<Option<String>> {
+    fn allocated(&mut self, len: usize, (sends, receives): Directions) -> Result<Option<String>> {
         let [ours, theirs] = self.next_parts(len);
         let (mut source, mut target) = (self.comm.allocate::<u8>(len)?, self.comm.allocate::<u8>(len + 2)?);
         source.copy_from_slice(&self.noise[ours]);
@@ -142,19 +144,19 @@ impl End<'_> {
         &mut self,
         window: &Window<u8>,
         len: usize,
-        (sends, receives): Ways,
+        (sends, receives): Directions,
     ) -> Result<Option<String>> {
         let [ours, theirs] = self.next_parts(len).map(|part| &self.noise[part]);
-        let meet = || self.comm.send_receive(&[0u8], self.partner, &mut [0u8], self.partner, TAG);
+        let synchronize = || self.comm.send_receive(&[0u8], self.partner, &mut [0u8], self.partner, TAG);
         let mut fault = None;
-        meet()?;
+        synchronize()?;
         if sends {
             let (lock, mut back) = (window.lock(self.partner)?, vec![0u8; len]);
             lock.put(ours, 1)?;
             lock.get(&mut back, 1)?;
             fault = first_fault(&back, ours, len);
         }
-        meet()?;
+        synchronize()?;
         if receives {
             fault = fault.or(first_fault(&window.lock_own()?[1..1 + len], theirs, len));
         }

@@ -114,13 +114,13 @@ impl Host {
     /// Opens each transport as a rank of `job` does, and completes the survey.
     pub fn try_out(&mut self, job: &Job) -> Result<(), Failure> {
         self.try_transports(job)?;
-        self.judge(job);
+        self.add_warnings(job);
         Ok(())
     }
 
     /// Only for a process that has no launcher, since launchers set such variables and PATH themselves.
     pub fn find_other_mpis(&mut self) {
-        other_mpis().into_iter().for_each(|warning| self.find(Level::Warning, warning));
+        other_mpis().into_iter().for_each(|warning| self.add_finding(Level::Warning, warning));
     }
 
     fn read_system(&mut self) {
@@ -136,7 +136,7 @@ impl Host {
         self.fabric_settings.sort();
     }
 
-    fn find(&mut self, level: Level, message: impl Into<String>) {
+    fn add_finding(&mut self, level: Level, message: impl Into<String>) {
         self.findings.push(level.finding(message));
     }
 
@@ -147,7 +147,7 @@ impl Host {
             self.settings.insert(name.into(), Setting { value, is_default: chosen.is_none() });
         }
         let mut settings = Settings::from_env().unwrap_or_else(|error| {
-            self.find(
+            self.add_finding(
                 Level::Problem,
                 format!(
                     "{:.300}. No job starts with it; the rest of this report assumes no settings.",
@@ -156,7 +156,7 @@ impl Host {
             );
             Settings::default()
         });
-        settings.warnings.drain(..).for_each(|warning| self.find(Level::Warning, warning));
+        settings.warnings.drain(..).for_each(|warning| self.add_finding(Level::Warning, warning));
         settings
     }
 
@@ -182,7 +182,10 @@ impl Host {
                 true => "MPI_LITE_INTERFACES excludes every interface. Correct it, or unset it",
                 false => "Jobs on this host alone do not need one",
             };
-            self.find(Level::Warning, format!("Other hosts have no address to reach by TCP. {remedy}."));
+            self.add_finding(
+                Level::Warning,
+                format!("Other hosts have no address to reach by TCP. {remedy}."),
+            );
         }
 
         for kind in TransportKind::ALL {
@@ -206,7 +209,7 @@ impl Host {
                 } else {
                     ""
                 };
-                self.find(
+                self.add_finding(
                     Level::Problem,
                     format!("{kind} does not work: {}.{remedy}", why.trim_end_matches('.')),
                 );
@@ -231,7 +234,7 @@ impl Host {
         summary
     }
 
-    fn judge(&mut self, job: &Job) {
+    fn add_warnings(&mut self, job: &Job) {
         let below = |resource, enough| getrlimit(resource).maximum.filter(|&hard| hard < enough);
         let mut warnings = Vec::new();
         if let Some(files) = below(Resource::Nofile, ENOUGH_FILES) {

@@ -18,5 +18,10 @@ pub fn installed(file: &str) -> Option<PathBuf> {
     command.parent().and_then(Path::parent).map(|tree| tree.join(file)).filter(|file| file.exists())
 }
 
+/// One of mpi-lite's commands, by its path if this one is installed.
+pub fn command(name: &str) -> String {
+    installed(&format!("bin/{name}")).map_or(format!("mpi-lite's {name}"), |file| file.display().to_string())
+}
+
 /// In the tree: what makes the loader pick mpi-lite for a program of MPICH's ABI.
 pub const REDIRECTOR: &str = "lib/mpi-lite/mpich/redirect.so";

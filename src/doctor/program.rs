@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::elf::{self, Binary};
 use super::finding::Finding;
-use super::locate::{installed, on_path};
+use super::locate::{command, on_path};
 
 const STANDARD_LIBRARY: &str = "libmpi_abi.so.1";
 const OWN_FORTRAN_LIBRARY: &str = "libmpi_lite_fortran.so";
@@ -19,6 +19,7 @@ const FOREIGN_MARKS: [&str; 2] = ["MPIR_CVAR_", "OMPI_MCA_"];
 /// Text in an MPI that speaks PMI-1 itself, or loads a library for it at run time.
 const PMI_MARKS: [&str; 2] = ["PMI_FD", "libpmi.so"];
 
+/// The area of a call that the MPI standard does not have.
 pub(super) const NOT_STANDARD: &str = "Extensions";
 /// The ends of the names of Fortran's procedures that C does not have.
 const FORTRAN_ONLY: [&str; 6] = ["_fn", "_fn_null", "_sizeof", "_f_sync_reg", "_f2f08", "_f082f"];
@@ -71,7 +72,7 @@ impl Flavour {
 
 /// An MPI library that the program or one of its libraries is linked with.
 #[derive(Serialize)]
-pub struct Link {
+pub struct MpiLibrary {
     pub name: String,
     pub needed_by: String,
     /// What the loader would pick in this environment.
@@ -96,7 +97,7 @@ pub struct Call {
 pub struct Program {
     pub program: String,
     pub built_for: Flavour,
-    pub mpi_libraries: Vec<Link>,
+    pub mpi_libraries: Vec<MpiLibrary>,
     pub calls_in_subset: Vec<String>,
     pub calls_outside_subset: Vec<Call>,
     pub(super) findings: Vec<Finding>,
@@ -107,7 +108,7 @@ pub struct Program {
 /// What a program and the libraries that it loads take from MPI.
 #[derive(Default)]
 struct Uses {
-    links: Vec<Link>,
+    links: Vec<MpiLibrary>,
     /// Each call, with the files that make it.
     calls: BTreeMap<String, BTreeSet<String>>,
     has_open_mpi_symbols: bool,
@@ -130,7 +131,7 @@ impl Uses {
             let rpath = [&binary.rpath[..], &inherited].concat();
             for name in binary.needed.iter().filter(|&name| seen.insert(name.clone())) {
                 match (Flavour::of_library(name), binary.library(name, &inherited)) {
-                    (Some(mpi), found) => uses.links.push(Link {
+                    (Some(mpi), found) => uses.links.push(MpiLibrary {
                         name: name.clone(),
                         needed_by: user.clone(),
                         is_mpi_lite: found
@@ -250,11 +251,6 @@ fn may_speak_pmi(library: Binary, inherited: &[PathBuf]) -> bool {
         }
     }
     false
-}
-
-/// One of mpi-lite's commands, by its path if this one is installed.
-pub(super) fn command(name: &str) -> String {
-    installed(&format!("bin/{name}")).map_or(format!("mpi-lite's {name}"), |file| file.display().to_string())
 }
 
 impl Program {

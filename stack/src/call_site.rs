@@ -11,13 +11,13 @@ use crate::take::{Callers, Return};
 /// Only symbols tell a Rust program's frames from mpi-lite's, so enough are kept to be sure of one.
 const RUST_DEPTH: usize = if cfg!(debug_assertions) { 18 } else { 10 };
 /// A thread that has met this many stacks forgets them, since a recursion can make any number.
-const MOST_KNOWN: usize = 8192;
+const MOST_CACHED: usize = 8192;
 
 /// A stack, and its text.
 type Site = (Vec<Return>, Arc<str>);
 
 #[derive(Default)]
-struct Known {
+struct SiteCache {
     by_stack_pointer: foldhash::HashMap<usize, Vec<Site>>,
     count: usize,
 }
@@ -25,16 +25,16 @@ struct Known {
 /// The innermost part of the calling thread's stack, for [`resolve`](crate::resolve).
 #[inline(never)]
 pub fn call_site() -> Arc<str> {
-    thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
+    thread_local!(static CACHE: RefCell<SiteCache> = RefCell::default());
     let stack_pointer = stack_pointer();
     // An exit handler runs after the thread's variables are gone.
-    let remembered = KNOWN.try_with(|known| known.borrow_mut().site(stack_pointer));
-    remembered.unwrap_or_else(|_| Known::default().site(stack_pointer))
+    let remembered = CACHE.try_with(|cache| cache.borrow_mut().site(stack_pointer));
+    remembered.unwrap_or_else(|_| SiteCache::default().site(stack_pointer))
 }
 
-impl Known {
+impl SiteCache {
     fn site(&mut self, stack_pointer: usize) -> Arc<str> {
-        if self.count == MOST_KNOWN {
+        if self.count == MOST_CACHED {
             *self = Self::default();
         }
         let stacks = self.by_stack_pointer.entry(stack_pointer).or_default();

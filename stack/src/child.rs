@@ -22,7 +22,7 @@ pub fn map(len: usize, sharing: MapFlags) -> Option<*mut c_void> {
 pub fn on_this_stack(mut work: impl FnMut()) {
     // SAFETY: this is `fork` without the handlers, which would take the allocator's locks. The copy never returns.
     match unsafe { libc::syscall(libc::SYS_clone, libc::SIGCHLD as usize, 0usize, 0usize, 0usize, 0usize) } {
-        0 => live(&mut work),
+        0 => run_and_exit(&mut work),
         child => wait(child as c_int),
     }
 }
@@ -31,7 +31,7 @@ pub fn on_this_stack(mut work: impl FnMut()) {
 pub fn on_new_stack(mut work: impl FnMut()) {
     extern "C" fn start(work: *mut c_void) -> c_int {
         // SAFETY: it is the copy of the reference below.
-        live(unsafe { *work.cast::<&mut dyn FnMut()>() })
+        run_and_exit(unsafe { *work.cast::<&mut dyn FnMut()>() })
     }
     let mut work: &mut dyn FnMut() = &mut work;
     if let Some(stack) = map(STACK, MapFlags::PRIVATE) {
@@ -40,7 +40,7 @@ pub fn on_new_stack(mut work: impl FnMut()) {
     }
 }
 
-fn live(work: &mut dyn FnMut()) -> ! {
+fn run_and_exit(work: &mut dyn FnMut()) -> ! {
     // The copy must neither replace the rank's core file nor outlive the rank.
     let _ = rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));

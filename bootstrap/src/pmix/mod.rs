@@ -16,7 +16,7 @@ use library::{
     WILDCARD,
 };
 
-const WAYS_ROUND: &str =
+const STALL_ADVICE: &str =
     "A rank is slow to get there, or PMIx is stuck; `srun --mpi=pmi2` and `mpi-lite run` do without it.";
 /// How long the launcher may take to acknowledge an abort.
 const ABORTING: Duration = Duration::from_secs(2);
@@ -41,7 +41,7 @@ impl Client {
             // environment, so no program that starts under PMIx may use that from another thread now.
             unsafe { env::set_var("PMIX_MCA_gds", "hash") };
         }
-        let (api, stall) = (Api::open()?, Stall::new(rank, settings, WAYS_ROUND));
+        let (api, stall) = (Api::open()?, Stall::new(rank, settings, STALL_ADVICE));
         let step = "connecting to the launcher's PMIx server";
         let (status, me) = watched(Some(stall), step, move || {
             let mut me = Process { namespace: [0; _], rank };

@@ -15,8 +15,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, kill_process_group, wait};
 
-use crate::children::{Lifeline, Orphanage, reserve_descriptors};
-use crate::protocol::{self, Assignment, Command, Report, Step, Stream};
+use crate::children::{Lifeline, Subreaper, reserve_descriptors};
+use crate::protocol::{self, Assignment, Command, RankEvent, Report, Stream};
 use crate::runs::Runs;
 use crate::{Error, Result, signals};
 use store::Store;
@@ -31,11 +31,11 @@ const MOST_TERMINALS: usize = 1024;
 
 /// Makes this process an agent until its ranks are gone, or `commands` ends. Nothing that they started survives.
 pub fn serve(commands: PipeReader, report: &dyn Fn(Report)) {
-    let orphanage = Orphanage::open();
+    let subreaper = Subreaper::new();
     if let Err(error) = Agent::new(commands, report).and_then(Agent::run) {
         report(Report::Failed(error.to_string()));
     }
-    drop(orphanage);
+    drop(subreaper);
     report(Report::Done);
 }
 
@@ -54,9 +54,12 @@ struct Agent<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
+    /// No rank has been started yet.
     Idle,
     Running,
+    /// All ranks have exited. Their children may write until this time.
     Lingering(Instant),
+    /// The ranks have got a signal that ends the job. Their children may run until [`Command::Kill`].
     Ending,
     Killed,
 }
@@ -110,13 +113,13 @@ impl<'a> Agent<'a> {
     fn run(mut self) -> Result<()> {
         let served = self.serve();
         self.kill();
-        self.show(Lines::drain);
+        self.forward_output(Lines::drain);
         served
     }
 
     fn serve(&mut self) -> Result<()> {
         while !self.is_finished() {
-            let (listening, asked_at) = (self.is_listening(), Instant::now());
+            let (was_reading, asked_at) = (self.is_reading_output(), Instant::now());
             for source in self.wait()? {
                 match source {
                     Source::Commands => self.take_commands()?,
@@ -134,19 +137,21 @@ impl<'a> Agent<'a> {
                 }
             }
             // A line is overdue only if its stream was asked after the deadline, and did not end it.
-            let is_due = |lines: &Lines| listening && lines.deadline().is_some_and(|end| end <= asked_at);
-            self.show(|lines| if is_due(lines) { lines.take_partial() } else { Vec::new() });
-            if !listening {
+            let is_due = |lines: &Lines| was_reading && lines.deadline().is_some_and(|end| end <= asked_at);
+            self.forward_output(|lines| if is_due(lines) { lines.take_partial() } else { Vec::new() });
+            // Time in which the ranks could not write counts neither for unfinished lines nor for lingering.
+            if !was_reading {
                 self.ranks.iter_mut().flat_map(|rank| &mut rank.output).for_each(Lines::resume);
-            }
-            if matches!(self.phase, Phase::Lingering(_)) && !listening {
-                self.phase = Phase::Running;
+                if matches!(self.phase, Phase::Lingering(_)) {
+                    self.phase = Phase::Running;
+                }
             }
         }
         Ok(())
     }
 
-    fn is_listening(&self) -> bool {
+    /// Whether the launcher has printed enough for the agent to read more of the ranks' output.
+    fn is_reading_output(&self) -> bool {
         self.output_in_flight < OUTPUT_WINDOW
     }
 
@@ -157,7 +162,9 @@ impl<'a> Agent<'a> {
         match self.phase {
             Phase::Killed => return true,
             Phase::Lingering(end) if end <= Instant::now() => return true,
-            Phase::Running if self.is_listening() => self.phase = Phase::Lingering(Instant::now() + LINGER),
+            Phase::Running if self.is_reading_output() => {
+                self.phase = Phase::Lingering(Instant::now() + LINGER)
+            }
             _ => {}
         }
         !self.ranks.iter().any(Rank::is_active)
@@ -176,7 +183,7 @@ impl<'a> Agent<'a> {
             watched.extend(
                 rank.input.waiting().map(|pipe| (Source::Input(index), pipe.as_fd(), PollFlags::OUT)),
             );
-            for stream in [Stream::Out, Stream::Err].into_iter().filter(|_| self.is_listening()) {
+            for stream in [Stream::Out, Stream::Err].into_iter().filter(|_| self.is_reading_output()) {
                 let (lines, source) = (&rank.output[stream as usize], Source::Output(index, stream));
                 watched.extend(lines.source.iter().map(|fd| (source, fd.as_fd(), PollFlags::IN)));
                 deadline = deadline.into_iter().chain(lines.deadline()).min();
@@ -191,18 +198,18 @@ impl<'a> Agent<'a> {
         Ok(ready.map(|(watched, _)| watched.0).collect())
     }
 
-    /// Leaves none in the buffer, where `poll` would not see it.
+    /// Executes every command in the buffer, since `poll` would not report one that stayed there.
     fn take_commands(&mut self) -> Result<()> {
         loop {
             let command = protocol::receive(&mut self.commands).or(Err(Error::LauncherLost))?;
-            self.obey(command)?;
+            self.execute(command)?;
             if self.commands.buffer().is_empty() {
                 return Ok(());
             }
         }
     }
 
-    /// Also reaps the descendants that were adopted.
+    /// Collects the ranks that have exited or stopped, and any adopted descendants.
     fn reap(&mut self) -> io::Result<()> {
         let _count = self.exits.read(&mut [0; 1024])?;
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
@@ -214,7 +221,7 @@ impl<'a> Agent<'a> {
         Ok(())
     }
 
-    fn obey(&mut self, command: Command) -> Result<()> {
+    fn execute(&mut self, command: Command) -> Result<()> {
         match command {
             // These are for the relay, which does not pass them on.
             Command::Connect(_) | Command::Leave => {}
@@ -295,10 +302,10 @@ impl<'a> Agent<'a> {
     }
 
     fn serve_pmi(&mut self, index: usize) {
-        let mut steps = Vec::new();
-        self.ranks[index].pmi.serve(&mut self.store, |step| steps.push(step));
-        for mut step in steps {
-            if let Step::EnteredBarrier(purpose) = &mut step {
+        let mut events = Vec::new();
+        self.ranks[index].pmi.serve(&mut self.store, |event| events.push(event));
+        for mut event in events {
+            if let RankEvent::EnteredBarrier(purpose) = &mut event {
                 purpose.take_if(|_| self.ranks.iter().any(|rank| rank.in_barrier));
                 self.ranks[index].in_barrier = true;
                 if self.ranks.iter().all(|rank| rank.in_barrier)
@@ -308,32 +315,32 @@ impl<'a> Agent<'a> {
                     (self.report)(Report::Published(record));
                 }
             }
-            (self.report)(Report::Rank(self.ranks[index].number, step));
+            (self.report)(Report::Rank(self.ranks[index].number, event));
         }
     }
 
-    /// A rank is never in the terminal's foreground, so it would stay stopped for ever.
+    /// Reports a rank that was stopped for using the terminal. It never gets the foreground, so it would stay stopped.
     fn note_stop(&self, pid: Pid, signal: i32) {
         let rank = self.ranks.iter().find(|rank| rank.running && rank.pid == pid);
         if let Some(rank) = rank.filter(|_| matches!(signal, libc::SIGTTIN | libc::SIGTTOU)) {
-            (self.report)(Report::Rank(rank.number, Step::StoppedAtTerminal(signal)));
+            (self.report)(Report::Rank(rank.number, RankEvent::StoppedAtTerminal(signal)));
         }
     }
 
     fn note_exit(&mut self, pid: Pid, status: WaitStatus) {
         let Some(index) = self.ranks.iter().position(|rank| rank.running && rank.pid == pid) else { return };
         self.ranks[index].running = false;
-        // Its last words explain its exit, so they go first.
+        // An abort or a crash report explains the exit, so the launcher must get that first.
         self.serve_pmi(index);
-        let exited = Step::Exited(status.exit_status().unwrap_or(1) as u8);
+        let exited = RankEvent::Exited(status.exit_status().unwrap_or(1) as u8);
         (self.report)(Report::Rank(
             self.ranks[index].number,
-            status.terminating_signal().map_or(exited, Step::Killed),
+            status.terminating_signal().map_or(exited, RankEvent::Killed),
         ));
     }
 
     /// Sends what `take` gives for each stream.
-    fn show(&mut self, take: impl Fn(&mut Lines) -> Vec<u8>) {
+    fn forward_output(&mut self, take: impl Fn(&mut Lines) -> Vec<u8>) {
         for index in 0..self.ranks.len() {
             for stream in [Stream::Out, Stream::Err] {
                 let bytes = take(&mut self.ranks[index].output[stream as usize]);

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use mpi_lite_bootstrap::wire::{self, Line};
 
 use super::store::Store;
-use crate::protocol::Step;
+use crate::protocol::RankEvent;
 
 pub struct Connection {
     /// `None` once the rank has closed its end.
@@ -23,7 +23,7 @@ impl Connection {
     }
 
     /// Answers what the rank has sent, and reports what the launcher must know.
-    pub fn serve(&mut self, store: &mut Store, mut report: impl FnMut(Step)) {
+    pub fn serve(&mut self, store: &mut Store, mut report: impl FnMut(RankEvent)) {
         let mut bytes = [0; 4096];
         while let Some(socket) = &mut self.socket {
             match socket.read(&mut bytes) {
@@ -36,24 +36,24 @@ impl Connection {
                     Ok(request) => self.answer(&request, store).into_iter().for_each(&mut report),
                     Err(error) => {
                         self.socket = None;
-                        return report(Step::Aborted { code: 1, message: error.to_string() });
+                        return report(RankEvent::Aborted { code: 1, message: error.to_string() });
                     }
                 }
             }
         }
     }
 
-    fn answer(&mut self, request: &Line, store: &mut Store) -> Option<Step> {
+    fn answer(&mut self, request: &Line, store: &mut Store) -> Option<RankEvent> {
         let field = |name| request.field(name).unwrap_or_default();
         let text = |name| String::from_utf8_lossy(&request.bytes(name)).into_owned();
         let (program, size) = (self.program, self.job_size);
-        let (reply, step) = match request.command() {
+        let (reply, event) = match request.command() {
             "init" => {
                 self.joined = true;
                 let version = "pmi_version=1 pmi_subversion=1";
                 (
                     format!("response_to_init rc=0 {version} server=mpi-lite appnum={program}"),
-                    Some(Step::Joined),
+                    Some(RankEvent::Joined),
                 )
             }
             "put" => {
@@ -66,13 +66,13 @@ impl Connection {
             },
             "finalize" => {
                 self.joined = false;
-                ("finalize_ack rc=0".into(), Some(Step::Finalized))
+                ("finalize_ack rc=0".into(), Some(RankEvent::Finalized))
             }
-            "barrier_in" => return Some(Step::EnteredBarrier(Some(text("step")))),
-            "state" => return Some(Step::Described(request.bytes("value"))),
-            "crash" => return Some(Step::Crashed(text("value"))),
+            "barrier_in" => return Some(RankEvent::EnteredBarrier(Some(text("step")))),
+            "state" => return Some(RankEvent::Described(request.bytes("value"))),
+            "crash" => return Some(RankEvent::Crashed(text("value"))),
             "abort" => {
-                return Some(Step::Aborted {
+                return Some(RankEvent::Aborted {
                     code: field("exitcode").parse().unwrap_or(1),
                     message: text("message"),
                 });
@@ -84,11 +84,11 @@ impl Connection {
             "get_universe_size" => (format!("universe_size rc=0 size={size}"), None),
             _ => {
                 let message = format!("sent a PMI request that is not supported: {:.200?}", request.text());
-                return Some(Step::Aborted { code: 1, message });
+                return Some(RankEvent::Aborted { code: 1, message });
             }
         };
         self.send(&reply);
-        step
+        event
     }
 
     pub fn release_barrier(&self) {

@@ -12,7 +12,7 @@ use rustix::io::{Errno, FdFlags, fcntl_setfd};
 
 use crate::children::Lifeline;
 use crate::executable::{Executable, Found};
-use crate::protocol::{Assignment, Step};
+use crate::protocol::{Assignment, RankEvent};
 use crate::topology::CpuMask;
 
 /// A running rank and the agent's ends of its connections.
@@ -28,7 +28,7 @@ pub fn start(
     rank: u32,
     local_rank: usize,
     terminal: Option<OwnedFd>,
-) -> Result<Started, Step> {
+) -> Result<Started, RankEvent> {
     let executable = &assignment.programs[assignment.places[local_rank].0];
     let name = &executable.command[0];
     let found = executable.find();
@@ -48,7 +48,7 @@ pub fn start(
         };
         // The statuses that a shell would give.
         let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-        Step::NotStarted { status, cause: format!("cannot run {}: {cause}", name.display()) }
+        RankEvent::NotStarted { status, cause: format!("cannot run {}: {cause}", name.display()) }
     })
 }
 

@@ -12,16 +12,18 @@ pub fn period(limit: Duration) -> Duration {
     (limit / 10).clamp(Duration::from_millis(10), Duration::from_secs(1))
 }
 
-/// One silence of the other end.
-pub struct Patience {
+/// How long the other end has been silent. Its owner makes a new one whenever it hears from that end.
+pub struct Liveness {
     /// The longest outage that must not end the job.
     pub limit: Duration,
     missed: u64,
+    /// Since the last message.
     process: Silence,
+    /// Since the other host's kernel last answered.
     host: Silence,
 }
 
-impl Patience {
+impl Liveness {
     pub fn new(limit: Duration) -> Self {
         let silence = Silence::new(2 * period(limit));
         Self { limit, missed: 0, process: silence, host: silence }

@@ -12,9 +12,9 @@ use mpi_lite_bootstrap::Verdict;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{read, retry_on_intr};
 
-use super::complaints::Complaints;
 use super::connections::starter_is_answered;
-use super::heartbeat::{self, Patience};
+use super::error_output::ErrorOutput;
+use super::heartbeat::{self, Liveness};
 use super::lines::{Decoder, READ_SIZE, transmit};
 use crate::children::Lifeline;
 use crate::links::{Link, LinkEvent};
@@ -60,7 +60,7 @@ pub fn start(
     let (commands, outbox) = mpsc::channel();
     let commands = Arc::new(commands);
     let agent =
-        |(host, name)| (host, Agent { name, stage: Stage::Starting, patience: Patience::new(timeout) });
+        |(host, name)| (host, Agent { name, stage: Stage::Starting, liveness: Liveness::new(timeout) });
     let mut watcher = Watcher {
         link: id,
         program,
@@ -69,7 +69,7 @@ pub fn start(
         agents: hosts.into_iter().map(agent).collect(),
         connected_by: (parent == Parent::Agent).then(|| Instant::now() + CONNECTING),
         commands: Arc::downgrade(&commands),
-        complaints: Complaints::new(errors),
+        error_output: ErrorOutput::new(errors),
         deliver,
     };
     thread::Builder::new().spawn(move || transmit(0, &outbox, input, silence_limit))?;
@@ -84,7 +84,7 @@ pub fn start(
 struct Agent {
     name: String,
     stage: Stage,
-    patience: Patience,
+    liveness: Liveness,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,7 +112,7 @@ struct Watcher<F> {
     connected_by: Option<Instant>,
     /// Weak, so that dropping the link closes the command's input.
     commands: Weak<Sender<Addressed>>,
-    complaints: Complaints,
+    error_output: ErrorOutput,
     deliver: F,
 }
 
@@ -120,7 +120,7 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
     fn run(&mut self, output: PipeReader) {
         let end = self.listen(&output);
         if let Some((&first, _)) = self.agents.iter().find(|(_, agent)| agent.is_awaited()) {
-            self.complaints.await_last_words();
+            self.error_output.await_last_words();
             let why = end.map_or_else(|error| error.to_string(), |()| format!("{} ended", self.program));
             self.lose(self.failed_host().unwrap_or(first), &why);
         }
@@ -135,13 +135,13 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
         let mut next_beat = Instant::now() + period;
         while !self.is_broken_off() {
             let left = Timespec::try_from(next_beat.saturating_duration_since(Instant::now())).ok();
-            let pipes = [output].into_iter().chain(&self.complaints.pipe);
+            let pipes = [output].into_iter().chain(&self.error_output.pipe);
             let mut polled = Vec::from_iter(pipes.map(|pipe| PollFd::new(pipe, PollFlags::IN)));
             retry_on_intr(|| poll(&mut polled, left.as_ref()))?;
             let [has_output, has_errors] =
                 [0, 1].map(|index| polled.get(index).is_some_and(|pipe| !pipe.revents().is_empty()));
             if has_errors {
-                self.complaints.read();
+                self.error_output.read();
                 if let Some(host) = self.failed_host() {
                     self.lose(host, "its agent ended");
                 }
@@ -149,7 +149,8 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
             if has_output {
                 match retry_on_intr(|| read(output, &mut bytes[..]))? {
                     0 => break,
-                    count => decoder.feed(&bytes[..count], |sender, message| self.hear(sender, message))?,
+                    count => decoder
+                        .feed(&bytes[..count], |sender, message| self.handle_message(sender, message))?,
                 }
             }
             if next_beat <= Instant::now() {
@@ -167,9 +168,9 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
     }
 
     /// A message is a report, and the host that it is about: the sender's, or one behind it.
-    fn hear(&mut self, sender: usize, message: Option<(usize, Report)>) {
+    fn handle_message(&mut self, sender: usize, message: Option<(usize, Report)>) {
         let Some(agent) = self.agents.get_mut(&sender).filter(|agent| agent.is_awaited()) else { return };
-        (agent.stage, agent.patience) = (Stage::Running, Patience::new(self.silence_limit));
+        (agent.stage, agent.liveness) = (Stage::Running, Liveness::new(self.silence_limit));
         self.connected_by = None;
         match message {
             Some((_, Report::Done)) => {
@@ -186,6 +187,7 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
         }
     }
 
+    /// Called once in each heartbeat period: warns of silent agents, and gives up on those that stay silent.
     fn judge(&mut self) {
         let pid = self.pid;
         let is_answered = LazyCell::new(|| starter_is_answered(pid));
@@ -195,9 +197,9 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
         // Once all are done, their silence bounds the wait for the command's end.
         let all_are_done = !self.agents.values().any(Agent::is_awaited);
         let watched = self.agents.iter_mut().filter(|(_, agent)| all_are_done || agent.is_awaited());
-        let verdicts = Vec::from_iter(watched.map(|(&host, Agent { stage, patience, .. })| {
+        let verdicts = Vec::from_iter(watched.map(|(&host, Agent { stage, liveness, .. })| {
             // Until the agent has answered, a host that acknowledges may still be stuck in its login.
-            (host, *stage, patience.limit, patience.judge(|| *stage != Stage::Starting && *is_answered))
+            (host, *stage, liveness.limit, liveness.judge(|| *stage != Stage::Starting && *is_answered))
         }));
         for (host, stage, limit, verdict) in verdicts {
             match verdict {
@@ -210,7 +212,7 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
 
     /// The host that `srun` blames. Its output stays open for the others, so nothing else shows that in time.
     fn failed_host(&self) -> Option<usize> {
-        let name = self.complaints.failed_host()?;
+        let name = self.error_output.failed_host()?;
         self.agents.iter().find(|(_, agent)| agent.name == name).map(|(&host, _)| host)
     }
 
@@ -221,7 +223,7 @@ impl<F: Fn(LinkEvent)> Watcher<F> {
             Stage::Running => Report::Lost,
             Stage::Done | Stage::Lost => return,
         };
-        self.report(host, report(format!("{why}{}", self.complaints.quote())));
+        self.report(host, report(format!("{why}{}", self.error_output.quote())));
     }
 
     fn report(&self, host: usize, report: Report) {

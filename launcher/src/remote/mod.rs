@@ -1,8 +1,8 @@
 //! Agents on other hosts: starting them, and talking to them over their standard input and output.
 
 mod command;
-mod complaints;
 mod connections;
+mod error_output;
 mod heartbeat;
 pub mod lines;
 mod link;

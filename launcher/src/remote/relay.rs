@@ -14,10 +14,10 @@ use rustix::io::{read, retry_on_intr};
 
 use super::command::parse_arguments;
 use super::connections::parent_is_answered;
-use super::heartbeat::{self, Patience};
+use super::heartbeat::{self, Liveness};
 use super::lines::{Decoder, READ_SIZE, transmit};
 use super::link::{self, Parent};
-use crate::children::{Orphanage, reserve_descriptors};
+use crate::children::{Subreaper, reserve_descriptors};
 use crate::links::{LinkEvent, Links};
 use crate::protocol::{Addressed, Command, Report};
 use crate::{Result, Topology, local, signals};
@@ -39,7 +39,7 @@ pub unsafe fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
     let report = move |host, report| drop(reports.send((host, report)));
     report(me, Report::Hello(Topology::of_this_host()?));
 
-    let orphanage = Orphanage::open();
+    let subreaper = Subreaper::new();
     let (events, inbox) = mpsc::channel();
     let deliver = || {
         let events = events.clone();
@@ -79,7 +79,7 @@ pub unsafe fn serve_as_agent(arguments: &[OsString]) -> Result<()> {
             Ok(Event::ParentGone) | Err(_) => return Ok(()),
         }
     }
-    drop(orphanage);
+    drop(subreaper);
     report(me, Report::Done);
     inbox.iter().find(|event| {
         matches!(event, Event::ParentGone | Event::Parent(Addressed { command: Command::Leave, .. }))
@@ -93,9 +93,9 @@ fn listen(limit: Duration, events: &Sender<Event>) -> io::Result<()> {
     let (mut decoder, mut bytes) = (Decoder::default(), vec![0; READ_SIZE]);
     let mut is_suspended = false;
     loop {
-        let mut patience = Patience::new(limit);
+        let mut liveness = Liveness::new(limit);
         while retry_on_intr(|| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], period.as_ref()))? == 0 {
-            if !is_suspended && patience.judge(parent_is_answered) == Verdict::Lost {
+            if !is_suspended && liveness.judge(parent_is_answered) == Verdict::Lost {
                 return Ok(());
             }
         }

@@ -19,7 +19,7 @@ use mpi_lite_bootstrap::Settings;
 
 use crate::links::{LinkEvent, Links};
 use crate::plan::Site;
-use crate::protocol::{Addressed, Command, Report, Step};
+use crate::protocol::{Addressed, Command, RankEvent, Report};
 use crate::record::Record;
 use crate::{Job, Result, Topology};
 use printer::Text;
@@ -123,12 +123,12 @@ impl Supervisor<'_> {
             Report::Hello(topology) => self.agent_is_ready(host, topology)?,
             Report::Unreached(why) => self.retry(host, &why)?,
             Report::Published(record) => self.records.push(record),
-            Report::Rank(rank, Step::Described(state)) => {
+            Report::Rank(rank, RankEvent::Described(state)) => {
                 if let Some(slot) = self.states.get_mut(rank as usize) { *slot = Some(state); }
             }
-            Report::Rank(rank, step) => {
+            Report::Rank(rank, event) => {
                 let were_waiting = self.ranks.are_waiting();
-                if self.ranks.note(rank, step) {
+                if self.ranks.note(rank, event) {
                     self.timers.cancel(Timer::Stalled);
                     let records = mem::take(&mut self.records);
                     self.broadcast(Command::Release(records));

@@ -2,7 +2,7 @@
 
 use mpi_lite_bootstrap::{LOST_PEER_STATUS, attribute, exit_status, ranges};
 
-use crate::protocol::Step;
+use crate::protocol::RankEvent;
 
 /// How a job ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,6 +42,7 @@ pub enum Blame {
 #[derive(Default)]
 pub struct Ranks {
     ranks: Vec<Rank>,
+    /// How many are in the barrier, and the step of MPI that it belongs to.
     waiting: usize,
     step: String,
     /// The first rank that exited in good order. No barrier can complete after that.
@@ -63,37 +64,39 @@ impl Ranks {
         self.ranks.len()
     }
 
-    /// Takes note of a step, and tells whether it completes a barrier.
-    pub fn note(&mut self, number: u32, step: Step) -> bool {
+    /// Takes note of what a rank did, and tells whether it completes a barrier.
+    pub fn note(&mut self, number: u32, event: RankEvent) -> bool {
         let Some(rank) = self.ranks.get_mut(number as usize) else { return false };
         let stage = rank.stage;
-        rank.gone |= matches!(step, Step::Exited(_) | Step::Killed(_));
-        match step {
-            Step::Joined if matches!(stage, Stage::Joined | Stage::InBarrier) => {
+        rank.gone |= matches!(event, RankEvent::Exited(_) | RankEvent::Killed(_));
+        match event {
+            RankEvent::Joined if matches!(stage, Stage::Joined | Stage::InBarrier) => {
                 self.blame(number, 1, "started a second MPI program before the first called MPI_Finalize");
             }
-            Step::Joined => rank.stage = Stage::Joined,
-            Step::Finalized => rank.stage = Stage::Finalized,
-            Step::EnteredBarrier(step) => {
+            RankEvent::Joined => rank.stage = Stage::Joined,
+            RankEvent::Finalized => rank.stage = Stage::Finalized,
+            RankEvent::EnteredBarrier(step) => {
                 rank.stage = Stage::InBarrier;
                 self.waiting += usize::from(stage != Stage::InBarrier);
-                step.into_iter().for_each(|step| self.step = step);
+                if let Some(step) = step {
+                    self.step = step;
+                }
             }
-            Step::Described(_) => {}
-            Step::Crashed(crash) => rank.crash = Some(crash),
-            Step::NotStarted { status, cause } => self.blame(number, status, &cause),
-            Step::Aborted { code, message } => {
+            RankEvent::Described(_) => {}
+            RankEvent::Crashed(crash) => rank.crash = Some(crash),
+            RankEvent::NotStarted { status, cause } => self.blame(number, status, &cause),
+            RankEvent::Aborted { code, message } => {
                 let status = exit_status(code);
                 let message =
                     if message.is_empty() { format!("aborted with status {status}") } else { message };
                 rank.lost_peer = code == LOST_PEER_STATUS;
                 self.blame(number, status, message.trim_end());
             }
-            Step::Killed(signal) => {
+            RankEvent::Killed(signal) => {
                 let name = signal_hook::low_level::signal_name(signal).unwrap_or("real-time");
                 self.blame(number, 128 + signal as u8, &format!("killed by signal {signal} ({name})"));
             }
-            Step::StoppedAtTerminal(signal) => {
+            RankEvent::StoppedAtTerminal(signal) => {
                 let name = signal_hook::low_level::signal_name(signal).unwrap_or_default();
                 let cause = format!(
                     "stopped by {name}: it used the terminal (/dev/tty), which only the launcher may read. \
@@ -101,7 +104,7 @@ impl Ranks {
                 );
                 self.blame(number, 128 + signal as u8, &cause);
             }
-            Step::Exited(status) => self.note_exit(number, stage, status),
+            RankEvent::Exited(status) => self.note_exit(number, stage, status),
         }
         if let Some(left) = self.left.filter(|_| self.waiting > 0) {
             let again = if self.ranks[left as usize].stage == Stage::Finalized { " again" } else { "" };
@@ -233,10 +236,10 @@ fn name_ranks(ranks: &[u32]) -> String {
 mod tests {
     use super::*;
 
-    fn after(steps: impl IntoIterator<Item = (u32, Step)>) -> Ranks {
+    fn after(events: impl IntoIterator<Item = (u32, RankEvent)>) -> Ranks {
         let mut ranks = Ranks::default();
         ["a", "b"].iter().for_each(|host| ranks.add(host));
-        steps.into_iter().for_each(|(rank, step)| _ = ranks.note(rank, step));
+        events.into_iter().for_each(|(rank, event)| _ = ranks.note(rank, event));
         ranks
     }
 
@@ -246,11 +249,11 @@ mod tests {
 
     #[test]
     fn the_victim_is_blamed_although_its_peer_noticed_first() {
-        let lost = Step::Aborted { code: LOST_PEER_STATUS, message: "lost rank 1".into() };
-        let mut ranks = after([(0, Step::Joined), (0, lost), (0, Step::Exited(1))]);
+        let lost = RankEvent::Aborted { code: LOST_PEER_STATUS, message: "lost rank 1".into() };
+        let mut ranks = after([(0, RankEvent::Joined), (0, lost), (0, RankEvent::Exited(1))]);
         assert_eq!(ranks.reason_to_end(), Some(Blame::Consequence));
         assert_eq!(ranks.outcome(), outcome(70, "rank 0 on a: lost rank 1"));
-        ranks.note(1, Step::Killed(libc::SIGSEGV));
+        ranks.note(1, RankEvent::Killed(libc::SIGSEGV));
         assert_eq!(ranks.outcome(), outcome(139, "rank 1 on b: killed by signal 11 (SIGSEGV)"));
     }
 
@@ -259,7 +262,7 @@ mod tests {
         for (code, expected) in
             [(LOST_PEER_STATUS, outcome(70, "b: lost")), (3, outcome(3, "rank 0 on a: no"))]
         {
-            let mut ranks = after([(0, Step::Aborted { code, message: "no".into() })]);
+            let mut ranks = after([(0, RankEvent::Aborted { code, message: "no".into() })]);
             ranks.settle();
             ranks.lose_host("b: lost".into());
             assert_eq!(ranks.outcome(), expected);
@@ -268,15 +271,15 @@ mod tests {
 
     #[test]
     fn a_rank_that_never_joins_fails_only_if_others_wait() {
-        let mut ranks = after([(1, Step::Exited(0)), (0, Step::Joined)]);
+        let mut ranks = after([(1, RankEvent::Exited(0)), (0, RankEvent::Joined)]);
         assert_eq!(ranks.outcome(), Outcome::default());
-        ranks.note(0, Step::EnteredBarrier(Some("starting".into())));
+        ranks.note(0, RankEvent::EnteredBarrier(Some("starting".into())));
         assert!(ranks.outcome().cause.unwrap().starts_with("rank 1 on b: exited without calling MPI_Init"));
     }
 
     #[test]
     fn a_status_after_finalize_counts_but_spares_the_others() {
-        let ranks = after([(1, Step::Joined), (1, Step::Finalized), (1, Step::Exited(3))]);
+        let ranks = after([(1, RankEvent::Joined), (1, RankEvent::Finalized), (1, RankEvent::Exited(3))]);
         assert_eq!((ranks.outcome().status, ranks.reason_to_end()), (3, None));
     }
 }

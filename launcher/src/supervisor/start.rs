@@ -13,7 +13,7 @@ use super::ranks::{Outcome, Ranks};
 use super::timers::{Timer, Timers};
 use super::tree::Tree;
 use super::{Event, Input, Render, Supervisor, terminal};
-use crate::children::{Orphanage, reserve_descriptors};
+use crate::children::{Subreaper, reserve_descriptors};
 use crate::links::{LinkEvent, Links};
 use crate::plan::{Placement, Plan, Site};
 use crate::protocol::{Assignment, Command, Invocation, Report};
@@ -40,7 +40,7 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
     let mut groups = roots.chunks(if is_one_step { usize::MAX } else { 1 });
     reserve_descriptors(groups.len() + forked.map_or(0, |host| draft.placements[host].len()))?;
 
-    let _orphanage = Orphanage::open();
+    let _subreaper = Subreaper::new();
     let (events, inbox) = mpsc::channel();
     let (printer, texts) = mpsc::channel();
     let mut links = Links::default();

@@ -20,8 +20,8 @@ use crate::trace::resolve;
 
 const DEPTH: usize = 64;
 const FRAMES_SHOWN: usize = 16;
-/// After its report, a rank speaks for this long for the others of its host that crash in the same place.
-const SPEAKING: Duration = Duration::from_millis(300);
+/// For this long after one rank's report, others of its host that crash in the same place print none.
+const CLAIM_TIME: Duration = Duration::from_millis(300);
 
 /// The lines that tell the user about a crash, from what the rank gave [`Bootstrap::report_crash`].
 pub fn explain_crash(crash: &str) -> String {
@@ -107,7 +107,7 @@ impl Reporter {
         let stack_start = crash.len;
         let _ = text::write(&mut crash, &findings.addresses[..findings.depth]);
         let (crash, stack) = (crash.whole_lines(), &crash.whole_lines()[stack_start..]);
-        if !self.bootstrap.report_crash(crash) && self.becomes_speaker(stack) {
+        if !self.bootstrap.report_crash(crash) && self.claims_report(stack) {
             let _ = self.headline(&mut findings.plain, fault);
             let _ = writeln!(findings.plain, "{fault}");
             for line in text::read(stack).take(FRAMES_SHOWN) {
@@ -120,14 +120,14 @@ impl Reporter {
             let _ = self.headline(&mut named, fault);
             print(&(named + &explain_crash(crash) + "\n"));
             findings.is_delivered = true;
-            thread::sleep(if self.bootstrap.size() > 1 { SPEAKING } else { Duration::ZERO });
+            thread::sleep(if self.bootstrap.size() > 1 { CLAIM_TIME } else { Duration::ZERO });
         }
         findings.is_delivered = true;
     }
 
     /// Claims the right to report `stack` on this host, until this copy of the process ends. If another rank has
     /// it, this waits for that one, since a launcher may end the job as soon as any rank is dead.
-    fn becomes_speaker(&self, stack: &str) -> bool {
+    fn claims_report(&self, stack: &str) -> bool {
         let (mut hasher, mut name) = (DefaultHasher::new(), Text::<64>::EMPTY);
         (self.job_id, stack).hash(&mut hasher);
         let _ = writeln!(name, "mpi-lite-crash-{:x}", hasher.finish());
@@ -141,8 +141,8 @@ impl Reporter {
             mem::forget(socket);
             return true;
         }
-        // The speaker may be about to listen. It accepts no connection, so this one ends when the speaker does.
-        thread::sleep(SPEAKING / 4);
+        // The rank with the claim may be about to listen. It accepts no connection, so this one ends when that rank's copy does.
+        thread::sleep(CLAIM_TIME / 4);
         let _ =
             net::connect(&socket, &address).and_then(|()| net::recv(&socket, &mut [0], RecvFlags::empty()));
         false

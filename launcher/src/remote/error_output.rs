@@ -12,13 +12,13 @@ const KEPT: usize = 16 * SHOWN;
 /// A command may close its output just before it says why.
 const STRAGGLING: Duration = Duration::from_millis(200);
 
-pub struct Complaints {
+pub struct ErrorOutput {
     /// `None` after its end.
     pub pipe: Option<PipeReader>,
     said: Vec<u8>,
 }
 
-impl Complaints {
+impl ErrorOutput {
     pub fn new(pipe: PipeReader) -> Self {
         Self { pipe: Some(pipe), said: Vec::new() }
     }
