@@ -7,7 +7,8 @@ use std::{mem, ptr, thread};
 use crate::stdio::{self, say};
 use crate::{LOST_PEER_STATUS, Settings};
 
-/// A rank that lost a peer waits this long, so that the launcher sees the peer's crash first. The job still ends within a second.
+/// A rank that lost a peer waits this long, so that the launcher sees the peer's crash first.
+/// The job still ends within a second.
 const LOST_PEER_DELAY: Duration = Duration::from_millis(300);
 /// `prterun` drops the output that it has not yet forwarded when it hears of an abort.
 const OUTPUT_DELAY: Duration = Duration::from_millis(100);

@@ -54,7 +54,6 @@ impl Site {
             remote: HashMap::new(),
         };
         let allocated = granted.as_ref().map_or(&[][..], |granted| &granted.hosts);
-        let by_core = matches!(&job.programs[..], [only] if only.ranks.is_none() && only.fills_cores);
         for program in &job.programs {
             let listed = if program.hosts.is_empty() { allocated } else { &program.hosts };
             let slots = if program.hosts.is_empty() && !site.slots.is_empty() {
@@ -62,19 +61,8 @@ impl Site {
             } else if listed.is_empty() {
                 vec![(site.add(&Host::default(), Some(&here)), None)]
             } else {
-                let is_local = match job.stays_here {
-                    true => vec![true; listed.len()],
-                    false => site.which_are_local(listed, granted.as_ref(), &here),
-                };
-                let numbered = listed.iter().zip(is_local).map(|(host, is_local)| {
-                    let name = if job.stays_here { &here } else { &host.name };
-                    (site.add(host, is_local.then_some(name)), (!by_core).then_some(host.slots))
-                });
-                let mut entries: Vec<_> = numbered.collect();
-                if program.groups_hosts {
-                    entries = add_up(&entries);
-                }
-                entries
+                let entries = site.add_listed(job, listed, granted.as_ref(), &here);
+                if program.groups_hosts { add_up(&entries) } else { entries }
             };
             site.slots.push(slots);
         }
@@ -84,15 +72,35 @@ impl Site {
         Ok(site)
     }
 
+    /// Gives the number and the slots of each listed host. `here` is this host's name.
+    fn add_listed(
+        &mut self,
+        job: &Job,
+        listed: &[Host],
+        granted: Option<&Allocation>,
+        here: &str,
+    ) -> Vec<(usize, Option<u32>)> {
+        let by_core = matches!(&job.programs[..], [only] if only.ranks.is_none() && only.fills_cores);
+        let is_local = match job.stays_here {
+            true => vec![true; listed.len()],
+            false => self.which_are_local(listed, granted, here),
+        };
+        let numbered = listed.iter().zip(is_local).map(|(host, is_local)| {
+            let name = if job.stays_here { here } else { &host.name };
+            (self.add(host, is_local.then_some(name)), (!by_core).then_some(host.slots))
+        });
+        numbered.collect()
+    }
+
     /// Gives the number of a listed host. If it is this one, it comes with the name to show.
-    fn add(&mut self, host: &Host, local_name: Option<&String>) -> usize {
+    fn add(&mut self, host: &Host, local_name: Option<&str>) -> usize {
         let next = self.hosts.len();
         let number = match local_name {
             Some(_) => *self.local.get_or_insert(next),
             None => *self.remote.entry(host.name.clone()).or_insert(next),
         };
         if number == next {
-            let name = local_name.unwrap_or(&host.name).clone();
+            let name = local_name.unwrap_or(&host.name).to_owned();
             self.hosts.push(Host { name, user: host.user.clone(), max_slots: Some(0), ..Host::default() });
         }
         let most = &mut self.hosts[number].max_slots;

@@ -21,7 +21,7 @@ const LAST_WORDS: Duration = Duration::from_millis(100);
 const FINDING_THE_CAUSE: Duration = Duration::from_millis(400);
 /// From SIGTERM to SIGKILL after a failure. With the above, the job is over within a second.
 const CLEANING_UP: Duration = Duration::from_millis(400);
-/// How long ranks get to say what they are doing. A blocked rank looks for the question four times in that time.
+/// How long ranks get to say what they are doing. A blocked rank checks four times in that time.
 const ANSWERING: Duration = Duration::from_secs(1);
 /// How long killed ranks, and then the reader of an interrupted job's output, are waited for.
 const GIVING_UP: Duration = Duration::from_secs(5);

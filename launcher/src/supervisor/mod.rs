@@ -124,7 +124,9 @@ impl Supervisor<'_> {
             Report::Unreached(why) => self.retry(host, &why)?,
             Report::Published(record) => self.records.push(record),
             Report::Rank(rank, RankEvent::Described(state)) => {
-                if let Some(slot) = self.states.get_mut(rank as usize) { *slot = Some(state); }
+                if let Some(slot) = self.states.get_mut(rank as usize) {
+                    *slot = Some(state);
+                }
             }
             Report::Rank(rank, event) => {
                 let were_waiting = self.ranks.are_waiting();

@@ -96,7 +96,7 @@ fn choose_agents(job: &Job, site: &Site, draft: &Plan) -> (Option<usize>, Vec<us
     (forked, Vec::from_iter(used.into_iter().filter(|&host| Some(host) != forked)))
 }
 
-/// What a link's thread does with its events. Output goes straight to the printer, so a line does not wake the main loop.
+/// Routes a link's events. Output goes straight to the printer, so that a line does not wake the main loop.
 fn deliver(events: &Sender<Event>, printer: &Sender<Text>) -> impl Fn(LinkEvent) + use<> {
     let (events, printer) = (events.clone(), printer.clone());
     move |event| match event {

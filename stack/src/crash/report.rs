@@ -141,7 +141,8 @@ impl Reporter {
             mem::forget(socket);
             return true;
         }
-        // The rank with the claim may be about to listen. It accepts no connection, so this one ends when that rank's copy does.
+        // The rank with the claim may be about to listen. It accepts no connection,
+        // so this one ends when that rank's copy does.
         thread::sleep(CLAIM_TIME / 4);
         let _ =
             net::connect(&socket, &address).and_then(|()| net::recv(&socket, &mut [0], RecvFlags::empty()));
