@@ -273,18 +273,14 @@ impl Plan {
     }
 }
 
+/// One width serves all ranks, so a program's own variables count only if it is the job's only program.
 fn openmp_threads(job: &Job) -> Option<u32> {
     const NAME: &str = "OMP_NUM_THREADS";
-    let chosen = job.environment.iter().rev().find(|(name, _)| name == NAME).map(|(_, value)| value.clone());
-    chosen
-        .or(env::var_os(NAME))?
-        .to_str()?
-        .split(',')
-        .next()?
-        .trim()
-        .parse()
-        .ok()
-        .filter(|&threads| threads > 0)
+    let own = if let [only] = &job.programs[..] { &only.environment[..] } else { &[] };
+    let chosen = job.environment.iter().chain(own).rfind(|(name, _)| name == NAME);
+    let levels = chosen.map(|(_, value)| value.clone()).or(env::var_os(NAME))?;
+    let outermost = levels.to_str()?.split(',').next()?;
+    outermost.trim().parse().ok().filter(|&threads| threads > 0)
 }
 
 /// A line for each rank: its host, CPUs and command. Nothing is started, so other hosts are taken to be like this one.
@@ -301,4 +297,17 @@ pub fn dry_run(job: &Job) -> Result<String> {
         .rows(&site)
         .map(|(program, row)| format!("{row}: {}\n", shell_words::join(words(program))))
         .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_only_programs_own_count_of_threads_wins() {
+        let mut job = Job::new(2, ["true"]);
+        job.environment.push(("OMP_NUM_THREADS".into(), "2".into()));
+        job.programs[0].environment.push(("OMP_NUM_THREADS".into(), "4,2".into()));
+        assert_eq!(openmp_threads(&job), Some(4));
+    }
 }
