@@ -7,16 +7,16 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
-use std::{env, slice, thread};
+use std::{env, slice};
 
-use crate::process::{self, Stall, with_signals_blocked};
+use crate::process::{self, Stall, spawn_thread};
 use crate::{Bootstrap, Error, Notice, Result, Settings, check_entry, exit_status};
 use library::{
     Api, BYTE_OBJECT, Bytes, Data, GLOBAL, Handled, Info, LOST_CONNECTION, Opaque, Process, UINT32, Value,
     WILDCARD,
 };
 
-const WAYS_ROUND: &str =
+const STALL_ADVICE: &str =
     "A rank is slow to get there, or PMIx is stuck; `srun --mpi=pmi2` and `mpi-lite run` do without it.";
 /// How long the launcher may take to acknowledge an abort.
 const ABORTING: Duration = Duration::from_secs(2);
@@ -41,7 +41,7 @@ impl Client {
             // environment, so no program that starts under PMIx may use that from another thread now.
             unsafe { env::set_var("PMIX_MCA_gds", "hash") };
         }
-        let (api, stall) = (Api::open()?, Stall::new(rank, settings, WAYS_ROUND));
+        let (api, stall) = (Api::open()?, Stall::new(rank, settings, STALL_ADVICE));
         let step = "connecting to the launcher's PMIx server";
         let (status, me) = watched(Some(stall), step, move || {
             let mut me = Process { namespace: [0; _], rank };
@@ -108,10 +108,11 @@ impl Client {
 /// Starts a call that may hang on a thread of its own. Threads that libpmix starts inherit its blocked signals.
 fn in_background<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> Result<Receiver<T>> {
     let (done, result) = mpsc::channel();
-    let started = with_signals_blocked(|| thread::Builder::new().spawn(move || drop(done.send(call()))));
+    let started = spawn_thread("pmix", move || drop(done.send(call())));
     started.map(|_| result).map_err(|source| Error::Io { what: "cannot start a thread for PMIx", source })
 }
 
+/// Makes a call that may hang, and waits for it. If that takes long, `stall` tells the user about `step`.
 fn watched<T: Send + 'static>(
     stall: Option<Stall>,
     step: &str,

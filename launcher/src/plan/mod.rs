@@ -10,13 +10,12 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::{env, mem};
 
-use mpi_lite_bootstrap::say;
+use mpi_lite_bootstrap::{ranges, say};
 
 pub use site::Site;
 
 use crate::hosts::MAX_RANKS;
-use crate::protocol::Placement;
-use crate::{Error, Host, Job, Level, Program, RankBy, Result, Stdin, Topology, ranges};
+use crate::{Error, Host, Job, Level, Program, RankBy, Result, Stdin, Topology};
 
 pub struct Plan {
     /// The ranks of each host.
@@ -24,6 +23,15 @@ pub struct Plan {
     /// For each rank, its host and its place there.
     pub order: Vec<(usize, usize)>,
     pub warnings: Vec<String>,
+}
+
+/// One rank on a host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub rank: u32,
+    pub program: usize,
+    /// The kernel's numbers. Empty leaves the rank unbound.
+    pub cpus: Vec<u32>,
 }
 
 /// What one host, or one of its lines in a hostfile, offers to one program.
@@ -265,18 +273,14 @@ impl Plan {
     }
 }
 
+/// One width serves all ranks, so a program's own variables count only if it is the job's only program.
 fn openmp_threads(job: &Job) -> Option<u32> {
     const NAME: &str = "OMP_NUM_THREADS";
-    let chosen = job.environment.iter().rev().find(|(name, _)| name == NAME).map(|(_, value)| value.clone());
-    chosen
-        .or(env::var_os(NAME))?
-        .to_str()?
-        .split(',')
-        .next()?
-        .trim()
-        .parse()
-        .ok()
-        .filter(|&threads| threads > 0)
+    let own = if let [only] = &job.programs[..] { &only.environment[..] } else { &[] };
+    let chosen = job.environment.iter().chain(own).rfind(|(name, _)| name == NAME);
+    let levels = chosen.map(|(_, value)| value.clone()).or(env::var_os(NAME))?;
+    let outermost = levels.to_str()?.split(',').next()?;
+    outermost.trim().parse().ok().filter(|&threads| threads > 0)
 }
 
 /// A line for each rank: its host, CPUs and command. Nothing is started, so other hosts are taken to be like this one.
@@ -293,4 +297,17 @@ pub fn dry_run(job: &Job) -> Result<String> {
         .rows(&site)
         .map(|(program, row)| format!("{row}: {}\n", shell_words::join(words(program))))
         .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_only_programs_own_count_of_threads_wins() {
+        let mut job = Job::new(2, ["true"]);
+        job.environment.push(("OMP_NUM_THREADS".into(), "2".into()));
+        job.programs[0].environment.push(("OMP_NUM_THREADS".into(), "4,2".into()));
+        assert_eq!(openmp_threads(&job), Some(4));
+    }
 }
