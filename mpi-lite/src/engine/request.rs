@@ -125,6 +125,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// Whether its message has been matched, and is in the middle of its transfer.
+    pub fn is_moving(&self) -> bool {
+        matches!(self.stage, Stage::Sending | Stage::Receiving) && self.transfer.end.is_some()
+    }
+
     fn new(stage: Stage, status: Status) -> Self {
         Self {
             stage,

@@ -1,9 +1,9 @@
 //! Buffered sends, which complete at once because the library keeps a copy.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Buffer, Communicator, PROC_NULL, RequestId, Runtime, SendMode};
 use crate::{Error, ErrorClass, Result};
@@ -43,10 +43,23 @@ struct Budget {
     capacity: usize,
     used: usize,
     next_number: u64,
-    /// The messages that have not left yet, by number.
-    held: BTreeSet<u64>,
+    /// The messages that have not left yet, by number, each with its send once that has started.
+    held: BTreeMap<u64, Option<RequestId>>,
     /// Each request completes once all messages below its number have left.
     flushes: VecDeque<(u64, RequestId)>,
+}
+
+impl Budget {
+    fn space(&self) -> usize {
+        self.capacity - self.used
+    }
+
+    /// Whether some message will leave with no further call by its receiver.
+    fn has_matched_send(&self, runtime: &Runtime) -> bool {
+        let mut locked = runtime.lock_within_call();
+        let requests = locked.engine().requests();
+        self.held.values().flatten().any(|&send| requests.poll(send, None) || requests[send].is_moving())
+    }
 }
 
 impl SendBuffer {
@@ -68,14 +81,16 @@ impl SendBuffer {
         let number = self.reserve(comm.runtime(), cost)?;
         // SAFETY: the task below owns the copy until the send is complete.
         let send = comm.start_send(unsafe { copy.buffer() }, to, tag, SendMode::Standard)?;
+        self.0.lock().held.insert(number, Some(send));
         let buffer = self.clone();
         // SAFETY: the task borrows nothing, and all that it holds is `Send`.
         let task = unsafe {
             comm.runtime().spawn(comm.context(), false, |waiter| async move {
-                let outcome = waiter.wait(send).await;
+                waiter.until_done(send).await;
                 drop(copy);
                 buffer.release(waiter.runtime(), number, cost);
-                outcome
+                // Only now may the id name another request.
+                waiter.wait(send).await
             })
         };
         comm.runtime().release(task);
@@ -94,22 +109,26 @@ impl SendBuffer {
     }
 
     fn reserve(&self, runtime: &Runtime, cost: usize) -> Result<u64> {
-        let space = |budget: &Budget| budget.capacity - budget.used;
         // Earlier messages may be able to leave, and a program that only sends makes no other call.
         if !self.0.lock().held.is_empty() {
             runtime.catch_up();
         }
-        let budget = &mut *self.0.lock();
-        if space(budget) < cost {
-            let (len, free, capacity) = (cost - Self::OVERHEAD, space(budget), budget.capacity);
+        let mut budget = self.0.lock();
+        // A program that knows of a message's receipt counts on its space, even if the send has yet to end here.
+        while budget.space() < cost && budget.has_matched_send(runtime) {
+            MutexGuard::unlocked(&mut budget, || runtime.poll_once());
+        }
+        if budget.space() < cost {
+            let (len, free, capacity) = (cost - Self::OVERHEAD, budget.space(), budget.capacity);
             let message = format!(
                 "a message of {len} bytes needs {cost} in the attached buffer, but {free} of {capacity} are free"
             );
             return Err(Error::new(ErrorClass::Buffer, message));
         }
         let number = budget.next_number;
-        budget.held.insert(number);
-        (budget.used, budget.next_number) = (budget.used + cost, number + 1);
+        budget.held.insert(number, None);
+        budget.used += cost;
+        budget.next_number += 1;
         Ok(number)
     }
 
@@ -117,7 +136,7 @@ impl SendBuffer {
         let budget = &mut *self.0.lock();
         budget.used -= cost;
         budget.held.remove(&number);
-        let oldest = budget.held.first().copied().unwrap_or(u64::MAX);
+        let oldest = budget.held.keys().next().copied().unwrap_or(u64::MAX);
         while let Some((_, flush)) = budget.flushes.pop_front_if(|(below, _)| *below <= oldest) {
             runtime.lock().finish_generalized(flush);
         }

@@ -27,13 +27,21 @@ impl Waiter {
 
     /// Suspends the task until the operation is complete, and takes its outcome.
     pub async fn wait(&self, id: RequestId) -> Outcome {
-        poll_fn(|task| {
+        self.when_done(id, |locked| locked.take(id).expect("the request is done")).await
+    }
+
+    /// Suspends the task until the operation is complete, and leaves its outcome.
+    pub(crate) async fn until_done(&self, id: RequestId) {
+        self.when_done(id, |_| ()).await;
+    }
+
+    fn when_done<R>(&self, id: RequestId, then: impl Fn(&mut Locked) -> R) -> impl Future<Output = R> {
+        poll_fn(move |task| {
             self.handle.awaited.store(id.number(), SeqCst);
             let mut locked = self.runtime.lock_within_call();
-            locked.engine().requests().poll(id, Some(task.waker()));
-            locked.take(id).map_or(Poll::Pending, Poll::Ready)
+            let is_done = locked.engine().requests().poll(id, Some(task.waker()));
+            if is_done { Poll::Ready(then(&mut locked)) } else { Poll::Pending }
         })
-        .await
     }
 }
 

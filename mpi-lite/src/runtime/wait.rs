@@ -17,7 +17,7 @@ use super::state::{Runtime, State, TICK};
 use super::threads::is_runnable;
 use super::waiters::Sleeper;
 use crate::deadlock::Call;
-use crate::engine::{Engine, Outcome, RequestId, Stage, Stall};
+use crate::engine::{Engine, Outcome, RequestId, Stall};
 
 /// A test makes at most this many turns of progress.
 const TURNS_PER_TEST: usize = 64;
@@ -204,10 +204,7 @@ impl Locked<'_> {
 
     /// Whether the awaited message is in the middle of its transfer.
     fn is_moving(&mut self, call: Call) -> bool {
-        let request = call.request.map(|id| &self.engine().requests()[id]);
-        request.is_some_and(|request| {
-            matches!(request.stage, Stage::Sending | Stage::Receiving) && request.transfer.end.is_some()
-        })
+        call.request.is_some_and(|id| self.engine().requests()[id].is_moving())
     }
 
     fn after_fruitless_test(&mut self) {
