@@ -152,7 +152,8 @@ fn a_program_with_no_launcher_is_reported() {
 fn a_signal_shows_the_ranks_of_a_running_job() {
     let script = format!(
         "mpi-lite run -n 4 '{}' never_ending >out 2>log & await has_lines 4 out
-        shown() {{ kill -QUIT $!; sleep 1.2; grep -q 'tag 6' log && grep -q 'tag 7' log && grep -q finished log; }}
+        # Until one table has the answers of all other ranks.
+        shown() {{ kill -QUIT $!; sleep 1.2; grep -q '^ *2  *outside MPI' log; }}
         await shown; kill -TERM $!; wait $!; cat log",
         program().display()
     );

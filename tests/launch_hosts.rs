@@ -71,7 +71,8 @@ fn a_killed_launcher_leaves_nothing_on_any_host() {
 fn a_silent_host_ends_the_job_on_both_sides_but_a_suspended_launcher_does_not() {
     let script = r#"MPI_LITE_TIMEOUT=4 marked mpi-lite run -H node1,node2 sh -c 'trap "echo >>poked" USR1
             echo >>up; while :; do sleep 1000 & wait; done' &
-        await has_lines 2 up; kill -TSTP $!; sleep 4.5; kill -CONT $!; kill -USR1 $!; await has_lines 2 poked
+        await has_lines 2 up; kill -TSTP $!; await is_stopped $!; sleep 4.5
+        kill -CONT $!; kill -USR1 $!; await has_lines 2 poked
         on node2 ip link set eth0 down; wait $!; status=$?; await no_survivors; exit $status"#;
     let Some(outcome) = over_ssh(script) else { return };
     assert_fails(&outcome, 70, &["node2: lost the host", "MPI_LITE_TIMEOUT"]);

@@ -38,12 +38,12 @@ fn a_status_after_finalize_lets_the_others_finish() {
 
 #[test]
 fn a_late_rank_is_named_and_waited_for() {
-    let script = r#"MPI_LITE_TIMEOUT=0.2 mpi-lite run -n 2 $PROGRAM : \
+    let script = r#"MPI_LITE_TIMEOUT=0.2 mpi-lite run -n 1 $PROGRAM : \
         sh -c 'until grep -q "missing: rank" log; do sleep 0.02; done; exec $PROGRAM' 2>log >out
         wc -l <out; head -n 1 log"#;
     let output = shell(script).success();
     assert!(
-        output.starts_with("3\n") && output.contains("2 on ") && output.contains("MPI_Init not called"),
+        output.starts_with("2\n") && output.contains("rank 1 on ") && output.contains("MPI_Init not called"),
         "{output}"
     );
 }
@@ -124,9 +124,10 @@ fn nothing_outlives_a_job_but_the_shells_own_children_do() {
 
 #[test]
 fn signals_reach_ranks_behind_a_shell_with_time_to_checkpoint() {
+    // The sleeps are short, since one that is just being forked misses the signal, and the job waits for it.
     let outcome = shell(
         r#"echo 'trap "echo >>poked" USR1; trap "sleep 1; echo saved; exit" TERM
-            echo >>up; while :; do sleep 1000 & wait; done' >rank
+            echo >>up; while :; do sleep 0.2 & wait; done' >rank
         marked mpi-lite run -n 2 --grace 500 sh -c 'trap : USR1; sh rank & while :; do wait; done' &
         await has_lines 2 up; kill -USR1 $!; await has_lines 2 poked; kill -TERM $!; wait $!"#,
     );
@@ -157,10 +158,10 @@ fn input_reaches_rank_0_exactly_and_all_output_is_drained() {
 
 #[test]
 fn lines_stay_whole() {
-    // `head` writes blocks that end anywhere in a line.
-    let script = r#"mpi-lite run -n 4 sh -c 'yes $(printf "%0999d" 0 | tr 0 $PMI_RANK) | head -n 2000' |
-        sort | uniq -c | awk '{ print $1, length($2) }'"#;
-    assert_eq!(shell(script).success(), "2000 999\n".repeat(4));
+    // Once all pipes are full, the agent reads from each in turn, in blocks that end anywhere in a line.
+    let script = r#"mpi-lite run --no-pty -n 4 $PROGRAM lines | (await test -e written; sort) |
+        uniq -c | awk '{ print $1, length($2) }'"#;
+    assert_eq!(shell(script).success(), "1000 999\n".repeat(4));
 }
 
 #[test]

@@ -9,6 +9,8 @@ use two_hosts::{assert_fails_with, script, skipped};
 
 /// Only the ranks get the short timeout: on a loaded machine it could fail the launcher's heartbeat.
 const JOB: &str = r#"job 1 env MPI_LITE_TIMEOUT=3 "$NETWORK""#;
+/// What rank 0 runs before first contact.
+const AWAIT_STOP: &str = "'until [ -e /run/stopped ]; do sleep 0.1; done'";
 /// Socket buffers that a few eager messages fill.
 const SMALL_BUFFERS: &str =
     "both 'for side in r w; do echo 4096 16384 16384 >/proc/sys/net/ipv4/tcp_${side}mem; done'";
@@ -44,9 +46,8 @@ fn a_rank_that_is_stopped_before_first_contact_is_waited_for_aloud() {
     let pause = r#"'kill -STOP $PPID; touch /run/stopped
         until grep -q "still waits for rank 1 on node2, which may be stopped" /run/log; do sleep 0.1; done
         kill -CONT $PPID'"#;
-    let await_stop = "'until [ -e /run/stopped ]; do sleep 0.1; done'";
     assert_eq!(
-        script("last", &format!("{JOB} first-contact {pause} {await_stop} 2>/run/log")).success(),
+        script("last", &format!("{JOB} first-contact {pause} {AWAIT_STOP} 2>/run/log")).success(),
         "ok\n"
     );
 }
@@ -59,8 +60,8 @@ fn a_host_that_goes_silent_ends_the_job_and_is_named() {
     each(&["first-contact", "idle", "in-flight", "full-window"], |case| {
         // The rank on node2 never gets to notice anything itself.
         let delay = u8::from(case != "first-contact");
-        let power_cut = format!(r#""sleep {delay}; $(drop '') kill -STOP \$PPID""#);
-        let outcome = script("last", &format!("{SMALL_BUFFERS}; {JOB} {case} {power_cut}"));
+        let power_cut = format!(r#""sleep {delay}; $(drop '') kill -STOP \$PPID; touch /run/stopped""#);
+        let outcome = script("last", &format!("{SMALL_BUFFERS}; {JOB} {case} {power_cut} {AWAIT_STOP}"));
         assert_fails_with(&outcome, &["rank 0 on node1", "rank 1 on node2", " 3 s"]);
     });
 }

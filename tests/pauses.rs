@@ -122,7 +122,8 @@ fn a_job_goes_on_after_slurm_suspended_it_or_its_launcher_was_stopped() {
 #[test]
 fn a_jobs_time_limit_does_not_count_ctrl_z() {
     let script = r#"mpi-lite run -n 1 --timeout 8 sh -c 'echo >ready; until [ -e go ]; do sleep 0.05; done' &
-        await test -e ready; kill -TSTP $!; sleep 8; kill -CONT $!; sleep 1.5; touch go; wait $!"#;
+        await test -e ready; kill -TSTP $!; await is_stopped $!
+        sleep 8; kill -CONT $!; sleep 1.5; touch go; wait $!"#;
     let outcome = support::shell::shell(script);
     assert_eq!((outcome.status, &*outcome.stderr), (Some(0), ""));
 }

@@ -45,8 +45,9 @@ fn an_outage_shorter_than_the_timeout_is_outlived() {
         return;
     }
     // The kernel's next resend after such an outage comes later than the timeout.
+    // With real-time priority, other load cannot draw the outage out.
     each(&["first-contact", "in-flight", "full-window"], |case| {
-        let outage = format!("$(drop '') (sleep 9; {MEND}) &");
+        let outage = format!(r"chrt --fifo --pid 1 \$\$; $(drop '') (sleep 9; {MEND}) &");
         assert_eq!(job("", "MPI_LITE_TIMEOUT=10", case, &outage).success(), "ok\n", "{case}");
     });
 }
@@ -58,7 +59,7 @@ fn by_default_a_long_outage_costs_one_line() {
     }
     let outage = format!("$(drop '') until grep -q 'still waits' /run/log; do sleep 0.1; done; {MEND}");
     let outcome = job("exec 3>&2 2>/run/log; trap 'cat /run/log >&3' EXIT", "", "idle", &outage);
-    let lines: Vec<_> = outcome.stderr.lines().filter(|line| !line.contains("Still missing")).collect();
+    let lines: Vec<_> = outcome.stderr.lines().collect();
     assert!(lines.len() == 1 && lines[0].contains("still waits for rank 1"), "{outcome:#?}");
     assert_eq!(outcome.success(), "ok\n");
 }

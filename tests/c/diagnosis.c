@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define OWN_FRAME __attribute__((noipa))
@@ -68,12 +69,19 @@ OWN_FRAME static void crash(const char *how) {
     steps++;
 }
 
-/* The last rank is late for each sum, and each rank sends to the next from two places. */
-OWN_FRAME static void waste_time(void) {
+static double seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec + now.tv_nsec * 1e-9;
+}
+
+/* Each rank sends to the next from two places. The last rank is late for the last sum, by more than the
+ * time since it `began`, so no rank that has lost its core meanwhile can seem later. */
+OWN_FRAME static void waste_time(double began) {
     static char data[1000], into[1000];
     int next = (rank + 1) % size, previous = (rank + size - 1) % size;
     for (int round = 0; round < 5; round++) {
-        if (rank == size - 1) usleep(100000);
+        if (rank == size - 1 && round == 4) usleep(1e6 * (seconds() - began + 0.5));
         step();
         MPI_Send(data, 1000, MPI_CHAR, next, 0, MPI_COMM_WORLD); /* at: long send */
         MPI_Send(data, 10, MPI_CHAR, next, 0, MPI_COMM_WORLD); /* at: short send */
@@ -89,6 +97,7 @@ int MPI_Comm_size(MPI_Comm comm, int *ranks) {
 int main(int argc, char **argv) {
     const char *test = argv[1];
     pthread_t other;
+    double began = seconds();
     if (argc > 2 && !strcmp(argv[2], "handled")) signal(SIGSEGV, leave);
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &rank);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -114,7 +123,7 @@ int main(int argc, char **argv) {
         double *volatile values = malloc(99 * sizeof(double)), sums[100];
         MPI_Allreduce(values, sums, 100, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     } else {
-        waste_time();
+        waste_time(began);
     }
     MPI_Finalize();
     return 0;

@@ -71,13 +71,19 @@ static double seconds(clockid_t clock) {
     return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-/* Rank 0 is away for two seconds, in which each other rank gets 2% of a core. */
+/* Rank 0 is away for two seconds, in which no rank uses more than 2% of a core. Load can only add to that,
+ * since a rank stays awake for a peer that waits for a core. So the cheapest of several rounds counts. */
 static void wait_cheaply(void) {
-    MPI_Barrier(WORLD);
-    double before = seconds(CLOCK_PROCESS_CPUTIME_ID);
-    if (rank == 0) sleep(2);
-    MPI_Barrier(WORLD);
-    CHECK(seconds(CLOCK_PROCESS_CPUTIME_ID) - before < 0.04);
+    double used = INFINITY;
+    for (int round = 0; used > 0.04; round++) {
+        CHECK(round < 10);
+        MPI_Barrier(WORLD);
+        double before = seconds(CLOCK_PROCESS_CPUTIME_ID);
+        if (rank == 0) sleep(2);
+        MPI_Barrier(WORLD);
+        used = seconds(CLOCK_PROCESS_CPUTIME_ID) - before;
+        MPI_Allreduce(MPI_IN_PLACE, &used, 1, MPI_DOUBLE, MPI_MAX, WORLD);
+    }
 }
 
 static void waiting(void) {
@@ -87,15 +93,18 @@ static void waiting(void) {
 }
 
 static _Atomic long yields;
+static int keeps_core;
 
 /* Takes the place of the C library's. */
 int sched_yield(void) {
     yields++;
-    return syscall(SYS_sched_yield);
+    return keeps_core ? 0 : syscall(SYS_sched_yield);
 }
 
+/* The yields are only counted. On a busy host real ones take long, and the library then rightly makes fewer. */
 static void polling(void) {
     MPI_Request request;
+    keeps_core = 1;
     start(MPI_THREAD_SINGLE);
     MPI_Irecv(NULL, 0, MPI_BYTE, rank, 0, WORLD, &request);
     long before = yields;
@@ -126,9 +135,10 @@ static void flood(void) {
         MPI_Recv(in, EACH, MPI_BYTE, peer, MESSAGES - 1, WORLD, MPI_STATUS_IGNORE);
         CHECK(memcmp(in, out + MESSAGES - 1, EACH) == 0);
     }
+    /* The senders take turns, because one that is left waiting gets more credit as time passes. */
     for (int message = 0; rank == 0 && message < (size - 1) * (MESSAGES - 1); message++) {
         MPI_Status status;
-        MPI_Recv(in, EACH, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+        MPI_Recv(in, EACH, MPI_BYTE, 1 + message % (size - 1), MPI_ANY_TAG, WORLD, &status);
         CHECK(memcmp(in, out + status.MPI_TAG, EACH) == 0);
     }
     CHECK(peak_kib() - before < 48 << 10);

@@ -1,6 +1,8 @@
 /* A job that succeeds, fails or hangs on request. The last rank is the one that misbehaves.
- *   hello | abort CODE | exit CODE | crash | stall | after CODE | child COMMAND */
+ *   hello | abort CODE | exit CODE | crash | stall | after CODE | child COMMAND | lines */
+#define _GNU_SOURCE
 #include "harness.h"
+#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -12,6 +14,17 @@ static void hello(void) {
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, WORLD);
     CHECK(sum == size * (size - 1) / 2);
     printf("%d of %d on %s, program %d\n", rank, size, host, found ? *program : -1);
+}
+
+/* All lines go into the pipe with one write, because a rank that pauses within a line has it shown unfinished. */
+static void write_lines(void) {
+    static char lines[1000][1000];
+    memset(lines, '0' + rank, sizeof lines);
+    for (int at = 0; at < LEN(lines); at++) lines[at][sizeof *lines - 1] = '\n';
+    CHECK(fcntl(STDOUT_FILENO, F_SETPIPE_SZ, sizeof lines) > 0);
+    CHECK(write(STDOUT_FILENO, lines, sizeof lines) == sizeof lines);
+    MPI_Barrier(WORLD);
+    CHECK(fclose(fopen("written", "w")) == 0);
 }
 
 static void misbehave(const char *how, int code) {
@@ -31,6 +44,8 @@ int main(int argc, char **argv) {
     start(MPI_THREAD_SINGLE);
     if (!strcmp(mode, "hello")) {
         hello();
+    } else if (!strcmp(mode, "lines")) {
+        write_lines();
     } else if (!strcmp(mode, "child")) {
         CHECK(system(argv[2]) == 0);
     } else if (!strcmp(mode, "after")) {

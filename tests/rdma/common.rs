@@ -66,9 +66,7 @@ pub fn apart(job: &mut Command) -> &mut Command {
 
 /// The lines of standard error that a user who asked for no log would see.
 pub fn complaints(outcome: &Outcome) -> Vec<&str> {
-    // On a slow machine, the launcher remarks on a long wait.
-    let is_harmless = |line: &str| line.starts_with("mpi-lite: info:") || line.contains("Still missing");
-    outcome.stderr.lines().filter(|line| !is_harmless(line)).collect()
+    outcome.stderr.lines().filter(|line| !line.starts_with("mpi-lite: info:")).collect()
 }
 
 /// Asserts a working job in which every path holds `path`, and gives its complaints.

@@ -25,6 +25,7 @@ pub struct Outcome {
     /// The exit status; `None` after a signal.
     pub status: Option<i32>,
     pub stdout: String,
+    /// Without the launcher's remarks on ranks that are slow to start, which load can cause in any job.
     pub stderr: String,
 }
 
@@ -48,7 +49,8 @@ pub fn command(program: impl AsRef<Path>) -> Command {
 pub fn run(command: &mut Command) -> Outcome {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    let stderr = text(&output.stderr).split_inclusive('\n').filter(|line| !line.contains(". Still missing: ")).collect();
+    Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr }
 }
 
 /// `mpi-lite run -n RANKS PROGRAM`, over `transport` alone.

@@ -16,6 +16,7 @@ await() { local end=$((SECONDS + 90)); until "$@"; do
     if ((SECONDS > end)); then echo "gave up waiting for: $*" >&2; kill -KILL $(jobs -p) 2>/dev/null; exit 99; fi
     sleep 0.02; done; }
 has_lines() { [[ -e $2 && $(wc -l <"$2") -ge $1 ]]; }
+is_stopped() { grep -q '^State:.T' "/proc/$1/status"; }
 # Every process of a job started as `marked ...`, on any node, carries the mark in its environment.
 marked() { exec env "MARK=$PWD" "$@"; }
 no_survivors() { ! grep -qszxF "MARK=$PWD" /proc/[0-9]*/environ; }
@@ -54,9 +55,8 @@ fn run_script(mut bash: Command, script: &str) -> Outcome {
     let directory = Path::new(SCRATCH).join(format!("{test}-{}", process::id()));
     fs::create_dir_all(&directory).unwrap();
     let path = format!("{}:{}", Path::new(MPI_LITE).parent().unwrap().display(), env::var("PATH").unwrap());
-    if script.contains("$PROGRAM") {
-        bash.env("PROGRAM", program());
-    }
+    // Even for a script that does not use it: the first build replaces `mpi-lite`, which no job may be running then.
+    bash.env("PROGRAM", program());
     let outcome =
         run(bash.args(["-c", &format!("{PRELUDE}{script}")]).env("PATH", path).current_dir(&directory));
     fs::remove_dir_all(directory).unwrap();
