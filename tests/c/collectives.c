@@ -10,13 +10,13 @@ static int root;
 static MPI_Datatype spaced;
 static int *in, *out;
 
-static void clear(int count) { EACH(i, 2 * (count + 3) * size) in[i] = out[i] = GAP; }
+static void clear(int count) { FOR(i, 2 * (count + 3) * size) in[i] = out[i] = GAP; }
 
 static void broadcast(int count) {
     clear(count);
-    if (rank == root) EACH(i, count) out[i] = value(root, 0, i);
+    if (rank == root) FOR(i, count) out[i] = value(root, 0, i);
     CALL(Bcast, Ibcast, out, count, rank == root ? MPI_INT : spaced, root, WORLD);
-    if (rank != root) EACH(i, count) CHECK(out[2 * i] == value(root, 0, i) && out[2 * i + 1] == GAP);
+    if (rank != root) FOR(i, count) CHECK(out[2 * i] == value(root, 0, i) && out[2 * i + 1] == GAP);
 }
 
 /* What only the root needs is nonsense on the other ranks. */
@@ -25,18 +25,18 @@ static void gather_and_scatter(int count, int in_place) {
     void *all = is_root ? out : NULL, *own = stays ? MPI_IN_PLACE : in;
     MPI_Datatype all_type = is_root ? spaced : MPI_DATATYPE_NULL, own_type = stays ? MPI_DATATYPE_NULL : MPI_INT;
     clear(count);
-    EACH(i, count) *(stays ? &out[2 * (rank * count + i)] : &in[i]) = value(rank, 0, i);
+    FOR(i, count) *(stays ? &out[2 * (rank * count + i)] : &in[i]) = value(rank, 0, i);
     CALL(Gather, Igather, own, stays ? -1 : count, own_type, all, all_count, all_type, root, WORLD);
-    if (is_root) EACH(i, size * count) CHECK(out[2 * i] == value(i / count, 0, i % count) && out[2 * i + 1] == GAP);
+    if (is_root) FOR(i, size * count) CHECK(out[2 * i] == value(i / count, 0, i % count) && out[2 * i + 1] == GAP);
 
-    EACH(i, count) in[i] = GAP;
+    FOR(i, count) in[i] = GAP;
     CALL(Scatter, Iscatter, all, all_count, all_type, own, stays ? -1 : count, own_type, root, WORLD);
-    EACH(i, count) CHECK(in[i] == (stays ? GAP : value(rank, 0, i)));
+    FOR(i, count) CHECK(in[i] == (stays ? GAP : value(rank, 0, i)));
 
     clear(count);
-    EACH(i, count) *(in_place ? &out[rank * count + i] : &in[2 * i]) = value(rank, 0, i);
+    FOR(i, count) *(in_place ? &out[rank * count + i] : &in[2 * i]) = value(rank, 0, i);
     CALL(Allgather, Iallgather, in_place ? MPI_IN_PLACE : in, count, spaced, out, count, MPI_INT, WORLD);
-    EACH(i, size * count) CHECK(out[i] == value(i / count, 0, i % count));
+    FOR(i, size * count) CHECK(out[i] == value(i / count, 0, i % count));
 }
 
 /* Blocks of several lengths lie in falling order, at negative displacements. */
@@ -44,41 +44,41 @@ static void uneven_gather_and_scatter(int count, int in_place) {
     Numbers counts, places;
     int stride = count + 3, mine = count * (rank % 2) + rank % 3, stays = in_place && rank == root;
     int *end = out + size * stride;
-    EACH(r, size) put(&counts, r, count * (r % 2) + r % 3), put(&places, r, -(r + 1) * stride);
+    FOR(r, size) put(&counts, r, count * (r % 2) + r % 3), put(&places, r, -(r + 1) * stride);
     void *c = &counts, *p = &places, *root_c = rank == root ? c : NULL, *root_p = rank == root ? p : NULL;
 
-    EACH(to_all, 2) {
+    FOR(to_all, 2) {
         int placed = to_all ? in_place : stays;
         void *own = placed ? MPI_IN_PLACE : in;
         clear(count);
-        EACH(i, mine) (placed ? end - (rank + 1) * stride : in)[i] = value(rank, 0, i);
+        FOR(i, mine) (placed ? end - (rank + 1) * stride : in)[i] = value(rank, 0, i);
         if (to_all) CALL(Allgatherv, Iallgatherv, own, mine, MPI_INT, end, c, p, MPI_INT, WORLD);
         else CALL(Gatherv, Igatherv, own, mine, MPI_INT, end, root_c, root_p, MPI_INT, root, WORLD);
-        if (to_all || rank == root) EACH(r, size) EACH(i, stride)
+        if (to_all || rank == root) FOR(r, size) FOR(i, stride)
             CHECK(end[i - (r + 1) * stride] == (i < count * (r % 2) + r % 3 ? value(r, 0, i) : GAP));
     }
-    EACH(i, stride) in[i] = GAP;
+    FOR(i, stride) in[i] = GAP;
     CALL(Scatterv, Iscatterv, end, root_c, root_p, MPI_INT, stays ? MPI_IN_PLACE : in, mine, MPI_INT, root, WORLD);
-    EACH(i, stride) CHECK(in[i] == (i < mine && !stays ? value(rank, 0, i) : GAP));
+    FOR(i, stride) CHECK(in[i] == (i < mine && !stays ? value(rank, 0, i) : GAP));
 }
 
 static void all_to_all(int count, int in_place) {
     Numbers counts, places, byte_places;
-    MPI_Datatype types[MOST_RANKS];
+    MPI_Datatype types[MAX_RANKS];
     void *data = in_place ? MPI_IN_PLACE : in, *c = &counts, *p = &places, *b = &byte_places;
-    EACH(r, size) {
+    FOR(r, size) {
         int left_out = (rank + r) % 3 == 1;
         put(&counts, r, left_out ? 0 : count), put(&places, r, r * count), put(&byte_places, r, 8 * r * count);
         types[r] = left_out ? MPI_DATATYPE_NULL : spaced;
     }
     void *data_c = in_place ? NULL : c, *data_p = in_place ? NULL : p, *data_b = in_place ? NULL : b;
-    EACH(variant, 3) {
+    FOR(variant, 3) {
         clear(count);
-        EACH(i, size * count) in[2 * i] = out[2 * i] = value(rank, i / count, i % count);
+        FOR(i, size * count) in[2 * i] = out[2 * i] = value(rank, i / count, i % count);
         if (variant == 0) CALL(Alltoall, Ialltoall, data, count, spaced, out, count, spaced, WORLD);
         if (variant == 1) CALL(Alltoallv, Ialltoallv, data, data_c, data_p, spaced, out, c, p, spaced, WORLD);
         if (variant == 2) CALL(Alltoallw, Ialltoallw, data, data_c, data_b, types, out, c, b, types, WORLD);
-        EACH(i, size * count) {
+        FOR(i, size * count) {
             int r = i / count, moved = variant == 0 || (rank + r) % 3 != 1;
             CHECK(out[2 * i] == (moved ? value(r, rank, i % count) : in[2 * i]) && out[2 * i + 1] == GAP);
         }
@@ -87,13 +87,13 @@ static void all_to_all(int count, int in_place) {
 
 /* Rank r gives r + i at index i. */
 static void *operands(int count, int in_place) {
-    EACH(i, count + 1) out[i] = GAP;
-    EACH(i, count) (in_place ? out : in)[i] = rank + i;
+    FOR(i, count + 1) out[i] = GAP;
+    FOR(i, count) (in_place ? out : in)[i] = rank + i;
     return in_place ? MPI_IN_PLACE : in;
 }
 
 static void check_sums(int ranks, int first, int count) {
-    EACH(i, count) CHECK(out[i] == ranks * (ranks - 1) / 2 + ranks * (first + i));
+    FOR(i, count) CHECK(out[i] == ranks * (ranks - 1) / 2 + ranks * (first + i));
 }
 
 static void reductions(int count, int in_place) {
@@ -112,7 +112,7 @@ static void reductions(int count, int in_place) {
     CALL(Reduce_scatter_block, Ireduce_scatter_block, input, out, count, MPI_INT, MPI_SUM, WORLD);
     check_sums(size, rank * count, count);
     Numbers counts;
-    EACH(r, size) put(&counts, r, r % 2 * count);
+    FOR(r, size) put(&counts, r, r % 2 * count);
     input = operands(size / 2 * count, in_place);
     CALL(Reduce_scatter, Ireduce_scatter, input, out, (void *)&counts, MPI_INT, MPI_SUM, WORLD);
     check_sums(size, rank / 2 * count, rank % 2 * count);
@@ -127,7 +127,7 @@ typedef struct {
 static void join(void *left, void *right, int *count, MPI_Datatype *type) {
     Run *a = left, *b = right;
     CHECK(*type == MPI_DOUBLE_INT);
-    EACH(i, *count) {
+    FOR(i, *count) {
         CHECK(a[i].last + 1 == b[i].first);
         b[i] = (Run){a[i].first, b[i].last};
     }
@@ -136,12 +136,12 @@ static void join(void *left, void *right, int *count, MPI_Datatype *type) {
 static void user_operation(int count) {
     MPI_Op op;
     Run *runs = calloc(count + 1, sizeof *runs);
-    EACH(i, count) runs[i] = (Run){rank + i, rank + i};
+    FOR(i, count) runs[i] = (Run){rank + i, rank + i};
     MPI_Op_create(join, 0, &op);
     MPI_Iallreduce(MPI_IN_PLACE, runs, count, MPI_DOUBLE_INT, op, WORLD, &request);
     MPI_Op_free(&op);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    EACH(i, count) CHECK(runs[i].first == i && runs[i].last == size - 1 + i);
+    FOR(i, count) CHECK(runs[i].first == i && runs[i].last == size - 1 + i);
     free(runs);
 }
 
@@ -152,9 +152,9 @@ static void columns_of_a_matrix(void) {
     MPI_Type_vector(SIDE, 1, SIDE, MPI_INT, &strided);
     MPI_Type_create_resized(strided, 0, sizeof(int), &column);
     MPI_Type_commit(&column);
-    EACH(i, SIDE * SIDE) in[i] = 100 * i + rank;
+    FOR(i, SIDE * SIDE) in[i] = 100 * i + rank;
     MPI_Allreduce(in, out, SIDE, column, MPI_SUM, WORLD);
-    EACH(i, SIDE * SIDE) CHECK(out[i] == 100 * i * size + size * (size - 1) / 2);
+    FOR(i, SIDE * SIDE) CHECK(out[i] == 100 * i * size + size * (size - 1) / 2);
     MPI_Type_free(&strided);
     MPI_Type_free(&column);
 }
@@ -164,7 +164,7 @@ static MPI_Aint far_places[2], far_extent;
 
 static void add_far(void *left, void *right, int *count, MPI_Datatype *type) {
     (void)type;
-    EACH(i, *count) EACH(part, 2) {
+    FOR(i, *count) FOR(part, 2) {
         MPI_Aint at = far_places[part] + i * far_extent;
         *(int *)((MPI_Aint)right + at) += *(int *)((MPI_Aint)left + at);
     }
@@ -181,11 +181,11 @@ static void far_flung_reductions(void *first, void *second, MPI_Aint extent, int
     MPI_Type_create_resized(pair, 0, far_extent = extent, &type);
     MPI_Type_commit(&type);
     MPI_Op_create(add_far, 0, &ops[1]);
-    EACH(user, 2) EACH(call, 5) {
+    FOR(user, 2) FOR(call, 5) {
         int ranks = call == 2 ? rank + 1 : call == 3 ? rank : size, share = count / size;
         int results = call == 4 ? share : (call == 1 && rank != root) || ranks == 0 ? 0 : count;
         void *at_root = rank == root ? MPI_IN_PLACE : MPI_BOTTOM;
-        EACH(i, count) *far_int(i, 0) = rank + i, *far_int(i, 1) = -rank - i;
+        FOR(i, count) *far_int(i, 0) = rank + i, *far_int(i, 1) = -rank - i;
         way = (way + 1) % WAYS;
         if (call == 0) CALL(Allreduce, Iallreduce, MPI_IN_PLACE, MPI_BOTTOM, count, type, ops[user], WORLD);
         if (call == 1) CALL(Reduce, Ireduce, at_root, MPI_BOTTOM, count, type, ops[user], root, WORLD);
@@ -193,16 +193,16 @@ static void far_flung_reductions(void *first, void *second, MPI_Aint extent, int
         if (call == 3) CALL(Exscan, Iexscan, MPI_IN_PLACE, MPI_BOTTOM, count, type, ops[user], WORLD);
         if (call == 4)
             CALL(Reduce_scatter_block, Ireduce_scatter_block, MPI_IN_PLACE, MPI_BOTTOM, share, type, ops[user], WORLD);
-        EACH(i, results) {
+        FOR(i, results) {
             int sum = ranks * (ranks - 1) / 2 + ranks * (i + (call == 4 ? rank * share : 0));
             CHECK(*far_int(i, 0) == sum && *far_int(i, 1) == -sum);
         }
     }
     /* Where the items leave room, the results go to the int after each operand. */
-    if (extent > (MPI_Aint)sizeof(int)) EACH(user, 2) {
-        EACH(i, count) EACH(part, 2) far_int(i, part)[0] = i + part, far_int(i, part)[1] = GAP;
+    if (extent > (MPI_Aint)sizeof(int)) FOR(user, 2) {
+        FOR(i, count) FOR(part, 2) far_int(i, part)[0] = i + part, far_int(i, part)[1] = GAP;
         MPI_Allreduce(MPI_BOTTOM, (void *)sizeof(int), count, type, ops[user], WORLD);
-        EACH(i, count) EACH(part, 2) CHECK(far_int(i, part)[0] == i + part && far_int(i, part)[1] == size * (i + part));
+        FOR(i, count) FOR(part, 2) CHECK(far_int(i, part)[0] == i + part && far_int(i, part)[1] == size * (i + part));
     }
     MPI_Op_free(&ops[1]), MPI_Type_free(&pair), MPI_Type_free(&type);
 }
@@ -233,7 +233,7 @@ static void overlapping_calls(void) {
     MPI_Type_contiguous(1, MPI_INT, &one);
     MPI_Type_commit(&one);
     MPI_Irecv(&message, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &request);
-    EACH(i, CALLS) {
+    FOR(i, CALLS) {
         values[i] = rank + i;
         if (i % 2) MPI_Ibcast(&values[i], 1, one, i % size, comm, &requests[i]);
         else MPI_Iallreduce(MPI_IN_PLACE, &values[i], 1, MPI_INT, MPI_MAX, comm, &requests[i]);
@@ -242,9 +242,9 @@ static void overlapping_calls(void) {
     MPI_Send(&rank, 1, MPI_INT, rank, 0, comm);
     MPI_Type_free(&one);
     MPI_Comm_free(&comm);
-    EACH(i, CALLS) MPI_Wait(&requests[rank % 2 ? i : CALLS - 1 - i], MPI_STATUS_IGNORE);
+    FOR(i, CALLS) MPI_Wait(&requests[rank % 2 ? i : CALLS - 1 - i], MPI_STATUS_IGNORE);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    EACH(i, CALLS) CHECK(values[i] == (i % 2 ? i % size : size - 1) + i);
+    FOR(i, CALLS) CHECK(values[i] == (i % 2 ? i % size : size - 1) + i);
     CHECK(message == rank && total == size * size);
 }
 
@@ -258,7 +258,7 @@ static void progress_in_other_calls(void) {
 }
 
 static void bad_arguments(void) {
-    int negative[MOST_RANKS] = {-1}, zeros[MOST_RANKS] = {0};
+    int negative[MAX_RANKS] = {-1}, zeros[MAX_RANKS] = {0};
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     FAILS(MPI_Bcast(out, 1, MPI_INT, size, WORLD), MPI_ERR_ROOT, "root");
@@ -312,8 +312,8 @@ static void too_little_data(int count) {
 
 /* Not allowed by the standard, but common, and harmless. */
 static void more_room_than_data(void) {
-    int counts[MOST_RANKS], places[MOST_RANKS], mine[3] = {-1, -1, -1};
-    EACH(r, size) in[r] = r, counts[r] = 1, places[r] = r;
+    int counts[MAX_RANKS], places[MAX_RANKS], mine[3] = {-1, -1, -1};
+    FOR(r, size) in[r] = r, counts[r] = 1, places[r] = r;
     CHECK(MPI_Scatterv(in, counts, places, MPI_INT, mine, 3, MPI_INT, 0, WORLD) == MPI_SUCCESS);
     CHECK(mine[0] == rank && mine[1] == -1 && mine[2] == -1);
 }
@@ -322,14 +322,14 @@ static void more_room_than_data(void) {
 static void own_block_named_instead_of_in_place(void) {
     out[rank] = rank;
     MPI_Allgather(&out[rank], 1, MPI_INT, out, 1, MPI_INT, WORLD);
-    EACH(r, size) CHECK(out[r] == r);
+    FOR(r, size) CHECK(out[r] == r);
 }
 
 /* A few numbers take a shortcut when the call blocks, which must round as the general way does. */
 static void sums_have_the_same_bits_in_every_form(void) {
     double terms[8], few[4], started_few[4], many[8];
     MPI_Request request;
-    EACH(i, 8) terms[i] = (rank % 3 - 1) * 1e15 / (i + 3) + 1.0 / (rank + 7);
+    FOR(i, 8) terms[i] = (rank % 3 - 1) * 1e15 / (i + 3) + 1.0 / (rank + 7);
     MPI_Allreduce(terms, few, 4, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     MPI_Iallreduce(terms, started_few, 4, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -340,11 +340,11 @@ static void sums_have_the_same_bits_in_every_form(void) {
 int main(void) {
     static const int counts[] = {0, 1, 50, 20000};
     start(MPI_THREAD_SINGLE);
-    CHECK(size <= MOST_RANKS);
+    CHECK(size <= MAX_RANKS);
     spaced = spaced_int();
     in = malloc(2 * 20003 * size * sizeof(int)), out = malloc(2 * 20003 * size * sizeof(int));
 
-    EACH(c, 4) EACH(form, 4 * WAYS) {
+    FOR(c, 4) FOR(form, 4 * WAYS) {
         int count = counts[c], in_place = form >> 1 & 1;
         large = form & 1, way = form >> 2, root = (root + 1) % size;
         /* Long data takes long, and does not depend on the form. */

@@ -3,23 +3,17 @@
 
 #include <pthread.h>
 
-#define EACH(i, n) for (int i = 0; i < (n); i++)
-#define MOST_RANKS 32
 #define THREADS 4
 
 static MPI_Group everyone;
 
-/* The answer of a call that takes a handle and gives an int. */
-#define ASK(call, ...) (call(__VA_ARGS__, &answer), answer)
-static _Thread_local int answer;
-
 /* Checks that rank i of `comm` is rank `first + i * step` of the world, for `count` ranks. Frees it. */
 static void has_members(MPI_Comm comm, int first, int step, int count) {
-    int members[MOST_RANKS];
-    CHECK(ASK(MPI_Comm_size, comm) == count);
+    int members[MAX_RANKS];
+    CHECK(OUTPUT_OF(MPI_Comm_size, comm) == count);
     MPI_Allgather(&rank, 1, MPI_INT, members, 1, MPI_INT, comm);
-    EACH(i, count) CHECK(members[i] == first + i * step);
-    CHECK(members[ASK(MPI_Comm_rank, comm)] == rank);
+    FOR(i, count) CHECK(members[i] == first + i * step);
+    CHECK(members[OUTPUT_OF(MPI_Comm_rank, comm)] == rank);
     MPI_Comm_free(&comm);
 }
 
@@ -37,14 +31,14 @@ static void groups(void) {
     MPI_Group_union(half, rest, &both);
     MPI_Group_intersection(half, rest, &none);
     CHECK(none == MPI_GROUP_EMPTY);
-    CHECK(ASK(MPI_Group_rank, half) == rank / 2);
-    CHECK(ASK(MPI_Group_rank, rest) == MPI_UNDEFINED);
-    CHECK(ASK(MPI_Group_compare, both, everyone) == (size <= 2 && rank == 0 ? MPI_IDENT : MPI_SIMILAR));
+    CHECK(OUTPUT_OF(MPI_Group_rank, half) == rank / 2);
+    CHECK(OUTPUT_OF(MPI_Group_rank, rest) == MPI_UNDEFINED);
+    CHECK(OUTPUT_OF(MPI_Group_compare, both, everyone) == (size <= 2 && rank == 0 ? MPI_IDENT : MPI_SIMILAR));
     MPI_Group_translate_ranks(half, 2, ranks, everyone, ranks);
     CHECK(ranks[0] == rank && ranks[1] == MPI_PROC_NULL);
     REFUSED(MPI_COMM_SELF, MPI_Group_incl(everyone, 1, &size, &none), MPI_ERR_RANK, "not in a group");
     REFUSED(MPI_COMM_SELF, MPI_Group_excl(everyone, 2, (int[]){0, 0}, &none), MPI_ERR_RANK, "twice");
-    REFUSED(MPI_COMM_SELF, MPI_Group_size(MPI_GROUP_NULL, &answer), MPI_ERR_GROUP, "MPI_GROUP_NULL");
+    REFUSED(MPI_COMM_SELF, MPI_Group_size(MPI_GROUP_NULL, &(int){0}), MPI_ERR_GROUP, "MPI_GROUP_NULL");
     MPI_Group_free(&half), MPI_Group_free(&rest), MPI_Group_free(&both), MPI_Group_free(&none);
     CHECK(none == MPI_GROUP_NULL);
 }
@@ -54,8 +48,8 @@ static void constructors(void) {
     MPI_Group half = my_half();
     int halves = (size + 1 - rank % 2) / 2;
     MPI_Comm_split(WORLD, 5, -rank, &comm);
-    CHECK(ASK(MPI_Comm_compare, comm, WORLD) == (size == 1 ? MPI_CONGRUENT : MPI_SIMILAR));
-    CHECK(ASK(MPI_Comm_compare, comm, comm) == MPI_IDENT);
+    CHECK(OUTPUT_OF(MPI_Comm_compare, comm, WORLD) == (size == 1 ? MPI_CONGRUENT : MPI_SIMILAR));
+    CHECK(OUTPUT_OF(MPI_Comm_compare, comm, comm) == MPI_IDENT);
     has_members(comm, size - 1, -1, size);
     MPI_Comm_split(WORLD, rank % 2 ? MPI_UNDEFINED : 0, 0, &comm);
     if (rank % 2) CHECK(comm == MPI_COMM_NULL);
@@ -84,7 +78,7 @@ static void constructors(void) {
 
     REFUSED(WORLD, MPI_Comm_split(WORLD, -5, 0, &comm), MPI_ERR_ARG, "-5");
     REFUSED(WORLD, MPI_Comm_create_group(WORLD, half, MPI_ANY_TAG, &comm), MPI_ERR_TAG, "-2");
-    REFUSED(WORLD, MPI_Comm_remote_size(WORLD, &answer), MPI_ERR_COMM, "intercommunicator");
+    REFUSED(WORLD, MPI_Comm_remote_size(WORLD, &(int){0}), MPI_ERR_COMM, "intercommunicator");
     MPI_Group_free(&half);
 }
 
@@ -95,17 +89,17 @@ static void duplicates_keep_their_messages_apart(void) {
     int numbers[COPIES], number;
     /* The last rank starts before the others, so starting must not wait for them. */
     if (rank < size - 1) MPI_Recv(NULL, 0, MPI_INT, rank + 1, 0, WORLD, MPI_STATUS_IGNORE);
-    EACH(i, COPIES - 1) MPI_Comm_idup(WORLD, &copies[i], &made[i]);
+    FOR(i, COPIES - 1) MPI_Comm_idup(WORLD, &copies[i], &made[i]);
     if (rank > 0) MPI_Send(NULL, 0, MPI_INT, rank - 1, 0, WORLD);
     MPI_Comm_dup(WORLD, &copies[COPIES - 1]);
     MPI_Waitall(COPIES - 1, made, MPI_STATUSES_IGNORE);
-    EACH(i, COPIES) numbers[i] = i, MPI_Isend(&numbers[i], 1, MPI_INT, (rank + 1) % size, 0, copies[i], &sent[i]);
+    FOR(i, COPIES) numbers[i] = i, MPI_Isend(&numbers[i], 1, MPI_INT, (rank + 1) % size, 0, copies[i], &sent[i]);
     for (int i = COPIES; i--;) {
         MPI_Recv(&number, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, copies[i], MPI_STATUS_IGNORE);
-        CHECK(number == i && ASK(MPI_Comm_compare, copies[i], WORLD) == MPI_CONGRUENT);
+        CHECK(number == i && OUTPUT_OF(MPI_Comm_compare, copies[i], WORLD) == MPI_CONGRUENT);
     }
     MPI_Waitall(COPIES, sent, MPI_STATUSES_IGNORE);
-    EACH(i, COPIES) has_members(copies[i], 0, 1, size);
+    FOR(i, COPIES) has_members(copies[i], 0, 1, size);
 }
 
 /* Each rank sends to the first of the other side, which is `remote` ranks from `first` on in steps of 2. */
@@ -113,9 +107,9 @@ static void talks_across(MPI_Comm inter, int remote) {
     MPI_Request request;
     MPI_Status status;
     int sender;
-    CHECK(ASK(MPI_Comm_test_inter, inter) && ASK(MPI_Comm_remote_size, inter) == remote);
+    CHECK(OUTPUT_OF(MPI_Comm_test_inter, inter) && OUTPUT_OF(MPI_Comm_remote_size, inter) == remote);
     MPI_Isend(&rank, 1, MPI_INT, 0, 1, inter, &request);
-    if (ASK(MPI_Comm_rank, inter) == 0) EACH(i, remote) {
+    if (OUTPUT_OF(MPI_Comm_rank, inter) == 0) FOR(i, remote) {
         MPI_Recv(&sender, 1, MPI_INT, MPI_ANY_SOURCE, 1, inter, &status);
         CHECK(sender % 2 != rank % 2 && status.MPI_SOURCE < remote);
     }
@@ -133,16 +127,16 @@ static void intercommunicators(void) {
     MPI_Intercomm_create(half, leader, leads ? WORLD : MPI_COMM_NULL, leads ? other_leader : -9, 7, &inter);
     talks_across(inter, remote);
     MPI_Comm_remote_group(inter, &group);
-    CHECK(ASK(MPI_Group_size, group) == remote && ASK(MPI_Comm_compare, inter, half) == MPI_UNEQUAL);
+    CHECK(OUTPUT_OF(MPI_Group_size, group) == remote && OUTPUT_OF(MPI_Comm_compare, inter, half) == MPI_UNEQUAL);
     MPI_Group_free(&group);
 
-    EACH(way, 4) {
+    FOR(way, 4) {
         MPI_Comm_group(inter, &group);
         if (way == 0) MPI_Comm_dup(inter, &copy);
         if (way == 1) MPI_Comm_idup(inter, &copy, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
         if (way == 2) MPI_Comm_split(inter, 1, 0, &copy);
         if (way == 3) MPI_Comm_create(inter, group, &copy);
-        CHECK(ASK(MPI_Comm_compare, copy, inter) == MPI_CONGRUENT);
+        CHECK(OUTPUT_OF(MPI_Comm_compare, copy, inter) == MPI_CONGRUENT);
         talks_across(copy, remote);
         MPI_Comm_free(&copy), MPI_Group_free(&group);
     }
@@ -150,11 +144,11 @@ static void intercommunicators(void) {
     MPI_Comm_split(inter, odd, 0, &copy);
     CHECK(copy == MPI_COMM_NULL);
 
-    EACH(way, 3) {
+    FOR(way, 3) {
         int high = way == 2 || odd == way, total;
         MPI_Intercomm_merge(inter, high, &merged);
-        if (way < 2) CHECK(ASK(MPI_Comm_rank, merged) == rank / 2 + (high ? remote : 0));
-        int place = 1 << ASK(MPI_Comm_rank, merged);
+        if (way < 2) CHECK(OUTPUT_OF(MPI_Comm_rank, merged) == rank / 2 + (high ? remote : 0));
+        int place = 1 << OUTPUT_OF(MPI_Comm_rank, merged);
         MPI_Allreduce(&place, &total, 1, MPI_INT, MPI_SUM, merged);
         CHECK(total == (1 << size) - 1);
         MPI_Comm_free(&merged);
@@ -174,22 +168,22 @@ static void grids(void) {
     int rows = dims[0], columns = dims[1], row = rank / columns, column = rank % columns;
     MPI_Cart_create(WORLD, 2, dims, periods, 1, &grid);
     MPI_Comm_dup(grid, &copy);
-    CHECK(ASK(MPI_Topo_test, copy) == MPI_CART && ASK(MPI_Cartdim_get, copy) == 2);
-    CHECK(ASK(MPI_Topo_test, WORLD) == MPI_UNDEFINED && ASK(MPI_Cart_map, WORLD, 2, dims, periods) == rank);
+    CHECK(OUTPUT_OF(MPI_Topo_test, copy) == MPI_CART && OUTPUT_OF(MPI_Cartdim_get, copy) == 2);
+    CHECK(OUTPUT_OF(MPI_Topo_test, WORLD) == MPI_UNDEFINED && OUTPUT_OF(MPI_Cart_map, WORLD, 2, dims, periods) == rank);
     dims[0] = periods[0] = 0;
     MPI_Cart_get(copy, 2, dims, periods, at);
     CHECK(dims[0] == rows && periods[0] && !periods[1] && at[0] == row && at[1] == column);
     MPI_Cart_coords(grid, size - 1, 2, at);
-    CHECK(at[0] == rows - 1 && at[1] == columns - 1 && ASK(MPI_Cart_rank, grid, (int[]){row - rows, column}) == rank);
+    CHECK(at[0] == rows - 1 && at[1] == columns - 1 && OUTPUT_OF(MPI_Cart_rank, grid, (int[]){row - rows, column}) == rank);
     MPI_Cart_shift(grid, 0, 1, &before, &after);
     CHECK(before == (rank + size - columns) % size && after == (rank + columns) % size);
     MPI_Cart_shift(grid, 1, 1, &before, &after);
     CHECK(before == (column ? rank - 1 : MPI_PROC_NULL) && after == (column + 1 < columns ? rank + 1 : MPI_PROC_NULL));
     MPI_Cart_sub(grid, (int[]){1, 0}, &part);
-    CHECK(ASK(MPI_Cartdim_get, part) == 1);
+    CHECK(OUTPUT_OF(MPI_Cartdim_get, part) == 1);
     has_members(part, column, columns, rows);
     MPI_Cart_sub(grid, (int[]){0, 0}, &part);
-    CHECK(ASK(MPI_Cartdim_get, part) == 0);
+    CHECK(OUTPUT_OF(MPI_Cartdim_get, part) == 0);
     has_members(part, rank, 0, 1);
 
     MPI_Cart_create(WORLD, 0, NULL, NULL, 0, &part);
@@ -208,7 +202,7 @@ static MPI_Comm parents[THREADS];
 
 static void *make_many(void *index) {
     int thread = (int)(long)index;
-    EACH(round, 12) {
+    FOR(round, 12) {
         MPI_Comm comm;
         int highest;
         if (round % 3 == 0) MPI_Comm_dup(parents[thread], &comm);
@@ -223,14 +217,14 @@ static void *make_many(void *index) {
 
 static void threads(void) {
     pthread_t workers[THREADS];
-    EACH(i, THREADS) MPI_Comm_dup(WORLD, &parents[i]);
-    EACH(i, THREADS) CHECK(pthread_create(&workers[i], NULL, make_many, (void *)(long)i) == 0);
-    EACH(i, THREADS) pthread_join(workers[i], NULL), MPI_Comm_free(&parents[i]);
+    FOR(i, THREADS) MPI_Comm_dup(WORLD, &parents[i]);
+    FOR(i, THREADS) CHECK(pthread_create(&workers[i], NULL, make_many, (void *)(long)i) == 0);
+    FOR(i, THREADS) pthread_join(workers[i], NULL), MPI_Comm_free(&parents[i]);
 }
 
 int main(void) {
     start(MPI_THREAD_MULTIPLE);
-    CHECK(size < MOST_RANKS - 1);
+    CHECK(size < MAX_RANKS - 1);
     MPI_Comm_group(WORLD, &everyone);
     groups();
     constructors();

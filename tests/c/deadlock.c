@@ -294,12 +294,7 @@ static void slow_lock_holder(void) {
     MPI_Win_free(&window);
 }
 
-#define CASE(name) {#name, name}
-
-static const struct {
-    const char *name;
-    void (*run)(void);
-} cases[] = {
+static const Case cases[] = {
     CASE(wrong_tag),       CASE(wrong_source),        CASE(wrong_communicator), CASE(different_collectives),
     CASE(different_roots), CASE(extra_collective),    CASE(skipped_collective), CASE(long_sends),
     CASE(threads_idle),    CASE(receives),            CASE(any_of_two),         CASE(buffered_send),
@@ -319,7 +314,6 @@ int main(int count, char **arguments) {
     if (strcmp(arguments[1], "threads_all_blocked") == 0) pthread_create(&worker, NULL, await_work, NULL);
     start(strncmp(arguments[1], "threads", 7) == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED);
     next = (rank + 1) % size, previous = (rank + size - 1) % size;
-    for (int at = 0; at < LEN(cases); at++)
-        if (strcmp(cases[at].name, arguments[1]) == 0) return cases[at].run(), finish();
-    return 2;
+    run_case(arguments[1], cases, LEN(cases));
+    return finish();
 }

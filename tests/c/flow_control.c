@@ -100,12 +100,7 @@ static int freed_requests(void) {
     return 0;
 }
 
-#define CASE(name) {#name, name}
-
-static const struct {
-    const char *name;
-    void (*run)(void);
-} cases[] = {
+static const Case cases[] = {
     CASE(blocked),   CASE(blocked_for_any), CASE(polling),    CASE(before_a_barrier),
     CASE(in_a_ring), CASE(to_itself),       CASE(never_idle), CASE(slow_receiver),
 };
@@ -115,7 +110,6 @@ int main(int argc, char **argv) {
     count = atoi(argv[2]);
     start(MPI_THREAD_SINGLE);
     if (strcmp(argv[1], "freed_requests") == 0) return freed_requests();
-    for (int at = 0; at < LEN(cases); at++)
-        if (strcmp(cases[at].name, argv[1]) == 0) return cases[at].run(), finish();
-    return 2;
+    run_case(argv[1], cases, LEN(cases));
+    return finish();
 }

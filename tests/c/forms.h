@@ -1,8 +1,6 @@
 /* What the tests of collectives share: a call in each of its six forms. */
 #include "harness.h"
 
-#define EACH(i, n) for (int i = 0; i < (n); i++)
-#define MOST_RANKS 32
 #define GAP (-7)
 
 enum { BLOCKING, STARTED, PERSISTENT, WAYS };
@@ -28,8 +26,8 @@ static inline int complete(int code) {
 
 /* Counts and displacements, in the width of the current form. */
 typedef union {
-    int narrow[MOST_RANKS];
-    MPI_Count wide[MOST_RANKS];
+    int narrow[MAX_RANKS];
+    MPI_Count wide[MAX_RANKS];
 } Numbers;
 
 static inline void put(Numbers *numbers, int index, int value) {

@@ -7,6 +7,15 @@
 #define WORLD MPI_COMM_WORLD
 #define LEN(array) ((int)(sizeof(array) / sizeof *(array)))
 
+/* Counts `index` from 0 up to, but not including, `end`. */
+#define FOR(index, end) for (int index = 0; index < (end); index++)
+
+/* The int that `call` writes to its last parameter, which is left out here: OUTPUT_OF(MPI_Comm_size, comm). */
+#define OUTPUT_OF(call, ...) ({ int output; call(__VA_ARGS__, &output); output; })
+
+/* The length of arrays that have an entry for each rank. */
+#define MAX_RANKS 32
+
 /* Divides the longest loops and messages, for slow transports and emulated machines. */
 #ifndef SHRINK
 #define SHRINK 1
@@ -64,6 +73,21 @@ static inline int finish(void) {
     MPI_Finalize();
     if (rank == 0) puts("ok");
     return 0;
+}
+
+/* A part of a program that its command line can choose. */
+typedef struct {
+    const char *name;
+    void (*run)(void);
+} Case;
+
+#define CASE(function) {#function, function}
+
+static inline void run_case(const char *name, const Case *cases, int count) {
+    int at = 0;
+    while (at < count && strcmp(cases[at].name, name) != 0) at++;
+    CHECK(at < count);
+    cases[at].run();
 }
 
 static inline MPI_Count bytes_in(const MPI_Status *status) {

@@ -122,24 +122,24 @@ static long peak_kib(void) {
 
 /* Every other rank offers rank 0 128 MiB in short messages, and rank 0 wants the last one first. */
 static void flood(void) {
-    enum { MESSAGES = 2048, EACH = 64 << 10 };
+    enum { MESSAGES = 2048, BYTES = 64 << 10 };
     static MPI_Request requests[MESSAGES];
     start(MPI_THREAD_SINGLE);
     long before = peak_kib();
-    fill(out, EACH + MESSAGES, 0);
+    fill(out, BYTES + MESSAGES, 0);
     if (rank != 0) {
-        for (int tag = 0; tag < MESSAGES; tag++) MPI_Isend(out + tag, EACH, MPI_BYTE, 0, tag, WORLD, &requests[tag]);
+        for (int tag = 0; tag < MESSAGES; tag++) MPI_Isend(out + tag, BYTES, MPI_BYTE, 0, tag, WORLD, &requests[tag]);
         MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
     }
     for (int peer = 1; rank == 0 && peer < size; peer++) {
-        MPI_Recv(in, EACH, MPI_BYTE, peer, MESSAGES - 1, WORLD, MPI_STATUS_IGNORE);
-        CHECK(memcmp(in, out + MESSAGES - 1, EACH) == 0);
+        MPI_Recv(in, BYTES, MPI_BYTE, peer, MESSAGES - 1, WORLD, MPI_STATUS_IGNORE);
+        CHECK(memcmp(in, out + MESSAGES - 1, BYTES) == 0);
     }
     /* The senders take turns, because one that is left waiting gets more credit as time passes. */
     for (int message = 0; rank == 0 && message < (size - 1) * (MESSAGES - 1); message++) {
         MPI_Status status;
-        MPI_Recv(in, EACH, MPI_BYTE, 1 + message % (size - 1), MPI_ANY_TAG, WORLD, &status);
-        CHECK(memcmp(in, out + status.MPI_TAG, EACH) == 0);
+        MPI_Recv(in, BYTES, MPI_BYTE, 1 + message % (size - 1), MPI_ANY_TAG, WORLD, &status);
+        CHECK(memcmp(in, out + status.MPI_TAG, BYTES) == 0);
     }
     CHECK(peak_kib() - before < 48 << 10);
 }
@@ -277,18 +277,13 @@ static void signals(void) {
     exit(0);
 }
 
-#define CASE(name) {#name, name}
-
-static const struct {
-    const char *name;
-    void (*run)(void);
-} cases[] = {
+static const Case cases[] = {
     CASE(data),  CASE(killed),     CASE(confined), CASE(waiting), CASE(polling),
     CASE(flood), CASE(last_words), CASE(sums),     CASE(threads), CASE(signals),
 };
 
 int main(int count, char **arguments) {
-    for (int at = 0; count == 2 && at < LEN(cases); at++)
-        if (strcmp(cases[at].name, arguments[1]) == 0) return cases[at].run(), finish();
-    return 2;
+    CHECK(count == 2);
+    run_case(arguments[1], cases, LEN(cases));
+    return finish();
 }

@@ -152,12 +152,7 @@ static void blocking_calls_need_no_thread(void) {
     CHECK(library_threads() == 0);
 }
 
-#define CASE(name) {#name, name}
-
-static const struct {
-    const char *name;
-    void (*run)(void);
-} cases[] = {
+static const Case cases[] = {
     CASE(sender_computes), CASE(receiver_computes), CASE(late_receiver_computes),       CASE(both_compute),
     CASE(burst),           CASE(collective),        CASE(callback_stays_on_its_thread), CASE(threads_callback),
     CASE(blocking_calls_need_no_thread),
@@ -168,11 +163,7 @@ int main(int count, char **arguments) {
     folder = arguments[2], main_thread = pthread_self();
     start_without_contact(strncmp(arguments[1], "threads", 7) == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED);
     fill(out, LONG, rank);
-    for (int at = 0; at < LEN(cases); at++) {
-        if (strcmp(cases[at].name, arguments[1]) != 0) continue;
-        cases[at].run();
-        CHECK(library_threads() <= 1);
-        return finish();
-    }
-    return 2;
+    run_case(arguments[1], cases, LEN(cases));
+    CHECK(library_threads() <= 1);
+    return finish();
 }

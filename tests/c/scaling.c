@@ -12,8 +12,6 @@
 
 static int count;
 
-#define EACH for (int i = 0; i < count; i++)
-
 /* Ends a step. */
 static void counted(const char *step) {
     char label[100];
@@ -38,11 +36,11 @@ static void attributes(void) {
     void *value;
     MPI_Comm comm, copy;
     MPI_Comm_dup(MPI_COMM_SELF, &comm);
-    EACH MPI_Comm_create_keyval(MPI_COMM_DUP_FN, check_order, &keys[i], NULL);
+    FOR(i, count) MPI_Comm_create_keyval(MPI_COMM_DUP_FN, check_order, &keys[i], NULL);
     counted("make keys");
-    EACH MPI_Comm_set_attr(comm, keys[shuffled(i)], (void *)(size_t)i);
+    FOR(i, count) MPI_Comm_set_attr(comm, keys[shuffled(i)], (void *)(size_t)i);
     counted("set attributes");
-    EACH CHECK(!MPI_Comm_get_attr(comm, keys[shuffled(i)], &value, &found) && found && (size_t)value == (size_t)i);
+    FOR(i, count) CHECK(!MPI_Comm_get_attr(comm, keys[shuffled(i)], &value, &found) && found && (size_t)value == (size_t)i);
     counted("get attributes");
     MPI_Comm_dup(comm, &copy);
     counted("copy attributes");
@@ -51,11 +49,11 @@ static void attributes(void) {
     CHECK(deleted_below == 0);
     counted("free with attributes");
     deleted_below = -1;
-    EACH MPI_Comm_set_attr(comm, keys[i], NULL);
+    FOR(i, count) MPI_Comm_set_attr(comm, keys[i], NULL);
     counted("replace attributes");
-    EACH MPI_Comm_delete_attr(comm, keys[shuffled(i)]);
+    FOR(i, count) MPI_Comm_delete_attr(comm, keys[shuffled(i)]);
     counted("delete attributes");
-    EACH MPI_Comm_free_keyval(&keys[i]);
+    FOR(i, count) MPI_Comm_free_keyval(&keys[i]);
     counted("free keys");
     MPI_Comm_free(&comm);
     free(keys);
@@ -72,15 +70,15 @@ static void info_keys(void) {
     int len, found;
     MPI_Info info, copy;
     MPI_Info_create(&info);
-    EACH MPI_Info_set(info, decimal(i), decimal(i));
+    FOR(i, count) MPI_Info_set(info, decimal(i), decimal(i));
     counted("set info keys");
-    EACH {
+    FOR(i, count) {
         len = sizeof text;
         CHECK(!MPI_Info_get_string(info, decimal(i), &len, text, &found) && found && atoi(text) == i);
     }
     counted("get info values");
     MPI_Info_dup(info, &copy);
-    EACH MPI_Info_delete(copy, decimal(shuffled(i)));
+    FOR(i, count) MPI_Info_delete(copy, decimal(shuffled(i)));
     CHECK(!MPI_Info_get_nkeys(copy, &len) && len == 0);
     counted("delete info keys");
     /* Keeps one key in five. The others close up, in their order. */
@@ -97,9 +95,9 @@ static void info_keys(void) {
 static void error_codes(void) {
     int *codes = malloc(count * sizeof *codes), class;
     MPI_Add_error_class(&class);
-    EACH MPI_Add_error_code(class, &codes[i]);
+    FOR(i, count) MPI_Add_error_code(class, &codes[i]);
     counted("add error codes");
-    EACH MPI_Remove_error_code(codes[shuffled(i)]);
+    FOR(i, count) MPI_Remove_error_code(codes[shuffled(i)]);
     counted("remove error codes");
     MPI_Remove_error_class(class);
     free(codes);
@@ -108,25 +106,25 @@ static void error_codes(void) {
 static void handles(void) {
     MPI_Comm *comms = malloc(count * sizeof *comms);
     MPI_Group *groups = malloc(count * sizeof *groups);
-    EACH MPI_Comm_dup(MPI_COMM_SELF, &comms[i]), MPI_Comm_set_name(comms[i], decimal(i));
-    EACH MPI_Comm_group(comms[i], &groups[i]);
+    FOR(i, count) MPI_Comm_dup(MPI_COMM_SELF, &comms[i]), MPI_Comm_set_name(comms[i], decimal(i));
+    FOR(i, count) MPI_Comm_group(comms[i], &groups[i]);
     counted("make communicators and groups");
-    EACH CHECK(MPI_Comm_fromint(MPI_Comm_toint(comms[i])) == comms[i]);
-    EACH MPI_Comm_free(&comms[shuffled(i)]), MPI_Group_free(&groups[shuffled(i)]);
+    FOR(i, count) CHECK(MPI_Comm_fromint(MPI_Comm_toint(comms[i])) == comms[i]);
+    FOR(i, count) MPI_Comm_free(&comms[shuffled(i)]), MPI_Group_free(&groups[shuffled(i)]);
     counted("free communicators and groups");
     free(comms), free(groups);
 }
 
 static void requests(void) {
     MPI_Request *all = malloc(count * sizeof *all);
-    EACH MPI_Recv_init(NULL, 0, MPI_INT, 0, i, MPI_COMM_SELF, &all[i]);
+    FOR(i, count) MPI_Recv_init(NULL, 0, MPI_INT, 0, i, MPI_COMM_SELF, &all[i]);
     MPI_Startall(count, all);
-    EACH MPI_Send(NULL, 0, MPI_INT, 0, shuffled(i), MPI_COMM_SELF);
+    FOR(i, count) MPI_Send(NULL, 0, MPI_INT, 0, shuffled(i), MPI_COMM_SELF);
     MPI_Waitall(count, all, MPI_STATUSES_IGNORE);
-    EACH MPI_Request_free(&all[i]);
+    FOR(i, count) MPI_Request_free(&all[i]);
     counted("persistent requests");
-    EACH MPI_Grequest_start(NULL, NULL, NULL, NULL, &all[i]);
-    EACH MPI_Grequest_complete(all[shuffled(i)]);
+    FOR(i, count) MPI_Grequest_start(NULL, NULL, NULL, NULL, &all[i]);
+    FOR(i, count) MPI_Grequest_complete(all[shuffled(i)]);
     MPI_Waitall(count, all, MPI_STATUSES_IGNORE);
     counted("generalized requests");
     free(all);
@@ -147,7 +145,7 @@ static void nested_struct(int shape, const char *name) {
     int elements;
     fill(data, bytes, 0);
     MPI_Type_contiguous(0, MPI_INT, &whole);
-    EACH {
+    FOR(i, count) {
         const int inner = shape == INNER_LAST;
         MPI_Datatype types[2];
         MPI_Aint places[2];
@@ -161,13 +159,13 @@ static void nested_struct(int shape, const char *name) {
     STEP("commit");
     MPI_Sendrecv(data, 1, whole, 0, 0, copy, 1, whole, 0, 0, MPI_COMM_SELF, &status);
     CHECK(!MPI_Get_elements(&status, whole, &elements) && elements == count);
-    EACH CHECK(copy[4 * i] == data[4 * i] && copy[4 * i + 3] == (shape == ABUTTING ? data[4 * i + 3] : 0));
+    FOR(i, count) CHECK(copy[4 * i] == data[4 * i] && copy[4 * i + 3] == (shape == ABUTTING ? data[4 * i + 3] : 0));
     STEP("send");
     MPI_Pack_external("external32", data, 1, whole, packed, bytes, &position);
     CHECK(position == bytes_in(&status));
     position = 0;
     MPI_Unpack_external("external32", packed, bytes, &position, memset(copy, 0, bytes), 1, whole);
-    EACH CHECK(copy[4 * i] == data[4 * i]);
+    FOR(i, count) CHECK(copy[4 * i] == data[4 * i]);
     STEP("convert");
     /* Goes down half of the levels, so that the last call frees the rest at once. */
     for (int i = count - 1; i >= count / 2; i--) {

@@ -5,14 +5,14 @@
 
 enum Kind { CREATED, ALLOCATED, SHARED, DYNAMIC, KINDS };
 enum Epoch { FENCE, POST_START, LOCK, LOCK_ALL, LOCK_UNCHECKED, EPOCHS };
-enum { MOST_RANKS = 16, LONG_LEN = (1 << 20) / SHRINK };
+enum { LONG_LEN = (1 << 20) / SHRINK };
 
 typedef struct {
     MPI_Win win;
     enum Kind kind;
     unsigned char *memory;
     /* Each rank's displacement of its first byte. */
-    MPI_Aint base[MOST_RANKS];
+    MPI_Aint base[MAX_RANKS];
 } Window;
 
 static MPI_Group everyone;
@@ -108,7 +108,7 @@ static MPI_Datatype random_type(int count, int *indices) {
 
 /* In each epoch, every rank makes one call with random datatypes on the rank that is `shift` ahead. */
 static void random_calls(enum Kind kind) {
-    static int model[MOST_RANKS][SPAN], operands[SPAN], result[SPAN], expected[SPAN], here[SPAN], there[SPAN];
+    static int model[MAX_RANKS][SPAN], operands[SPAN], result[SPAN], expected[SPAN], here[SPAN], there[SPAN];
     Window window = make(kind, sizeof *model);
     memset(model, 0, sizeof model);
     for (int round = 0; round < 16 + 48 / SHRINK; round++) {
@@ -395,7 +395,7 @@ static void attributes_and_shared_parts(void) {
 
 int main(void) {
     start(MPI_THREAD_SINGLE);
-    CHECK(size <= MOST_RANKS);
+    CHECK(size <= MAX_RANKS);
     MPI_Comm_group(WORLD, &everyone);
     attributes_and_shared_parts();
     void (*const checks[])(enum Kind) = {every_length, random_calls, contention, pairs, passive_target,
