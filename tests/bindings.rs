@@ -5,8 +5,8 @@ mod support;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use support::shell::{cluster, has_cluster, shell};
-use support::{MPI_LITE, ROOT, build_c, command, job, mpich, prefix, run, skipped_without};
+use support::shell::{cluster, lacks_cluster_with, shell};
+use support::{MPI_LITE, ROOT, assert_passes, command, mpich, prefix, run, skipped_without};
 
 /// Builds the programs of `tests/fortran` with `$cc` and `$fc`, and runs them with `$mpiexec`.
 const FORTRAN: &str = r#"
@@ -81,7 +81,7 @@ fn fortran_built_for_mpich_runs_on_mpi_lite() {
 
 #[test]
 fn the_calls_of_mpi_1_and_fortrans_kinds_work_from_c() {
-    assert_eq!(run(&mut job(1, "shm", build_c("tests/c/portable.c"))).success(), "ok\n");
+    assert_passes("tests/c/portable.c", &[(1, "shm")]);
 }
 
 #[test]
@@ -133,9 +133,7 @@ fn the_replacement_reaches_every_host_also_under_srun() {
         cc -w -I$mpich/include "$root/tests/c/portable.c" -o program $libraries
         mpiexec --abi mpich --launcher ssh --launcher-exec on -H node1,node2 ./program
         srun -N2 --mpi=pmi2 env LD_AUDIT="$tree/lib/mpi-lite/mpich/redirect.so" ./program"#;
-    if let Some(script) =
-        with_mpich(script).filter(|_| !skipped_without("root and Slurm", has_cluster("slurmd")))
-    {
+    if let Some(script) = with_mpich(script).filter(|_| !lacks_cluster_with("slurmd")) {
         assert_eq!(cluster(&["--slurm"], &script).success(), "ok\nok\n");
     }
 }

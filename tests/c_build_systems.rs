@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fs, thread};
 
-use support::{ROOT, SCRATCH, command, lock, run, skipped_without};
+use support::{ROOT, SCRATCH, command, lacks, lock, run, skipped_without};
 
 fn fresh_folder(name: &str) -> PathBuf {
     let folder = Path::new(SCRATCH).join("build-systems").join(name);
@@ -33,7 +33,7 @@ fn unpacked() -> &'static Path {
 
 /// Runs `recipe` on a copy of the project, with only the tree's `bin` added to `PATH`. It must leave `ring`.
 fn builds(tool: &str, tree: &Path, recipe: &str) {
-    if skipped_without(tool, run(command(tool).arg("--version")).status == Some(0)) {
+    if lacks(tool) {
         return;
     }
     let script = format!(

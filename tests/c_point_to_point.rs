@@ -2,13 +2,10 @@
 
 mod support;
 
-use support::{Outcome, ROOT, build_c, command, job, prefix, run};
+use support::{Outcome, ROOT, assert_passes, build_c, command, job, prefix, run};
 
 fn passes_on_both_transports(program: &str, ranks: usize) {
-    let program = build_c(&format!("tests/c/{program}.c"));
-    for transport in ["shm", "tcp"] {
-        assert_eq!(run(&mut job(ranks, transport, &program)).success(), "ok\n", "over {transport}");
-    }
+    assert_passes(&format!("tests/c/{program}.c"), &[(ranks, "shm"), (ranks, "tcp")]);
 }
 
 #[test]

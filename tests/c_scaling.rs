@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use support::{SCRATCH, build_c, command, run, skipped_without};
+use support::{SCRATCH, build_c, command, lacks, run};
 
 /// Instructions are counted rather than seconds, so load does not matter.
 #[test]
@@ -14,7 +14,7 @@ fn no_step_takes_quadratic_time() {
     const COUNTS: [&str; 2] = ["250", "1000"];
     // Four times the count costs about 5 times as much at n log n, and up to 16 times at n squared.
     const MOST_GROWTH: u64 = 7;
-    if skipped_without("valgrind", run(command("valgrind").arg("--version")).status == Some(0)) {
+    if lacks("valgrind") {
         return;
     }
     let dumps = Path::new(SCRATCH).join("scaling.callgrind");

@@ -2,8 +2,8 @@
 
 mod support;
 
-use support::shell::cluster;
-use support::{build_c, job, run, skipped_without};
+use support::shell::{cluster, lacks_cluster};
+use support::{build_c, job, run};
 
 fn passes(source: &str, transport: &str, sizes: &[usize]) {
     let program = build_c(source);
@@ -52,7 +52,7 @@ fn persistent_collectives_over_both_transports() {
 
 #[test]
 fn topologies_intercommunicators_and_persistent_collectives_on_two_uneven_hosts() {
-    if skipped_without("root and network namespaces", support::shell::has_cluster("")) {
+    if lacks_cluster() {
         return;
     }
     let jobs = ["topologies", "intercommunicators", "persistent"].map(|name| {
@@ -90,7 +90,7 @@ fn disagreements(placement: &str) -> String {
 
 #[test]
 fn ranks_that_disagree_get_an_error_on_one_host_and_on_two() {
-    if !skipped_without("root and network namespaces", support::shell::has_cluster("")) {
+    if !lacks_cluster() {
         for placement in ["-n 4", "--launcher-exec on --host node1:2,node2:2"] {
             assert_eq!(cluster(&[], &disagreements(placement)).success(), "ok\n", "{placement}");
         }

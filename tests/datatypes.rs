@@ -2,21 +2,16 @@
 
 mod support;
 
-use support::{build_c, job, run};
+use support::assert_passes;
 
-fn passes(source: &str) {
-    let program = build_c(source);
-    for (ranks, transport) in [(1, "shm"), (3, "shm"), (2, "tcp")] {
-        assert_eq!(run(&mut job(ranks, transport, &program)).success(), "ok\n");
-    }
-}
+const JOBS: &[(usize, &str)] = &[(1, "shm"), (3, "shm"), (2, "tcp")];
 
 #[test]
 fn datatype_calls() {
-    passes("tests/c/datatypes.c");
+    assert_passes("tests/c/datatypes.c", JOBS);
 }
 
 #[test]
 fn operations_agree_with_c() {
-    passes("tests/c/operations.c");
+    assert_passes("tests/c/operations.c", JOBS);
 }

@@ -2,12 +2,11 @@
 
 mod support;
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::PathBuf;
 use std::thread;
 
 use mpi_lite::deadlock::STATUS;
-use support::shell::{assert_fails, cluster, has_cluster, shell};
+use support::shell::{assert_fails, cluster, lacks_cluster_with, shell};
 use support::{Outcome, build_c, command, job, peer_home, run, skipped_without};
 
 const WRONG_TAG: [&str; 3] = [
@@ -16,9 +15,8 @@ const WRONG_TAG: [&str; 3] = [
     "Likely cause: rank 1 waits for tag 42 from rank 0, which sent tag 41.",
 ];
 
-fn program() -> &'static Path {
-    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-    PROGRAM.get_or_init(|| build_c("tests/c/deadlock.c"))
+fn program() -> PathBuf {
+    build_c("tests/c/deadlock.c")
 }
 
 /// Runs each case on 6 ranks over both transports. The jobs mostly sleep, so they all run at once.
@@ -161,13 +159,14 @@ fn a_signal_shows_the_ranks_of_a_running_job() {
     let has_row = |words: &str| log.lines().any(|line| line.split_whitespace().eq(words.split(' ')));
     assert!(has_row("0 MPI_Recv MPI_COMM_WORLD receive from rank 2, tag 6"), "{log}");
     assert!(has_row("1 polling in MPI_Test, MPI_Iprobe or the like"), "{log}");
+    assert!(log.contains("tag 7"), "{log}");
     assert!(has_row("2 outside MPI computing, stopped, or communicating without a pause"), "{log}");
     assert!(has_row("3 MPI_Finalize finished") && !log.contains("deadlock:"), "{log}");
 }
 
 /// Runs a deadlock and a slow job on two hosts, and gives the deadlock's status.
 fn across_hosts(lab: &str, start: &str) -> i32 {
-    let program = program().display();
+    let program = program().display().to_string();
     let outcome = cluster(&[lab], &format!("{start} '{program}' slow_rank && {start} '{program}' wrong_tag"));
     assert_eq!(outcome.stdout.matches("ok\n").count(), 1, "{outcome:#?}");
     assert!(WRONG_TAG.iter().all(|words| outcome.stderr.matches(words).count() == 1), "{}", outcome.stderr);
@@ -177,7 +176,7 @@ fn across_hosts(lab: &str, start: &str) -> i32 {
 #[test]
 fn a_deadlock_across_hosts_is_reported_under_our_launcher_and_hydra() {
     let hydra = peer_home("mpich").join("bin/mpiexec.hydra");
-    if skipped_without("root and sshd", has_cluster("sshd")) || skipped_without("Hydra", hydra.exists()) {
+    if lacks_cluster_with("sshd") || skipped_without("Hydra", hydra.exists()) {
         return;
     }
     assert_eq!(across_hosts("--ssh", "mpi-lite run -H node1:3,node2:3 -n 6"), STATUS);
@@ -186,7 +185,7 @@ fn a_deadlock_across_hosts_is_reported_under_our_launcher_and_hydra() {
 
 #[test]
 fn a_deadlock_across_hosts_is_reported_under_srun() {
-    if !skipped_without("root and Slurm", has_cluster("slurmd")) {
+    if !lacks_cluster_with("slurmd") {
         for plugin in ["pmi2", "pmix"] {
             assert_ne!(across_hosts("--slurm", &format!("srun -N2 -n6 --mpi={plugin}")), 0);
         }
@@ -195,7 +194,7 @@ fn a_deadlock_across_hosts_is_reported_under_srun() {
 
 #[test]
 fn the_threads_of_libpmix_are_told_from_those_of_the_program() {
-    if !skipped_without("root and Slurm", has_cluster("slurmd")) {
+    if !lacks_cluster_with("slurmd") {
         let start = format!("srun -N2 -n4 --mpi=pmix '{}'", program().display());
         let outcome =
             cluster(&["--slurm"], &format!("{start} threads_one_late && {start} threads_all_blocked"));

@@ -3,9 +3,8 @@
 mod support;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::sync::OnceLock;
 
 use support::{SCRATCH, build_c, job, run};
 
@@ -15,10 +14,9 @@ const ALL: i32 = -1;
 
 /// Runs `case` with a limit of 32 files, of which the program leaves some `free`.
 fn limited(ranks: usize, case: &str, free: i32) -> Command {
-    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
     let mut job = job(ranks, "tcp", "sh");
     job.args(["-c", r#"ulimit -n 32; exec "$@""#, "sh"]);
-    job.arg(PROGRAM.get_or_init(|| build_c("tests/c/descriptors.c"))).args([case, &free.to_string()]);
+    job.arg(build_c("tests/c/descriptors.c")).args([case, &free.to_string()]);
     job
 }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use mpi_lite::deadlock::STATUS;
-use support::shell::{assert_fails, cluster, has_cluster, shell};
-use support::{Outcome, ROOT, SCRATCH, command, marked_line, prefix, run, skipped_without};
+use support::shell::{assert_fails, cluster, lacks_cluster_with, shell};
+use support::{Outcome, ROOT, SCRATCH, command, lacks, marked_line, prefix, run, skipped_without};
 
 const SOURCE: &str = "tests/c/diagnosis.c";
 /// The ways to start four ranks on two hosts, each with its lab.
@@ -41,10 +41,6 @@ fn frame(function: &str, mark: &str) -> String {
 
 fn job(arguments: &str) -> Outcome {
     shell(&format!("ulimit -c 0; mpi-lite run {arguments}"))
-}
-
-fn has(program: &str) -> bool {
-    !skipped_without(program, run(command(program).arg("--version")).status == Some(0))
 }
 
 #[track_caller]
@@ -145,7 +141,7 @@ fn python_gets_its_own_lines() {
         mpi-lite run -n 2 /usr/bin/python3 hang.py '{}/lib/libmpi_lite.so'",
         prefix().display()
     );
-    if has("/usr/bin/python3") {
+    if !lacks("/usr/bin/python3") {
         assert_fails(
             &shell(&script),
             STATUS,
@@ -212,7 +208,7 @@ fn with_no_launcher_a_rank_reports_its_own_crash_even_on_a_corrupt_heap() {
 fn the_core_file_is_that_of_the_fault() {
     let can_dump =
         shell("ulimit -c unlimited && grep -v '[|/]' /proc/sys/kernel/core_pattern").status == Some(0);
-    if skipped_without("core files in the working directory", can_dump) || !has("gdb") {
+    if skipped_without("core files in the working directory", can_dump) || lacks("gdb") {
         return;
     }
     let script = format!(
@@ -227,7 +223,7 @@ fn the_core_file_is_that_of_the_fault() {
 
 #[test]
 fn a_deadlock_stops_a_rank_in_its_debugger() {
-    if has("gdb") {
+    if !lacks("gdb") {
         let debugger = "gdb -batch -nx -return-child-result -ex run -ex backtrace -ex continue --args";
         let outcome =
             job(&format!("-n 2 {0} deadlock : -n 1 {debugger} {0} deadlock : -n 1 {0} deadlock", program()));
@@ -240,7 +236,7 @@ fn a_deadlock_stops_a_rank_in_its_debugger() {
 
 #[test]
 fn valgrinds_stacks_name_the_call() {
-    if has("valgrind") {
+    if !lacks("valgrind") {
         let outcome =
             shell(&format!("valgrind -q --num-callers=60 --read-inline-info=no {} overrun", program()));
         assert!(outcome.stderr.contains(": MPI_Allreduce (in "), "{outcome:#?}");
@@ -288,7 +284,7 @@ fn the_page_is_written_where_the_program_started() {
 #[test]
 fn two_hosts_give_the_same_reports_under_our_launcher_and_srun() {
     for (lab, daemon, start) in TWO_HOSTS {
-        if skipped_without(&format!("root and {daemon}"), has_cluster(daemon)) {
+        if lacks_cluster_with(daemon) {
             continue;
         }
         let script = format!(

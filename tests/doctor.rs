@@ -3,7 +3,7 @@
 mod support;
 
 use serde_json::{Value, json};
-use support::shell::{assert_fails, cluster, has_cluster, shell};
+use support::shell::{assert_fails, cluster, lacks_cluster, lacks_cluster_with, shell};
 use support::{Outcome, peer_home, prefix, skipped_without};
 
 /// `main.c` makes one call outside the subset, and `solver.c` another.
@@ -85,7 +85,7 @@ fn a_job_on_one_host_prints_once() {
 
 #[test]
 fn two_hosts_show_their_interfaces_and_each_path() {
-    if skipped_without("root and Slurm", has_cluster("slurmd")) {
+    if lacks_cluster_with("slurmd") {
         return;
     }
     for start in
@@ -113,7 +113,7 @@ fn two_hosts_show_their_interfaces_and_each_path() {
 
 #[test]
 fn each_link_that_a_rank_uses_is_tested() {
-    if skipped_without("root and sshd", has_cluster("sshd")) {
+    if lacks_cluster() {
         return;
     }
     let script = "mpi-lite run --launcher-exec on -H node1:2,node2:2 mpi-lite doctor --json";
@@ -125,7 +125,7 @@ fn each_link_that_a_rank_uses_is_tested() {
 
 #[test]
 fn every_pair_of_hosts_is_tested_once() {
-    if skipped_without("root and sshd", has_cluster("sshd")) {
+    if lacks_cluster() {
         return;
     }
     // A rank that cannot share memory is a host of its own.
@@ -141,7 +141,7 @@ fn every_pair_of_hosts_is_tested_once() {
 
 #[test]
 fn a_broken_path_is_named_once_after_the_hosts() {
-    if skipped_without("root and sshd", has_cluster("sshd")) {
+    if lacks_cluster() {
         return;
     }
     let script = "on node2 ip link set eth0 down

@@ -2,8 +2,8 @@
 
 mod support;
 
-use support::shell::{cluster, has_cluster, shell};
-use support::{Outcome, ROOT, build_c, mpich, skipped_without};
+use support::shell::{cluster, lacks_cluster_with, shell};
+use support::{Outcome, ROOT, build_c, mpich};
 
 /// Several writes fail on all ranks, and one line tells of the first.
 fn assert_passed(outcome: Outcome) {
@@ -23,7 +23,7 @@ fn file_calls_follow_the_rules() {
 
 #[test]
 fn ranks_on_two_hosts_share_a_file() {
-    if skipped_without("root and sshd", has_cluster("sshd")) {
+    if lacks_cluster_with("sshd") {
         return;
     }
     let script = format!("mpi-lite run --host node1:2,node2:2 -n 4 {:?}", build_c("tests/c/files.c"));

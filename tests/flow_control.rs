@@ -2,16 +2,14 @@
 
 mod support;
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::PathBuf;
 
 use mpi_lite::deadlock::STATUS;
 use support::shell::assert_fails;
 use support::{build_c, job, run};
 
-fn program() -> &'static Path {
-    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-    PROGRAM.get_or_init(|| build_c("tests/c/flow_control.c"))
+fn program() -> PathBuf {
+    build_c("tests/c/flow_control.c")
 }
 
 fn finishes(case: &str, ranks: usize, count: usize) {

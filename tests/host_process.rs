@@ -2,17 +2,15 @@
 
 mod support;
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::PathBuf;
 
 use support::shell::shell;
 use support::{build_c, command, job, run, skipped_without};
 
 const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
-fn program() -> &'static Path {
-    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-    PROGRAM.get_or_init(|| build_c("tests/c/host_process.c"))
+fn program() -> PathBuf {
+    build_c("tests/c/host_process.c")
 }
 
 fn passes(case: &str, ranks: usize) {

@@ -5,7 +5,7 @@ mod support;
 use std::env;
 
 use mpi_lite_bootstrap::{MAX_VALUE, Settings};
-use support::shell::{cluster, has_cluster, shell, sorted};
+use support::shell::{cluster, lacks_cluster_with, shell, sorted};
 use support::{Outcome, peer_home, skipped_without};
 
 /// What every launcher must do. `$START N` starts N ranks, and `$SELF` is this file's executable.
@@ -44,17 +44,12 @@ fn check(start: &str, run: impl FnOnce(&str) -> Outcome) -> i32 {
 
 fn peer(launcher: &str) -> Option<String> {
     let path = peer_home(launcher);
-    let skipped =
-        skipped_without(launcher, path.exists()) || skipped_without("root and sshd", has_cluster("sshd"));
+    let skipped = skipped_without(launcher, path.exists()) || lacks_cluster_with("sshd");
     (!skipped).then(|| path.display().to_string())
 }
 
 fn over_ssh(script: &str) -> Outcome {
     cluster(&["--ssh"], script)
-}
-
-fn lacks_slurm() -> bool {
-    skipped_without("root and Slurm", has_cluster("slurmd"))
 }
 
 #[test]
@@ -81,7 +76,7 @@ fn prterun_runs_a_job() {
 
 #[test]
 fn srun_runs_a_job_with_pmi2() {
-    if !lacks_slurm() {
+    if !lacks_cluster_with("slurmd") {
         // This plugin kills the step, and forgets the status.
         assert_ne!(check("srun -N2 --mpi=pmi2 -n", |script| cluster(&["--slurm"], script)), 0);
     }
@@ -89,14 +84,14 @@ fn srun_runs_a_job_with_pmi2() {
 
 #[test]
 fn srun_runs_a_job_with_pmix() {
-    if !lacks_slurm() {
+    if !lacks_cluster_with("slurmd") {
         assert_eq!(check("srun -N2 --mpi=pmix -n", |script| cluster(&["--slurm"], script)), 7);
     }
 }
 
 #[test]
 fn hundreds_of_ranks_start_under_both_of_slurms_plugins() {
-    if !lacks_slurm() {
+    if !lacks_cluster_with("slurmd") {
         let script = "for plugin in pmi2 pmix; do srun -N2 -n320 --mpi=$plugin $PROGRAM | grep -c 'of 320' || exit; done";
         assert_eq!(cluster(&["--slurm"], script).success(), "320\n320\n");
     }
@@ -104,7 +99,7 @@ fn hundreds_of_ranks_start_under_both_of_slurms_plugins() {
 
 #[test]
 fn srun_without_a_plugin_names_the_fix_but_a_plain_shell_runs_alone() {
-    if !lacks_slurm() {
+    if !lacks_cluster_with("slurmd") {
         let outcome = cluster(&["--slurm"], "salloc -Q -n4 $PROGRAM; srun -n4 --mpi=none $PROGRAM");
         assert_eq!(sorted(&outcome.stdout), ["0 of 1 on node1, program 0"]);
         assert!(outcome.status != Some(0) && outcome.stderr.contains("srun --mpi=pmi2"), "{outcome:?}");

@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::shell::{assert_fails, cluster, has_cluster, sorted};
+use support::shell::{assert_fails, cluster, lacks_cluster, lacks_cluster_with, sorted};
 use support::{Outcome, skipped_without};
 
 const FOUR_RANKS: [&str; 4] = [
@@ -13,12 +13,12 @@ const FOUR_RANKS: [&str; 4] = [
 ];
 
 fn over_ssh(script: &str) -> Option<Outcome> {
-    (!skipped_without("root and sshd", has_cluster("sshd"))).then(|| cluster(&["--ssh"], script))
+    (!lacks_cluster_with("sshd")).then(|| cluster(&["--ssh"], script))
 }
 
 fn under_slurm(affinity: &str, script: &str) -> Option<Outcome> {
     let setup = [&format!("CLUSTER_AFFINITY={affinity}"), "--slurm"];
-    (!skipped_without("root and Slurm", has_cluster("slurmd"))).then(|| cluster(&setup, script))
+    (!lacks_cluster_with("slurmd")).then(|| cluster(&setup, script))
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_silent_host_ends_the_job_on_both_sides_but_a_suspended_launcher_does_not() 
 
 #[test]
 fn lsf_hosts_are_read_from_each_of_its_sources() {
-    if skipped_without("root", has_cluster("")) {
+    if lacks_cluster() {
         return;
     }
     let script = r#"set -e; ln -s "$(type -P on)" blaunch; PATH=$PWD:$PATH
@@ -134,7 +134,7 @@ END
 
 #[test]
 fn each_host_keeps_its_share_of_a_total_of_gpus() {
-    if skipped_without("root and Slurm", has_cluster("slurmd")) {
+    if lacks_cluster_with("slurmd") {
         return;
     }
     let script = r#"set -e; for ranks in 2 1; do

@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::shell::{assert_fails, cluster, has_cluster, shell, sorted};
+use support::shell::{assert_fails, cluster, lacks_cluster_with, shell, sorted};
 use support::skipped_without;
 
 /// Ranks that print without flushing, say so in the file `up`, and hang.
@@ -49,7 +49,7 @@ mpi.MPI_Init(None, None); print("reached"); mpi.MPI_Barrier(world); mpi.MPI_{cal
 
 #[test]
 fn remote_ranks_show_their_output_and_share_the_input() {
-    if lacks_interpreters() || skipped_without("root and sshd", has_cluster("sshd")) {
+    if lacks_interpreters() || lacks_cluster_with("sshd") {
         return;
     }
     let script = format!(

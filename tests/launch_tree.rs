@@ -2,8 +2,8 @@
 
 mod support;
 
-use support::shell::{assert_fails, cluster, has_cluster, sorted};
-use support::{Outcome, skipped_without};
+use support::Outcome;
+use support::shell::{assert_fails, cluster, lacks_cluster_with, sorted};
 
 /// With a fan-out of 2, the launcher on node1 starts node2 and node3, node2 starts node4 and node5, and
 /// node3 starts node6.
@@ -14,8 +14,7 @@ const TREE: &str = r#"RUN='mpi-lite run --fan-out 2 -H node1,node2,node3,node4,n
 "#;
 
 fn in_tree(script: &str) -> Option<Outcome> {
-    (!skipped_without("root and sshd", has_cluster("sshd")))
-        .then(|| cluster(&["--nodes", "6", "--ssh"], &format!("{TREE}{script}")))
+    (!lacks_cluster_with("sshd")).then(|| cluster(&["--nodes", "6", "--ssh"], &format!("{TREE}{script}")))
 }
 
 #[test]

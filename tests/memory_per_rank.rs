@@ -12,8 +12,7 @@ use mpi_lite::raw::collective::Barrier;
 use mpi_lite::{Comm, Failure};
 use mpi_lite_bootstrap::{Bootstrap, Notice, Result, Settings};
 use mpi_lite_transport::Router;
-use support::shell::{cluster, has_cluster};
-use support::skipped_without;
+use support::shell::{cluster, lacks_cluster};
 
 const EACH: u32 = 128;
 /// The process that is measured, and its six neighbours: two on its host, and four on others.
@@ -130,7 +129,7 @@ fn memory_grows_by_less_than_1_mib_from_10_to_1000_hosts() {
     if let Ok(hosts) = env::var("LARGE_JOB_HOSTS") {
         be_a_rank(hosts.parse().unwrap(), env::var("ROUND_ROBIN").unwrap() == "true");
     }
-    if skipped_without("root", has_cluster("")) {
+    if lacks_cluster() {
         return;
     }
     let program = format!("RANK_PROGRAM={}", env::current_exe().unwrap().display());

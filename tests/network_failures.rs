@@ -1,11 +1,10 @@
 //! Between two hosts: a slow or stopped rank is not dead, a silent host is, and strangers do no harm.
 
 mod support;
-#[path = "support/two_hosts.rs"]
-mod two_hosts;
 
 use support::each;
-use two_hosts::{assert_fails_with, script, skipped};
+use support::shell::lacks_cluster;
+use support::two_hosts::{assert_fails_with, script};
 
 /// Only the ranks get the short timeout: on a loaded machine it could fail the launcher's heartbeat.
 const JOB: &str = r#"job 1 env MPI_LITE_TIMEOUT=3 "$NETWORK""#;
@@ -17,7 +16,7 @@ const SMALL_BUFFERS: &str =
 
 #[test]
 fn a_rank_that_computes_past_the_timeout_is_not_dead() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     each(&["first-contact", "full-window"], |case| {
@@ -29,7 +28,7 @@ fn a_rank_that_computes_past_the_timeout_is_not_dead() {
 
 #[test]
 fn a_stopped_rank_is_not_dead() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     each(&["idle", "full-window"], |case| {
@@ -40,7 +39,7 @@ fn a_stopped_rank_is_not_dead() {
 
 #[test]
 fn a_rank_that_is_stopped_before_first_contact_is_waited_for_aloud() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let pause = r#"'kill -STOP $PPID; touch /run/stopped
@@ -54,7 +53,7 @@ fn a_rank_that_is_stopped_before_first_contact_is_waited_for_aloud() {
 
 #[test]
 fn a_host_that_goes_silent_ends_the_job_and_is_named() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     each(&["first-contact", "idle", "in-flight", "full-window"], |case| {
@@ -68,7 +67,7 @@ fn a_host_that_goes_silent_ends_the_job_and_is_named() {
 
 #[test]
 fn a_port_scan_does_not_disturb_a_job() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     // Callers that hang up, talk nonsense, begin like a rank or stay mute, to the job's own listeners.

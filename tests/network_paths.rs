@@ -1,10 +1,9 @@
 //! Jobs on two hosts find the right path with no settings. Byte counters show which they took.
 
 mod support;
-#[path = "support/two_hosts.rs"]
-mod two_hosts;
 
-use two_hosts::{assert_fails_with, script, skipped};
+use support::shell::lacks_cluster;
+use support::two_hosts::{assert_fails_with, script};
 
 /// Prints the interfaces of node2 that have received more than a handshake could explain.
 const BUSY: &str = r#"on node2 'cd /sys/class/net; for link in *; do
@@ -28,7 +27,7 @@ fn assert_path(docker0: &str, setup: &str, interfaces: &[&str]) -> String {
 
 #[test]
 fn a_twin_docker0_is_never_dialled_wherever_it_is_listed() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     for place in ["first", "last"] {
@@ -39,7 +38,7 @@ fn a_twin_docker0_is_never_dialled_wherever_it_is_listed() {
 
 #[test]
 fn interface_names_decide_nothing() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let setup = "
@@ -52,7 +51,7 @@ fn interface_names_decide_nothing() {
 
 #[test]
 fn a_dead_tunnel_and_a_live_overlay_are_passed_over() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let setup = "both '
@@ -66,7 +65,7 @@ fn a_dead_tunnel_and_a_live_overlay_are_passed_over() {
 
 #[test]
 fn the_faster_of_two_networks_wins() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let log = assert_path("last", "cable slow0 10.1.0 1000; cable fast0 10.2.0 100000", &["fast0"]);
@@ -75,7 +74,7 @@ fn the_faster_of_two_networks_wins() {
 
 #[test]
 fn a_faster_network_that_is_dead_loses_the_race() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let setup = r#"cable fast0 10.2.0 100000; on node2 "$(drop 'ip saddr 10.2.0.0/24')""#;
@@ -87,7 +86,7 @@ const TWINS: &str = "cable twin0 10.2.0 25000; cable twin1 10.3.0 25000";
 
 #[test]
 fn equal_links_carry_equal_shares_by_stripes_or_by_ranks() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let counters = "cd /sys/class/net; cat eth0/statistics/rx_bytes twin?/statistics/rx_bytes";
@@ -105,7 +104,7 @@ fn equal_links_carry_equal_shares_by_stripes_or_by_ranks() {
 
 #[test]
 fn a_dead_one_of_two_equal_links_loses_every_race() {
-    if !skipped() {
+    if !lacks_cluster() {
         let setup = format!(r#"{TWINS}; on node2 "$(drop 'ip saddr 10.2.0.0/24')""#);
         assert!(assert_path("last", &setup, &["twin1"]).contains("striped over 2 links"));
     }
@@ -113,7 +112,7 @@ fn a_dead_one_of_two_equal_links_loses_every_race() {
 
 #[test]
 fn a_striped_message_outlives_an_outage_of_one_link_and_a_deadlock_after_it_is_proved() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let outage = "$(drop 'ip saddr 10.3.0.0/24') (sleep 2; nft delete table inet t) &";
@@ -124,7 +123,7 @@ fn a_striped_message_outlives_an_outage_of_one_link_and_a_deadlock_after_it_is_p
 
 #[test]
 fn interfaces_can_be_chosen_and_excluded() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     for choice in ["^fast*", "10.77.0.0/16"] {
@@ -135,7 +134,7 @@ fn interfaces_can_be_chosen_and_excluded() {
 
 #[test]
 fn the_only_address_may_be_on_a_bridge() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let setup = "
@@ -147,7 +146,7 @@ fn the_only_address_may_be_on_a_bridge() {
 
 #[test]
 fn the_only_address_may_be_on_a_tunnel() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let setup = "both '
@@ -159,7 +158,7 @@ fn the_only_address_may_be_on_a_tunnel() {
 
 #[test]
 fn the_only_address_may_be_a_routed_one_with_no_network() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let setup = "both '
@@ -170,7 +169,7 @@ fn the_only_address_may_be_a_routed_one_with_no_network() {
 
 #[test]
 fn either_ip_version_is_enough() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let only_v6 = "both 'ip -4 address flush dev eth0; ip -4 address flush dev lo
@@ -181,7 +180,7 @@ fn either_ip_version_is_enough() {
 
 #[test]
 fn host_names_decide_nothing() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     assert_path("last", "both 'hostname twin'", &["eth0"]);
@@ -194,7 +193,7 @@ fn host_names_decide_nothing() {
 
 #[test]
 fn a_translated_source_address_is_accepted() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let setup = r#"both 'ip address add 10.77.0.1$n/24 dev eth0
@@ -205,7 +204,7 @@ fn a_translated_source_address_is_accepted() {
 
 #[test]
 fn an_address_that_leads_to_another_rank_is_given_up() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     // Each node sends what is meant for the other's best address to a rank of its own.
@@ -217,7 +216,7 @@ fn an_address_that_leads_to_another_rank_is_given_up() {
 
 #[test]
 fn ranks_of_one_host_use_loopback_when_shared_memory_is_ruled_out() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let output = script("last", &format!(r#"MPI_LITE_TRANSPORT=tcp job 2 "$NETWORK" first-contact; {BUSY}"#));
@@ -226,7 +225,7 @@ fn ranks_of_one_host_use_loopback_when_shared_memory_is_ruled_out() {
 
 #[test]
 fn the_port_range_covers_every_listener_and_is_free_again_at_once() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let setup = r#"export MPI_LITE_PORTS=4100-4101
@@ -241,7 +240,7 @@ fn the_port_range_covers_every_listener_and_is_free_again_at_once() {
 
 #[test]
 fn with_no_path_the_error_accounts_for_each_address() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let outcome = script(
@@ -267,7 +266,7 @@ fn with_no_path_the_error_accounts_for_each_address() {
 
 #[test]
 fn one_host_needs_no_network_and_no_name_service() {
-    if skipped() {
+    if lacks_cluster() {
         return;
     }
     let laptop = r#"unshare --net --uts sh -c 'hostname unknown.invalid

@@ -3,18 +3,15 @@
 mod support;
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 
 use support::{SCRATCH, build_c, job, run};
 
 fn finishes_over(transport: &str, case: &str) {
-    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
     let folder = Path::new(SCRATCH).join(format!("overlap-{case}-{transport}"));
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir(&folder).unwrap();
-    let outcome =
-        run(job(5, transport, PROGRAM.get_or_init(|| build_c("tests/c/overlap.c"))).arg(case).arg(&folder));
+    let outcome = run(job(5, transport, build_c("tests/c/overlap.c")).arg(case).arg(&folder));
     assert_eq!(outcome.success(), "ok\n", "{case} over {transport}");
 }
 

@@ -4,8 +4,8 @@ mod support;
 
 use std::thread;
 
-use support::shell::{cluster, has_cluster};
-use support::{ROOT, build_c, skipped_without};
+use support::shell::{cluster, lacks_cluster, lacks_cluster_with};
+use support::{ROOT, build_c};
 
 /// Where the job calls `$HOLD`, it waits until the script creates the file `go`.
 const HOLD: &str = r#"export HOLD='echo >>ready; until [ -e go ]; do sleep 0.05; done'"#;
@@ -35,7 +35,7 @@ fn all_finish(lab: &str, scripts: impl IntoIterator<Item = String>) {
 
 /// TCP retransmits after about 3 s and 6 s, so this outage makes a silence that is longer than the timeout.
 fn outlive_an_outage(how: &str) {
-    if skipped_without("root and sshd", has_cluster("sshd")) {
+    if lacks_cluster_with("sshd") {
         return;
     }
     let jobs = [
@@ -73,7 +73,7 @@ fn a_link_that_goes_down_does_not_end_a_job_at_any_stage() {
 
 #[test]
 fn a_low_limit_on_retransmissions_does_not_shorten_the_timeout() {
-    if skipped_without("root", has_cluster("")) {
+    if lacks_cluster() {
         return;
     }
     let script = r#"on node2 'echo 1 >/proc/sys/net/ipv4/tcp_retries2'
@@ -84,13 +84,11 @@ fn a_low_limit_on_retransmissions_does_not_shorten_the_timeout() {
 
 /// With a timeout of 2 s, a host that is gone is given up after about 7 s.
 const PAUSE: &str = r#"export MPI_LITE_TIMEOUT=2
-    agent() { grep -lsz -e '^--agent$' /proc/[0-9]*/cmdline | cut -d/ -f3 | while read -r pid; do
-        if [[ $(</proc/$pid/comm) == mpi-lite ]]; then echo $pid; fi; done; }
     pause() { kill -STOP "$@" && sleep 9 && kill -CONT "$@" && touch go; }"#;
 
 #[test]
 fn a_stopped_launcher_or_agent_is_waited_for() {
-    if skipped_without("root and sshd", has_cluster("sshd")) {
+    if lacks_cluster_with("sshd") {
         return;
     }
     let everything = r#"$(grep -lsxE 'mpi-.*|ssh|sshd.*|tests-c-network' /proc/[0-9]*/comm | cut -d/ -f3)"#;
@@ -101,12 +99,12 @@ fn a_stopped_launcher_or_agent_is_waited_for() {
             await test -e ready; pause {stopped} && wait $!"#
         )
     };
-    all_finish("--ssh", ["$!", "$(agent)", everything].map(script));
+    all_finish("--ssh", ["$!", "$(agent_on node2)", everything].map(script));
 }
 
 #[test]
 fn a_job_goes_on_after_slurm_suspended_it_or_its_launcher_was_stopped() {
-    if skipped_without("root and Slurm", has_cluster("slurmd")) {
+    if lacks_cluster_with("slurmd") {
         return;
     }
     let suspend = "scontrol suspend $SLURM_JOB_ID && sleep 11 && scontrol resume $SLURM_JOB_ID && touch go";

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use common::*;
-use support::{SCRATCH, command, peer_home, run, skipped_without};
+use support::{SCRATCH, command, lacks, peer_home, run, skipped_without};
 
 fn skipped() -> bool {
     let isolates = run(command("unshare").args(["-rnm", "true"])).status == Some(0);
@@ -133,7 +133,7 @@ fn a_fabric_that_libfabric_cannot_drive_costs_one_line() {
 
 #[test]
 fn jobs_without_a_fabric_open_no_rdma_or_gpu_library_and_run_no_program() {
-    if skipped() || skipped_without("strace", run(command("strace").arg("-V")).status == Some(0)) {
+    if skipped() || lacks("strace") {
         return;
     }
     let trace = |preparation: &str, preload: &Path| {

@@ -1,13 +1,12 @@
 //! libfabric's `tcp` provider between two hosts: a pause or an outage is not a death, and a death is.
 
 mod support;
-#[path = "support/two_hosts.rs"]
-mod two_hosts;
 
 use std::path::Path;
 
+use support::shell::lacks_cluster;
+use support::two_hosts::{assert_fails_with, script};
 use support::{Outcome, each, skipped_without};
-use two_hosts::{assert_fails_with, script};
 
 const PROVIDER: &str = "FI_PROVIDER=tcp FI_TCP_PORT_LOW_RANGE=4200 FI_TCP_PORT_HIGH_RANGE=4299";
 /// Drops what is sent to the provider's ports, and nothing else.
@@ -16,7 +15,7 @@ const MEND: &str = "nft delete table inet t";
 const STOP: &str = "kill -STOP \\$PPID";
 
 fn skipped() -> bool {
-    two_hosts::skipped() || skipped_without("libfabric-dev", Path::new("/usr/include/rdma/fabric.h").exists())
+    lacks_cluster() || skipped_without("libfabric-dev", Path::new("/usr/include/rdma/fabric.h").exists())
 }
 
 /// Runs a case of `tests/c/network.c`, in which rank 1 runs `mishap`. Only the ranks get the settings.

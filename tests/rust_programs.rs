@@ -2,14 +2,13 @@
 
 mod support;
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use serde_json::Value;
-use support::shell::{assert_fails, shell};
+use support::shell::{assert_fails, shell, sorted};
 use support::{MPI_LITE, ROOT, SCRATCH, build_c, command, job, marked_line, run};
 
 /// The file that cargo makes for an example or a library.
@@ -43,16 +42,12 @@ fn compile(tool: &str, file: &str) -> Command {
     tool
 }
 
-fn sorted_lines(text: &str) -> Vec<&str> {
-    Vec::from_iter(text.lines().collect::<BTreeSet<_>>())
-}
-
 #[test]
 fn hello_runs_alone_and_in_a_job() {
     let alone = run(&mut command(artifact("hello"))).success();
     assert!(alone.starts_with("hello from rank 0 of 1 on "), "{alone}");
     let output = run(&mut job(3, "shm", artifact("hello"))).success();
-    let lines = sorted_lines(&output);
+    let lines = sorted(&output);
     assert!((0..3).all(|rank| lines[rank].starts_with(&format!("hello from rank {rank} of 3"))), "{output}");
     assert_eq!(lines[3..], ["the ranks add up to 3"]);
 }
@@ -125,7 +120,7 @@ fn tokio_serves_a_timer_and_a_channel_beside_messages() {
 fn transports_work_without_mpi() {
     for transport in ["shm", "tcp"] {
         let output = run(&mut job(3, transport, artifact("frames"))).success();
-        assert_eq!(sorted_lines(&output), [0, 1, 2].map(|rank| format!("greetings from rank {rank}")));
+        assert_eq!(sorted(&output), [0, 1, 2].map(|rank| format!("greetings from rank {rank}")));
     }
 }
 

@@ -4,10 +4,10 @@ mod support;
 
 use std::fs;
 
-use support::{ROOT, build_c, command, job, run, skipped_without};
+use support::{ROOT, build_c, job, lacks, run};
 
 fn examples_are_clean(transport: &str) {
-    if skipped_without("valgrind", run(command("valgrind").arg("--version")).status == Some(0)) {
+    if lacks("valgrind") {
         return;
     }
     let files = fs::read_dir(format!("{ROOT}/examples")).unwrap();

@@ -2,12 +2,14 @@
 #![allow(dead_code)] // Each test binary uses its own part.
 
 pub mod shell;
+pub mod two_hosts;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::{env, thread};
 
 /// The checkout.
@@ -49,7 +51,10 @@ pub fn command(program: impl AsRef<Path>) -> Command {
 pub fn run(command: &mut Command) -> Outcome {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let stderr = text(&output.stderr).split_inclusive('\n').filter(|line| !line.contains(". Still missing: ")).collect();
+    let stderr = text(&output.stderr)
+        .split_inclusive('\n')
+        .filter(|line| !line.contains(". Still missing: "))
+        .collect();
     Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr }
 }
 
@@ -88,17 +93,35 @@ pub fn prefix() -> &'static Path {
 }
 
 /// Builds a C or C++ file, given relative to the checkout, with the installed `mpicc` or `mpicxx`.
+/// A test binary builds each file once.
 pub fn build_c(source: &str) -> PathBuf {
+    static BUILT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     let name = source.trim_end_matches(".cpp").trim_end_matches(".c").replace('/', "-");
     let compiler = if source.ends_with(".cpp") { "bin/mpicxx" } else { "bin/mpicc" };
     let (program, mpicc) = (Path::new(SCRATCH).join(&name), prefix().join(compiler));
     let _turn = lock(&name);
+    if BUILT.lock().unwrap().contains(&program) {
+        return program;
+    }
     // Renamed into place, since another test may be running the last build.
     let fresh = program.with_extension("new");
     let flags = ["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-lm", "-o"];
     run(command(mpicc).arg(Path::new(ROOT).join(source)).args(flags).arg(&fresh)).success();
     fs::rename(fresh, &program).unwrap();
+    BUILT.lock().unwrap().insert(program.clone());
     program
+}
+
+/// Asserts that a program which checks itself prints "ok" in each job, given by its ranks and its transport.
+#[track_caller]
+pub fn assert_passes(source: &str, jobs: &[(usize, &str)]) {
+    for &(ranks, transport) in jobs {
+        assert_eq!(
+            run(&mut job(ranks, transport, build_c(source))).success(),
+            "ok\n",
+            "{ranks} ranks over {transport}"
+        );
+    }
 }
 
 /// `FILE:LINE` of the comment `at: MARK` in a file of the checkout.
@@ -129,6 +152,12 @@ pub fn skipped_without(need: &str, met: bool) -> bool {
         let _ = writeln!(io::stderr(), "SKIPPED {test}: needs {need}");
     }
     !met
+}
+
+/// Whether the test must be skipped because `program` is not installed.
+#[must_use]
+pub fn lacks(program: &str) -> bool {
+    skipped_without(program, run(command(program).arg("--version")).status == Some(0))
 }
 
 /// Where `.ci/run` installs the MPI with `name`. It may be missing.

@@ -1,11 +1,10 @@
 //! Launcher tests are shell scripts, as job scripts are.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{self, Command};
-use std::sync::OnceLock;
 use std::{env, fs, thread};
 
-use super::{MPI_LITE, Outcome, ROOT, SCRATCH, build_c, command, run};
+use super::{MPI_LITE, Outcome, ROOT, SCRATCH, build_c, command, run, skipped_without};
 
 /// What every script can use.
 const PRELUDE: &str = r#"
@@ -25,13 +24,7 @@ agent_on() { for pid in $(grep -lsz -e '^--agent$' /proc/[0-9]*/cmdline | cut -d
     if grep -qsx mpi-lite /proc/$pid/comm && [[ $(nsenter -t $pid -u hostname) == "$1" ]]; then echo $pid; fi; done; }
 "#;
 
-/// `tests/c/launch.c`, built.
-pub fn program() -> &'static Path {
-    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-    PROGRAM.get_or_init(|| build_c("tests/c/launch.c"))
-}
-
-/// A script, with `mpi-lite` on PATH, in an empty directory. `$PROGRAM` is [`program`].
+/// A script, with `mpi-lite` on PATH, in an empty directory. `$PROGRAM` is `tests/c/launch.c`, built.
 pub fn shell(script: &str) -> Outcome {
     run_script(command("bash"), script)
 }
@@ -44,10 +37,17 @@ pub fn cluster(setup: &[&str], script: &str) -> Outcome {
     run_script(lab, script)
 }
 
-/// Whether [`cluster`] can be built with `daemon`.
-pub fn has_cluster(daemon: &str) -> bool {
+/// Whether the test must be skipped because [`cluster`] cannot be built.
+#[must_use]
+pub fn lacks_cluster() -> bool {
     let unshare = run(command("unshare").args(["--net", "--mount", "--pid", "--fork", "true"]));
-    unshare.status == Some(0) && Path::new("/usr/sbin").join(daemon).exists()
+    skipped_without("root, for namespaces", unshare.status == Some(0))
+}
+
+/// The same for a cluster that runs `daemon`.
+#[must_use]
+pub fn lacks_cluster_with(daemon: &str) -> bool {
+    lacks_cluster() || skipped_without(daemon, Path::new("/usr/sbin").join(daemon).exists())
 }
 
 fn run_script(mut bash: Command, script: &str) -> Outcome {
@@ -56,7 +56,7 @@ fn run_script(mut bash: Command, script: &str) -> Outcome {
     fs::create_dir_all(&directory).unwrap();
     let path = format!("{}:{}", Path::new(MPI_LITE).parent().unwrap().display(), env::var("PATH").unwrap());
     // Even for a script that does not use it: the first build replaces `mpi-lite`, which no job may be running then.
-    bash.env("PROGRAM", program());
+    bash.env("PROGRAM", build_c("tests/c/launch.c"));
     let outcome =
         run(bash.args(["-c", &format!("{PRELUDE}{script}")]).env("PATH", path).current_dir(&directory));
     fs::remove_dir_all(directory).unwrap();

@@ -1,10 +1,6 @@
 //! Shell scripts on the two hosts of `tests/labs/cluster`, whose networks a test reshapes first.
 
-use std::path::PathBuf;
-use std::process::Command;
-use std::sync::OnceLock;
-
-use crate::support::{self, MPI_LITE, Outcome, ROOT};
+use super::{MPI_LITE, Outcome, ROOT, build_c, command, run};
 
 /// What every script may use. Agents are started by `on`, so the launcher needs no network, and
 /// whatever happens to one is for the ranks to notice.
@@ -31,23 +27,11 @@ drop() {
 }
 "#;
 
-/// Whether the lab cannot be built here.
-#[must_use]
-pub fn skipped() -> bool {
-    let namespaces = Command::new("unshare").args(["--net", "--mount", "true"]).output();
-    support::skipped_without(
-        "root and network namespaces",
-        namespaces.is_ok_and(|done| done.status.success()),
-    )
-}
-
 /// Runs a bash script on node1. `$NETWORK` is `tests/c/network.c`; `docker0` is first, last or none.
 pub fn script(docker0: &str, script: &str) -> Outcome {
-    static NETWORK: OnceLock<PathBuf> = OnceLock::new();
-    let mut lab = support::command(format!("{ROOT}/tests/labs/cluster"));
+    let mut lab = command(format!("{ROOT}/tests/labs/cluster"));
     lab.args(["bash", "-c", &format!("{PRELUDE}{script}")]).env("CLUSTER_DOCKER0", docker0);
-    let network = NETWORK.get_or_init(|| support::build_c("tests/c/network.c"));
-    support::run(lab.env("MPI_LITE", MPI_LITE).env("NETWORK", network))
+    run(lab.env("MPI_LITE", MPI_LITE).env("NETWORK", build_c("tests/c/network.c")))
 }
 
 /// Asserts that the script failed, and that its messages hold each of `parts`.

@@ -8,18 +8,16 @@ use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
-use mpi_lite::testing::{run, try_run, try_run_with};
-use mpi_lite::transport::Router;
-use mpi_lite::transport::bootstrap::{Settings, TransportKind};
+use mpi_lite::testing::{run, try_run};
+use mpi_lite::transport::bootstrap::TransportKind;
 use mpi_lite::{Any, Comm, Failure, Op, Request};
 use pollster::block_on;
 
-use crate::LONG;
+use crate::{LONG, run_over};
 
 fn on_each_transport(ranks: u32, main: impl Fn(&Comm) -> Result<(), Failure> + Sync) {
     for transport in [TransportKind::Shm, TransportKind::Tcp] {
-        let settings = Settings { transports: Some(vec![transport]), ..Settings::default() };
-        try_run_with(ranks, &settings, Router::open, &main).unwrap();
+        run_over(transport, ranks, &main);
     }
 }
 

@@ -4,11 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use mpi_lite::testing::{run, try_run_with};
-use mpi_lite::transport::Router;
-use mpi_lite::transport::bootstrap::{Settings, TransportKind};
+use mpi_lite::testing::run;
+use mpi_lite::transport::bootstrap::TransportKind;
 
-use crate::LONG;
+use crate::{LONG, run_over};
 
 /// Calls `meanwhile` until `condition` holds.
 fn until(condition: impl Fn() -> bool, mut meanwhile: impl FnMut()) {
@@ -47,9 +46,8 @@ fn a_receiver_that_was_in_a_call_when_the_send_began_is_woken_again() {
 
 #[test]
 fn short_sends_do_not_hold_up_a_long_one() {
-    let settings = Settings { transports: Some(vec![TransportKind::Tcp]), ..Settings::default() };
     let has_arrived = AtomicBool::new(false);
-    try_run_with(3, &settings, Router::open, |world| {
+    run_over(TransportKind::Tcp, 3, |world| {
         world.barrier()?;
         match world.rank() {
             0 => {
@@ -65,6 +63,5 @@ fn short_sends_do_not_hold_up_a_long_one() {
             _ => while world.receive_value::<u8>(0, 0)?.0 != 0 {},
         }
         Ok(())
-    })
-    .unwrap();
+    });
 }

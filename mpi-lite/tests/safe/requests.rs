@@ -1,11 +1,10 @@
 use std::mem;
 
-use mpi_lite::testing::{run, try_run_with};
-use mpi_lite::transport::Router;
-use mpi_lite::transport::bootstrap::{Settings, TransportKind};
+use mpi_lite::testing::run;
+use mpi_lite::transport::bootstrap::TransportKind;
 use mpi_lite::{Any, Comm, ErrorClass, Op, Plain, Request};
 
-use crate::{LONG, class};
+use crate::{LONG, class, run_over};
 
 #[test]
 fn a_dropped_or_forgotten_send_still_arrives() {
@@ -88,8 +87,7 @@ fn dropped_receives_lose_no_message_and_keep_the_order() {
     const MESSAGES: u32 = 60;
     let message = |number: u32| vec![number; [1, 9, 3000, LONG / 8][number as usize % 4]];
     for (seed, transport) in [(1, TransportKind::Shm), (2, TransportKind::Shm), (3, TransportKind::Tcp)] {
-        let settings = Settings { transports: Some(vec![transport]), ..Settings::default() };
-        try_run_with(2, &settings, Router::open, |world| {
+        run_over(transport, 2, |world| {
             if world.rank() == 0 {
                 let sends = (0..MESSAGES).map(|number| world.start_send(message(number), 1, 0));
                 return Ok(Request::wait_all(sends.collect::<Result<Vec<_>, _>>()?).map(drop)?);
@@ -118,8 +116,7 @@ fn dropped_receives_lose_no_message_and_keep_the_order() {
                 assert_eq!((status.source, status.tag), (0, 0));
             }
             Ok(())
-        })
-        .unwrap();
+        });
     }
 }
 
