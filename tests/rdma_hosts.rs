@@ -1,13 +1,12 @@
 //! libfabric's `tcp` provider between two hosts: a pause or an outage is not a death, and a death is.
 
 mod support;
-#[path = "support/two_hosts.rs"]
-mod two_hosts;
 
 use std::path::Path;
 
+use support::shell::lacks_cluster;
+use support::two_hosts::{assert_fails_with, script};
 use support::{Outcome, each, skipped_without};
-use two_hosts::{assert_fails_with, script};
 
 const PROVIDER: &str = "FI_PROVIDER=tcp FI_TCP_PORT_LOW_RANGE=4200 FI_TCP_PORT_HIGH_RANGE=4299";
 /// Drops what is sent to the provider's ports, and nothing else.
@@ -16,7 +15,7 @@ const MEND: &str = "nft delete table inet t";
 const STOP: &str = "kill -STOP \\$PPID";
 
 fn skipped() -> bool {
-    two_hosts::skipped() || skipped_without("libfabric-dev", Path::new("/usr/include/rdma/fabric.h").exists())
+    lacks_cluster() || skipped_without("libfabric-dev", Path::new("/usr/include/rdma/fabric.h").exists())
 }
 
 /// Runs a case of `tests/c/network.c`, in which rank 1 runs `mishap`. Only the ranks get the settings.
@@ -45,8 +44,9 @@ fn an_outage_shorter_than_the_timeout_is_outlived() {
         return;
     }
     // The kernel's next resend after such an outage comes later than the timeout.
+    // With real-time priority, other load cannot draw the outage out.
     each(&["first-contact", "in-flight", "full-window"], |case| {
-        let outage = format!("$(drop '') (sleep 9; {MEND}) &");
+        let outage = format!(r"chrt --fifo --pid 1 \$\$; $(drop '') (sleep 9; {MEND}) &");
         assert_eq!(job("", "MPI_LITE_TIMEOUT=10", case, &outage).success(), "ok\n", "{case}");
     });
 }
@@ -58,7 +58,7 @@ fn by_default_a_long_outage_costs_one_line() {
     }
     let outage = format!("$(drop '') until grep -q 'still waits' /run/log; do sleep 0.1; done; {MEND}");
     let outcome = job("exec 3>&2 2>/run/log; trap 'cat /run/log >&3' EXIT", "", "idle", &outage);
-    let lines: Vec<_> = outcome.stderr.lines().filter(|line| !line.contains("Still missing")).collect();
+    let lines: Vec<_> = outcome.stderr.lines().collect();
     assert!(lines.len() == 1 && lines[0].contains("still waits for rank 1"), "{outcome:#?}");
     assert_eq!(outcome.success(), "ok\n");
 }
