@@ -143,8 +143,7 @@ static void buffered(void) {
     for (int round = 0; round < 3; round++) {
         for (int tag = 0; tag < 2; tag++) {
             fill(out, LARGE, round + tag);
-            /* On RDMA, a send of the last round may complete only after the peer has received it. */
-            while (MPI_Bsend(out, LARGE, MPI_BYTE, peer, tag, WORLD) != MPI_SUCCESS) CHECK(round > 0);
+            CHECK(MPI_Bsend(out, LARGE, MPI_BYTE, peer, tag, WORLD) == MPI_SUCCESS);
         }
         FAILS(MPI_Bsend(out, LARGE, MPI_BYTE, peer, 2, WORLD), MPI_ERR_BUFFER, "1048576");
         meet(peer);
