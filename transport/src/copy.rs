@@ -68,7 +68,7 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
             // SAFETY: the caller's ranges reach `AHEAD` bytes past `len`, and a prefetch changes nothing.
             unsafe {
                 _mm_prefetch::<_MM_HINT_T0>(from.add(at + AHEAD).cast());
-                std::arch::asm!("prefetchw [{}]", in(reg) to.add(at + AHEAD), options(nostack, readonly, preserves_flags));
+                crate::prefetch_for_write(to.add(at + AHEAD));
                 ptr::copy_nonoverlapping(from.add(at), to.add(at), 64);
             }
             at += 64;

@@ -35,7 +35,7 @@ pub use error::{Cause, Error, Location, Result};
 pub use fence::Fence;
 pub use frame::{GRAIN, Header, Payload, Token};
 #[doc(hidden)]
-pub use hint::cold_path;
+pub use hint::{cold_path, prefetch_for_write};
 pub use hosts::{Hosts, Locality};
 pub use interface::*;
 pub use job::{Job, Secret};

@@ -3,7 +3,7 @@
 use std::cell::{Cell, UnsafeCell};
 use std::collections::{HashMap, VecDeque};
 use std::ffi::{c_int, c_void};
-use std::mem::{self, ManuallyDrop, MaybeUninit};
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr;
 
 use super::domain::{Domain, Object, Region};
@@ -83,6 +83,7 @@ pub struct Ofi {
     /// One for each slot, and a last one for flushes.
     contexts: Box<[Context]>,
     pool: Pool,
+    /// The receive slots that the provider does not have yet.
     unposted: Vec<Slot>,
     /// Reliable packets that have not completed.
     unsent: usize,
@@ -152,7 +153,7 @@ impl Ofi {
             contexts: operations.map(Context::new).collect(),
             fragments: HashMap::new(),
             registry: Registry::new(if domain.offer.is_hardware() { lock_limit() / 4 } else { usize::MAX }),
-            unposted: Vec::new(),
+            unposted: pool.receive_slots().collect(),
             unsent: 0,
             injected: Injected::new(&domain.offer.sends),
             handles: PeerMap::new(job.size),
@@ -164,7 +165,7 @@ impl Ofi {
             name,
             sizes,
         };
-        device.pool.receive_slots().try_for_each(|slot| device.receive(slot))?;
+        device.post_receives()?;
         Ok(device)
     }
 
@@ -177,6 +178,24 @@ impl Ofi {
     #[inline]
     fn handle(&self, peer: Peer) -> fi_addr_t {
         *self.handles.get(peer).expect("a peer is attached before any other use")
+    }
+
+    /// Gives the provider as many receive slots as its queue takes.
+    #[inline]
+    fn post_receives(&mut self) -> Result<()> {
+        while let Some(&slot) = self.unposted.last() {
+            let (endpoint, start, len) =
+                (self.endpoint.0, self.pool.start(slot).cast(), self.pool.shape.packet);
+            let (descriptor, context) = (self.region.descriptor, self.contexts[slot as usize].raw());
+            // SAFETY: the slot is registered, and nothing else uses it until its completion.
+            match unsafe { ((*(*endpoint).msg).recv)(endpoint, start, len, descriptor, ANY_SOURCE, context) }
+            {
+                FULL => break,
+                code => self.domain.library.check("fi_recv", code)?,
+            }
+            self.unposted.pop();
+        }
+        Ok(())
     }
 
     /// Has `post` send a slot with its context.
@@ -390,15 +409,10 @@ unsafe impl Device for Ofi {
         })
     }
 
+    /// The slot waits for the next poll, so that a reply to its packet leaves first.
     #[inline]
     fn receive(&mut self, slot: Slot) -> Result<()> {
-        let (endpoint, start, len) = (self.endpoint.0, self.pool.start(slot).cast(), self.pool.shape.packet);
-        let (descriptor, context) = (self.region.descriptor, self.contexts[slot as usize].raw());
-        // SAFETY: the slot is registered, and the caller gives it up.
-        match unsafe { ((*(*endpoint).msg).recv)(endpoint, start, len, descriptor, ANY_SOURCE, context) } {
-            FULL => self.unposted.push(slot),
-            code => self.domain.library.check("fi_recv", code)?,
-        }
+        self.unposted.push(slot);
         Ok(())
     }
 
@@ -510,9 +524,7 @@ unsafe impl Device for Ofi {
 
     #[inline]
     fn poll(&mut self, found: &mut VecDeque<Completion>) -> Result<()> {
-        if !self.unposted.is_empty() {
-            mem::take(&mut self.unposted).into_iter().try_for_each(|slot| self.receive(slot))?;
-        }
+        self.post_receives()?;
         if self.injected.count_poll() {
             self.flush();
         }

@@ -4,6 +4,10 @@
 //! through main memory; between cores that do, it is faster. The kernel's topology does not tell
 //! them apart under a hypervisor, which moves virtual CPUs at any moment. So the sender measures.
 
+use crate::{GRAIN, prefetch_for_write};
+
+/// A copy past the cache ends with a wait for main memory, which a payload up to this length would not repay.
+const SHORT_PAYLOAD: usize = 1 << 10;
 /// How many bytes go to a peer between two samples: while the answer is in doubt, and once it is settled.
 /// A sample stalls the sender for as long as it takes to copy 8 KiB.
 const BYTES_PER_SAMPLE: [usize; 2] = [64 << 10, 1 << 20];
@@ -23,7 +27,18 @@ impl Distance {
     /// Copies a payload into the pool. It is visible to whoever sees this thread's later stores.
     #[inline(always)]
     pub fn write(&self, payload: &[u8], space: &mut [u8]) {
-        if self.far { cpu::copy_past_cache(payload, space) } else { space.copy_from_slice(payload) }
+        if payload.len() <= SHORT_PAYLOAD {
+            space.copy_from_slice(payload);
+            // The next payload is likely to follow this one, and to be as long.
+            let next = space.as_ptr_range().end;
+            (0..payload.len())
+                .step_by(GRAIN)
+                .for_each(|offset| prefetch_for_write(next.wrapping_add(offset)));
+        } else if self.far {
+            cpu::copy_past_cache(payload, space);
+        } else {
+            space.copy_from_slice(payload);
+        }
     }
 
     /// Notes `len` more bytes for the peer. `read_theirs` loads a line that the peer writes, and says
@@ -162,7 +177,7 @@ mod tests {
         let source: Vec<u8> = (0..=400).map(|index| (index % 251) as u8).collect();
         for len in 0..400 {
             let mut space = Aligned([0xee; 512]);
-            Distance { far: true, ..Distance::default() }.write(&source[1..][..len], &mut space.0[..len]);
+            cpu::copy_past_cache(&source[1..][..len], &mut space.0[..len]);
             assert_eq!(space.0[..len], source[1..][..len]);
             assert!(space.0[len..].iter().all(|&byte| byte == 0xee));
         }

@@ -11,8 +11,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
 use super::sync::{AtomicBool, AtomicU64, Handed};
-use crate::cold_path;
-use crate::{GRAIN, Header};
+use crate::{GRAIN, Header, cold_path, prefetch_for_write};
 
 /// The payload that fits in a slot beside the header and the stamp.
 pub const INLINE: usize = 40;
@@ -280,6 +279,13 @@ impl Producer {
             (self.refresh().frames != full).then_some(())?;
         }
         Some(self.next.inline.get().cast())
+    }
+
+    /// Starts to take the next slot's line from the consumer. A consumer that polls the slot takes the line back
+    /// about as quickly as it came, so this helps only just before a frame.
+    #[inline(always)]
+    pub fn prefetch_slot(&self) {
+        prefetch_for_write(self.next.0.as_ptr());
     }
 
     /// The longest payload for the bounce buffer: a quarter, so that both ends can work at once.

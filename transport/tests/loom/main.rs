@@ -17,7 +17,7 @@ use host::{in_parallel, model};
 // The transport's files import these from the root of their crate.
 use mpi_lite_transport::{
     Capabilities, Error, GRAIN, Header, Location, Payload, Peer, PeerMap, Result, Sink, Transport, Wait,
-    cold_path, copy_bytes,
+    cold_path, copy_bytes, prefetch_for_write,
 };
 use shm::pool::{CHUNK, POOL_BYTES};
 use shm::segment::{BOUNCE_BYTES, Sizes};

@@ -1,4 +1,4 @@
-//! Completions in. A frame goes straight from its receive slot to the sink, and the slot is posted again at once.
+//! Completions in. A frame goes straight from its receive slot to the sink, and the slot goes back to the device.
 
 use std::ops::ControlFlow::{self, Continue};
 

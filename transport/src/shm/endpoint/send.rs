@@ -5,11 +5,10 @@ use std::{mem, slice};
 
 use super::Shm;
 use super::pair::{Pair, pair};
-use crate::cold_path;
 use crate::shm::ping_pong::PingPongBuffers;
 use crate::shm::pool;
 use crate::shm::ring::{INLINE, Place};
-use crate::{Header, Payload, Peer, copy_bytes};
+use crate::{Header, Payload, Peer, cold_path, copy_bytes, copy_slice};
 
 /// Up to this length, one frame on the fast path is quicker than pipelined fragments.
 const LONGEST_WHOLE: usize = pool::CHUNK;
@@ -18,6 +17,8 @@ const PACKED_FRAGMENT: usize = 8 << 10;
 /// With no ping-pong buffer at hand, a payload up to this length uses the bounce buffer, and a longer
 /// one the pool.
 const BOUNCE_UP_TO: usize = 256;
+/// Copying this much takes no longer than fetching the frame's slot, so the two are done at once.
+const QUICK_COPY: usize = 2 << 10;
 
 impl Shm {
     /// Sends as much of `payload` as fits in one frame, and says how much that was.
@@ -84,9 +85,13 @@ impl Shm {
             self.find_space(peer, payload.len(), least).filter(|&(_, _, len)| len >= least)?;
         // SAFETY: the space is mapped and free, so no other rank touches it before it is handed over.
         let space = unsafe { slice::from_raw_parts_mut(start, len) };
+        let Pair { to, distance, .. } = pair(&mut self.pairs, peer);
+        if len <= QUICK_COPY {
+            to.prefetch_slot();
+        }
         match place.pool_offset() {
-            Some(_) => pair(&mut self.pairs, peer).distance.write(&payload[..len], space),
-            None => crate::copy::copy_slice(&payload[..len], space),
+            Some(_) => distance.write(&payload[..len], space),
+            None => copy_slice(&payload[..len], space),
         }
         // SAFETY: the space was found and filled above.
         unsafe { self.hand_over(peer, [first, second], place, len) };
