@@ -3,6 +3,13 @@
  * Usage: floors GROUP, where GROUP is one of the names in main(). MPI only sets a case up and gathers its times.
  * A row that is close to its figure here is bound by the hardware or the kernel.
  */
+#ifdef __x86_64__
+#pragma GCC target("prfchw")
+#define WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define WIDEST_VECTORS
+#endif
+
 #include "measure.h"
 
 #include <arpa/inet.h>
@@ -22,7 +29,8 @@ static void open_queues(int receiver) {
     to.queue = &queues[receiver], from.queue = &queues[rank];
 }
 
-static struct slot *next_slot(struct end *end) { return &end->queue->slots[++end->frames * SLOT_STRIDE % SLOTS]; }
+static struct slot *slot_of(struct end *end, long frame) { return &end->queue->slots[frame * SLOT_STRIDE % SLOTS]; }
+static struct slot *next_slot(struct end *end) { return slot_of(end, ++end->frames); }
 
 static void await(atomic_long *count, long least) {
     while (atomic_load_explicit(count, memory_order_acquire) < least)
@@ -51,6 +59,8 @@ static void take_fragment(void *into, int len) {
     struct slot *slot = next_slot(&from);
     await(&slot->number, from.frames);
     if (len <= 8) {
+        /* The reply's slot travels meanwhile. */
+        __builtin_prefetch(slot_of(&to, to.frames + 1), 1);
         *(uint64_t *)into = slot->word;
     } else {
         memcpy(into, next_bytes(&from, len), len);
@@ -139,6 +149,10 @@ static void alltoall(int bytes) {
     memcpy((char *)in + bytes, (char *)out + bytes, bytes);
 }
 
+WIDEST_VECTORS static void add(double *restrict sums, const double *terms, const double *others) {
+    for (int i = 0; i < FRAGMENT / 8; i++) sums[i] = terms[i] + others[i];
+}
+
 /* Each rank adds up half of the terms, and then the two swap their sums. */
 static void allreduce(int bytes) {
     enum { PART = 256 * KIB };
@@ -149,8 +163,7 @@ static void allreduce(int bytes) {
         for (int at = 0; at < PART / 8; at += FRAGMENT / 8) {
             struct slot *slot = next_slot(&from);
             await(&slot->number, from.frames);
-            const double *others = (double *)next_bytes(&from, FRAGMENT);
-            for (int i = 0; i < FRAGMENT / 8; i++) sums[at + i] = terms[at + i] + others[i];
+            add(sums + at, terms + at, (double *)next_bytes(&from, FRAGMENT));
         }
         for (int at = 0; at < PART; at += FRAGMENT) put_fragment((char *)sums + at, FRAGMENT);
         for (int at = 0; at < PART; at += FRAGMENT) take_fragment((char *)in + theirs + at, FRAGMENT);

@@ -57,6 +57,18 @@ impl Plain {
         unsafe { slice::from_raw_parts(self.base, self.len) }
     }
 
+    #[inline(always)]
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        self.base < other.base.wrapping_add(other.len) && other.base < self.base.wrapping_add(self.len)
+    }
+
+    /// The block with this `index`, where each has `len` bytes.
+    #[inline(always)]
+    pub(crate) fn block(self, index: usize, len: usize) -> Self {
+        assert!((index + 1) * len <= self.len);
+        Self { base: self.base.wrapping_add(index * len), len }
+    }
+
     /// Stores a whole message, if it fits.
     #[inline(always)]
     pub(crate) fn fill(self, message: &[u8]) -> bool {

@@ -337,6 +337,30 @@ static void sums_have_the_same_bits_in_every_form(void) {
     CHECK(!memcmp(few, started_few, sizeof few) && !memcmp(few, many, sizeof few));
 }
 
+/* Only a blocking call has a fast path. The ranks that `use_requests` must still meet the messages of those that take it. */
+static void fast_paths_meet_request_paths(int count, int use_requests) {
+    MPI_Request request = MPI_REQUEST_NULL;
+#define EITHER(blocking, started, ...) \
+    use_requests ? MPI_##started(__VA_ARGS__, &request) : MPI_##blocking(__VA_ARGS__), MPI_Wait(&request, MPI_STATUS_IGNORE)
+    int ranks = size * (size - 1) / 2;
+    root = (root + 1) % size;
+    FOR(i, size * count) in[i] = rank + i;
+    EITHER(Gather, Igather, in, count, MPI_INT, out, count, MPI_INT, root, WORLD);
+    if (rank == root) FOR(i, size * count) CHECK(out[i] == i / count + i % count);
+    EITHER(Scatter, Iscatter, in, count, MPI_INT, out, count, MPI_INT, root, WORLD);
+    FOR(i, count) CHECK(out[i] == root + rank * count + i);
+    EITHER(Allgather, Iallgather, in, count, MPI_INT, out, count, MPI_INT, WORLD);
+    FOR(i, size * count) CHECK(out[i] == i / count + i % count);
+    EITHER(Alltoall, Ialltoall, in, count, MPI_INT, out, count, MPI_INT, WORLD);
+    FOR(i, size * count) CHECK(out[i] == i / count + rank * count + i % count);
+    EITHER(Reduce, Ireduce, in, out, count, MPI_INT, MPI_SUM, root, WORLD);
+    if (rank == root) FOR(i, count) CHECK(out[i] == ranks + size * i);
+    EITHER(Reduce_scatter_block, Ireduce_scatter_block, in, out, count, MPI_INT, MPI_SUM, WORLD);
+    FOR(i, count) CHECK(out[i] == ranks + size * (rank * count + i));
+    EITHER(Allreduce, Iallreduce, in, out, count, MPI_INT, MPI_SUM, WORLD);
+    FOR(i, count) CHECK(out[i] == ranks + size * i);
+}
+
 int main(void) {
     static const int counts[] = {0, 1, 50, 20000};
     start(MPI_THREAD_SINGLE);
@@ -358,6 +382,9 @@ int main(void) {
         user_operation(count);
     }
     sums_have_the_same_bits_in_every_form();
+    /* These lie on both sides of the fast paths' limits. */
+    static const int limits[] = {1, 64, 65, 8192, 8193};
+    FOR(c, size <= 8 ? LEN(limits) : 1) FOR(kind, 3) fast_paths_meet_request_paths(limits[c], rank % 2 == kind);
     columns_of_a_matrix();
     data_that_lies_far_apart();
     overlapping_calls();

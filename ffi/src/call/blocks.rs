@@ -23,6 +23,17 @@ pub fn even<C: Into<i64> + Copy>(
     Ok(Blocks::Even { whole: memory.buffer(for_each_rank(count, size)?, datatype)?, len })
 }
 
+/// [`even`], for a fast path.
+#[inline(always)]
+pub fn plain_blocks(
+    memory: Memory,
+    count: impl Into<i64>,
+    datatype: Datatype,
+    comm: &raw::Communicator,
+) -> Option<raw::Plain> {
+    memory.plain(count.into().checked_mul(comm.size() as i64)?, datatype)
+}
+
 /// The blocks of a `v` call, whose displacements count elements.
 pub fn uneven<C: Into<i64> + Copy>(
     memory: Memory,

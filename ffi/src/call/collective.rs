@@ -2,7 +2,7 @@
 
 use mpi_lite::raw::collective::{self as call, Blocks, Inter, Operands, Role, Rooted, Typed};
 
-use super::blocks::{even, for_each_rank, mixed, uneven};
+use super::blocks::{even, for_each_rank, mixed, plain_blocks, uneven};
 use super::forms::collectives;
 use crate::object::op::Scope;
 use crate::prelude::*;
@@ -22,7 +22,7 @@ collectives!(
         Inter::Broadcast(inter_role(comm, root, data, data)?)
     } fast_path {
         let (data, primitive) = (data.plain(count, datatype)?, raw::Primitive::from_handle(datatype.0)?);
-        Some(comm.try_broadcast(data, primitive, root as usize)?.map_err(Into::into))
+        comm.try_broadcast(data, primitive, root as usize)
     }
 
     fn Gather / Igather / Gather_init<C>(
@@ -35,6 +35,10 @@ collectives!(
     } inter {
         let all = || even(all, count, datatype, comm.remote()?.size());
         Inter::Gather(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
+    } fast_path {
+        let all = at_root(comm, root, || plain_blocks(all, count, datatype, comm))?;
+        let (own, primitive) = (own.plain(own_count, own_type)?, raw::Primitive::from_handle(own_type.0)?);
+        comm.try_gather(own, all, primitive, root as usize)
     }
 
     fn Gatherv / Igatherv / Gatherv_init<C>(
@@ -59,6 +63,10 @@ collectives!(
     } inter {
         let all = || even(all, count, datatype, comm.remote()?.size());
         Inter::Scatter(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
+    } fast_path {
+        let all = at_root(comm, root, || plain_blocks(all, count, datatype, comm))?;
+        let (own, primitive) = (own.plain(own_count, own_type)?, raw::Primitive::from_handle(own_type.0)?);
+        comm.try_scatter(all, own, primitive, root as usize)
     }
 
     fn Scatterv / Iscatterv / Scatterv_init<C>(
@@ -81,6 +89,9 @@ collectives!(
     } inter {
         let own = not_in_place(own)?.buffer(own_count, own_type)?;
         Inter::Allgather { own, all: even(all, count, datatype, comm.remote()?.size())? }
+    } fast_path {
+        let (own, all) = (own.plain(own_count, own_type)?, plain_blocks(all, count, datatype, comm)?);
+        comm.try_allgather(own, all, raw::Primitive::from_handle(datatype.0)?)
     }
 
     fn Allgatherv / Iallgatherv / Allgatherv_init<C>(
@@ -103,6 +114,9 @@ collectives!(
         let (data, size) = (not_in_place(data)?, comm.remote()?.size());
         let data = even(data, data_count, data_type, size)?;
         Inter::Alltoall { data, into: even(into, count, datatype, size)? }
+    } fast_path {
+        let data = plain_blocks(data, data_count, data_type, comm)?;
+        comm.try_alltoall(data, plain_blocks(into, count, datatype, comm)?, raw::Primitive::from_handle(datatype.0)?)
     }
 
     fn Alltoallv / Ialltoallv / Alltoallv_init<C>(
@@ -138,6 +152,10 @@ collectives!(
     } inter {
         let only = |memory| operands(memory, count.into(), memory, None, datatype, op);
         Inter::Reduce(inter_role(comm, root, || only(output), || only(input))?)
+    } fast_path {
+        let output = at_root(comm, root, || output.plain(count, datatype))?;
+        let input = if input.is_in_place() { output } else { input.plain(count, datatype) };
+        comm.try_reduce(input?, output, predefined(datatype, op)?, root as usize)
     }
 
     fn Allreduce / Iallreduce / Allreduce_init<C>(
@@ -148,9 +166,8 @@ collectives!(
         let (input, count) = (not_in_place(input)?, count.into());
         Inter::Allreduce { operands: operands(input, count, output, Some(count), datatype, op)? }
     } fast_path {
-        let (input, output) = (if input.is_in_place() { output } else { input }, output.plain(count, datatype)?);
-        let (primitive, operator) = (raw::Primitive::from_handle(datatype.0)?, raw::Operator::from_handle(op.0)?);
-        Some(comm.try_allreduce(input.plain(count, datatype)?, output, primitive, operator)?.map_err(Into::into))
+        let input = if input.is_in_place() { output } else { input }.plain(count, datatype)?;
+        comm.try_allreduce(input, output.plain(count, datatype)?, predefined(datatype, op)?)
     }
 
     fn Scan / Iscan / Scan_init<C>(input: Memory, output: Memory, count: C, datatype: Datatype, op: Op, @comm) {
@@ -174,6 +191,9 @@ collectives!(
         let (input, total) = (not_in_place(input)?, for_each_rank(count, comm.size())?);
         let operands = operands(input, total, output, Some(count.into()), datatype, op)?;
         Inter::ReduceScatter { operands, counts: None }
+    } fast_path {
+        let input = plain_blocks(if input.is_in_place() { output } else { input }, count, datatype, comm)?;
+        comm.try_reduce_scatter(input, output.plain(count, datatype)?, predefined(datatype, op)?)
     }
 
     fn Reduce_scatter / Ireduce_scatter / Reduce_scatter_init<C>(
@@ -198,6 +218,17 @@ fn unless_in_place<T>(memory: Memory, describe: impl FnOnce() -> Result<T>) -> R
 #[inline(always)]
 fn items(memory: Memory, count: impl Into<i64>, datatype: Datatype) -> Option<raw::Primitive> {
     raw::Primitive::from_handle(datatype.0).filter(|_| count.into() > 0 && !memory.is_in_place())
+}
+
+/// For a fast path: what only the root gives. The outer `None` declines the call.
+#[inline(always)]
+fn at_root<T>(comm: &raw::Communicator, root: c_int, give: impl FnOnce() -> Option<T>) -> Option<Option<T>> {
+    if comm.rank() == root as usize { give().map(Some) } else { Some(None) }
+}
+
+#[inline(always)]
+fn predefined(datatype: Datatype, op: Op) -> Option<(raw::Primitive, raw::Operator)> {
+    raw::Primitive::from_handle(datatype.0).zip(raw::Operator::from_handle(op.0))
 }
 
 /// This rank's part in a gather or a scatter.

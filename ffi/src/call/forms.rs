@@ -19,7 +19,7 @@ macro_rules! collectives {
             } $(fast_path {
                 // It blocks, so it is only for a communicator that no other thread can free meanwhile.
                 let $comm = &handle.lasting()?.raw;
-                $fast_path
+                Some($fast_path?.map_err(Into::into))
             })?
 
             fn $started $(<$count>)? ($($parameter: $type,)* handle: Comm, request: Out<Request>) {

@@ -72,7 +72,7 @@ impl<'job> Comm<'job> {
         let fast_path = op.as_predefined().and_then(|(operator, primitive)| {
             // SAFETY: the caller's promise, and the call blocks.
             let _fixer = op.is_logical().then(|| unsafe { BoolFixer::of(output) });
-            self.raw.try_allreduce(plain(input.cast()), plain(output.cast::<T>()), primitive, operator)
+            self.raw.try_allreduce(plain(input.cast()), plain(output.cast::<T>()), (primitive, operator))
         });
         match fast_path {
             Some(result) => result.at_caller(),

@@ -423,6 +423,12 @@ impl Consumer {
         true
     }
 
+    /// Whether the frame that [`spin`](Self::spin) has found has its payload in its slot.
+    #[inline(always)]
+    pub fn is_next_inline(&self) -> bool {
+        Place((self.next.stamp.load(Ordering::Relaxed) >> 32) as u16) == Place::INLINE
+    }
+
     /// The oldest frame, if there is one. `locate` gives the address of a payload outside the ring.
     /// Once after each move of the ring it gives `None`, though frames may follow.
     #[inline(always)]

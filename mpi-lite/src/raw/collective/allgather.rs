@@ -10,7 +10,7 @@ use super::pattern::share_parts;
 use super::port::Port;
 use super::relay::receive_onto;
 use super::scratch::Scratch;
-use super::{Blocks, ring, tuning};
+use super::{Blocks, flat, ring, tuning};
 use crate::buffer::Buffer;
 use crate::raw::placement::Placement;
 
@@ -20,13 +20,13 @@ pub async fn allgather(port: &impl Port, own: Option<Buffer>, all: Blocks) {
     if let Some(own) = own {
         port.copy(&own, &all.block(rank));
     }
+    if matches!(all, Blocks::Even { len, .. } if len <= tuning::FLAT_BLOCK) && flat::suits(port) {
+        return flat::exchange(port, |_| Some(all.block(rank)), |from| Some(all.block(from)), || ()).await;
+    }
     if let Some(placement) = port.placement(true) {
         return Box::pin(across_hosts(&Cluster::new(port, placement), &all)).await;
     }
     match &all {
-        Blocks::Even { .. } if size == 2 => {
-            port.exchange(rank ^ 1, all.block(rank), rank ^ 1, all.block(rank ^ 1)).await
-        }
         Blocks::Even { whole, len } => {
             share_parts(port, None, |ranks| [whole.slice(ranks.start * len..ranks.end * len)]).await;
         }

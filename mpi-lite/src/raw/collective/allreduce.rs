@@ -5,11 +5,10 @@ use std::ops::Range;
 use super::blocks::even_cut;
 use super::cluster::Cluster;
 use super::operands::{Items, Merge, Operands, Side};
-use super::pattern::{ahead, behind, share_parts};
+use super::pattern::share_parts;
 use super::port::Port;
 use super::scratch::Scratch;
-use super::{halving, ring, tree, tuning};
-use crate::buffer::Buffer;
+use super::{flat, halving, ring, tree, tuning};
 use crate::raw::placement::Placement;
 
 /// Gives every rank the same bits: all ranks' input, combined.
@@ -29,9 +28,9 @@ pub(super) async fn among_all(port: &impl Port, input: Items<'_>, output: Items<
     let is_tiny = input.bytes() <= tuning::TINY_BLOCK;
     if size == 1 {
         return output.assign(input);
-    } else if placement.is_none() && is_tiny && size <= tuning::FLAT_RANKS {
+    } else if is_tiny && flat::suits(port) {
         let mut scratch = Scratch::new();
-        return within_team(port, input.several_like(size, &mut scratch), input, output).await;
+        return flat::reduce(port, input.several_like(size, &mut scratch), |_| Some(input), output).await;
     } else if placement.is_none() && !is_tiny && input.bytes() < tuning::LONG_REDUCTION {
         return halving::by_doubling(port, input, output).await;
     }
@@ -62,63 +61,6 @@ pub(super) async fn round_the_ring(cluster: &Cluster<'_, impl Port>, input: Item
     } else {
         share_parts(&port, None, |ranks| [result(ranks).buffer()]).await;
     }
-}
-
-/// An array of operands, as [`within_team`] needs it.
-pub(super) trait Operand: Copy {
-    fn buffer(self) -> Buffer;
-
-    /// Copies the data of `source`.
-    fn assign(self, source: Self);
-
-    /// Becomes `left op right`.
-    fn combine(self, left: Self, right: Self);
-}
-
-impl Operand for Items<'_> {
-    fn buffer(self) -> Buffer {
-        self.buffer()
-    }
-
-    fn assign(self, source: Self) {
-        self.assign(source);
-    }
-
-    fn combine(self, left: Self, right: Self) {
-        self.combine(left, right);
-    }
-}
-
-/// One round for tiny data among 2 to [`FLAT_RANKS`](tuning::FLAT_RANKS) ranks: each sends to all others, and all
-/// combine the operands as a balanced tree. There is a `slot` for each rank's.
-#[inline(always)]
-pub(super) async fn within_team<O: Operand, P: Port>(
-    port: &P,
-    slot: impl Fn(usize) -> O,
-    mine: O,
-    output: O,
-) {
-    let (place, team) = (port.rank(), port.size());
-    let mut sends = smallvec::SmallVec::<[P::Pending; tuning::FLAT_RANKS]>::new();
-    for step in 1..team {
-        sends.push(port.start_send(ahead(place, step, team), mine.buffer()));
-    }
-    slot(place).assign(mine);
-    for from in (1..team).map(|step| behind(place, step, team)) {
-        port.receive(from, slot(from).buffer()).await;
-    }
-    while let Some(send) = sends.pop() {
-        port.wait(send).await;
-    }
-    // A subtree's result is in the slot of its last rank.
-    let (mut width, last) = (1, |end: usize| slot(end.min(team) - 1));
-    while 2 * width < team {
-        for middle in (width..team).step_by(2 * width) {
-            last(middle + width).combine(last(middle), last(middle + width));
-        }
-        width *= 2;
-    }
-    output.combine(last(width), last(team));
 }
 
 /// Both ranks compute the same expression, with the lower rank's data on the left.

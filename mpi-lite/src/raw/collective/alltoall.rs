@@ -28,11 +28,6 @@ pub async fn alltoall(port: &impl Port, data: Option<Blocks>, into: Blocks) {
         {
             Box::pin(in_rounds(port, data.as_ref().unwrap_or(&into), &into, len)).await;
         }
-        (Some(data), Blocks::Even { .. }) if port.size() == 2 => {
-            let (rank, partner) = (port.rank(), port.rank() ^ 1);
-            port.exchange(partner, data.block(partner), partner, into.block(partner)).await;
-            port.copy(&data.block(rank), &into.block(rank));
-        }
         (Some(data), _) => direct(port, data, &into, |_| true, |_| true).await,
         (None, _) => Box::pin(in_place(port, &into, |_| true)).await,
     }

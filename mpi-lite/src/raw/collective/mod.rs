@@ -16,6 +16,7 @@ mod broadcast;
 mod channel;
 mod cluster;
 mod fast;
+mod flat;
 mod gather;
 mod halving;
 mod inter;

@@ -8,7 +8,7 @@ use super::operands::{Items, Merge, Operands, Side};
 use super::pattern::{Tree, transfer_all};
 use super::port::Port;
 use super::scratch::Scratch;
-use super::{halving, ring, tree, tuning};
+use super::{flat, halving, ring, tree, tuning};
 use crate::raw::placement::Placement;
 
 /// Gives the root all ranks' input, combined. The output of the other ranks is not touched.
@@ -22,7 +22,11 @@ pub async fn reduce(port: &impl Port, operands: &Operands, root: usize) {
 #[inline]
 pub(super) async fn to_root(port: &impl Port, input: Items<'_>, output: Items<'_>, root: usize) {
     let placement = port.placement(input.commutes());
-    if placement.is_none() && input.bytes() < tuning::LONG_REDUCTION {
+    if input.bytes() <= tuning::TINY_BLOCK && flat::suits(port) {
+        let mut scratch = Scratch::new();
+        let slot = input.several_like(port.size(), &mut scratch);
+        flat::reduce(port, slot, |to| (to == root).then_some(input), output).await;
+    } else if placement.is_none() && input.bytes() < tuning::LONG_REDUCTION {
         up_the_tree(port, input, output, root).await;
     } else {
         Box::pin(in_general(port, placement, input, output, root)).await;

@@ -14,6 +14,8 @@ pub const DIRECT_ALLTOALL_RANKS: usize = 16;
 pub const SHORT_BLOCK: usize = 1024;
 /// The same where a block would be copied many times more.
 pub const TINY_BLOCK: usize = 256;
+/// Up to this many bytes, shared memory takes a block at once, so a few ranks need post no receives for each other's.
+pub const FLAT_BLOCK: usize = 32 << 10;
 /// From this many bytes, sending less is worth twice the steps.
 pub const LONG_BROADCAST: usize = 64 << 10;
 /// The same for reductions, which gain sooner because they also compute less.

@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Shm;
 use super::pair::{Pair, Polling, pair};
 use crate::shm::host_fence::Ticket;
-use crate::shm::ring::INLINE;
 use crate::{Header, Peer, Sink};
 
 /// Polling this many idle rings costs less than the doorbell does when they wake up.
@@ -57,11 +56,11 @@ impl Shm {
         if !pair.from.spin(polls) {
             return false;
         }
+        // A short message often has a prompt reply, whose slot then travels while the calls return and begin.
+        if pair.from.is_next_inline() {
+            pair.to.prefetch_slot();
+        }
         while let Some((header, payload)) = pair.peek() {
-            // A short message often has a prompt reply, whose slot then travels while the calls return and begin.
-            if payload.len() <= INLINE {
-                pair.to.prefetch_slot();
-            }
             match take(header, payload) {
                 Take::More => pair.advance(),
                 Take::Last => {
