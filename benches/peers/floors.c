@@ -3,17 +3,18 @@
  * Usage: floors GROUP, where GROUP is one of the names in main(). MPI only sets a case up and gathers its times.
  * A row that is close to its figure here is bound by the hardware or the kernel.
  */
-#ifdef __x86_64__
-#pragma GCC target("prfchw")
-#define WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define WIDEST_VECTORS
-#endif
-
 #include "measure.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+
+#ifdef __x86_64__
+#define PREFETCH_FOR_WRITE(line) __asm__ volatile("prefetchw (%0)" : : "r"(line))
+#define WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define PREFETCH_FOR_WRITE(line) __builtin_prefetch(line, 1)
+#define WIDEST_VECTORS
+#endif
 
 /* A queue from one rank to another. A message goes in fragments, so that both cores copy at once. */
 enum { SLOTS = 1024, SLOT_STRIDE = 167, FRAGMENT = 32 * KIB, QUEUE_BYTES = 3 * MIB / 2 };
@@ -60,7 +61,7 @@ static void take_fragment(void *into, int len) {
     await(&slot->number, from.frames);
     if (len <= 8) {
         /* The reply's slot travels meanwhile. */
-        __builtin_prefetch(slot_of(&to, to.frames + 1), 1);
+        PREFETCH_FOR_WRITE(slot_of(&to, to.frames + 1));
         *(uint64_t *)into = slot->word;
     } else {
         memcpy(into, next_bytes(&from, len), len);

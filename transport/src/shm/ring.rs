@@ -392,6 +392,7 @@ pub struct Arrived {
     pub header: Header,
     pub payload: *const u8,
     pub len: usize,
+    pub is_inline: bool,
 }
 
 /// The receiving end.
@@ -423,12 +424,6 @@ impl Consumer {
         true
     }
 
-    /// Whether the frame that [`spin`](Self::spin) has found has its payload in its slot.
-    #[inline(always)]
-    pub fn is_next_inline(&self) -> bool {
-        Place((self.next.stamp.load(Ordering::Relaxed) >> 32) as u16) == Place::INLINE
-    }
-
     /// The oldest frame, if there is one. `locate` gives the address of a payload outside the ring.
     /// Once after each move of the ring it gives `None`, though frames may follow.
     #[inline(always)]
@@ -453,7 +448,7 @@ impl Consumer {
                 payload = locate(place, len);
             }
         }
-        Some(Arrived { header, payload, len })
+        Some(Arrived { header, payload, len, is_inline: place == Place::INLINE })
     }
 
     /// Consumes the frame that says where the ring has moved.

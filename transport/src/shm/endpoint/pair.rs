@@ -108,6 +108,10 @@ impl Pair {
                 None => self.pool.at(place.pool_offset().unwrap_or(0)),
             },
         )?;
+        // A short message often has a prompt reply, whose slot can travel while one call returns and the next begins.
+        if frame.is_inline {
+            self.to.prefetch_slot();
+        }
         // SAFETY: the sender filled these bytes, and leaves them alone until the frame is consumed.
         Some((frame.header, unsafe { slice::from_raw_parts(frame.payload, frame.len) }))
     }

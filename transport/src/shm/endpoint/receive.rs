@@ -56,10 +56,6 @@ impl Shm {
         if !pair.from.spin(polls) {
             return false;
         }
-        // A short message often has a prompt reply, whose slot then travels while the calls return and begin.
-        if pair.from.is_next_inline() {
-            pair.to.prefetch_slot();
-        }
         while let Some((header, payload)) = pair.peek() {
             match take(header, payload) {
                 Take::More => pair.advance(),
