@@ -41,7 +41,7 @@ static void await_signal(void) {
 
 /* Credit that has come back counts, even behind another message, while the receiver makes no call. */
 static void credit_is_found(void) {
-    /* A batch fits the transport, and all of them together exceed the allowance. */
+    /* A batch fits the transport, and all of them together exceed the credit limit. */
     enum { BATCH = 32, BATCHES = 128 };
     static char data[1024];
     int mine = getpid(), other, word = 0;

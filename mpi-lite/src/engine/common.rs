@@ -38,8 +38,8 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn new(me: Peer, size: u32, allowance: usize) -> Self {
-        let (requests, peers) = (Requests::new(), Peers::new(size, allowance));
+    pub fn new(me: Peer, size: u32, credit_limit: usize) -> Self {
+        let (requests, peers) = (Requests::new(), Peers::new(size, credit_limit));
         Self {
             me,
             requests,

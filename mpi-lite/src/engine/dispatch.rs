@@ -22,7 +22,7 @@ pub struct Clients {
     /// A peer has sent a frame that makes no sense, which only another version or a corrupted path can cause.
     pub garbled: Option<Peer>,
     /// How many more frames that complete nothing this turn may take.
-    pub patience: u32,
+    pub frames_left: u32,
 }
 
 impl Clients {
@@ -38,7 +38,7 @@ impl Clients {
             Kind::Cancelled => common.on_cancelled(from, header)?,
             Kind::Cts => common.on_cts(from, header, payload)?,
             Kind::Data => {
-                return common.on_data(from, header, payload).map(|is_done| !is_done && self.is_patient());
+                return common.on_data(from, header, payload).map(|is_done| !is_done && self.may_take_more());
             }
             Kind::Decline => common.on_decline(from, header)?,
             Kind::Copied => common.on_copied(from, header)?,
@@ -46,10 +46,10 @@ impl Clients {
             Kind::Access => {
                 return target
                     .on_access(common, from, header, payload)
-                    .map(|answers| !answers && self.is_patient());
+                    .map(|answers| !answers && self.may_take_more());
             }
             Kind::Reply => {
-                return origin.on_reply(common, from, payload).map(|is_done| !is_done && self.is_patient());
+                return origin.on_reply(common, from, payload).map(|is_done| !is_done && self.may_take_more());
             }
             Kind::Refusal => origin.on_refusal(common, from, header, payload)?,
             Kind::Lock => target.on_lock(common, from, header)?,
@@ -66,9 +66,9 @@ impl Clients {
     }
 
     #[inline(always)]
-    fn is_patient(&mut self) -> bool {
-        self.patience = self.patience.saturating_sub(1);
-        self.patience > 0
+    fn may_take_more(&mut self) -> bool {
+        self.frames_left = self.frames_left.saturating_sub(1);
+        self.frames_left > 0
     }
 }
 
@@ -84,10 +84,10 @@ impl Sink for Clients {
                 // The caller may be content now. Looking for a frame that is not there would pull its line away from
                 // the sender, and one that is left for a later receive saves a copy.
                 Some(true) => {
-                    self.patience = 0;
+                    self.frames_left = 0;
                     Some(!self.matcher.posted.is_empty())
                 }
-                Some(false) => Some(self.is_patient()),
+                Some(false) => Some(self.may_take_more()),
                 None => None,
             }
         } else {

@@ -23,7 +23,7 @@ mod window_calls;
 pub use common::Traffic;
 pub use envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane, MOST_RANKS, PROC_NULL, WindowTag};
 pub use one_sided::{ADDRESS_BITS, Access, Completion, Control, Exposed, Footprint, LockKind, PUT_OR_GET};
-pub use peers::allowance;
+pub use peers::credit_limit;
 pub use pending::Pending;
 pub use progress::Engine;
 pub use put_back::StandIn;

@@ -1,6 +1,6 @@
 //! What a rank keeps for each peer: eager credits, and the frames that wait for buffer space.
 //!
-//! A sender pays for each payload that it sends unasked, out of an allowance per pair. The receiver
+//! A sender pays for each payload that it sends unasked, out of the pair's eager credits. The receiver
 //! returns the credit as it gets rid of the payloads. With no credit, only an RTS is sent.
 
 use std::collections::VecDeque;
@@ -14,10 +14,10 @@ use super::request::RequestId;
 
 /// What a message costs beyond its payload: about the memory that it takes while it waits.
 const OVERHEAD: usize = 256;
-/// A receiver's allowances together, unless that would leave a pair less than the least below.
-const ALLOWANCES: usize = 64 << 20;
+/// The credit limits of all of a receiver's senders together, unless that is outside the range below.
+const TOTAL_CREDIT: usize = 64 << 20;
 /// The least holds the longest eager message of any transport.
-const ALLOWANCE_RANGE: (usize, usize) = ((256 << 10) + OVERHEAD, 4 << 20);
+const CREDIT_LIMIT_RANGE: (usize, usize) = ((256 << 10) + OVERHEAD, 4 << 20);
 
 /// The credit that a payload of `len` bytes takes.
 #[inline(always)]
@@ -26,8 +26,8 @@ pub fn cost(len: usize) -> usize {
 }
 
 /// The eager credits that each pair starts with, in a job of `size` ranks.
-pub fn allowance(size: u32) -> usize {
-    (ALLOWANCES / size as usize).clamp(ALLOWANCE_RANGE.0, ALLOWANCE_RANGE.1)
+pub fn credit_limit(size: u32) -> usize {
+    (TOTAL_CREDIT / size as usize).clamp(CREDIT_LIMIT_RANGE.0, CREDIT_LIMIT_RANGE.1)
 }
 
 /// What a CTS asks of a send.
@@ -71,16 +71,16 @@ pub struct PeerState {
     pub eager_limit: usize,
     /// From this length, that path sends an eager message straight from its buffer.
     pub lend_from: Option<usize>,
-    /// How much more of the peer's credit this rank must free before it returns a quarter of the allowance.
+    /// How much more of the peer's credit this rank must free before it returns a quarter of the credit limit.
     until_return: isize,
     /// The peer is in the list of those with something in their outbox.
     pub is_busy: bool,
     /// The credit that the peer's unexpected messages take.
     pub held: usize,
-    /// Credit that the peer has been given beyond its allowance.
-    pub lent: usize,
+    /// Credit that the peer has been given beyond its credit limit.
+    pub extra_credit: usize,
     /// The ticks for which the peer has been out of credit, since one of its held messages was received.
-    pub stalled: u16,
+    pub stalled_ticks: u16,
     /// This rank's RTS that the peer has not answered.
     pub unanswered: u32,
     /// The sends to the peer, and the matched receives from it, that are not complete.
@@ -104,7 +104,7 @@ impl PeerState {
     }
 
     /// Whether the peer is still busy.
-    pub fn settle(&mut self) -> bool {
+    pub fn update_is_busy(&mut self) -> bool {
         let Outbox { registrations, controls, sends, grants, has_one_sided } = &self.outbox;
         self.is_busy = *has_one_sided
             || !(registrations.is_empty() && controls.is_empty() && sends.is_empty() && grants.is_empty());
@@ -116,20 +116,20 @@ pub struct Peers {
     pub states: PeerMap<PeerState>,
     /// The peers whose outbox may hold something.
     pub busy: Vec<Peer>,
-    pub allowance: usize,
+    pub credit_limit: usize,
 }
 
 impl Peers {
-    pub fn new(size: u32, allowance: usize) -> Self {
-        Self { states: PeerMap::new(size), busy: Vec::new(), allowance }
+    pub fn new(size: u32, credit_limit: usize) -> Self {
+        Self { states: PeerMap::new(size), busy: Vec::new(), credit_limit }
     }
 
     #[inline(always)]
     pub fn get(&mut self, peer: Peer) -> &mut PeerState {
-        let allowance = &self.allowance;
+        let credit_limit = &self.credit_limit;
         self.states.get_or_insert_with(peer, || PeerState {
-            credit: *allowance,
-            until_return: (*allowance / 4) as isize,
+            credit: *credit_limit,
+            until_return: (*credit_limit / 4) as isize,
             ..PeerState::default()
         })
     }
@@ -162,10 +162,10 @@ impl Peers {
 
     #[cold]
     fn return_credit(&mut self, peer: Peer) {
-        let (quarter, state) = ((self.allowance / 4) as isize, self.get(peer));
+        let (quarter, state) = ((self.credit_limit / 4) as isize, self.get(peer));
         let owed = (quarter - mem::replace(&mut state.until_return, quarter)) as usize;
-        let withheld = state.lent.min(owed);
-        state.lent -= withheld;
+        let withheld = state.extra_credit.min(owed);
+        state.extra_credit -= withheld;
         self.give_credit(peer, owed - withheld);
     }
 

@@ -27,11 +27,11 @@ pub struct Engine<F> {
 }
 
 impl<F: Fabric> Engine<F> {
-    /// For a job of `size` ranks, all of which give the same [`allowance`](super::allowance).
-    pub fn new(fabric: F, me: Peer, size: u32, allowance: usize) -> Self {
-        let (common, matcher) = (Common::new(me, size, allowance), Matcher::default());
+    /// For a job of `size` ranks, all of which give the same [`credit_limit`](super::credit_limit).
+    pub fn new(fabric: F, me: Peer, size: u32, credit_limit: usize) -> Self {
+        let (common, matcher) = (Common::new(me, size, credit_limit), Matcher::default());
         let (origin, target, signals) = Default::default();
-        let clients = Clients { common, matcher, origin, target, signals, garbled: None, patience: 0 };
+        let clients = Clients { common, matcher, origin, target, signals, garbled: None, frames_left: 0 };
         Self { fabric, clients, last_task: None, out_of_memory: None }
     }
 
@@ -43,7 +43,7 @@ impl<F: Fabric> Engine<F> {
         self.fabric.flush();
         // Sending and receiving take turns, so that neither waits for the other to run dry.
         let is_sending = self.traffic().sent != before.sent;
-        self.clients.patience = if is_sending { 1 } else { ARRIVALS_PER_TURN };
+        self.clients.frames_left = if is_sending { 1 } else { ARRIVALS_PER_TURN };
         self.fabric.progress(hint, &mut self.clients)?;
         if let Some(peer) = self.clients.garbled {
             return Err(garbled(peer));
@@ -94,7 +94,7 @@ impl<F: Fabric> Engine<F> {
             target.answer(common, &mut self.fabric, peer);
             common.peers.get(peer).outbox.has_one_sided = origin.has_steps(peer) || target.has_replies(peer);
         }
-        self.clients.common.peers.get(peer).settle()
+        self.clients.common.peers.get(peer).update_is_busy()
     }
 
     /// Each step gives `None` if it cannot finish now, and is repeated later.
@@ -171,8 +171,8 @@ impl<F: Fabric> Engine<F> {
 
     /// Whether some peer's short send waits for credit from this rank.
     #[inline(always)]
-    pub fn has_starved_senders(&self) -> bool {
-        !self.clients.matcher.starved.is_empty()
+    pub fn has_senders_out_of_credit(&self) -> bool {
+        !self.clients.matcher.out_of_credit.is_empty()
     }
 
     /// See [`Matcher::extend_credit`].
@@ -184,12 +184,12 @@ impl<F: Fabric> Engine<F> {
 
     /// Set while memory alone keeps a sender out of credit.
     pub fn out_of_memory(&self) -> Option<OutOfMemory> {
-        self.out_of_memory.filter(|_| self.has_starved_senders())
+        self.out_of_memory.filter(|_| self.has_senders_out_of_credit())
     }
 
     /// Whether the engine will send nothing more until a frame arrives or the program makes a call.
     pub fn is_at_rest(&self) -> bool {
-        self.is_quiet() && (!self.has_starved_senders() || self.out_of_memory.is_some())
+        self.is_quiet() && (!self.has_senders_out_of_credit() || self.out_of_memory.is_some())
     }
 
     /// Sends up to 64 bytes for the deadlock proof, outside all matching, flow control and [`Traffic`].

@@ -236,13 +236,13 @@ impl Requests {
         mem::forget(mem::replace(&mut request.outcome, outcome));
         request.stage = Stage::Done;
         if request.is_watched {
-            self.announce(id);
+            self.wake_or_free(id);
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn announce(&mut self, id: RequestId) {
+    fn wake_or_free(&mut self, id: RequestId) {
         let request = &mut self[id];
         request.is_watched = false;
         request.waker.take().into_iter().for_each(Waker::wake);

@@ -68,7 +68,7 @@ impl Runtime {
         let (locality, recorder) = (Arc::clone(router.locality()), recorder_for(&job)?);
         let fence = if recorder.is_some() { Fence::SYMMETRIC } else { fence };
         let state = State {
-            engine: Engine::new(router, job.me, job.size, engine::allowance(job.size)),
+            engine: Engine::new(router, job.me, job.size, engine::credit_limit(job.size)),
             backoff: Default::default(),
             testing: Default::default(),
             tasks: Default::default(),

@@ -133,7 +133,7 @@ impl Locked<'_> {
         }
         self.state.waiters.count += 1;
         // A rank whose every wait is short never sleeps, and may still be what a sender waits for.
-        if self.engine().has_starved_senders() {
+        if self.engine().has_senders_out_of_credit() {
             self.tick();
         }
         let (mut idle, mut long, mut pause) = (Idle::default(), None::<LongWait>, Pause::Spin);
@@ -193,10 +193,10 @@ impl Locked<'_> {
     /// Whether `peer` is runnable on this host, computing or polling, and no one gains if this rank sleeps.
     #[cold]
     fn may_stay_awake_for(&mut self, peer: Option<Peer>) -> bool {
-        // Starved senders get their credit when this rank goes to sleep.
+        // Senders that are out of credit get more when this rank goes to sleep.
         let is_harmless = self.state.backoff.has_core_to_itself()
             && !self.state.has_several_users()
-            && !self.engine().has_starved_senders();
+            && !self.engine().has_senders_out_of_credit();
         let process =
             peer.filter(|_| is_harmless).and_then(|peer| self.engine().fabric.placement()?.process(peer));
         process.is_some_and(is_runnable)

@@ -14,7 +14,7 @@ use mpi_lite_transport::rdma::{Endpoint, Rails};
 use mpi_lite_transport::{Job, Peer, Router};
 
 use crate::buffer::Buffer;
-use crate::engine::{Context, Engine, Envelope, Lane, RequestId, allowance};
+use crate::engine::{Context, Engine, Envelope, Lane, RequestId, credit_limit};
 
 const MIB: usize = 1 << 20;
 const RANKS: [Peer; 2] = [Peer(0), Peer(1)];
@@ -53,7 +53,7 @@ impl Pair {
             threads.map(|thread| thread.join().unwrap())
         });
         let mut routers = routers.into_iter();
-        Self { engines: RANKS.map(|me| Engine::new(routers.next().unwrap(), me, 2, allowance(2))), clocks }
+        Self { engines: RANKS.map(|me| Engine::new(routers.next().unwrap(), me, 2, credit_limit(2))), clocks }
     }
 
     /// Runs whichever rank is behind until all `requests` are done, and gives the time then.

@@ -1,4 +1,4 @@
-//! The primitives of the ring and the doorbell. `tests/loom.rs` puts checked ones in their place.
+//! The primitives of the ring and the doorbell. `tests/loom` puts checked ones in their place.
 
 use std::cell::UnsafeCell;
 pub use std::sync::atomic::{AtomicBool, AtomicU64, fence};

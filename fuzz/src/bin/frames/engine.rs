@@ -12,7 +12,7 @@ use mpi_lite::transport::{GRAIN, Header, Peer};
 use crate::puppet::Puppet;
 
 /// Small, so that credit runs out.
-const ALLOWANCE: usize = 2048;
+const CREDIT_LIMIT: usize = 2048;
 const LONGEST: usize = 1024;
 const GUARD: u8 = 0xa5;
 
@@ -45,7 +45,7 @@ struct Script<'a> {
 }
 
 pub fn play(bytes: &[u8]) {
-    let engine = Engine::new(Puppet::default(), Peer(0), 2, ALLOWANCE);
+    let engine = Engine::new(Puppet::default(), Peer(0), 2, CREDIT_LIMIT);
     let mut script = Script { input: Unstructured::new(bytes), engine, memories: vec![], probed: vec![] };
     script.engine.fabric.has_remote_memory = script.flag();
     while !script.input.is_empty() && script.step().is_ok() {}
@@ -106,13 +106,13 @@ impl Script<'_> {
             1 => {
                 let sender = RequestId::from_number(self.byte().into());
                 let (payload, len) = (self.flag().then(|| self.number() as u32), self.number());
-                let [is_starved, zero_copy] = self.input.arbitrary().unwrap();
+                let [is_out_of_credit, zero_copy] = self.input.arbitrary().unwrap();
                 let (header, fields) = Rts {
                     envelope,
                     len,
                     sender,
                     payload,
-                    is_starved,
+                    is_out_of_credit,
                     zero_copy,
                     source: self.input.arbitrary().unwrap(),
                 }

@@ -10,7 +10,7 @@ use super::receive::Matcher;
 use crate::engine::common::Common;
 use crate::engine::peers::cost;
 
-/// What a receiver takes beyond the allowance with no wait at all.
+/// What a receiver takes beyond the credit limit with no wait at all.
 const FIRST_EXCESS: usize = 256 << 10;
 /// Times the square of the ticks waited: 4 MiB after a second, and 400 MiB after ten.
 const EXCESS_PER_SQUARE_TICK: usize = 168 << 10;
@@ -37,7 +37,7 @@ pub struct OutOfMemory {
 }
 
 impl Matcher {
-    /// Doubles what each sender that is out of credit may have here beyond its allowance, if that is due.
+    /// Doubles what each sender that is out of credit may have here beyond its credit limit, if that is due.
     ///
     /// `share` gives the memory that unexpected messages may take, from the bytes that they take now.
     /// The result says whether memory has run out, unless there is no news of that.
@@ -49,23 +49,23 @@ impl Matcher {
     ) -> Option<Option<OutOfMemory>> {
         let (mut next, mut memory, mut is_full) = (Peer(0), None, false);
         let mut is_early = false;
-        while let Some((peer, id)) = self.first_starved(next) {
+        while let Some((peer, id)) = self.first_out_of_credit(next) {
             next = Peer(peer.0 + 1);
-            let (allowance, weight) = (common.peers.allowance, cost(common.requests[id].len));
+            let (credit_limit, weight) = (common.peers.credit_limit, cost(common.requests[id].len));
             // A sender that has gone on to another send is not blocked in the first, and may only have lost its core.
             let is_blocked =
-                self.starved.range((peer, id)..).nth(1).is_none_or(|&(sender, _)| sender != peer);
+                self.out_of_credit.range((peer, id)..).nth(1).is_none_or(|&(sender, _)| sender != peer);
             let state = common.peers.get(peer);
-            state.stalled = match stall {
-                Stall::Tick => state.stalled.saturating_add(1),
+            state.stalled_ticks = match stall {
+                Stall::Tick => state.stalled_ticks.saturating_add(1),
                 Stall::Sleep(awaited) if awaited == Some(peer) && is_blocked => {
-                    state.stalled.saturating_mul(2).saturating_add(1)
+                    state.stalled_ticks.saturating_mul(2).saturating_add(1)
                 }
-                Stall::Sleep(_) => state.stalled,
+                Stall::Sleep(_) => state.stalled_ticks,
             };
             let held = state.held;
-            let excess = FIRST_EXCESS.max(2 * (held + weight).saturating_sub(allowance));
-            if excess > FIRST_EXCESS + usize::from(state.stalled).pow(2) * EXCESS_PER_SQUARE_TICK {
+            let excess = FIRST_EXCESS.max(2 * (held + weight).saturating_sub(credit_limit));
+            if excess > FIRST_EXCESS + usize::from(state.stalled_ticks).pow(2) * EXCESS_PER_SQUARE_TICK {
                 is_early = true;
                 continue;
             }
@@ -79,12 +79,12 @@ impl Matcher {
                 is_full = true;
                 continue;
             }
-            let step = (allowance + excess - held).min(*free);
+            let step = (credit_limit + excess - held).min(*free);
             *free -= step;
-            self.fetch_starved(common, peer, held + step);
+            self.clear_out_of_credit(common, peer, held + step);
             let state = common.peers.get(peer);
-            let credit = (held + step).saturating_sub(state.held.max(allowance + state.lent));
-            state.lent += credit;
+            let credit = (held + step).saturating_sub(state.held.max(credit_limit + state.extra_credit));
+            state.extra_credit += credit;
             common.peers.give_credit(peer, credit);
         }
         if is_early && !is_full {

@@ -6,7 +6,7 @@ use crate::engine::request::RequestId;
 use mpi_lite_transport::cold_path;
 
 /// Space for this many receives at a time stays in the first-level cache.
-const LEAST_ROOM: usize = 128;
+const LEAST_SPACE: usize = 128;
 
 /// Finds the oldest receive that accepts a message, in a time that does not grow with the queue.
 ///
@@ -38,16 +38,16 @@ impl Posted {
     #[inline(always)]
     pub fn push(&mut self, pattern: Envelope, id: RequestId) {
         if self.fresh.len() == self.fresh.capacity() {
-            self.make_room();
+            self.make_space();
         }
         self.fresh.push((pattern.unsigned(), id));
     }
 
     /// Leaves at least as much space as is in use, so that the cost for each receive is constant.
     #[cold]
-    fn make_room(&mut self) {
+    fn make_space(&mut self) {
         self.fresh.drain(..std::mem::take(&mut self.taken));
-        self.fresh.reserve(self.fresh.len().max(LEAST_ROOM));
+        self.fresh.reserve(self.fresh.len().max(LEAST_SPACE));
     }
 
     /// The receive that [`take`](Self::take) would give.

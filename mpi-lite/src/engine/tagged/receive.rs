@@ -41,7 +41,7 @@ pub struct Matcher {
     /// The unexpected messages whose sender waits, and so may cancel, by that sender's request.
     offered: BTreeMap<(Peer, RequestId), RequestId>,
     /// Those among them whose sender waits only because it had no credit.
-    pub starved: BTreeSet<(Peer, RequestId)>,
+    pub out_of_credit: BTreeSet<(Peer, RequestId)>,
     /// The patterns of the probes that sleep.
     probes: Vec<(Envelope, Waker)>,
 }
@@ -97,7 +97,7 @@ impl Matcher {
     pub fn on_rts(&mut self, common: &mut Common, peer: Peer, header: Header, fields: &[u8]) -> Option<()> {
         let rts = Rts::decode(header, fields)?;
         let (payload, state) = (rts.payload.unwrap_or(0) as usize, common.peers.get(peer));
-        (state.arriving.is_none() && payload <= state.lent + common.peers.allowance).then_some(())?;
+        (state.arriving.is_none() && payload <= state.extra_credit + common.peers.credit_limit).then_some(())?;
         let id = match self.posted.take(rts.envelope) {
             Some(id) => {
                 common.requests[id].arrival = common.traffic.consumed;
@@ -214,28 +214,28 @@ impl Matcher {
         (request.transfer.weight, request.transfer.ticket) = (weight, ticket);
         request.held.reserve_exact(request.transfer.rts_payload);
         self.offered.extend(rts.sender.map(|sender| ((peer, sender), id)));
-        if rts.is_starved {
-            self.starved.insert((peer, id));
-            self.fetch_starved(common, peer, common.peers.allowance);
+        if rts.is_out_of_credit {
+            self.out_of_credit.insert((peer, id));
+            self.clear_out_of_credit(common, peer, common.peers.credit_limit);
         }
         Some(id)
     }
 
     /// A message that waits for credit, of the lowest sender from `peer` on.
-    pub fn first_starved(&self, peer: Peer) -> Option<(Peer, RequestId)> {
-        self.starved.range((peer, RequestId::SENT)..).next().copied()
+    pub fn first_out_of_credit(&self, peer: Peer) -> Option<(Peer, RequestId)> {
+        self.out_of_credit.range((peer, RequestId::SENT)..).next().copied()
     }
 
     /// Sends CTS for short messages that had no credit, while no more than `limit` is held of `peer`.
     #[cold]
-    pub fn fetch_starved(&mut self, common: &mut Common, peer: Peer, limit: usize) {
-        while let Some((_, id)) = self.first_starved(peer).filter(|&(sender, _)| sender == peer) {
+    pub fn clear_out_of_credit(&mut self, common: &mut Common, peer: Peer, limit: usize) {
+        while let Some((_, id)) = self.first_out_of_credit(peer).filter(|&(sender, _)| sender == peer) {
             let (request, state) = (&mut common.requests[id], common.peers.get(peer));
             let weight = cost(request.len);
             if state.held + weight > limit {
                 return;
             }
-            self.starved.remove(&(peer, id));
+            self.out_of_credit.remove(&(peer, id));
             request.transfer.sender.map(|sender| self.offered.remove(&(peer, sender)));
             state.held += weight;
             request.transfer =
@@ -280,7 +280,7 @@ impl Matcher {
             message.payload = SmallVec::new();
         }
         common.peers.repay(peer, cost(len));
-        self.lighten(common, peer, cost(len));
+        self.release_held(common, peer, cost(len));
         Some(Status::of(envelope, len))
     }
 
@@ -320,20 +320,20 @@ impl Matcher {
         request.held = Vec::new();
         // Once it is fetched, its sender may have ended and its number may name another send.
         sender.filter(|_| end.is_none()).map(|sender| self.offered.remove(&(peer, sender)));
-        self.starved.remove(&(peer, id));
-        self.lighten(common, peer, weight);
+        self.out_of_credit.remove(&(peer, id));
+        self.release_held(common, peer, weight);
         peer
     }
 
     #[inline(always)]
-    fn lighten(&mut self, common: &mut Common, peer: Peer, weight: usize) {
+    fn release_held(&mut self, common: &mut Common, peer: Peer, weight: usize) {
         let state = common.peers.get(peer);
         state.held -= weight;
         if weight > 0 {
-            state.stalled = 0;
+            state.stalled_ticks = 0;
         }
-        if !self.starved.is_empty() {
-            self.fetch_starved(common, peer, common.peers.allowance);
+        if !self.out_of_credit.is_empty() {
+            self.clear_out_of_credit(common, peer, common.peers.credit_limit);
         }
     }
 }

@@ -20,7 +20,7 @@ pub struct Rts {
     /// How many bytes follow unasked, if the sender had credit to pay for any.
     pub payload: Option<u32>,
     /// Only a lack of credit held the payload back, so it may be fetched before it is matched.
-    pub is_starved: bool,
+    pub is_out_of_credit: bool,
     /// The sender can put from its memory.
     pub zero_copy: bool,
     /// Where the receiver can map the data. Below 2^56.
@@ -35,7 +35,7 @@ impl Rts {
             len,
             sender: None,
             payload: Some(len as u32),
-            is_starved: false,
+            is_out_of_credit: false,
             zero_copy: false,
             source: None,
         }
@@ -46,7 +46,7 @@ impl Rts {
         let pair =
             u64::from(self.sender.map_or(0, RequestId::number)) | u64::from(self.payload.unwrap_or(0)) << 32;
         let flags = u64::from(self.payload.is_some())
-            | u64::from(self.is_starved) << 1
+            | u64::from(self.is_out_of_credit) << 1
             | u64::from(self.zero_copy) << 2
             | self.source.map_or(0, NonZeroU64::get) << 8;
         ([first | Kind::Rts as u64, second], [self.len as u64, pair, flags].map(u64::to_le))
@@ -55,14 +55,14 @@ impl Rts {
     /// `None` for what no sender would announce.
     pub fn decode([first, second]: Header, fields: &[u8]) -> Option<Self> {
         let [len, pair, flags] = bytemuck::try_pod_read_unaligned::<[u64; 3]>(fields).ok()?.map(u64::from_le);
-        let [is_paid, is_starved, zero_copy] = [1, 2, 4].map(|bit| flags & bit != 0);
+        let [is_paid, is_out_of_credit, zero_copy] = [1, 2, 4].map(|bit| flags & bit != 0);
         let (sender, payload) = (RequestId::from_number(pair as u32), pair >> 32);
         let source = NonZeroU64::new(flags >> 8);
         let is_possible = len <= LONGEST_MESSAGE
             && (payload == len || payload < len && sender.is_some() && payload.is_multiple_of(GRAIN as u64))
             && (is_paid || payload == 0)
-            && (!is_starved || sender.is_some() && !is_paid)
-            && (source.is_none() || zero_copy && sender.is_some() && !is_paid && !is_starved);
+            && (!is_out_of_credit || sender.is_some() && !is_paid)
+            && (source.is_none() || zero_copy && sender.is_some() && !is_paid && !is_out_of_credit);
         let (envelope, payload) =
             (Envelope::from_header([first & !0xff, second]), is_paid.then_some(payload as u32));
         is_possible.then_some(Self {
@@ -70,7 +70,7 @@ impl Rts {
             len: len.try_into().ok()?,
             sender,
             payload,
-            is_starved,
+            is_out_of_credit,
             zero_copy,
             source,
         })

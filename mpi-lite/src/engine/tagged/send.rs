@@ -18,8 +18,6 @@ use crate::engine::status::Status;
 /// With this many RTS unanswered, further ones carry no payload: the wait for their CTS is filled already.
 const PAYLOADS_AT_ONCE: u32 = 2;
 
-const CANCELLED: Status = Status { cancelled: true, ..Status::EMPTY };
-
 /// Spends credit on an eager frame of `len` bytes, if the peer admits it and `send` succeeds.
 #[inline(always)]
 pub fn send_eager(
@@ -62,7 +60,7 @@ impl Common {
         if self.requests[id].stage == Stage::Queued {
             let (path, state) = (fabric.connect(peer)?, self.peers.get(peer));
             (state.eager_limit, state.lend_from) = (path.eager_limit, path.lend_from);
-            if !self.requests[id].transfer.synchronous && self.send_whole(fabric, peer, id) {
+            if !self.requests[id].transfer.synchronous && self.send_queued_eager(fabric, peer, id) {
                 return Some(());
             }
             self.send_rts(fabric, peer, id, &path)?;
@@ -75,7 +73,7 @@ impl Common {
     }
 
     /// Sends a queued message as one eager frame, if it may go as one.
-    fn send_whole(&mut self, fabric: &mut impl Fabric, peer: Peer, id: RequestId) -> bool {
+    fn send_queued_eager(&mut self, fabric: &mut impl Fabric, peer: Peer, id: RequestId) -> bool {
         let (token, state) = (self.next_token(), self.peers.get(peer));
         let Request { envelope, len, ref buffer, .. } = self.requests[id];
         let Some(bytes) = buffer.as_bytes().filter(|_| state.lends(len)) else {
@@ -108,8 +106,8 @@ impl Common {
         id: RequestId,
         path: &Capabilities,
     ) -> Option<()> {
-        let (allowance, state, request) =
-            (self.peers.allowance, self.peers.get(peer), &mut self.requests[id]);
+        let (credit_limit, state, request) =
+            (self.peers.credit_limit, self.peers.get(peer), &mut self.requests[id]);
         let (len, synchronous) = (request.len, request.transfer.synchronous);
         let is_short = len <= path.eager_limit;
         let memory = request
@@ -123,8 +121,8 @@ impl Common {
         } else if source.is_some() {
             None
         } else {
-            // Long messages leave half of the allowance to the short ones, which programs expect not to block.
-            let spare = state.credit.saturating_sub(allowance / 2 + cost(0));
+            // Long messages leave half of the credit limit to the short ones, which programs expect not to block.
+            let spare = state.credit.saturating_sub(credit_limit / 2 + cost(0));
             let most = path.rts_payload.min(spare) / GRAIN * GRAIN;
             Some(most.min(len)).filter(|&payload| payload > 0 && state.unanswered < PAYLOADS_AT_ONCE)
         };
@@ -133,7 +131,7 @@ impl Common {
             len,
             sender: (synchronous || !is_short || payload.is_none()).then_some(id),
             payload: payload.map(|payload| payload as u32),
-            is_starved: is_short && payload.is_none() && !synchronous,
+            is_out_of_credit: is_short && payload.is_none() && !synchronous,
             zero_copy: source.is_some() || memory.is_some() && path.zero_copy.is_some(),
             source,
         };
@@ -163,7 +161,7 @@ impl Common {
             let sends = &mut self.peers.outbox(peer).sends;
             let mut places = (0..sends.len()).flat_map(|at| [at, sends.len() - 1 - at]);
             places.find(|&at| sends[at] == id).map(|at| sends.remove(at));
-            self.finish_transfer(peer, id, CANCELLED.into());
+            self.finish_transfer(peer, id, Status::CANCELLED.into());
         } else if !std::mem::replace(&mut request.transfer.cancelling, true) {
             self.ask_to_cancel(peer, id);
         }
@@ -180,7 +178,7 @@ impl Common {
         let id = RequestId::from_number(sender as u32)?;
         self.requests.named(peer, id, &[Stage::Sending])?.transfer.awaits_cancellation().then_some(())?;
         self.peers.get(peer).unanswered -= 1;
-        self.finish_transfer(peer, id, CANCELLED.into());
+        self.finish_transfer(peer, id, Status::CANCELLED.into());
         Some(())
     }
 }

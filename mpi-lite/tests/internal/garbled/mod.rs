@@ -6,7 +6,7 @@ use mpi_lite_transport::{Header, Peer};
 use puppet::Puppet;
 
 use crate::buffer::Buffer;
-use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Engine, Envelope, Lane, RequestId, allowance};
+use crate::engine::{ANY_SOURCE, ANY_TAG, Context, Engine, Envelope, Lane, RequestId, credit_limit};
 use crate::internals::{Grant, Kind, Rts, cts, data};
 
 const PEER: Peer = Peer(1);
@@ -27,12 +27,12 @@ fn buffer() -> Buffer {
 
 /// With space to send so many frames.
 fn engine(space: usize) -> Engine<Puppet> {
-    Engine::new(Puppet { space, ..Puppet::default() }, Peer(0), 2, allowance(2))
+    Engine::new(Puppet { space, ..Puppet::default() }, Peer(0), 2, credit_limit(2))
 }
 
 fn rts(len: usize, payload: u32) -> Rts {
     let (sender, payload) = (RequestId::from_number(THEIRS), Some(payload).filter(|&payload| payload > 0));
-    Rts { envelope: envelope(1, 0), len, sender, payload, is_starved: false, zero_copy: false, source: None }
+    Rts { envelope: envelope(1, 0), len, sender, payload, is_out_of_credit: false, zero_copy: false, source: None }
 }
 
 fn with_fields<const N: usize>((header, fields): (Header, [u64; N])) -> Frame {
@@ -63,10 +63,10 @@ fn assert_last_is_refused(mut engine: Engine<Puppet>, frames: &[Frame]) {
 fn a_frame_that_contradicts_itself_or_passes_a_limit() {
     let (header, [len, pair, _]) = rts(LONG, 64).encode();
     for frame in [
-        announce(Rts { is_starved: true, ..rts(usize::MAX, 0) }),
+        announce(Rts { is_out_of_credit: true, ..rts(usize::MAX, 0) }),
         announce(rts(1 << 31, 1 << 31)),
-        announce(Rts { is_starved: true, sender: None, ..rts(0, 0) }),
-        announce(Rts { is_starved: true, ..rts(LONG, 64) }),
+        announce(Rts { is_out_of_credit: true, sender: None, ..rts(0, 0) }),
+        announce(Rts { is_out_of_credit: true, ..rts(LONG, 64) }),
         with_fields((header, [len, pair, 0])),
         announce(rts(LONG, 3)),
         filled(envelope(ANY_SOURCE, 0).header(), 8),

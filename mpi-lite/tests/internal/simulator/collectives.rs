@@ -154,7 +154,7 @@ impl Joint {
         };
         let mut output = if kind == Bcast { input.clone() } else { vec![0; expected.len()] };
         let sum = Reduction::new(&Operator::Sum.into(), &Primitive::UnsignedLong.into()).unwrap();
-        // SAFETY: both arrays have room for what the call moves, and outlive it.
+        // SAFETY: both arrays have space for what the call moves, and outlive it.
         let operands =
             unsafe { Operands::new(sum, input.as_ptr().cast(), output.as_mut_ptr().cast(), count) };
         let operands = operands.unwrap();

@@ -209,7 +209,7 @@ impl Job {
         let rank = |me| {
             let endpoint = Endpoint::new(Rc::clone(&network), me, size > CONTACTS);
             let peers = if me == 0 { size } else { size.min(CONTACTS) };
-            let engine = RefCell::new(Engine::new(endpoint, Peer(me as u32), peers as u32, shape.allowance));
+            let engine = RefCell::new(Engine::new(endpoint, Peer(me as u32), peers as u32, shape.credit_limit));
             let (tasks, idle_in) = Default::default();
             Rc::new(Rank {
                 me,
@@ -310,8 +310,8 @@ impl Job {
             return;
         }
         if rank.size <= CONTACTS {
-            let Shape { allowance, memory, .. } = self.network.borrow().shape;
-            rank.check_held_bytes(allowance.max(memory));
+            let Shape { credit_limit, memory, .. } = self.network.borrow().shape;
+            rank.check_held_bytes(credit_limit.max(memory));
         }
         let mut sleeps = false;
         if let Some(call) = rank.idle_in.get() {

@@ -88,7 +88,7 @@ fn run_collectives(seed: u64, size: usize, calls: &[(Collective, usize)], absent
         eager_limit: 256,
         rts_payload: 128,
         zero_copy: random.bool(),
-        allowance: 1024,
+        credit_limit: 1024,
         memory: 0,
         ring: 2,
         grains: 256,

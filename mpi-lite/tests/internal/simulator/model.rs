@@ -23,7 +23,7 @@ static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     noise
 });
 
-/// What the manual says that a held message takes of the allowance.
+/// What the manual says that a held message takes of the credit limit.
 pub fn cost(len: usize) -> usize {
     len + 256
 }
@@ -64,11 +64,11 @@ impl Record {
             && [ANY_TAG, send.end.tag].contains(&self.end.tag)
     }
 
-    fn status(&self, room: usize) -> Status {
+    fn status(&self, capacity: usize) -> Status {
         Status {
             source: self.rank as i32,
             tag: self.end.tag,
-            bytes: self.end.len.min(room),
+            bytes: self.end.len.min(capacity),
             cancelled: false,
         }
     }
@@ -146,14 +146,14 @@ impl History {
             }
             Some(Outcome { status, error }) => {
                 let probe = receive.kind == Kind::Probe;
-                let room = if probe { usize::MAX } else { receive.end.len };
+                let capacity = if probe { usize::MAX } else { receive.end.len };
                 // A probe may see a message that is withdrawn afterwards.
                 let (sent, send) = offered
                     .filter(|(_, send)| send.rank as i32 == status.source)
-                    .find(|(_, send)| !send.is_cancelled() || probe && send.status(room) == *status)
+                    .find(|(_, send)| !send.is_cancelled() || probe && send.status(capacity) == *status)
                     .unwrap_or_else(|| panic!("{receive:?} got a message that no one sent"));
-                assert_eq!(*status, send.status(room), "{receive:?} should have met {send:?}");
-                let truncated = (send.end.len > room).then_some(ErrorClass::Truncate);
+                assert_eq!(*status, send.status(capacity), "{receive:?} should have met {send:?}");
+                let truncated = (send.end.len > capacity).then_some(ErrorClass::Truncate);
                 assert_eq!(error.as_ref().map(|error| error.class()), truncated);
                 if !probe {
                     (taken_by[sent], stored) = (Some(number), content(sent, status.bytes));
@@ -188,8 +188,8 @@ impl History {
                     == (Stage::Unexpected, Lane::Collective, send.rank as i32)
             });
             let held = held + early.map(|message| cost(message.bytes.min(unasked))).sum::<usize>();
-            let beyond = synchronous || send.end.len > eager || held > shape.allowance;
-            assert!(beyond, "{send:?} blocks within the allowance");
+            let beyond = synchronous || send.end.len > eager || held > shape.credit_limit;
+            assert!(beyond, "{send:?} blocks within the credit limit");
             let may_block = synchronous || send.end.len > eager || receiver.out_of_memory().is_some();
             assert!(may_block, "{send:?} blocks although its receiver has memory for it");
             assert!(shape.memory < usize::MAX || receiver.out_of_memory().is_none());

@@ -23,7 +23,7 @@ pub struct Shape {
     pub eager_limit: usize,
     pub rts_payload: usize,
     pub zero_copy: bool,
-    pub allowance: usize,
+    pub credit_limit: usize,
     /// What a rank may spend on unexpected messages.
     pub memory: usize,
     /// The most frames on their way from one rank to another.
@@ -37,13 +37,13 @@ impl Shape {
         let eager = random.usize(1..=4);
         let (eager_limit, rts_payload, zero_copy) =
             (eager * GRAIN, random.usize(0..=2 * eager) * GRAIN, random.bool());
-        let allowance = [512, 700, 1200, 2500, 20_000][random.usize(..5)];
+        let credit_limit = [512, 700, 1200, 2500, 20_000][random.usize(..5)];
         let memory = [0, 1500, 4000, usize::MAX][random.usize(..4)];
         Self {
             eager_limit,
             rts_payload,
             zero_copy,
-            allowance,
+            credit_limit,
             memory,
             ring: random.usize(1..=4),
             grains: random.usize(1..=6),
@@ -77,7 +77,7 @@ struct Path {
     from: usize,
     to: usize,
     frames: VecDeque<(Header, Vec<u8>)>,
-    /// The sender was refused room, and is woken when there is some.
+    /// The sender was refused buffer space, and is woken when there is some.
     refused: bool,
 }
 

@@ -110,7 +110,7 @@ impl Author<'_> {
         End { context: self.random.u64(..SIDING), peer: peer as i32, tag, len, typed: self.chance(4) }
     }
 
-    /// The end that receives `sent`, with any room, and with a wildcard source where that is safe.
+    /// The end that receives `sent`, with any capacity, and with a wildcard source where that is safe.
     fn other_end(&mut self, sent: End, sender: usize) -> End {
         let peer = if sent.tag >= SHARED_TAGS && self.chance(3) { ANY_SOURCE } else { sender as i32 };
         let len = if self.chance(4) { self.random.usize(..=sent.len + 100) } else { sent.len };
@@ -199,7 +199,7 @@ impl Author<'_> {
             (_, Op::Receive { from, .. } | Op::Probe { from, .. } | Op::Claim(from)) => {
                 (from.peer, from.tag) = (ANY_SOURCE, if random.bool() { ANY_TAG } else { from.tag });
             }
-            // All of a rank's sends block, so that only the allowance lets it go on.
+            // All of a rank's sends block, so that only the credit limit lets it go on.
             _ => ops.iter_mut().for_each(|op| {
                 if let Op::Send { blocking, .. } = op {
                     *blocking = true;

@@ -113,17 +113,17 @@ impl Shm {
         });
     }
 
-    /// Asks the senders of the rings that are `idle` to ring the doorbell, and says whether that is news to any.
+    /// Asks the senders of the rings that are `idle` to ring the doorbell, and says whether any had not been asked before.
     pub(super) fn ask_for_doorbell(&mut self, mut idle: impl FnMut(&mut Pair) -> bool) -> bool {
-        let mut is_news = false;
+        let mut has_asked = false;
         for &peer in &self.polled {
             let pair = pair(&mut self.pairs, peer);
             if pair.polling == Polling::On && idle(pair) {
                 pair.from.ring.flags().polled.store(false, Relaxed);
-                (pair.polling, is_news) = (Polling::Off, true);
+                (pair.polling, has_asked) = (Polling::Off, true);
             }
         }
-        if is_news {
+        if has_asked {
             // The ticket must follow the stores. Those rings are the ones in the list that are marked off.
             let ticket = self.host_fence.request();
             for &peer in &self.polled {
@@ -133,7 +133,7 @@ impl Shm {
                 }
             }
         }
-        is_news
+        has_asked
     }
 
     /// Stops polling the rings whose fence has been `served`, unless a last look finds a frame.

@@ -43,16 +43,16 @@ impl Shm {
         })
     }
 
-    /// Asks the peers that have refused a send for a wake-up, and says whether that is news to any.
+    /// Asks the peers that have refused a send for a wake-up, and says whether any had not been asked before.
     fn ask_for_space(&mut self) -> bool {
-        let mut is_news = false;
+        let mut has_asked = false;
         for &peer in &self.refused {
             let pair = pair(&mut self.pairs, peer);
             if !pair.to.ring.flags().space_wanted.swap(true, Relaxed) {
-                (pair.space_ticket, is_news) = (self.host_fence.request(), true);
+                (pair.space_ticket, has_asked) = (self.host_fence.request(), true);
             }
         }
-        is_news
+        has_asked
     }
 
     pub(super) fn end_sleep(&mut self) {
