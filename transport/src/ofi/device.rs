@@ -409,7 +409,7 @@ unsafe impl Device for Ofi {
         })
     }
 
-    /// The slot waits for the next poll, so that a reply to its packet leaves first.
+    /// The slot waits for the next poll, so that a reply to its packet leaves first. The endpoint polls before it sleeps.
     #[inline]
     fn receive(&mut self, slot: Slot) -> Result<()> {
         self.unposted.push(slot);

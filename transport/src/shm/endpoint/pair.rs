@@ -108,7 +108,7 @@ impl Pair {
                 None => self.pool.at(place.pool_offset().unwrap_or(0)),
             },
         )?;
-        // A short message often has a prompt reply, whose slot can travel while one call returns and the next begins.
+        // A short message often has a prompt reply. Its slot is fetched while this call returns and the next begins.
         if frame.is_inline {
             self.to.prefetch_slot();
         }

@@ -43,18 +43,13 @@ impl Shm {
         );
     }
 
-    /// Offers `take` the frames from `peer`, a rank of this host, and says whether there were any.
+    /// Offers `take` the frames from `peer`, a rank of this host.
     /// If the ring is empty, it first polls up to `polls` more times.
     #[inline(always)]
-    pub fn take_frames(
-        &mut self,
-        peer: Peer,
-        polls: u32,
-        mut take: impl FnMut(Header, &[u8]) -> Take,
-    ) -> bool {
+    pub fn take_frames(&mut self, peer: Peer, polls: u32, mut take: impl FnMut(Header, &[u8]) -> Take) {
         let pair = pair(&mut self.pairs, peer);
         if !pair.from.spin(polls) {
-            return false;
+            return;
         }
         while let Some((header, payload)) = pair.peek() {
             match take(header, payload) {
@@ -69,7 +64,6 @@ impl Shm {
         if pair.awaits_space(self.fence) {
             self.wake(peer);
         }
-        true
     }
 
     /// Looks at up to `count` polled rings, in turn, for one that has a frame.

@@ -20,6 +20,13 @@ const BOUNCE_UP_TO: usize = 256;
 /// Copying this much takes no longer than fetching the frame's slot, so the two are done at once.
 const QUICK_COPY: usize = 2 << 10;
 
+/// Free buffer space for the payload of the next frame.
+struct Space {
+    place: Place,
+    start: *mut u8,
+    len: usize,
+}
+
 impl Shm {
     /// Sends as much of `payload` as fits in one frame, and says how much that was.
     #[inline(always)]
@@ -61,7 +68,7 @@ impl Shm {
     #[inline(never)]
     fn send_packed(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
         let fragment = (payload.size() / 16).next_multiple_of(PACKED_FRAGMENT).max(PACKED_FRAGMENT);
-        let (place, start, capacity) = self.find_space(to, payload.fit(fragment)?, 0)?;
+        let Space { place, start, len: capacity } = self.find_space(to, payload.fit(fragment)?, 0)?;
         let len = payload.fit(capacity)?;
         // SAFETY: the space is mapped and free, so no other rank touches it before it is handed over.
         unsafe {
@@ -71,8 +78,8 @@ impl Shm {
         Some(len)
     }
 
-    /// Sends at least `least` bytes of a payload as one frame, and says how many it sent. The header
-    /// comes as two words, so that the fast path need not store it for this call.
+    /// Copies as much of `payload` as fits into one frame, and says how much that was. It sends nothing if that is
+    /// less than `least`. The header is a pair, which travels in registers, so that the fast path need not store it.
     #[inline(never)]
     fn send_copy(
         &mut self,
@@ -81,8 +88,10 @@ impl Shm {
         payload: &[u8],
         least: usize,
     ) -> Option<usize> {
-        let (place, start, len) =
-            self.find_space(peer, payload.len(), least).filter(|&(_, _, len)| len >= least)?;
+        let Space { place, start, len } = self.find_space(peer, payload.len(), least)?;
+        if len < least {
+            return None;
+        }
         // SAFETY: the space is mapped and free, so no other rank touches it before it is handed over.
         let space = unsafe { slice::from_raw_parts_mut(start, len) };
         let Pair { to, distance, .. } = pair(&mut self.pairs, peer);
@@ -96,6 +105,7 @@ impl Shm {
         // SAFETY: the space was found and filled above.
         unsafe { self.hand_over(peer, [first, second], place, len) };
         let Pair { to, distance, .. } = pair(&mut self.pairs, peer);
+        // The peer writes its position, so reading that shows how far away the peer's cache is.
         distance.note(len, || to.known() != to.refresh());
         Some(len)
     }
@@ -103,9 +113,9 @@ impl Shm {
     /// Finds a free slot, and buffer space for `want` bytes or a fragment of them. Ping-pong buffers are
     /// chosen only if they hold at least `least` bytes.
     #[inline(always)]
-    fn find_space(&mut self, peer: Peer, want: usize, least: usize) -> Option<(Place, *mut u8, usize)> {
+    fn find_space(&mut self, peer: Peer, want: usize, least: usize) -> Option<Space> {
         let space = match pair(&mut self.pairs, peer).to.free_slot() {
-            Some(inline) if want <= INLINE => Some((Place::INLINE, inline, want)),
+            Some(inline) if want <= INLINE => Some(Space { place: Place::INLINE, start: inline, len: want }),
             Some(_) => self.space_outside_slot(peer, want.min(pool::CHUNK), least),
             None => None,
         };
@@ -115,17 +125,17 @@ impl Shm {
         space
     }
 
+    /// Tries the ping-pong buffers, then the pool, and then the bounce buffer.
     #[inline(always)]
-    fn space_outside_slot(
-        &mut self,
-        peer: Peer,
-        len: usize,
-        least: usize,
-    ) -> Option<(Place, *mut u8, usize)> {
+    fn space_outside_slot(&mut self, peer: Peer, len: usize, least: usize) -> Option<Space> {
         let Pair { to, loan, ping_pong, fragmenter, .. } = pair(&mut self.pairs, peer);
         let is_long = fragmenter.is_long();
         if let Some((first, space)) = ping_pong.first_run().filter(|&(_, space)| space >= least && !is_long) {
-            return Some((Place::ping_pong(first), ping_pong.at(first), len.min(space)));
+            return Some(Space {
+                place: Place::ping_pong(first),
+                start: ping_pong.at(first),
+                len: len.min(space),
+            });
         }
         if len > BOUNCE_UP_TO {
             let mut offset = self.pool.continue_chunk(peer, loan, len);
@@ -137,12 +147,12 @@ impl Shm {
             }
             // With no chunk free, the bounce buffer is used, so that no pair waits for another.
             if let Some(offset) = offset {
-                return Some((Place::pool(offset), self.pool.memory.at(offset), len));
+                return Some(Space { place: Place::pool(offset), start: self.pool.memory.at(offset), len });
             }
         }
         let to = &mut pair(&mut self.pairs, peer).to;
         let len = len.min(to.bounce_limit());
-        Some((Place::BOUNCE, to.bounce_space(len)?, len))
+        Some(Space { place: Place::BOUNCE, start: to.bounce_space(len)?, len })
     }
 
     #[cold]

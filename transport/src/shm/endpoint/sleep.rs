@@ -19,7 +19,7 @@ impl Shm {
         self.is_armed = true;
         self.doorbell.set_asleep(true);
         if self.ask_for_space() | self.ask_for_doorbell(|_| true) {
-            // Otherwise what that peer did would often be noticed only after the nap.
+            // Otherwise a frame that a peer is writing right now would often be noticed only after the nap.
             let_stores_land();
         }
         let served = self.host_fence.served();
@@ -35,12 +35,9 @@ impl Shm {
         if busy {
             return Wait::NOT_AT_ALL;
         }
-        let is_sure = self.polled.is_empty() && self.refused.is_empty();
-        Wait::until_readable(self.socket.descriptor()).or(if is_sure {
-            Wait::FOREVER
-        } else {
-            Wait::at_most(PERIOD)
-        })
+        let is_fenced = self.polled.is_empty() && self.refused.is_empty();
+        let timeout = if is_fenced { Wait::FOREVER } else { Wait::at_most(PERIOD) };
+        Wait::until_readable(self.socket.descriptor()).or(timeout)
     }
 
     /// Asks the peers that have refused a send for a wake-up, and says whether any had not been asked before.
