@@ -1,8 +1,9 @@
 //! Starting sends, receives and probes.
 //!
-//! The `try_` functions are the fast path, for a short, contiguous message over shared memory. Each does all
-//! of its job or none of it, and the request path then takes over. They are inlined into the entry points, so that a message stays
-//! in registers. To that end, here and in the transport, `cold_path` marks every branch that makes a call, however common.
+//! The `try_` functions are the fast path, for a short, contiguous message over shared memory. Each does all of its
+//! job or none of it, and the request path then takes over. They are inlined into the entry points, so that a message
+//! stays in registers. To that end, here and in the transport, `cold_path` marks every branch that makes a call,
+//! however common.
 
 use std::task::Waker;
 
@@ -21,8 +22,17 @@ use super::status::Status;
 use super::tagged::{eager_frame, send_eager};
 use crate::buffer::{Buffer, Plain};
 
-/// A send that lacks credit reads on for at most this many turns: through the longest ring, twice.
+/// A send that lacks credit looks for a credit frame for at most this many turns: twice the longest ring's frames.
 const TURNS_FOR_CREDIT: usize = 2048;
+
+/// What the fast path finds among the unexpected messages.
+enum FromQueue {
+    NoMatch,
+    /// It has received a message of this length.
+    Received(usize),
+    /// A message matches, but only the request path can receive it.
+    NeedsRequest,
+}
 
 impl<F: Fabric> Engine<F> {
     /// Sends an eager frame with no request, unless earlier frames wait for the same peer.
@@ -41,7 +51,7 @@ impl<F: Fabric> Engine<F> {
         )
     }
 
-    /// Sends a whole message.
+    /// Sends a message as one eager frame.
     #[inline(always)]
     pub fn try_send(&mut self, to: Peer, envelope: Envelope, data: Plain) -> bool {
         self.send_now(
@@ -79,8 +89,10 @@ impl<F: Fabric> Engine<F> {
     pub fn try_receive(&mut self, from: Peer, pattern: Envelope, into: Plain, polls: u32) -> Option<Status> {
         if !self.clients.matcher.unexpected.is_empty() {
             cold_path();
-            if let Some(taken) = self.try_receive_unexpected(pattern, into) {
-                return taken.map(|len| Status::of(pattern, len));
+            match self.try_receive_unexpected(pattern, into) {
+                FromQueue::NoMatch => {}
+                FromQueue::Received(len) => return Some(Status::of(pattern, len)),
+                FromQueue::NeedsRequest => return None,
             }
         }
         if self.has_posted() || !self.is_quiet() || self.clients.garbled.is_some() {
@@ -109,17 +121,16 @@ impl<F: Fabric> Engine<F> {
         Some(status)
     }
 
-    /// `None` if no unexpected message matches. Otherwise its length, unless it needs the request path.
     #[inline(never)]
-    fn try_receive_unexpected(&mut self, pattern: Envelope, into: Plain) -> Option<Option<usize>> {
+    fn try_receive_unexpected(&mut self, pattern: Envelope, into: Plain) -> FromQueue {
         let Clients { common, matcher, .. } = &mut self.clients;
         if pattern.has_wildcard() {
-            return matcher.unexpected.find(pattern).map(|_| None);
+            return matcher.unexpected.find(pattern).map_or(FromQueue::NoMatch, |_| FromQueue::NeedsRequest);
         }
-        let ticket = matcher.unexpected.find_exact(pattern)?;
+        let Some(ticket) = matcher.unexpected.find_exact(pattern) else { return FromQueue::NoMatch };
         let len = matcher.take_eager(common, ticket, pattern.signature(), into).map(|status| status.bytes);
         self.transmit();
-        Some(len)
+        len.map_or(FromQueue::NeedsRequest, FromQueue::Received)
     }
 
     /// Starts a receive, unless its message has come first.
@@ -205,7 +216,7 @@ impl<F: Fabric> Engine<F> {
         match common.requests.stage(id) {
             Stage::Posted => {
                 matcher.posted.remove(id);
-                common.requests.finish(id, Status { cancelled: true, ..Status::EMPTY }.into());
+                common.requests.finish(id, Status::CANCELLED.into());
             }
             Stage::Queued | Stage::Sending => {
                 common.cancel_send(common.requests[id].peer.expect("a send has a peer"), id)

@@ -49,7 +49,9 @@ impl Clients {
                     .map(|answers| !answers && self.may_take_more());
             }
             Kind::Reply => {
-                return origin.on_reply(common, from, payload).map(|is_done| !is_done && self.may_take_more());
+                return origin
+                    .on_reply(common, from, payload)
+                    .map(|is_done| !is_done && self.may_take_more());
             }
             Kind::Refusal => origin.on_refusal(common, from, header, payload)?,
             Kind::Lock => target.on_lock(common, from, header)?,
@@ -65,6 +67,7 @@ impl Clients {
         Some(false)
     }
 
+    /// Counts a frame that has completed nothing, and says whether this turn may take another.
     #[inline(always)]
     fn may_take_more(&mut self) -> bool {
         self.frames_left = self.frames_left.saturating_sub(1);
@@ -81,8 +84,8 @@ impl Sink for Clients {
         } else if Kind::Eager.marks(header) {
             self.common.traffic.consumed += 1;
             match self.matcher.on_eager(&mut self.common, from, Envelope::from_header(header), payload) {
-                // The caller may be content now. Looking for a frame that is not there would pull its line away from
-                // the sender, and one that is left for a later receive saves a copy.
+                // The caller's wait may be over, so go on only if other receives are posted. Polling an empty slot
+                // takes its cache line from the sender, and a frame that is left for a later receive saves a copy.
                 Some(true) => {
                     self.frames_left = 0;
                     Some(!self.matcher.posted.is_empty())

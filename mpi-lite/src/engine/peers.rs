@@ -16,7 +16,7 @@ use super::request::RequestId;
 const OVERHEAD: usize = 256;
 /// The credit limits of all of a receiver's senders together, unless that is outside the range below.
 const TOTAL_CREDIT: usize = 64 << 20;
-/// The least holds the longest eager message of any transport.
+/// The least and the greatest credit limit. The least holds the longest eager message of any transport.
 const CREDIT_LIMIT_RANGE: (usize, usize) = ((256 << 10) + OVERHEAD, 4 << 20);
 
 /// The credit that a payload of `len` bytes takes.
@@ -103,7 +103,7 @@ impl PeerState {
         self.lend_from.is_some_and(|least| len >= least)
     }
 
-    /// Whether the peer is still busy.
+    /// Records and says whether anything still waits in the outbox.
     pub fn update_is_busy(&mut self) -> bool {
         let Outbox { registrations, controls, sends, grants, has_one_sided } = &self.outbox;
         self.is_busy = *has_one_sided

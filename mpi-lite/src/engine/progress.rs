@@ -14,7 +14,7 @@ use super::request::{RequestId, Requests, Stage};
 use super::tagged::{Matcher, OutOfMemory, Stall};
 use crate::error::{Error, ErrorClass, Result};
 
-/// Bounds one turn, so that its caller can look up now and then.
+/// A turn takes at most this many frames, so that its caller regains control during a flood.
 const ARRIVALS_PER_TURN: u32 = 64;
 
 /// One rank's messages in flight.
@@ -77,7 +77,9 @@ impl<F: Fabric> Engine<F> {
     pub(super) fn transmit_if_busy(&mut self, to: Peer) {
         if self.clients.common.peers.get(to).is_busy && !self.transmit_to(to) {
             let busy = &mut self.clients.common.peers.busy;
-            busy.iter().rposition(|&peer| peer == to).map(|at| busy.remove(at));
+            if let Some(at) = busy.iter().rposition(|&peer| peer == to) {
+                busy.remove(at);
+            }
         }
     }
 
@@ -178,7 +180,7 @@ impl<F: Fabric> Engine<F> {
     /// See [`Matcher::extend_credit`].
     pub fn extend_credit(&mut self, stall: Stall, share: impl Fn(usize) -> usize) {
         let Clients { common, matcher, .. } = &mut self.clients;
-        self.out_of_memory = matcher.extend_credit(common, stall, share).unwrap_or(self.out_of_memory());
+        self.out_of_memory = matcher.extend_credit(common, stall, share);
         self.transmit();
     }
 

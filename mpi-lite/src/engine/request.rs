@@ -92,12 +92,13 @@ pub struct Transfer {
     pub synchronous: bool,
     /// The program has asked to withdraw the send.
     pub cancelling: bool,
-    /// At the receiver: the credit that the sender paid, and what the message adds to the held credit.
+    /// At the receiver: the credit that the sender paid.
     pub paid: usize,
+    /// At the receiver: what the message adds to its sender's [`held`](super::peers::PeerState::held) credit.
     pub weight: usize,
     /// Its place in the queue of unexpected messages, while it is one.
     pub ticket: u32,
-    /// That of the receive which has matched it.
+    /// The signature of the receive that has matched the message.
     pub signature: Signature,
 }
 
@@ -125,11 +126,6 @@ pub struct Request {
 }
 
 impl Request {
-    /// Whether its message has been matched, and is in the middle of its transfer.
-    pub fn is_moving(&self) -> bool {
-        matches!(self.stage, Stage::Sending | Stage::Receiving) && self.transfer.end.is_some()
-    }
-
     fn new(stage: Stage, status: Status) -> Self {
         Self {
             stage,
@@ -145,6 +141,11 @@ impl Request {
             held: Vec::new(),
             arrival: 0,
         }
+    }
+
+    /// Whether its message is in the middle of its transfer, and no longer waits for a match.
+    pub fn is_moving(&self) -> bool {
+        matches!(self.stage, Stage::Sending | Stage::Receiving) && self.transfer.end.is_some()
     }
 }
 
@@ -245,7 +246,9 @@ impl Requests {
     fn wake_or_free(&mut self, id: RequestId) {
         let request = &mut self[id];
         request.is_watched = false;
-        request.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = request.waker.take() {
+            waker.wake();
+        }
         if mem::take(&mut request.detached) {
             self.remove(id);
         }

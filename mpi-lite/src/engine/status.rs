@@ -25,6 +25,7 @@ impl Status {
     pub const EMPTY: Self = Self { source: ANY_SOURCE, tag: ANY_TAG, bytes: 0, cancelled: false };
     /// That of a receive from [`PROC_NULL`].
     pub const FROM_NOBODY: Self = Self { source: PROC_NULL, ..Self::EMPTY };
+    pub(super) const CANCELLED: Self = Self { cancelled: true, ..Self::EMPTY };
 
     #[inline(always)]
     pub(super) fn of(envelope: Envelope, bytes: usize) -> Self {

@@ -54,8 +54,8 @@ impl Budget {
         self.capacity - self.used
     }
 
-    /// Whether some message will leave with no further call by its receiver.
-    fn has_matched_send(&self, runtime: &Runtime) -> bool {
+    /// Whether some message is complete or in the middle of its transfer, and so does not wait for a receive.
+    fn has_leaving_message(&self, runtime: &Runtime) -> bool {
         let mut locked = runtime.lock_within_call();
         let requests = locked.engine().requests();
         self.held.values().flatten().any(|&send| requests.poll(send, None) || requests[send].is_moving())
@@ -89,7 +89,7 @@ impl SendBuffer {
                 waiter.until_done(send).await;
                 drop(copy);
                 buffer.release(waiter.runtime(), number, cost);
-                // Only now may the id name another request.
+                // Taken last, since the id must not name another request while the budget has it.
                 waiter.wait(send).await
             })
         };
@@ -115,7 +115,7 @@ impl SendBuffer {
         }
         let mut budget = self.0.lock();
         // A program that knows of a message's receipt counts on its space, even if the send has yet to end here.
-        while budget.space() < cost && budget.has_matched_send(runtime) {
+        while budget.space() < cost && budget.has_leaving_message(runtime) {
             MutexGuard::unlocked(&mut budget, || runtime.poll_once());
         }
         if budget.space() < cost {

@@ -99,7 +99,11 @@ impl Locked<'_> {
         self.state.tasks.running += 1;
         let stopped = self.state.unlocked(false, || {
             match task.future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
-                Poll::Ready(outcome) => Ok((drop(task), outcome).1),
+                Poll::Ready(outcome) => {
+                    // Dropped outside the lock, which the task's destructors may take.
+                    drop(task);
+                    Ok(outcome)
+                }
                 Poll::Pending => Err(task),
             }
         });

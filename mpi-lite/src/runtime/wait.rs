@@ -125,6 +125,7 @@ impl Locked<'_> {
         self.wait_for(call, |engine, waker| engine.requests().poll(id, waker).then_some(()));
     }
 
+    /// Makes progress until `condition` gives a value. Between turns it spins, then yields, and at last sleeps.
     #[inline]
     pub(crate) fn wait_for<R>(&mut self, call: Call, mut condition: impl Condition<R>) -> R {
         self.engine().fabric.flush();
@@ -132,33 +133,30 @@ impl Locked<'_> {
             return result;
         }
         self.state.waiters.count += 1;
-        // A rank whose every wait is short never sleeps, and may still be what a sender waits for.
+        // Ticks give senders more credit, and a rank whose waits are all short would otherwise have none.
         if self.engine().has_senders_out_of_credit() {
             self.tick();
         }
-        let (mut idle, mut long, mut pause) = (Idle::default(), None::<LongWait>, Pause::Spin);
-        let mut delays = 0;
+        let (mut idle, mut pause, mut delays) = (Idle::default(), Pause::Spin, 0);
+        let mut long: Option<LongWait> = None;
         let result = loop {
-            // Anyone may have ended a sleep.
-            let moved = self.advance(call.peer.filter(|_| pause != Pause::Sleep));
-            if moved && pause == Pause::Sleep {
+            // Any peer may have ended a sleep, so the turn after one gets no hint.
+            let has_slept = pause == Pause::Sleep;
+            let moved = self.advance(call.peer.filter(|_| !has_slept));
+            if moved && has_slept {
                 self.update_placement(Occasion::Woken);
             }
-            long.iter().for_each(|long| long.sleeper.is_woken.store(false, Relaxed));
+            if let Some(long) = &long {
+                long.sleeper.is_woken.store(false, Relaxed);
+            }
             if let Some(result) = condition(self.engine(), long.as_ref().map(|long| &long.waker)) {
                 break result;
             }
-            let is_second = long.as_ref().is_some_and(|long| long.nap.is_some()) && !self.is_moving(call);
-            pause = if is_second {
+            let others_poll = long.as_ref().is_some_and(|long| long.nap.is_some());
+            pause = if others_poll && !self.is_moving(call) {
                 Pause::Sleep
-            } else if moved {
-                idle = Idle::default();
-                self.state.watchdog.stop_if_due();
-                Pause::Spin
             } else {
-                let State { backoff, engine, .. } = &mut *self.state;
-                let is_running = |peer| engine.fabric.shm_to(peer).is_some_and(|shm| shm.is_running(peer));
-                backoff.pause(&mut idle, || call.peer.is_some_and(is_running))
+                self.pause_after_turn(moved, call.peer, &mut idle)
             };
             match (pause, &mut long) {
                 (Pause::Spin, _) if self.state.is_contended() => self.state.let_others_in(),
@@ -168,7 +166,7 @@ impl Locked<'_> {
                 (Pause::Sleep, None) if delays < MOST_DELAYS && self.may_stay_awake_for(call.peer) => {
                     (idle, pause, delays) = (Idle::default(), Pause::Spin, delays + 1);
                 }
-                // The condition must first be asked with the waker.
+                // One more turn comes first, in which the condition registers the waker.
                 (Pause::Sleep, None) => long = Some(self.begin_long_wait(call)),
             }
         };
@@ -177,6 +175,19 @@ impl Locked<'_> {
             self.state.waiters.remove(&long.sleeper);
         }
         result
+    }
+
+    /// What a thread that waits for `peer` does before its next turn of progress.
+    #[inline(always)]
+    fn pause_after_turn(&mut self, moved: bool, peer: Option<Peer>, idle: &mut Idle) -> Pause {
+        if moved {
+            *idle = Idle::default();
+            self.state.watchdog.stop_if_due();
+            return Pause::Spin;
+        }
+        let State { backoff, engine, .. } = &mut *self.state;
+        let is_running = |peer| engine.fabric.shm_to(peer).is_some_and(|shm| shm.is_running(peer));
+        backoff.pause(idle, || peer.is_some_and(is_running))
     }
 
     /// One turn of progress, and of the tasks that it lets go on. Says whether anything happened.

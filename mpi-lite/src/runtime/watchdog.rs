@@ -1,6 +1,6 @@
 //! What the progress thread sleeps on: a timer that the program keeps putting off, and wake-up descriptors.
 
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -120,7 +120,7 @@ impl Watchdog {
 
     /// Takes the transports away from the thread without waking it. Gives the counts when it began to watch them.
     pub fn end_watch(&mut self) -> Option<Traffic> {
-        let (wait, traffic) = mem::take(&mut self.watch)?;
+        let (wait, traffic) = self.watch.take()?;
         self.for_each_descriptor(&wait, |wake_ups, descriptor| epoll::delete(&wake_ups.epoll, descriptor));
         Some(traffic)
     }

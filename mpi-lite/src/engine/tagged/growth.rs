@@ -12,7 +12,7 @@ use crate::engine::peers::cost;
 
 /// What a receiver takes beyond the credit limit with no wait at all.
 const FIRST_EXCESS: usize = 256 << 10;
-/// Times the square of the ticks waited: 4 MiB after a second, and 400 MiB after ten.
+/// The excess may grow by this times the square of the ticks waited: 4 MiB after a second, and 400 MiB after ten.
 const EXCESS_PER_SQUARE_TICK: usize = 168 << 10;
 
 /// Why a receiver considers more credit.
@@ -40,15 +40,14 @@ impl Matcher {
     /// Doubles what each sender that is out of credit may have here beyond its credit limit, if that is due.
     ///
     /// `share` gives the memory that unexpected messages may take, from the bytes that they take now.
-    /// The result says whether memory has run out, unless there is no news of that.
+    /// The result is set if a lack of memory keeps some sender out of credit.
     pub fn extend_credit(
         &mut self,
         common: &mut Common,
         stall: Stall,
         share: impl Fn(usize) -> usize,
-    ) -> Option<Option<OutOfMemory>> {
+    ) -> Option<OutOfMemory> {
         let (mut next, mut memory, mut is_full) = (Peer(0), None, false);
-        let mut is_early = false;
         while let Some((peer, id)) = self.first_out_of_credit(next) {
             next = Peer(peer.0 + 1);
             let (credit_limit, weight) = (common.peers.credit_limit, cost(common.requests[id].len));
@@ -66,7 +65,7 @@ impl Matcher {
             let held = state.held;
             let excess = FIRST_EXCESS.max(2 * (held + weight).saturating_sub(credit_limit));
             if excess > FIRST_EXCESS + usize::from(state.stalled_ticks).pow(2) * EXCESS_PER_SQUARE_TICK {
-                is_early = true;
+                // The receiver has not waited long enough for that much.
                 continue;
             }
             let (free, _) = memory.get_or_insert_with(|| {
@@ -87,11 +86,8 @@ impl Matcher {
             state.extra_credit += credit;
             common.peers.give_credit(peer, credit);
         }
-        if is_early && !is_full {
-            return Some(None);
-        }
-        let (_, share) = memory?;
-        let largest = common.peers.states.iter().map(|(sender, state)| (state.held, sender)).max();
-        Some(largest.filter(|_| is_full).map(|(held, sender)| OutOfMemory { sender, held, share }))
+        let (_, share) = memory.filter(|_| is_full)?;
+        let (held, sender) = common.peers.states.iter().map(|(sender, state)| (state.held, sender)).max()?;
+        Some(OutOfMemory { sender, held, share })
     }
 }

@@ -97,7 +97,8 @@ impl Matcher {
     pub fn on_rts(&mut self, common: &mut Common, peer: Peer, header: Header, fields: &[u8]) -> Option<()> {
         let rts = Rts::decode(header, fields)?;
         let (payload, state) = (rts.payload.unwrap_or(0) as usize, common.peers.get(peer));
-        (state.arriving.is_none() && payload <= state.extra_credit + common.peers.credit_limit).then_some(())?;
+        (state.arriving.is_none() && payload <= state.extra_credit + common.peers.credit_limit)
+            .then_some(())?;
         let id = match self.posted.take(rts.envelope) {
             Some(id) => {
                 common.requests[id].arrival = common.traffic.consumed;
@@ -111,7 +112,7 @@ impl Matcher {
         Some(())
     }
 
-    /// A message that has been matched or fetched is past withdrawing: its CTS is the answer.
+    /// A message that has been matched or has had its CTS cannot be withdrawn: the CTS answers the cancellation.
     pub fn on_cancel(&mut self, common: &mut Common, peer: Peer, [_, sender]: Header) -> Option<()> {
         let offered = self.offered.get(&(peer, RequestId::from_number(sender as u32)?)).copied();
         let Some(id) = offered.filter(|&id| common.requests[id].stage == Stage::Unexpected) else {
@@ -236,7 +237,9 @@ impl Matcher {
                 return;
             }
             self.out_of_credit.remove(&(peer, id));
-            request.transfer.sender.map(|sender| self.offered.remove(&(peer, sender)));
+            if let Some(sender) = request.transfer.sender {
+                self.offered.remove(&(peer, sender));
+            }
             state.held += weight;
             request.transfer =
                 Transfer { weight, end: Some(request.len), zero_copy: false, ..request.transfer };
@@ -318,13 +321,16 @@ impl Matcher {
         let (peer, Transfer { weight, sender, end, .. }) =
             (request.peer.expect("a message has a sender"), request.transfer);
         request.held = Vec::new();
-        // Once it is fetched, its sender may have ended and its number may name another send.
-        sender.filter(|_| end.is_none()).map(|sender| self.offered.remove(&(peer, sender)));
+        // Once its CTS has left, the send may have ended, and the sender's request may name another send.
+        if let (Some(sender), None) = (sender, end) {
+            self.offered.remove(&(peer, sender));
+        }
         self.out_of_credit.remove(&(peer, id));
         self.release_held(common, peer, weight);
         peer
     }
 
+    /// Takes a message's `weight` off what is held of `peer`, which may leave space for one that had no credit.
     #[inline(always)]
     fn release_held(&mut self, common: &mut Common, peer: Peer, weight: usize) {
         let state = common.peers.get(peer);

@@ -19,7 +19,7 @@ pub struct Rts {
     pub sender: Option<RequestId>,
     /// How many bytes follow unasked, if the sender had credit to pay for any.
     pub payload: Option<u32>,
-    /// Only a lack of credit held the payload back, so it may be fetched before it is matched.
+    /// Only a lack of credit held the payload back, so the receiver may ask for it before it is matched.
     pub is_out_of_credit: bool,
     /// The sender can put from its memory.
     pub zero_copy: bool,

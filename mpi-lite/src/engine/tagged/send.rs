@@ -15,7 +15,7 @@ use crate::engine::peers::{PeerState, cost};
 use crate::engine::request::{Request, RequestId, Stage, Transfer};
 use crate::engine::status::Status;
 
-/// With this many RTS unanswered, further ones carry no payload: the wait for their CTS is filled already.
+/// With this many RTS unanswered, further ones carry no payload: the earlier payloads keep the path busy.
 const PAYLOADS_AT_ONCE: u32 = 2;
 
 /// Spends credit on an eager frame of `len` bytes, if the peer admits it and `send` succeeds.
@@ -160,7 +160,9 @@ impl Common {
             // From both ends at once, since programs cancel oldest first or newest first.
             let sends = &mut self.peers.outbox(peer).sends;
             let mut places = (0..sends.len()).flat_map(|at| [at, sends.len() - 1 - at]);
-            places.find(|&at| sends[at] == id).map(|at| sends.remove(at));
+            if let Some(at) = places.find(|&at| sends[at] == id) {
+                sends.remove(at);
+            }
             self.finish_transfer(peer, id, Status::CANCELLED.into());
         } else if !std::mem::replace(&mut request.transfer.cancelling, true) {
             self.ask_to_cancel(peer, id);

@@ -32,7 +32,15 @@ fn engine(space: usize) -> Engine<Puppet> {
 
 fn rts(len: usize, payload: u32) -> Rts {
     let (sender, payload) = (RequestId::from_number(THEIRS), Some(payload).filter(|&payload| payload > 0));
-    Rts { envelope: envelope(1, 0), len, sender, payload, is_out_of_credit: false, zero_copy: false, source: None }
+    Rts {
+        envelope: envelope(1, 0),
+        len,
+        sender,
+        payload,
+        is_out_of_credit: false,
+        zero_copy: false,
+        source: None,
+    }
 }
 
 fn with_fields<const N: usize>((header, fields): (Header, [u64; N])) -> Frame {

@@ -209,7 +209,8 @@ impl Job {
         let rank = |me| {
             let endpoint = Endpoint::new(Rc::clone(&network), me, size > CONTACTS);
             let peers = if me == 0 { size } else { size.min(CONTACTS) };
-            let engine = RefCell::new(Engine::new(endpoint, Peer(me as u32), peers as u32, shape.credit_limit));
+            let engine =
+                RefCell::new(Engine::new(endpoint, Peer(me as u32), peers as u32, shape.credit_limit));
             let (tasks, idle_in) = Default::default();
             Rc::new(Rank {
                 me,
