@@ -198,7 +198,7 @@ static void far_flung_reductions(void *first, void *second, MPI_Aint extent, int
             CHECK(*far_int(i, 0) == sum && *far_int(i, 1) == -sum);
         }
     }
-    /* Where the items leave room, the results go to the int after each operand. */
+    /* Where the items leave gaps, the results go to the int after each operand. */
     if (extent > (MPI_Aint)sizeof(int)) FOR(user, 2) {
         FOR(i, count) FOR(part, 2) far_int(i, part)[0] = i + part, far_int(i, part)[1] = GAP;
         MPI_Allreduce(MPI_BOTTOM, (void *)sizeof(int), count, type, ops[user], WORLD);
@@ -285,7 +285,7 @@ static void bad_arguments(void) {
     FAILS(MPI_Allreduce(in, out, 1, boundless, op, WORLD), MPI_ERR_NO_MEM, "closer together");
     MPI_Op_free(&op), MPI_Type_free(&boundless);
 
-    /* The root has room for one int from each rank, and gets two from the last. */
+    /* The root has space for one int from each rank, and gets two from the last. */
     if (size > 8) return; /* The rank that relays them would notice instead. */
     clear(2);
     in[0] = in[1] = rank;
@@ -311,7 +311,7 @@ static void too_little_data(int count) {
 }
 
 /* Not allowed by the standard, but common, and harmless. */
-static void more_room_than_data(void) {
+static void more_space_than_data(void) {
     int counts[MAX_RANKS], places[MAX_RANKS], mine[3] = {-1, -1, -1};
     FOR(r, size) in[r] = r, counts[r] = 1, places[r] = r;
     CHECK(MPI_Scatterv(in, counts, places, MPI_INT, mine, 3, MPI_INT, 0, WORLD) == MPI_SUCCESS);
@@ -325,7 +325,7 @@ static void own_block_named_instead_of_in_place(void) {
     FOR(r, size) CHECK(out[r] == r);
 }
 
-/* A few numbers take a shortcut when the call blocks, which must round as the general way does. */
+/* A few numbers take the fast path when the call blocks, which must round as the request path does. */
 static void sums_have_the_same_bits_in_every_form(void) {
     double terms[8], few[4], started_few[4], many[8];
     MPI_Request request;
@@ -389,7 +389,7 @@ int main(void) {
     data_that_lies_far_apart();
     overlapping_calls();
     progress_in_other_calls();
-    more_room_than_data();
+    more_space_than_data();
     own_block_named_instead_of_in_place();
     bad_arguments();
     /* On more ranks, one that relays the data would notice instead. */

@@ -16,13 +16,12 @@ collectives!(
 
     fn Bcast / Ibcast / Bcast_init<C>(data: Memory, count: C, datatype: Datatype, root: c_int, @comm) {
         let call = call::Broadcast { root: comm.root(root)?, data: data.buffer(count, datatype)? };
-        Typed(call, items(data, count, datatype))
+        Typed(call, item_type(data, count, datatype))
     } inter {
         let data = || data.buffer(count, datatype);
         Inter::Broadcast(inter_role(comm, root, data, data)?)
     } fast_path {
-        let (data, primitive) = (data.plain(count, datatype)?, raw::Primitive::from_handle(datatype.0)?);
-        comm.try_broadcast(data, primitive, root as usize)
+        comm.try_broadcast(data.plain(count, datatype)?, primitive(datatype)?, root as usize)
     }
 
     fn Gather / Igather / Gather_init<C>(
@@ -31,14 +30,13 @@ collectives!(
     ) {
         let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?;
-        Typed(call::Gather { role, root }, items(own, own_count, own_type))
+        Typed(call::Gather { role, root }, item_type(own, own_count, own_type))
     } inter {
         let all = || even(all, count, datatype, comm.remote()?.size());
         Inter::Gather(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
     } fast_path {
         let all = at_root(comm, root, || plain_blocks(all, count, datatype, comm))?;
-        let (own, primitive) = (own.plain(own_count, own_type)?, raw::Primitive::from_handle(own_type.0)?);
-        comm.try_gather(own, all, primitive, root as usize)
+        comm.try_gather(own.plain(own_count, own_type)?, all, primitive(own_type)?, root as usize)
     }
 
     fn Gatherv / Igatherv / Gatherv_init<C>(
@@ -59,14 +57,13 @@ collectives!(
     ) {
         let (root, all) = (comm.root(root)?, || even(all, count, datatype, comm.size()));
         let role = role(comm.rank() == root, (own, own_count, own_type), all, Rooted::Even)?;
-        Typed(call::Scatter { role, root }, items(own, own_count, own_type))
+        Typed(call::Scatter { role, root }, item_type(own, own_count, own_type))
     } inter {
         let all = || even(all, count, datatype, comm.remote()?.size());
         Inter::Scatter(inter_role(comm, root, all, || own.buffer(own_count, own_type))?)
     } fast_path {
         let all = at_root(comm, root, || plain_blocks(all, count, datatype, comm))?;
-        let (own, primitive) = (own.plain(own_count, own_type)?, raw::Primitive::from_handle(own_type.0)?);
-        comm.try_scatter(all, own, primitive, root as usize)
+        comm.try_scatter(all, own.plain(own_count, own_type)?, primitive(own_type)?, root as usize)
     }
 
     fn Scatterv / Iscatterv / Scatterv_init<C>(
@@ -85,13 +82,13 @@ collectives!(
         own: Memory, own_count: C, own_type: Datatype, all: Memory, count: C, datatype: Datatype, @comm
     ) {
         let own = unless_in_place(own, || own.buffer(own_count, own_type))?;
-        Typed(call::Allgather { own, all: even(all, count, datatype, comm.size())? }, items(all, count, datatype))
+        Typed(call::Allgather { own, all: even(all, count, datatype, comm.size())? }, item_type(all, count, datatype))
     } inter {
         let own = not_in_place(own)?.buffer(own_count, own_type)?;
         Inter::Allgather { own, all: even(all, count, datatype, comm.remote()?.size())? }
     } fast_path {
         let (own, all) = (own.plain(own_count, own_type)?, plain_blocks(all, count, datatype, comm)?);
-        comm.try_allgather(own, all, raw::Primitive::from_handle(datatype.0)?)
+        comm.try_allgather(own, all, primitive(datatype)?)
     }
 
     fn Allgatherv / Iallgatherv / Allgatherv_init<C>(
@@ -109,14 +106,14 @@ collectives!(
         data: Memory, data_count: C, data_type: Datatype, into: Memory, count: C, datatype: Datatype, @comm
     ) {
         let data = unless_in_place(data, || even(data, data_count, data_type, comm.size()))?;
-        Typed(call::Alltoall { data, into: even(into, count, datatype, comm.size())? }, items(into, count, datatype))
+        Typed(call::Alltoall { data, into: even(into, count, datatype, comm.size())? }, item_type(into, count, datatype))
     } inter {
         let (data, size) = (not_in_place(data)?, comm.remote()?.size());
         let data = even(data, data_count, data_type, size)?;
         Inter::Alltoall { data, into: even(into, count, datatype, size)? }
     } fast_path {
         let data = plain_blocks(data, data_count, data_type, comm)?;
-        comm.try_alltoall(data, plain_blocks(into, count, datatype, comm)?, raw::Primitive::from_handle(datatype.0)?)
+        comm.try_alltoall(data, plain_blocks(into, count, datatype, comm)?, primitive(datatype)?)
     }
 
     fn Alltoallv / Ialltoallv / Alltoallv_init<C>(
@@ -214,10 +211,15 @@ fn unless_in_place<T>(memory: Memory, describe: impl FnOnce() -> Result<T>) -> R
     if memory.is_in_place() { Ok(None) } else { describe().map(Some) }
 }
 
+#[inline(always)]
+fn primitive(datatype: Datatype) -> Option<raw::Primitive> {
+    raw::Primitive::from_handle(datatype.0)
+}
+
 /// The type of a buffer's items, if it is predefined and the buffer has any.
 #[inline(always)]
-fn items(memory: Memory, count: impl Into<i64>, datatype: Datatype) -> Option<raw::Primitive> {
-    raw::Primitive::from_handle(datatype.0).filter(|_| count.into() > 0 && !memory.is_in_place())
+fn item_type(memory: Memory, count: impl Into<i64>, datatype: Datatype) -> Option<raw::Primitive> {
+    primitive(datatype).filter(|_| count.into() > 0 && !memory.is_in_place())
 }
 
 /// For a fast path: what only the root gives. The outer `None` declines the call.
@@ -228,7 +230,7 @@ fn at_root<T>(comm: &raw::Communicator, root: c_int, give: impl FnOnce() -> Opti
 
 #[inline(always)]
 fn predefined(datatype: Datatype, op: Op) -> Option<(raw::Primitive, raw::Operator)> {
-    raw::Primitive::from_handle(datatype.0).zip(raw::Operator::from_handle(op.0))
+    primitive(datatype).zip(raw::Operator::from_handle(op.0))
 }
 
 /// This rank's part in a gather or a scatter.

@@ -3,7 +3,8 @@
 use crate::prelude::*;
 
 /// Exports a collective in its blocking, non-blocking and persistent forms. The body describes the call to
-/// a communicator, and the block after `inter` does that to an intercommunicator.
+/// a communicator, and the block after `inter` does that to an intercommunicator. The blocking form first tries
+/// the block after `fast_path`, which gives `None` to decline.
 macro_rules! collectives {
     ($(fn $blocking:ident / $started:ident / $persistent:ident $(<$count:ident>)?
         ($($parameter:ident: $type:ty,)* @$comm:ident)

@@ -31,8 +31,7 @@ pub async fn allgather(port: &impl Port, own: Option<Buffer>, all: Blocks) {
             share_parts(port, None, |ranks| [whole.slice(ranks.start * len..ranks.end * len)]).await;
         }
         Blocks::Uneven(blocks) => {
-            let total: usize = blocks.iter().map(Buffer::len).sum();
-            if size > tuning::FEW_RANKS && total <= size * tuning::SHORT_BLOCK {
+            if size > tuning::FEW_RANKS && all.total_len() <= size * tuning::SHORT_BLOCK {
                 staged(port, blocks).await;
             } else {
                 share_parts(port, None, |ranks| blocks[ranks].iter().cloned()).await;
@@ -43,11 +42,7 @@ pub async fn allgather(port: &impl Port, own: Option<Buffer>, all: Blocks) {
 
 async fn across_hosts(cluster: &Cluster<'_, impl Port>, all: &Blocks) {
     let (placement, size) = (cluster.placement, cluster.everyone().size());
-    let total = match all {
-        Blocks::Even { len, .. } => size * len,
-        Blocks::Uneven(blocks) => blocks.iter().map(Buffer::len).sum(),
-    };
-    if tuning::gathers_round_the_ring(total, size, placement.hosts()) {
+    if tuning::gathers_round_the_ring(all.total_len(), size, placement.hosts()) {
         ring::share_parts(cluster, |position| all.block(placement.rank(position))).await;
     } else {
         through_leaders(cluster, all).await;
@@ -73,13 +68,13 @@ pub(super) async fn through_leaders(cluster: &Cluster<'_, impl Port>, all: &Bloc
     if in_order.is_none() {
         part(cluster.me..cluster.me + 1).copy_from(&block(cluster.me));
     }
-    gather_parts(&cluster.neighbours(), 0, |ranks| part(local.start + ranks.start..local.start + ranks.end))
+    gather_parts(&cluster.this_host(), 0, |ranks| part(local.start + ranks.start..local.start + ranks.end))
         .await;
     if cluster.me == local.start {
         let leaders = cluster.across(|host| placement.on(host).start);
         share_parts(&leaders, None, |hosts| [part(placement.span(hosts))]).await;
     }
-    within_host(&cluster.neighbours(), stage.clone(), 0).await;
+    within_host(&cluster.this_host(), stage.clone(), 0).await;
     for other in (0..size).filter(|&other| in_order.is_none() && other != cluster.me) {
         block(other).copy_from(&part(other..other + 1));
     }

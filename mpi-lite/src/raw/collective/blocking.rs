@@ -18,7 +18,7 @@ use crate::raw::placement::Placement;
 use crate::runtime::Runtime;
 use crate::signature::Signature;
 
-/// A message that is never received comes to the front of the queue, so a call need look at only these few.
+/// How many unexpected messages a call checks. A few do, since one that is never received soon is the oldest.
 const OLDEST_UNEXPECTED: usize = 4;
 
 /// The port of a blocking call: each step waits where it stands.
@@ -37,7 +37,7 @@ impl BlockingPort<'_> {
         self.run_unprofiled(algorithm)
     }
 
-    /// [`run`](Self::run), for a fast path.
+    /// [`run`](Self::run), for a fast path, whose caller deals with the profiler.
     #[inline(always)]
     pub(super) fn run_unprofiled<R>(&self, algorithm: impl Future<Output = R>) -> Result<R> {
         let Poll::Ready(result) = pin!(algorithm).poll(&mut task::Context::from_waker(Waker::noop())) else {
@@ -49,19 +49,19 @@ impl BlockingPort<'_> {
         self.channel.error.take().map_or(Ok(result), Err)
     }
 
-    /// Leaving the lock arranges for the progress thread.
+    /// Ends a call that took the request path. The check releases the lock, which hands pending work to the progress thread.
     #[inline(never)]
     fn hand_over(&self) {
         self.check_unexpected(OLDEST_UNEXPECTED);
     }
 
-    /// Notes an error if one of so `many` unexpected messages shows that ranks disagreed about a call.
-    pub fn check_unexpected(&self, many: usize) {
+    /// Notes an error if one of the `oldest` unexpected messages shows that ranks disagreed about a call.
+    pub fn check_unexpected(&self, oldest: usize) {
         let mut locked = self.runtime.lock();
         let mut ours = locked
             .engine()
             .unexpected()
-            .take(many)
+            .take(oldest)
             .filter(|message| message.context() == self.channel.context);
         self.channel.note(ours.find_map(|message| self.history.check(self.runtime.job().me, message)));
     }
@@ -156,7 +156,7 @@ impl Port for BlockingPort<'_> {
     }
 
     fn allow_spare_space(&self) {
-        self.channel.allows_spare_room.set(true);
+        self.channel.allows_spare_space.set(true);
     }
 
     // These work before they return, unlike an `async fn`, whose arguments would pass through memory.

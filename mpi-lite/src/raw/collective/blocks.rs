@@ -1,7 +1,9 @@
 //! The side of a collective that has a part for each rank.
 
+use super::port::Port;
 use super::tuning;
 use crate::buffer::Buffer;
+use crate::raw::placement::Placement;
 
 /// One stretch of memory for each rank. Every rank of a call uses the same variant.
 #[derive(Clone)]
@@ -24,6 +26,14 @@ impl Blocks {
         match self {
             Self::Even { whole, len } => whole.slice(rank * len..(rank + 1) * len),
             Self::Uneven(blocks) => blocks[rank].clone(),
+        }
+    }
+
+    /// The bytes in all the blocks.
+    pub(super) fn total_len(&self) -> usize {
+        match self {
+            Self::Even { whole, .. } => whole.len(),
+            Self::Uneven(blocks) => blocks.iter().map(Buffer::len).sum(),
         }
     }
 }
@@ -61,22 +71,24 @@ pub enum Rooted {
 }
 
 impl Rooted {
-    /// Whether the blocks for one host may travel together: they are short, or only the root knows.
-    pub(super) fn is_bundled(&self) -> bool {
+    /// The length of every block, if all ranks know it.
+    fn even_len(&self) -> Option<usize> {
         match self {
-            Self::Root { all: Blocks::Even { len, .. }, .. } => *len <= tuning::RELAYED_BLOCK,
-            Self::Even(own) => own.len() <= tuning::RELAYED_BLOCK,
-            Self::Root { .. } | Self::Uneven(_) => true,
+            Self::Root { all: Blocks::Even { len, .. }, .. } => Some(*len),
+            Self::Even(own) => Some(own.len()),
+            Self::Root { .. } | Self::Uneven(_) => None,
         }
     }
 
+    /// The hosts, if each host's blocks are to travel in one bundle. That pays where some host has several
+    /// ranks, unless all know that the blocks are long.
+    pub(super) fn bundling_hosts<'a>(&self, port: &'a impl Port) -> Option<&'a Placement> {
+        let may_be_short = || self.even_len().is_none_or(|len| len <= tuning::RELAYED_BLOCK);
+        port.placement(true).filter(|placement| placement.hosts() < port.size() && may_be_short())
+    }
+
     /// The length of every block, if they go along a tree of `size` ranks: all know it, and it is short.
-    pub(super) fn relayed_len(&self, size: usize) -> Option<usize> {
-        let len = match self {
-            Self::Root { all: Blocks::Even { len, .. }, .. } => *len,
-            Self::Even(own) => own.len(),
-            Self::Root { .. } | Self::Uneven(_) => return None,
-        };
-        (size > tuning::FLAT_RANKS && len <= tuning::SHORT_BLOCK).then_some(len)
+    pub(super) fn len_along_tree(&self, size: usize) -> Option<usize> {
+        self.even_len().filter(|&len| size > tuning::FLAT_RANKS && len <= tuning::SHORT_BLOCK)
     }
 }

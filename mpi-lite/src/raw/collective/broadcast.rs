@@ -2,7 +2,7 @@
 
 use super::blocks::even_cut;
 use super::cluster::Cluster;
-use super::pattern::{Tree, ahead, behind, share_parts};
+use super::pattern::{Tree, ahead, behind, share_parts, wait_all};
 use super::port::Port;
 use super::scatter::scatter_parts;
 use super::{tree, tuning};
@@ -59,10 +59,8 @@ pub(super) async fn in_a_pipeline<P: Port>(
                 sends.extend(below.map(|child| port.start_send(leader(child), data.clone())));
             }
         }
-        within_host(&cluster.neighbours(), batch, leader(place) - cluster.local.start).await;
-        for send in sends {
-            port.wait(send).await;
-        }
+        within_host(&cluster.this_host(), batch, leader(place) - cluster.local.start).await;
+        wait_all(&port, sends).await;
     }
 }
 

@@ -25,7 +25,8 @@ pub(super) struct Channel<G> {
     tag: i32,
     signature: Signature,
     pub error: Cell<Option<Error>>,
-    pub allows_spare_room: Cell<bool>,
+    /// A message may be shorter than its buffer.
+    pub allows_spare_space: Cell<bool>,
     /// Some step has taken the request path.
     pub has_locked: Cell<bool>,
 }
@@ -56,7 +57,7 @@ impl<G: Borrow<Group>> Channel<G> {
             tag,
             signature,
             error: Cell::new(None),
-            allows_spare_room: Cell::new(false),
+            allows_spare_space: Cell::new(false),
             has_locked: Cell::new(false),
         }
     }
@@ -64,11 +65,11 @@ impl<G: Borrow<Group>> Channel<G> {
     /// For the same call, among other `peers`.
     pub fn among<H>(&self, peers: H, rank: usize) -> Channel<H> {
         let Self { me, context, lane, tag, signature, .. } = *self;
-        let (error, allows_spare_room, has_locked) = Default::default();
-        Channel { peers, rank, me, context, lane, tag, signature, error, allows_spare_room, has_locked }
+        let (error, allows_spare_space, has_locked) = Default::default();
+        Channel { peers, rank, me, context, lane, tag, signature, error, allows_spare_space, has_locked }
     }
 
-    /// Keeps what such a channel has met.
+    /// Takes over the error of a channel that [`among`](Self::among) made, and whether it has locked.
     pub fn absorb<H>(&self, part: Channel<H>) {
         self.note(part.error.take());
         self.has_locked.set(self.has_locked.get() || part.has_locked.get());
@@ -115,7 +116,7 @@ impl<G: Borrow<Group>> Channel<G> {
         self.lock(runtime).start_send(message, false)
     }
 
-    /// The progress thread is not arranged for between steps, but once at the end.
+    /// Takes the rank's lock for one step. Pending work goes to the progress thread only when the whole call ends.
     #[inline(always)]
     pub fn lock<'a>(&self, runtime: &'a Runtime) -> Locked<'a> {
         self.has_locked.set(true);
@@ -163,8 +164,8 @@ impl<G: Borrow<Group>> Channel<G> {
 
     #[cold]
     #[inline(never)]
-    pub fn note_shortfall(&self, source: i32, len: usize, expected: usize) {
-        if self.allows_spare_room.get() {
+    fn note_shortfall(&self, source: i32, len: usize, expected: usize) {
+        if self.allows_spare_space.get() {
             return;
         }
         let message = format!(

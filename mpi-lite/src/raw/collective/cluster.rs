@@ -2,21 +2,18 @@
 
 use std::ops::Range;
 
-use super::pattern::{ahead, behind, transfer_all};
+use super::pattern::{Transfer, ahead, behind, transfer_all};
 use super::port::Port;
 use crate::buffer::Buffer;
 use crate::raw::placement::Placement;
 
-/// The other rank and the memory, unless there is nothing to move.
-type Transfer = Option<(usize, Buffer)>;
-
 /// Some of a port's ranks, numbered from 0. They count as one host.
-pub(super) struct Subset<'a, P, F> {
-    pub port: &'a P,
-    pub rank: usize,
-    pub size: usize,
+struct Subset<'a, P, F> {
+    port: &'a P,
+    rank: usize,
+    size: usize,
     /// The port's rank for each of these.
-    pub member: F,
+    member: F,
 }
 
 impl<P: Port, F: Fn(usize) -> usize> Port for Subset<'_, P, F> {
@@ -103,7 +100,7 @@ impl<'a, P: Port> Cluster<'a, P> {
     }
 
     /// The ranks of this host.
-    pub fn neighbours(&self) -> impl Port<Pending = P::Pending> {
+    pub fn this_host(&self) -> impl Port<Pending = P::Pending> {
         self.among(self.me - self.local.start, self.local.len(), |index| self.local.start + index)
     }
 
@@ -112,7 +109,7 @@ impl<'a, P: Port> Cluster<'a, P> {
         self.among(self.host, self.placement.hosts(), position_on)
     }
 
-    /// Those of `lanes` lanes that this rank serves.
+    /// The lanes, out of `lanes`, that this rank owns. A lane is a slice of the data that one rank of each host works on.
     pub fn own_lanes(&self, lanes: usize) -> impl Iterator<Item = usize> + use<P> {
         (self.me - self.local.start..lanes).step_by(self.local.len())
     }
@@ -121,16 +118,17 @@ impl<'a, P: Port> Cluster<'a, P> {
     /// `buffer(lane, position)` is that part, at either end, unless there is none.
     pub async fn collect(&self, lanes: usize, buffer: impl Fn(usize, usize) -> Option<Buffer>) {
         let (theirs, mine) = self.lane_transfers(lanes, ahead, behind, &buffer);
-        transfer_all(&self.neighbours(), theirs, mine).await;
+        transfer_all(&self.this_host(), theirs, mine).await;
     }
 
     /// The reverse of [`collect`](Self::collect).
     pub async fn spread(&self, lanes: usize, buffer: impl Fn(usize, usize) -> Option<Buffer>) {
         let (theirs, mine) = self.lane_transfers(lanes, behind, ahead, &buffer);
-        transfer_all(&self.neighbours(), mine, theirs).await;
+        transfer_all(&self.this_host(), mine, theirs).await;
     }
 
-    /// This rank's transfers in the lanes of others, and in its own. The two ends of one have the same place.
+    /// This rank's transfers in the lanes of others, and in its own. A transfer has the same index in the
+    /// sender's list as in the receiver's, as [`transfer_all`] needs.
     fn lane_transfers(
         &self,
         lanes: usize,

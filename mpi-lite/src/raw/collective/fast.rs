@@ -17,25 +17,30 @@ use crate::raw::datatype::Primitive;
 use crate::raw::op::{Kernel, Operator, find_kernel};
 use crate::signature::Signature;
 
-/// Operands that need no datatype. Only [`Communicator::try_flat_reduction`] makes them, all of one length.
+/// An array of operands that needs no datatype. Only [`Communicator::try_flat_reduction`] makes them, all of one length.
 #[derive(Clone, Copy)]
-struct Numbers(Plain, Kernel);
+struct PlainItems {
+    memory: Plain,
+    kernel: Kernel,
+}
 
-impl Operand for Numbers {
+impl Operand for PlainItems {
     #[inline(always)]
     fn buffer(self) -> Buffer {
-        self.0.into()
+        self.memory.into()
     }
 
     #[inline(always)]
     fn assign(self, source: Self) {
-        self.0.fill(source.0.as_bytes());
+        self.memory.fill(source.memory.as_bytes());
     }
 
     #[inline(always)]
     fn combine(self, left: Self, right: Self) {
-        // SAFETY: all three have that length, and any two are the same or apart.
-        unsafe { self.1(left.0.base(), right.0.base(), self.0.base(), self.0.len()) }
+        let Self { memory, kernel } = self;
+        // SAFETY: all three have one length. `flat::reduce` combines only its slots, into a slot or the output,
+        // so any two are the same or apart.
+        unsafe { kernel(left.memory.base(), right.memory.base(), memory.base(), memory.len()) }
     }
 }
 
@@ -58,7 +63,7 @@ impl Communicator {
         primitive: Primitive,
         root: usize,
     ) -> Option<Result<()>> {
-        self.check_rooted(own, all, root)?;
+        self.suits_root(own, all, root).then_some(())?;
         let (data, into) = (|to| (to == root).then_some(own), |from| Some(all?.block(from, own.len())));
         self.try_flat_exchange(Kind::Gather, Some(root), primitive, own.len(), data, into)
     }
@@ -72,7 +77,7 @@ impl Communicator {
         primitive: Primitive,
         root: usize,
     ) -> Option<Result<()>> {
-        self.check_rooted(own, all, root)?;
+        self.suits_root(own, all, root).then_some(())?;
         let (data, into) = (|to| Some(all?.block(to, own.len())), |from| (from == root).then_some(own));
         self.try_flat_exchange(Kind::Scatter, Some(root), primitive, own.len(), data, into)
     }
@@ -101,14 +106,14 @@ impl Communicator {
         &self,
         input: Plain,
         output: Option<Plain>,
-        what: (Primitive, Operator),
+        reduction: (Primitive, Operator),
         root: usize,
     ) -> Option<Result<()>> {
         let is_root = self.rank() == root;
         (root < self.size() && output.map(Plain::len) == is_root.then_some(input.len())).then_some(())?;
         let share = |to| (to == root).then_some(input);
         let signature = Signature::of_length(input.len()).with_root(Kind::Reduce, root);
-        self.try_flat_reduction(Kind::Reduce, signature, what, share, output.unwrap_or(input))
+        self.try_flat_reduction(Kind::Reduce, signature, reduction, share, output.unwrap_or(input))
     }
 
     /// An allreduce. `output` may be the same memory as `input`.
@@ -117,16 +122,11 @@ impl Communicator {
         &self,
         input: Plain,
         output: Plain,
-        what: (Primitive, Operator),
+        reduction: (Primitive, Operator),
     ) -> Option<Result<()>> {
         (output.len() == input.len()).then_some(())?;
-        self.try_flat_reduction(
-            Kind::Allreduce,
-            Signature::of_length(input.len()),
-            what,
-            |_| Some(input),
-            output,
-        )
+        let signature = Signature::of_length(input.len());
+        self.try_flat_reduction(Kind::Allreduce, signature, reduction, |_| Some(input), output)
     }
 
     /// A reduce-scatter with equal blocks. `output` may be the start of `input`.
@@ -135,17 +135,12 @@ impl Communicator {
         &self,
         input: Plain,
         output: Plain,
-        what: (Primitive, Operator),
+        reduction: (Primitive, Operator),
     ) -> Option<Result<()>> {
         self.has_block_for_each(input, output.len()).then_some(())?;
         let share = |to| Some(input.block(to, output.len()));
-        self.try_flat_reduction(
-            Kind::ReduceScatterBlock,
-            Signature::of_length(input.len()),
-            what,
-            share,
-            output,
-        )
+        let signature = Signature::of_length(input.len());
+        self.try_flat_reduction(Kind::ReduceScatterBlock, signature, reduction, share, output)
     }
 
     /// Whether it is an intracommunicator within one host.
@@ -173,12 +168,13 @@ impl Communicator {
 
     /// Whether `root` and no other rank gives `all`, and that suits its `own` block.
     #[inline(always)]
-    fn check_rooted(&self, own: Plain, all: Option<Plain>, root: usize) -> Option<()> {
+    fn suits_root(&self, own: Plain, all: Option<Plain>, root: usize) -> bool {
         let fits = all.is_none_or(|all| self.suits_block(all, own));
-        (root < self.size() && all.is_some() == (self.rank() == root) && fits).then_some(())
+        root < self.size() && all.is_some() == (self.rank() == root) && fits
     }
 
-    /// Moves blocks of `len` bytes: the `data` for each rank, this one included, and `into` the place for each.
+    /// Moves blocks of `len` bytes. `data(rank)` is the block for that rank, and `into(rank)` is the place for the
+    /// block from it, where there is one. This rank's own two must not overlap.
     #[inline(always)]
     fn try_flat_exchange(
         &self,
@@ -193,15 +189,20 @@ impl Communicator {
         let signature = root.map_or(Signature::ANY, |root| Signature::ANY.with_root(kind, root));
         let port = self.signed_collective(kind, signature.with_numbers(primitive.numbers()));
         if root.is_some() {
+            // As in a gather or a scatter that goes straight to or from the root.
             port.allow_spare_space();
         }
         let own = data(self.rank()).zip(into(self.rank()));
-        let copy_own = || own.into_iter().for_each(|(data, into)| _ = into.fill(data.as_bytes()));
+        let copy_own = || {
+            if let Some((data, into)) = own {
+                into.fill(data.as_bytes());
+            }
+        };
         let (data, into) = (|to| data(to).map(Buffer::from), |from| into(from).map(Buffer::from));
         Some(port.run_unprofiled(flat::exchange(&port, data, into, copy_own)))
     }
 
-    /// Gives each rank that has a `share` of the input its result. Every share is as long as `output`.
+    /// `share(rank)` is this rank's operands for that rank's result, if it gets one. Each is as long as `output`.
     #[inline(always)]
     fn try_flat_reduction(
         &self,
@@ -219,10 +220,11 @@ impl Communicator {
         // Zeroed, since a message that is too short would leave part of its slot uninitialised.
         // SAFETY: `size` is at most `FLAT_RANKS`, and `len` at most `TINY_BLOCK`.
         unsafe { slots.write_bytes(0, size * stride) };
+        let items = |memory| PlainItems { memory, kernel };
         // SAFETY: each rank has at least `len` bytes of `slots`, which outlives the call.
-        let slot = |rank: usize| Numbers(unsafe { Plain::new(slots.add(rank * stride).cast(), len) }, kernel);
+        let slot = |rank: usize| items(unsafe { Plain::new(slots.add(rank * stride).cast(), len) });
         let signature = signature.with_numbers(primitive.numbers()).with_operation(operator.place());
-        let (port, input) = (self.signed_collective(kind, signature), |to| Some(Numbers(share(to)?, kernel)));
-        Some(port.run_unprofiled(flat::reduce(&port, slot, input, Numbers(output, kernel))))
+        let port = self.signed_collective(kind, signature);
+        Some(port.run_unprofiled(flat::reduce(&port, slot, |to| share(to).map(items), items(output))))
     }
 }

@@ -14,16 +14,17 @@ pub(super) fn suits(port: &impl Port) -> bool {
     (2..=FLAT_RANKS).contains(&port.size()) && port.placement(true).is_none()
 }
 
-/// Sends each other rank its `data`, and receives from each `into` its place, where those are given.
-/// This rank's `own_part` of the work is done while the messages travel.
+/// Sends `data(rank)` to each other rank and receives `into(rank)` from it, where those are given.
+/// `meanwhile` runs while the messages travel.
 ///
-/// The receives take turns, so that each can use the fast path. That suits only messages which are sent at once.
+/// It receives one message at a time, so that each can use the fast path. That is quick only for eager messages.
+/// Others cannot deadlock it, since all sends start first.
 #[inline(always)]
 pub(super) async fn exchange<P: Port>(
     port: &P,
     data: impl Fn(usize) -> Option<Buffer>,
     into: impl Fn(usize) -> Option<Buffer>,
-    own_part: impl FnOnce(),
+    meanwhile: impl FnOnce(),
 ) {
     let (rank, size) = (port.rank(), port.size());
     let mut sends = SmallVec::<[P::Pending; FLAT_RANKS]>::new();
@@ -32,7 +33,7 @@ pub(super) async fn exchange<P: Port>(
             sends.push(port.start_send(to, data));
         }
     }
-    own_part();
+    meanwhile();
     for from in (1..size).map(|distance| behind(rank, distance, size)) {
         if let Some(into) = into(from) {
             port.receive(from, into).await;
@@ -56,20 +57,20 @@ pub(super) trait Operand: Copy {
 
 impl Operand for Items<'_> {
     fn buffer(self) -> Buffer {
-        self.buffer()
+        Items::buffer(self)
     }
 
     fn assign(self, source: Self) {
-        self.assign(source);
+        Items::assign(self, source);
     }
 
     fn combine(self, left: Self, right: Self) {
-        self.combine(left, right);
+        Items::combine(self, left, right);
     }
 }
 
-/// A reduction of tiny data. Each rank that is to get a result is sent its `input` by all, and keeps each
-/// rank's in a `slot`. It then combines them as a balanced tree.
+/// A reduction of tiny data. `input(rank)` is this rank's operands for that rank's result, if it gets one.
+/// Such a rank receives each rank's operands into `slot(rank)`, and combines them as a balanced tree.
 #[inline(always)]
 pub(super) async fn reduce<O: Operand>(
     port: &impl Port,
@@ -85,12 +86,14 @@ pub(super) async fn reduce<O: Operand>(
         return;
     }
     // A subtree's result is in the slot of its last rank.
-    let (mut width, last) = (1, |end: usize| slot(end.min(size) - 1));
+    let ending_at = |end: usize| slot(end.min(size) - 1);
+    let mut width = 1;
     while 2 * width < size {
         for middle in (width..size).step_by(2 * width) {
-            last(middle + width).combine(last(middle), last(middle + width));
+            let right = ending_at(middle + width);
+            right.combine(ending_at(middle), right);
         }
         width *= 2;
     }
-    output.combine(last(width), last(size));
+    output.combine(ending_at(width), ending_at(size));
 }

@@ -14,21 +14,19 @@ use crate::buffer::Buffer;
 /// Collects each rank's block at the root.
 pub async fn gather(port: &impl Port, role: Rooted, root: usize) {
     let (rank, size) = (port.rank(), port.size());
-    if let Some(placement) =
-        port.placement(true).filter(|placement| placement.hosts() < size && role.is_bundled())
-    {
+    if let Some(placement) = role.bundling_hosts(port) {
         return Box::pin(across_hosts(&Cluster::new(port, placement), role, placement.position(root))).await;
     }
-    let relayed = role.relayed_len(size);
-    if relayed.is_none() {
+    let along_tree = role.len_along_tree(size);
+    if along_tree.is_none() {
         port.allow_spare_space();
     }
-    match (role, relayed) {
+    match (role, along_tree) {
         (Rooted::Root { all, own }, _) => {
             if let Some(own) = own {
                 port.copy(&own, &all.block(rank));
             }
-            if let (Blocks::Even { whole, .. }, Some(len)) = (&all, relayed) {
+            if let (Blocks::Even { whole, .. }, Some(len)) = (&all, along_tree) {
                 gather_parts(port, root, |ranks| whole.slice(ranks.start * len..ranks.end * len)).await;
             } else {
                 let others = (1..size).map(|distance| ahead(rank, distance, size));
@@ -60,7 +58,9 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usiz
     match role {
         Rooted::Root { all, own } => {
             let block = |position| all.block(cluster.placement.rank(position));
-            own.inspect(|own| port.copy(own, &block(root)));
+            if let Some(own) = own {
+                port.copy(&own, &block(root));
+            }
             let following =
                 bundle.hop(port, None, cluster.leaders(cluster.host), |_| root).await.unpack(port, block);
             let direct = local.clone().filter(|&from| from != root).chain(following);
@@ -70,11 +70,8 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usiz
         Rooted::Even(own) | Rooted::Uneven(own) => {
             bundle.pack(cluster.me, root, &own);
             if cluster.me == local.start {
-                bundle
-                    .hop(port, None, local.clone(), |_| cluster.me)
-                    .await
-                    .hop(port, [root], None, |_| root)
-                    .await;
+                let of_host = bundle.hop(port, None, local.clone(), |_| cluster.me).await;
+                of_host.hop(port, [root], None, |_| root).await;
             } else {
                 bundle.hop(port, [local.start], None, |_| local.start).await;
             }

@@ -62,7 +62,7 @@ impl Port for TaskPort {
     }
 
     fn allow_spare_space(&self) {
-        self.channel.allows_spare_room.set(true);
+        self.channel.allows_spare_space.set(true);
     }
 }
 

@@ -24,8 +24,8 @@ pub struct Operands {
     input: *mut u8,
     output: *mut u8,
     count: usize,
-    /// Where a user operation is shown sparse operands, one item of each at a time.
-    rooms: Option<Arc<[SparseArea; 2]>>,
+    /// If the operands of a user operation are sparse: space for one left and one right item.
+    sparse_areas: Option<Arc<[SparseArea; 2]>>,
 }
 
 // SAFETY: the memory is lent to the library or is its own, whichever thread makes progress.
@@ -42,8 +42,8 @@ impl Operands {
     pub unsafe fn new(reduction: Reduction, input: *const u8, output: *mut u8, count: usize) -> Result<Self> {
         reduction.datatype().size_of(count)?;
         let is_derived = reduction.datatype().primitive().is_none();
-        let rooms = if is_derived { rooms_if_sparse(&reduction, count)? } else { None };
-        Ok(Self { reduction, input: input.cast_mut(), output, count, rooms })
+        let sparse_areas = if is_derived { areas_if_sparse(&reduction, count)? } else { None };
+        Ok(Self { reduction, input: input.cast_mut(), output, count, sparse_areas })
     }
 
     /// With no data, the operation and the type do not matter.
@@ -66,7 +66,7 @@ impl Operands {
 }
 
 /// Also checks that `count` items fit in the address space.
-fn rooms_if_sparse(reduction: &Reduction, count: usize) -> Result<Option<Arc<[SparseArea; 2]>>> {
+fn areas_if_sparse(reduction: &Reduction, count: usize) -> Result<Option<Arc<[SparseArea; 2]>>> {
     let datatype = reduction.datatype();
     let most = SPARE_BYTES.max(datatype.size_of(count)?.saturating_mul(SPARSE_RATIO));
     if datatype.span(count)?.len() <= most || reduction.stream_kernel().is_some() {
@@ -160,7 +160,7 @@ impl<'a> Items<'a> {
     /// whose items could overlap: the columns of a matrix do once there are more than it has.
     #[inline]
     pub fn several_like(self, arrays: usize, scratch: &'a mut Scratch) -> impl Fn(usize) -> Self + Copy {
-        let packed = self.reduction().stream_kernel().is_some() || self.operands.rooms.is_some();
+        let packed = self.reduction().stream_kernel().is_some() || self.operands.sparse_areas.is_some();
         let (low, len) = if packed {
             (0, self.bytes())
         } else {
@@ -195,9 +195,9 @@ impl<'a> Items<'a> {
         if let Some(kernel) = self.reduction().stream_kernel() {
             // SAFETY: all three have `count` items, and any two are the same or apart.
             unsafe { combine_streams(kernel, &left.buffer(), &right.buffer(), &self.buffer()) };
-        } else if let Some(rooms) = &self.operands.rooms {
+        } else if let Some(areas) = &self.operands.sparse_areas {
             let [one_left, one_right] =
-                rooms.each_ref().map(|area| Self { base: area.base(), count: 1, packed: false, ..self });
+                areas.each_ref().map(|area| Self { base: area.base(), count: 1, packed: false, ..self });
             for item in (0..self.count).map(|index| index..index + 1) {
                 one_left.assign(left.part(item.clone()));
                 one_right.assign(right.part(item.clone()));

@@ -98,6 +98,13 @@ pub(super) async fn send_and_receive(port: &impl Port, send: Transfer, receive: 
     }
 }
 
+/// Completes transfers that have started.
+pub(super) async fn wait_all<P: Port>(port: &P, transfers: impl IntoIterator<Item = P::Pending>) {
+    for transfer in transfers {
+        port.wait(transfer).await;
+    }
+}
+
 /// Makes all the transfers, a window at a time. Each send must have the same place in its list as
 /// the matching receive has in its own, or ranks could wait for each other in different windows.
 pub(super) async fn transfer_all(

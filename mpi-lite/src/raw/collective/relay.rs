@@ -9,7 +9,7 @@ use std::iter;
 use bytemuck::{Pod, Zeroable};
 
 use super::cluster::Cluster;
-use super::pattern::{ahead, behind};
+use super::pattern::{ahead, behind, wait_all};
 use super::port::Port;
 use super::tuning;
 use crate::buffer::Buffer;
@@ -23,7 +23,7 @@ pub(super) struct Record {
     len: u32,
 }
 
-/// In place of a length.
+/// The length in the record of a block that follows as a message of its own.
 const FOLLOWS: u32 = u32::MAX;
 
 /// Whether a block of `len` bytes travels in its record.
@@ -33,7 +33,7 @@ pub(super) fn is_relayed(len: usize) -> bool {
 
 /// Records, end to end.
 #[derive(Default)]
-pub(super) struct Bundle(pub Vec<u8>);
+pub(super) struct Bundle(Vec<u8>);
 
 impl Bundle {
     /// Adds a block, unless it is empty.
@@ -103,9 +103,7 @@ impl Bundle {
         for from in from.into_iter().filter(|&from| from != me) {
             receive_onto(port, from, &mut arrived).await;
         }
-        for send in sends {
-            port.wait(send).await;
-        }
+        wait_all(port, sends).await;
         Self(arrived)
     }
 }

@@ -3,7 +3,7 @@
 
 use super::cluster::Cluster;
 use super::operands::{Items, Merge, Side};
-use super::pattern::{ahead, behind};
+use super::pattern::{ahead, behind, wait_all};
 use super::port::Port;
 use super::scratch::Scratch;
 use super::tuning;
@@ -19,28 +19,25 @@ pub(super) async fn share_parts(cluster: &Cluster<'_, impl Port>, part: impl Fn(
     let (port, placement, hosts) = (cluster.everyone(), cluster.placement, cluster.placement.hosts());
     let (next, previous) = (ahead(cluster.host, 1, hosts), behind(cluster.host, 1, hosts));
     let filled = |position| Some(part(position)).filter(|part| !part.is_empty());
-    let mut sends = Vec::new();
     for step in 0..hosts {
         let [here, coming] =
             [step, step + 1].map(|distance| placement.on(behind(cluster.host, distance, hosts)));
-        let mut receives = Vec::new();
+        let mut transfers = Vec::new();
         if step + 1 < hosts {
             for lane in cluster.own_lanes(coming.len()) {
-                receives.extend(
+                transfers.extend(
                     filled(coming.start + lane)
                         .map(|into| port.start_receive(placement.owner(previous, lane), into)),
                 );
             }
             for lane in cluster.own_lanes(here.len()) {
-                sends.push(
+                transfers.extend(
                     filled(here.start + lane).map(|data| port.start_send(placement.owner(next, lane), data)),
                 );
             }
         }
         cluster.spread(here.len(), |lane, _| filled(here.start + lane)).await;
-        for transfer in receives.into_iter().chain(sends.drain(..).flatten()) {
-            port.wait(transfer).await;
-        }
+        wait_all(&port, transfers).await;
     }
 }
 
@@ -99,12 +96,10 @@ pub(super) async fn reduce_parts<'a>(
                 port.wait(receive).await;
             }
             for position in adding(lane) {
-                let operand = if position == cluster.me {
-                    part(home.start + lane)
-                } else {
-                    slot(position - local.start)
-                };
-                add(sum, operand, slot(position - local.start), std::mem::replace(&mut is_begun, true));
+                let slot = slot(position - local.start);
+                let operand = if position == cluster.me { part(home.start + lane) } else { slot };
+                add(sum, operand, slot, is_begun);
+                is_begun = true;
             }
             if step == hosts {
                 out.assign(sum);
@@ -112,9 +107,8 @@ pub(super) async fn reduce_parts<'a>(
                 started.push(port.start_send(placement.owner(next, lane), sum.buffer()));
             }
         }
-        for send in std::mem::replace(&mut sends, started) {
-            port.wait(send).await;
-        }
+        // The next step overwrites the sums that the last one sent.
+        wait_all(&port, std::mem::replace(&mut sends, started)).await;
     }
 }
 
@@ -142,15 +136,13 @@ async fn within_host<'a>(port: &impl Port, part: impl Fn(usize) -> Items<'a>, ou
     let sum = own.like(&mut scratch);
     for distance in 1..size {
         let (to, from) = (behind(rank, distance, size), ahead(rank, distance, size));
-        let merge = (distance > 1).then(|| Merge::on_arrival(sum, sum, Side::Right, &mut landing));
-        port.exchange(
-            to,
-            part(to).buffer(),
-            from,
-            merge.as_ref().map_or_else(|| sum.buffer(), Merge::buffer),
-        )
-        .await;
-        merge.into_iter().for_each(Merge::finish);
+        if distance == 1 {
+            port.exchange(to, part(to).buffer(), from, sum.buffer()).await;
+        } else {
+            let merge = Merge::on_arrival(sum, sum, Side::Right, &mut landing);
+            port.exchange(to, part(to).buffer(), from, merge.buffer()).await;
+            merge.finish();
+        }
     }
     out.combine(sum, own);
 }

@@ -14,18 +14,16 @@ use crate::buffer::Buffer;
 /// Gives each rank its block of the root's.
 pub async fn scatter(port: &impl Port, role: Rooted, root: usize) {
     let (rank, size) = (port.rank(), port.size());
-    if let Some(placement) =
-        port.placement(true).filter(|placement| placement.hosts() < size && role.is_bundled())
-    {
+    if let Some(placement) = role.bundling_hosts(port) {
         return Box::pin(across_hosts(&Cluster::new(port, placement), role, placement.position(root))).await;
     }
-    let relayed = role.relayed_len(size);
-    if relayed.is_none() {
+    let along_tree = role.len_along_tree(size);
+    if along_tree.is_none() {
         port.allow_spare_space();
     }
-    match (role, relayed) {
+    match (role, along_tree) {
         (Rooted::Root { all, own }, _) => {
-            if let (Blocks::Even { whole, .. }, Some(len)) = (&all, relayed) {
+            if let (Blocks::Even { whole, .. }, Some(len)) = (&all, along_tree) {
                 scatter_parts(port, root, |ranks| whole.slice(ranks.start * len..ranks.end * len)).await;
             } else {
                 let others = (1..size).map(|distance| ahead(rank, distance, size));
@@ -69,7 +67,9 @@ async fn across_hosts(cluster: &Cluster<'_, impl Port>, role: Rooted, root: usiz
             let direct = (0..port.size())
                 .filter(|&to| to != root && (local.contains(&to) || !is_relayed(block(to).len())));
             transfer_all(port, direct.map(|to| Some((to, block(to)))), iter::empty()).await;
-            own.inspect(|own| port.copy(&block(root), own));
+            if let Some(own) = own {
+                port.copy(&block(root), &own);
+            }
         }
         Rooted::Even(own) | Rooted::Uneven(own) if local.contains(&root) => port.receive(root, own).await,
         Rooted::Even(own) | Rooted::Uneven(own) => {

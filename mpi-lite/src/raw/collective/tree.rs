@@ -5,22 +5,17 @@ use smallvec::SmallVec;
 use super::cluster::Cluster;
 use super::operands::Items;
 use super::partials::{Areas, Partials};
+use super::pattern::wait_all;
 use super::port::Port;
 use super::team::Team;
 use super::tuning::FLAT_RANKS;
 use crate::buffer::Buffer;
 
-type Sends<P> = SmallVec<[<P as Port>::Pending; FLAT_RANKS]>;
-
-async fn wait_for<P: Port>(port: &P, sends: Sends<P>) {
-    for send in sends {
-        port.wait(send).await;
-    }
-}
+type Sends<Pending> = SmallVec<[Pending; FLAT_RANKS]>;
 
 /// Passes `data` down from the top of `teams`. `port` numbers the ranks by position.
-pub(super) async fn pass_down<P: Port>(port: &P, teams: &[Team], data: &Buffer) {
-    let (me, mut sends) = (port.rank(), Sends::<P>::new());
+pub(super) async fn pass_down(port: &impl Port, teams: &[Team], data: &Buffer) {
+    let (me, mut sends) = (port.rank(), Sends::new());
     for team in teams.iter().rev() {
         if team.leader == me {
             // The largest subtree first.
@@ -29,7 +24,7 @@ pub(super) async fn pass_down<P: Port>(port: &P, teams: &[Team], data: &Buffer) 
             port.receive(team.leader, data.clone()).await;
         }
     }
-    wait_for(port, sends).await;
+    wait_all(port, sends).await;
 }
 
 /// Ends on no rank before every rank has begun it.
@@ -38,11 +33,11 @@ pub(super) async fn barrier(cluster: &Cluster<'_, impl Port>) {
     let top = teams.pop_if(|team| team.is_flat_top);
     for team in teams.iter().chain(&top) {
         let sends = team.others(me).filter(|member| team.is_flat_top || member.position == team.leader);
-        let sends = sends.map(|member| port.start_send(member.position, Buffer::EMPTY)).collect();
+        let sends = Sends::from_iter(sends.map(|member| port.start_send(member.position, Buffer::EMPTY)));
         for member in team.others(me).filter(|_| team.is_flat_top || team.leader == me) {
             port.receive(member.position, Buffer::EMPTY).await;
         }
-        wait_for(port, sends).await;
+        wait_all(port, sends).await;
     }
     pass_down(port, &teams, &Buffer::EMPTY).await;
 }
@@ -96,9 +91,10 @@ pub(super) async fn reduce(
         }
     }
     if let Some(team) = &top {
-        let sends = team.others(me).map(|member| mine.start_send(port, member.position, areas)).collect();
+        let sends =
+            Sends::from_iter(team.others(me).map(|member| mine.start_send(port, member.position, areas)));
         let all = receive_all(port, team, &mine, input, areas).await;
-        wait_for(port, sends).await;
+        wait_all(port, sends).await;
         mine = merged(port.size(), all);
     }
     if teams.iter().all(|team| team.leader == me) {
@@ -111,8 +107,8 @@ pub(super) async fn reduce(
 
 /// Gives each rank the input of the ranks below it, combined, and with its own if the scan `is_inclusive`.
 /// Partials go up the tree, and each member gets back those of all positions before its range.
-pub(super) async fn scan<P: Port>(
-    cluster: &Cluster<'_, P>,
+pub(super) async fn scan(
+    cluster: &Cluster<'_, impl Port>,
     input: Items<'_>,
     output: Items<'_>,
     is_inclusive: bool,
@@ -145,7 +141,7 @@ pub(super) async fn scan<P: Port>(
             sends.push(prefix.start_send(port, next.position, areas));
         }
     }
-    wait_for(port, sends.into()).await;
+    wait_all(port, sends).await;
     if is_inclusive {
         before.append(own);
     }

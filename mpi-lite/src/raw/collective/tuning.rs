@@ -14,7 +14,7 @@ pub const DIRECT_ALLTOALL_RANKS: usize = 16;
 pub const SHORT_BLOCK: usize = 1024;
 /// The same where a block would be copied many times more.
 pub const TINY_BLOCK: usize = 256;
-/// Up to this many bytes, shared memory takes a block at once, so a few ranks need post no receives for each other's.
+/// Up to this many bytes, shared memory takes a block in one frame, so posting the receives beforehand gains nothing.
 pub const FLAT_BLOCK: usize = 32 << 10;
 /// From this many bytes, sending less is worth twice the steps.
 pub const LONG_BROADCAST: usize = 64 << 10;
@@ -78,8 +78,7 @@ pub fn broadcast_pipeline(bytes: usize, hosts: usize) -> (usize, usize) {
     (children, (bytes / (8 * depth)).clamp(shortest, longest).next_power_of_two())
 }
 
-/// A longer reduction among `size` ranks goes in slabs of this many bytes, which bounds its scratch memory. Where it can,
-/// that keeps a rank's part in its cache.
+/// The [`SLAB`] of an allreduce among `size` ranks. With few ranks it is shorter, so that each rank's part stays in its cache.
 pub fn slab(size: usize) -> usize {
     SLAB.min(size * CACHED_PART)
 }
