@@ -361,6 +361,18 @@ static void fast_paths_meet_request_paths(int count, int use_requests) {
     FOR(i, count) CHECK(out[i] == ranks + size * i);
 }
 
+/* Each rank first spends its eager credits with the next one, which are at most 4 MiB. */
+static void fast_paths_without_credit(void) {
+    enum { MESSAGES = 600, BYTES = 8192 };
+    static char data[BYTES], into[BYTES];
+    MPI_Request sends[MESSAGES];
+    FOR(i, MESSAGES) MPI_Isend(data, BYTES, MPI_BYTE, (rank + 1) % size, 0, WORLD, &sends[i]);
+    fast_paths_meet_request_paths(64, 0);
+    fast_paths_meet_request_paths(8192, 0);
+    FOR(i, MESSAGES) MPI_Recv(into, BYTES, MPI_BYTE, (rank + size - 1) % size, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Waitall(MESSAGES, sends, MPI_STATUSES_IGNORE);
+}
+
 int main(void) {
     static const int counts[] = {0, 1, 50, 20000};
     start(MPI_THREAD_SINGLE);
@@ -385,6 +397,7 @@ int main(void) {
     /* These lie on both sides of the fast paths' limits. */
     static const int limits[] = {1, 64, 65, 8192, 8193};
     FOR(c, size <= 8 ? LEN(limits) : 1) FOR(kind, 3) fast_paths_meet_request_paths(limits[c], rank % 2 == kind);
+    if (size <= 8) fast_paths_without_credit();
     columns_of_a_matrix();
     data_that_lies_far_apart();
     overlapping_calls();
