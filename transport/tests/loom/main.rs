@@ -12,6 +12,7 @@ mod shm;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use copy::copy_slice;
 use fence::Fence;
 use host::{in_parallel, model};
 // The transport's files import these from the root of their crate.
