@@ -4,7 +4,8 @@
 //! that parameter. So its methods are safe; they check what can be checked.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::{ptr, slice};
 
 use mpi_lite::raw;
@@ -170,6 +171,11 @@ impl Text {
         ensure!(!self.0.is_null(), ERR_ARG, "a string is null");
         // SAFETY: the caller passed a terminated string.
         Ok(unsafe { CStr::from_ptr(self.0) }.to_bytes())
+    }
+
+    /// The string as it is, for a name that need not be UTF-8.
+    pub fn os_str<'call>(self) -> Result<&'call OsStr> {
+        self.bytes().map(OsStr::from_bytes)
     }
 
     /// The string, for a message.

@@ -28,7 +28,7 @@ pub struct Added {
 
 pub struct Code {
     class: c_int,
-    pub text: Option<String>,
+    pub text: Option<Vec<u8>>,
 }
 
 thread_local! {
@@ -95,9 +95,14 @@ pub fn meaning(code: c_int) -> String {
         abi::ERR_VALUE_TOO_LARGE => "value too large for its type",
         abi::ERR_ERRHANDLER => "invalid error handler",
         _ if predefined_name(code).is_some() => "the call failed",
-        _ => return lock(&ADDED).codes.get(&code).and_then(|added| added.text.clone()).unwrap_or_default(),
+        _ => return String::from_utf8_lossy(&added_text(code)).into_owned(),
     };
     text.to_owned()
+}
+
+/// The program's own string for a code, which need not be UTF-8.
+fn added_text(code: c_int) -> Vec<u8> {
+    lock(&ADDED).codes.get(&code).and_then(|added| added.text.clone()).unwrap_or_default()
 }
 
 pub fn class_of(code: c_int) -> Result<c_int> {
@@ -146,11 +151,11 @@ impl Added {
 }
 
 /// What `MPI_Error_string` says of a code.
-pub fn string(code: c_int) -> String {
+pub fn string(code: c_int) -> Vec<u8> {
     let latest = LATEST.try_with(|latest| latest.borrow().get(&code).cloned()).ok().flatten();
     match (predefined_name(code), latest) {
-        (Some(name), Some(detail)) => format!("{name}: {}; latest: {detail}", meaning(code)),
-        (Some(name), None) => format!("{name}: {}", meaning(code)),
-        (None, _) => meaning(code),
+        (Some(name), Some(detail)) => format!("{name}: {}; latest: {detail}", meaning(code)).into(),
+        (Some(name), None) => format!("{name}: {}", meaning(code)).into(),
+        (None, _) => added_text(code),
     }
 }

@@ -170,6 +170,20 @@ static char *describe(MPI_Info info, char *lines) {
     return lines;
 }
 
+static void latin_1_is_kept(void) {
+    static char lines[DESCRIPTION_LEN];
+    MPI_Info info;
+    int class, len;
+    MPI_Info_create_env(1, (char *[]){"caf\xe9"}, &info);
+    MPI_Info_set(info, "\xe4", "\xf6"), MPI_Info_set(info, "\xfc", "\xdf");
+    CHECK(strstr(describe(info, lines), "command=caf\xe9\n") && strstr(lines, "\n\xe4=\xf6\n\xfc=\xdf\n"));
+    MPI_Info_free(&info);
+    MPI_Add_error_class(&class), MPI_Add_error_string(class, "d\xe9j\xe0");
+    MPI_Error_string(class, lines, &len);
+    CHECK(len == 4 && !strcmp(lines, "d\xe9j\xe0"));
+    MPI_Remove_error_string(class), MPI_Remove_error_class(class);
+}
+
 /* How the process was started does not change, whatever it has done since. */
 static void same_environment(void) {
     static char first[DESCRIPTION_LEN], now[DESCRIPTION_LEN];
@@ -258,6 +272,7 @@ int main(void) {
     MPI_Initialized(&initialized);
     CHECK(!initialized);
     info_before_init();
+    latin_1_is_kept();
     same_environment();
     start(MPI_THREAD_FUNNELED);
     same_environment();

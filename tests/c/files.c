@@ -126,6 +126,10 @@ static void set_hint(const char *key, const char *value) {
 }
 
 static void views_and_hints(void) {
+    OK(MPI_File_open(WORLD, "caf\xe9", SCRATCH, NO_INFO, &file));
+    CHECK(has_hint("filename", "caf\xe9"));
+    OK(MPI_File_close(&file));
+
     open_file(SCRATCH);
     set_hint("cb_buffer_size", "4096");
     set_hint("cb_buffer_size", "-1");

@@ -24,7 +24,7 @@ anytime_calls!(
     }
 
     fn Add_error_string(code: c_int, text: Text) {
-        let (text, limit) = (text.lossy()?.into_owned(), abi::MAX_ERROR_STRING as usize);
+        let (text, limit) = (text.bytes()?.to_vec(), abi::MAX_ERROR_STRING as usize);
         ensure!(text.len() <= limit, ERR_ARG, "a string of {} bytes is longer than {limit}", text.len());
         lock(&ADDED).find(code)?.text = Some(text);
         Ok(())

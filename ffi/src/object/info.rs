@@ -1,5 +1,7 @@
 //! Info objects.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 
 use crate::handle::handle_kind;
@@ -10,40 +12,51 @@ use crate::startup;
 /// The kinds of memory that messages may use: no GPU's.
 pub const MEMORY_KINDS: &str = "mpi,system";
 
-/// Keys with their values, in the order in which they were first set.
+/// Keys with their values, in the order in which they were first set. Neither need be UTF-8.
 #[derive(Clone, Default)]
-pub struct Entries(OrderedMap<String, String>);
+pub struct Entries(OrderedMap<OsString, OsString>);
 
 impl Entries {
     /// What the library tells of an object: `pairs`, cut to the longest value, and then the kinds of memory.
-    pub fn report<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> Self {
+    pub fn report<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<OsStr>)>) -> Self {
         let mut entries = Self::default();
         for (key, value) in pairs {
-            let value = value.as_ref();
-            entries.set(key, &value[..value.floor_char_boundary(abi::MAX_INFO_VAL as usize - 1)]);
+            let (value, longest) = (value.as_ref(), abi::MAX_INFO_VAL as usize - 1);
+            let len =
+                value.to_str().map_or(value.len().min(longest), |text| text.floor_char_boundary(longest));
+            entries.insert(key.as_ref(), OsStr::from_bytes(&value.as_bytes()[..len]));
         }
         entries.set("mpi_memory_alloc_kinds", MEMORY_KINDS);
         entries
     }
 
+    pub fn value(&self, key: &OsStr) -> Option<&OsStr> {
+        self.0.get(key).map(OsString::as_os_str)
+    }
+
+    pub fn insert(&mut self, key: &OsStr, value: &OsStr) {
+        self.0.insert(key.to_owned(), value.to_owned());
+    }
+
+    /// A hint that the library reads. It ignores a value that is not UTF-8.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.value(key.as_ref())?.to_str()
     }
 
     pub fn set(&mut self, key: &str, value: impl ToString) {
-        self.0.insert(key.to_owned(), value.to_string());
+        self.0.insert(key.into(), value.to_string().into());
     }
 
-    pub fn remove(&mut self, key: &str) -> Option<String> {
-        self.0.remove(key)
+    pub fn remove(&mut self, key: impl AsRef<OsStr>) -> Option<OsString> {
+        self.0.remove(key.as_ref())
     }
 
     pub fn len(&self) -> usize {
         self.0.len()
     }
 
-    pub fn nth_key(&self, position: usize) -> Option<&str> {
-        self.0.nth(position).map(|(key, _)| key.as_str())
+    pub fn nth_key(&self, position: usize) -> Option<&OsStr> {
+        self.0.nth(position).map(|(key, _)| key.as_os_str())
     }
 }
 
@@ -73,15 +86,15 @@ impl Info {
 }
 
 /// How the process was started. An empty `command` stands for its own.
-pub fn environment(command: &[String]) -> Entries {
+pub fn environment(command: &[OsString]) -> Entries {
     let startup = startup::get();
     let command = if command.is_empty() { &startup.command } else { command };
     let entries = [
         ("command", command.first().cloned()),
-        ("argv", command.get(1..).map(|arguments| arguments.join(" "))),
-        ("maxprocs", startup.job_size.map(|size| size.to_string())),
-        ("host", Some(startup.host.clone())),
-        ("arch", Some(std::env::consts::ARCH.to_owned())),
+        ("argv", command.get(1..).map(|arguments| arguments.join(OsStr::new(" ")))),
+        ("maxprocs", startup.job_size.map(|size| size.to_string().into())),
+        ("host", Some(startup.host.clone().into())),
+        ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", startup.directory.clone()),
     ];
     let entries = entries.into_iter().filter_map(|(key, value)| Some((key, value?)));

@@ -1,5 +1,6 @@
 //! MPI's file handle: a view, the file pointers and atomic mode, on top of an opened file.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -138,10 +139,9 @@ impl File {
     }
 
     /// The keys and values of the hints in use.
-    pub fn hints(&self) -> Vec<(&'static str, String)> {
-        let mut entries = self.opened.hints_in_use().entries();
-        entries.push(("filename", self.name.to_string_lossy().into_owned()));
-        entries
+    pub fn hints(&self) -> Vec<(&'static str, OsString)> {
+        let hints = self.opened.hints_in_use().entries().into_iter().map(|(key, value)| (key, value.into()));
+        hints.chain([("filename", self.name.clone().into())]).collect()
     }
 
     /// Collective: changes the hints that `info` has.

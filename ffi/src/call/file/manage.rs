@@ -1,7 +1,5 @@
 //! The calls on a file that move no data.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use mpi_lite_io::raw::{self as io, Mode, Representation, Whence};
@@ -17,7 +15,7 @@ use crate::unwind::abort_on_panic;
 const DISPLACEMENT_CURRENT: Offset = -1;
 
 fn path<'call>(name: Text) -> Result<&'call Path> {
-    Ok(Path::new(OsStr::from_bytes(name.bytes()?)))
+    name.os_str().map(Path::new)
 }
 
 fn whence(constant: c_int) -> Result<Whence> {
