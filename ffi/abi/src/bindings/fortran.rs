@@ -142,7 +142,7 @@ fn step(call: &Call, parameter: &Parameter, is_f08: bool) -> Step {
             "&c_@",
             format!("if (!code && *flag) *@ = attribute_out(key_in(*{count}), c_@);"),
         ),
-        (_, "attribute") => Step::passing("new_box(*@)"),
+        (_, "attribute") => Step::new("void *c_@ = new_box(*@);", "c_@", "if (code) free_if_box(c_@);"),
         (_, "key") if shape == Shape::Value => Step::passing("key_in(*@)"),
         // The older bindings pass the buffer itself here, which must stay as it is.
         (_, "detached") if !is_f08 => Step::new("void *c_@;\n    (void)@;", "&c_@", ""),
