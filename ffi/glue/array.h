@@ -58,3 +58,13 @@ static inline int degree(MPI_Comm comm, bool is_inward) {
 
 #define in_degree(comm) degree(comm, true)
 #define out_degree(comm) degree(comm, false)
+
+/* The length of MPI_Dist_graph_create's destinations. For degrees that the call will refuse, it is 0. */
+static inline MPI_Count edge_count(const int degrees[], int sources) {
+    MPI_Count edges = 0;
+    for (int at = 0; at < sources; at++) {
+        if (!degrees || degrees[at] < 0) return 0;
+        edges += degrees[at];
+    }
+    return edges;
+}

@@ -183,6 +183,15 @@ static void distributed(int is_central, int is_weighted) {
     all_collectives(comm, MPI_DIST_GRAPH, &edges);
 }
 
+static void edges_to_nobody_are_dropped(void) {
+    MPI_Comm comm;
+    int sources[] = {NONE, rank}, degrees[] = {1, 2}, destinations[] = {rank, rank, NONE}, counts[3];
+    MPI_Dist_graph_create(WORLD, 2, sources, degrees, destinations, (int[]){1, 1, 1}, MPI_INFO_NULL, 0, &comm);
+    MPI_Dist_graph_neighbors_count(comm, &counts[0], &counts[1], &counts[2]);
+    CHECK(counts[0] == 1 && counts[1] == 1);
+    MPI_Comm_free(&comm);
+}
+
 static int links_between_hosts(int reorder) {
     MPI_Comm host, grid;
     int first = rank, apart = 0, firsts[4], total;
@@ -206,6 +215,7 @@ int main(void) {
     graph();
     adjacent();
     FOR(form, 4) distributed(form & 1, form >> 1);
+    edges_to_nobody_are_dropped();
     REFUSED(WORLD, MPI_Neighbor_allgather(in, 1, MPI_INT, out, 1, MPI_INT, WORLD), MPI_ERR_TOPOLOGY, "topology");
     int before = links_between_hosts(0), after = links_between_hosts(1);
     if (rank == 0) printf("links between hosts: %d, reordered %d\n", before, after);

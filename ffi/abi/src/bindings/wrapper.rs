@@ -57,6 +57,7 @@ pub fn length(call: &Call, parameter: &Parameter, star: &str) -> String {
     match &*parameter.name {
         "sendtypes" => format!("buffer_in(sendbuf) == MPI_IN_PLACE ? 0 : {}", peers("out")),
         "recvtypes" => peers("in"),
+        "destinations" if call.has("degrees") => format!("edge_count(degrees, {star}n)"),
         _ => format!("{star}{}", parameter.count),
     }
 }
