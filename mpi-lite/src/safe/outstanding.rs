@@ -6,6 +6,7 @@ use std::panic::Location;
 
 use smallvec::SmallVec;
 
+use super::job::abort_on_panic;
 use super::{Plain, Status};
 use crate::Result;
 use crate::raw::{self, RequestId, Runtime};
@@ -26,6 +27,8 @@ unsafe impl Sync for Outstanding<'_> {}
 struct Slots {
     operations: SmallVec<[Option<Operation>; INLINE_OPERATIONS]>,
     vacant: SmallVec<[usize; INLINE_OPERATIONS]>,
+    /// The runtime may have wakers for them, which a request that is forgotten does not remove.
+    are_awaited: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +50,11 @@ impl Entry<'_> {
             slots.operations[self.1] = None;
             slots.vacant.push(self.1);
         });
+    }
+
+    /// Notes that the runtime has a waker for the operation.
+    pub fn note_waker(&self) {
+        self.0.edit(|slots| slots.are_awaited = true);
     }
 }
 
@@ -84,8 +92,14 @@ impl<'a> Outstanding<'a> {
     #[inline]
     pub fn wait_all(&self, cancel: bool) -> Result<()> {
         const NAME: &str = "MPI_Waitall";
-        let (runtime, slots) = (self.runtime, self.edit(|slots| mem::take(&mut slots.operations)));
-        let operations = slots.iter().flatten();
+        let (slots, are_awaited) = self.edit(|slots| (mem::take(&mut slots.operations), slots.are_awaited));
+        let (runtime, operations) = (self.runtime, slots.iter().flatten());
+        if are_awaited {
+            // Dropping a waker runs the program's code, which must not unwind while the buffers are in use.
+            abort_on_panic(runtime, || {
+                operations.clone().for_each(|operation| runtime.forget_waker(operation.id))
+            });
+        }
         if cancel {
             operations.clone().for_each(|operation| runtime.lock().cancel(operation.id));
         }

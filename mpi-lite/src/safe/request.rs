@@ -311,6 +311,9 @@ impl<T> Future for Request<'_, T> {
         assert!(request.held.is_some(), "{SPENT}");
         let polled = request.runtime.poll_request(request.id, task.waker());
         request.is_awaited.set(polled.is_pending());
+        if let (Poll::Pending, OnDrop::LeaveTo(entry)) = (&polled, &request.on_drop) {
+            entry.note_waker();
+        }
         let outcome = ready!(polled).map_err(|error| error.at(request.caller))?;
         Poll::Ready(request.finish(outcome))
     }

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::task::{Context, Wake, Waker};
-use std::thread;
 use std::time::Duration;
+use std::{mem, thread};
 
 use mpi_lite::testing::{run, try_run};
 use mpi_lite::transport::bootstrap::TransportKind;
@@ -164,15 +164,32 @@ fn a_waker_may_poll_and_drop_its_future() {
     });
 }
 
+#[derive(Default)]
+struct Counter(AtomicUsize);
+
+impl Wake for Counter {
+    fn wake(self: Arc<Self>) {
+        self.0.fetch_add(1, SeqCst);
+    }
+}
+
+#[test]
+fn a_scope_drops_the_waker_of_a_forgotten_request() {
+    run(1, |world| {
+        let (waker, mut buffer) = (Arc::new(Counter::default()), [0]);
+        let withdrawn = world.scope(|scope| {
+            let mut request = scope.start_receive(&mut buffer, 0, 0)?;
+            assert!(is_pending(&mut request, &Arc::clone(&waker).into()));
+            mem::forget(request);
+            scope.send(&[0], world.size(), 0)
+        });
+        assert_eq!((crate::class(withdrawn), Arc::strong_count(&waker)), (mpi_lite::ErrorClass::Rank, 1));
+        Ok(())
+    });
+}
+
 #[test]
 fn only_the_newest_waker_is_woken() {
-    #[derive(Default)]
-    struct Counter(AtomicUsize);
-    impl Wake for Counter {
-        fn wake(self: Arc<Self>) {
-            self.0.fetch_add(1, SeqCst);
-        }
-    }
     run(1, |world| {
         let (old, mut request) = (Arc::new(Counter::default()), world.start_receive(vec![0], 0, 0)?);
         assert!(is_pending(&mut request, &Arc::clone(&old).into()));
