@@ -150,6 +150,7 @@ fn bad_requests_name_their_cause() {
         ("mpi-lite run -n 2 --stdin 2 true", &["--stdin 2", "last rank is 1"]),
         ("touch log; mpi-lite run --output-filename log true", &["log/1/rank.0", "Not a directory"]),
         ("MPI_LITE_PORTS=9-1 mpi-lite run -n 4 true", &["MPI_LITE_PORTS=9-1"]),
+        ("mpi-lite run true : -env MPI_LITE_PORTS 9-1 true", &["MPI_LITE_PORTS=9-1"]),
         ("ulimit -n 100; mpi-lite run -n 200 true", &["need 1032 open files", "100 are allowed"]),
     ] {
         assert_fails(&shell(script), 1, words);

@@ -13,8 +13,6 @@ pub struct Request {
     pub bind_to: Option<BindTo>,
     /// `SLURM_CPUS_PER_TASK`, which counts hardware threads.
     pub cpus_per_task: Option<u32>,
-    /// `OMP_NUM_THREADS`.
-    pub threads: Option<u32>,
 }
 
 impl Request {
@@ -52,15 +50,15 @@ impl Request {
         (place / each % parts, place / each / parts * each + place % each)
     }
 
-    /// The CPUs for each of `ranks` ranks; none for one that stays unbound.
+    /// The CPUs for each rank; none for one that stays unbound. `threads` has each rank's `OMP_NUM_THREADS`.
     pub fn bind(
         &self,
         host: &Host,
         topology: &Topology,
-        ranks: usize,
+        threads: &[Option<u32>],
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Vec<u32>>> {
-        let (listed, allowed) = (host.slot_cpus.concat(), topology.cpus());
+        let (ranks, listed, allowed) = (threads.len(), host.slot_cpus.concat(), topology.cpus());
         let usable = topology.around(&listed, Level::Thread);
         let outside: BTreeSet<_> = listed.iter().copied().filter(|cpu| !allowed.contains(cpu)).collect();
         if !outside.is_empty() {
@@ -80,7 +78,7 @@ impl Request {
         }
         match self.level() {
             Some(level) => {
-                self.as_asked(level, if usable.cpus().is_empty() { topology } else { &usable }, ranks)
+                self.as_asked(level, if usable.cpus().is_empty() { topology } else { &usable }, threads)
             }
             // A mask wider than the grant means that other jobs may use the same CPUs.
             None if allowed.len() <= host.granted as usize => Ok(self.equal_shares(topology, ranks)),
@@ -88,7 +86,8 @@ impl Request {
         }
     }
 
-    fn as_asked(&self, level: Level, topology: &Topology, ranks: usize) -> Result<Vec<Vec<u32>>> {
+    fn as_asked(&self, level: Level, topology: &Topology, threads: &[Option<u32>]) -> Result<Vec<Vec<u32>>> {
+        let ranks = threads.len();
         let (unit, times) = match self.bind_to {
             Some(BindTo::Parts(level, Some(times))) => (level, Some(times)),
             _ => (self.unit(), self.map_by.cores_per_rank),
@@ -96,12 +95,12 @@ impl Request {
         let domains = self.turns().map_or_else(|| vec![topology.clone()], |part| topology.parts(part));
         let is_exclusive = self.map_by.cores_per_rank.is_some() && self.map_by.oversubscribe != Some(true);
         let threads_per_unit = topology.cpus().len().div_ceil(topology.parts(unit).len()) as u32;
-        let implied = self.cpus_per_task.map(|cpus| cpus.div_ceil(threads_per_unit)).or(self.threads);
-        let width = times.or(implied).unwrap_or(1) as usize;
+        let common_width = times.or(self.cpus_per_task.map(|cpus| cpus.div_ceil(threads_per_unit)));
 
         let units: Vec<_> = domains.iter().map(|domain| domain.parts(unit)).collect();
         let mut taken = vec![0; domains.len()];
         let bind = |rank: usize| {
+            let width = common_width.or(threads[rank]).unwrap_or(1) as usize;
             let domain = self.part_of(rank, domains.len()).0;
             let units = &units[domain];
             if times.is_some() && width > units.len() {
@@ -155,7 +154,7 @@ mod tests {
     use super::super::{Plan, Site};
     use super::*;
     use crate::topology::parse_cpus;
-    use crate::{Job, parse_hosts};
+    use crate::{Job, Program, parse_hosts};
 
     /// Two sockets of 32 cores, each with two NUMA nodes. CPU `n + 64` is the second thread of CPU `n`.
     fn machine(mask: &str) -> Topology {
@@ -184,7 +183,7 @@ mod tests {
     }
 
     fn bound(request: Request, host: &Host, machine: &Topology, ranks: usize) -> String {
-        let bindings = request.bind(host, machine, ranks, &mut Vec::new()).unwrap();
+        let bindings = request.bind(host, machine, &vec![None; ranks], &mut Vec::new()).unwrap();
         bindings.into_iter().map(ranges).collect::<Vec<_>>().join(" ")
     }
 
@@ -199,7 +198,7 @@ mod tests {
         assert_eq!(bound(Request::default(), &host, &machine, 4), "6,70 16 40 ");
         assert_eq!(bound(request("", "core"), &host, &machine, 2), "6,70 16");
         let mut warnings = Vec::new();
-        Request::default().bind(&host, &machine, 4, &mut warnings).unwrap();
+        Request::default().bind(&host, &machine, &[None; 4], &mut warnings).unwrap();
         assert!(warnings[0].contains("CPUs 3,104 of"), "{warnings:?}");
     }
 
@@ -208,7 +207,7 @@ mod tests {
         let machine = machine("6-7,70-71");
         assert_eq!(bound(request("", "core"), &Host::default(), &machine, 3), "6,70 7,71 6,70");
         assert_eq!(bound(request("", "hwthread"), &Host::default(), &machine, 3), "6 70 7");
-        assert!(request("slot:PE=3", "").bind(&Host::default(), &machine, 1, &mut Vec::new()).is_err());
+        assert!(request("slot:PE=3", "").bind(&Host::default(), &machine, &[None], &mut Vec::new()).is_err());
     }
 
     #[test]
@@ -234,7 +233,7 @@ mod tests {
     fn ranks_share_the_cores_of_pe_only_if_allowed() {
         let (machine, host) = (machine("0-3"), Host::default());
         assert_eq!(bound(request("slot:PE=2", ""), &host, &machine, 2), "0-1 2-3");
-        let error = request("slot:PE=2", "").bind(&host, &machine, 3, &mut Vec::new()).unwrap_err();
+        let error = request("slot:PE=2", "").bind(&host, &machine, &[None; 3], &mut Vec::new()).unwrap_err();
         assert!(error.to_string().contains("would share cores"), "{error}");
         assert_eq!(bound(request("slot:PE=2:OVERSUBSCRIBE", ""), &host, &machine, 3), "0-1 2-3 0-1");
     }
@@ -267,6 +266,20 @@ mod tests {
             });
             assert_eq!(places.collect::<Vec<_>>().join(" "), expected, "{map_by} {rank_by}");
         }
+    }
+
+    #[test]
+    fn each_program_gets_cores_for_its_own_threads() {
+        let threads = |count: &str| vec![("OMP_NUM_THREADS".into(), count.into())];
+        let mut job =
+            Job { bind_to: "core".parse().ok(), environment: threads("2"), ..Job::new(1, ["true"]) };
+        job.programs[0].hosts = parse_hosts("a:2").unwrap();
+        job.programs.push(Program { environment: threads("3,2"), ..job.programs[0].clone() });
+        let mut site = Site::remote(&job.programs[0].hosts);
+        site.slots.push(site.slots[0].clone());
+        let plan = Plan::new(&job, &site, &[Some(machine("0-7"))]).unwrap();
+        let cpus = plan.placements[0].iter().map(|placement| ranges(placement.cpus.clone()));
+        assert_eq!(Vec::from_iter(cpus), ["0-1", "2-4"]);
     }
 
     #[test]

@@ -130,12 +130,8 @@ impl Facts<'_> {
 impl Plan {
     /// A host that has no entry in `topologies` is this one, or is taken to be like it.
     pub fn new(job: &Job, site: &Site, topologies: &[Option<Topology>]) -> Result<Self> {
-        let request = binding::Request {
-            map_by: job.map_by,
-            bind_to: job.bind_to,
-            cpus_per_task: site.cpus_per_task,
-            threads: openmp_threads(job),
-        };
+        let request =
+            binding::Request { map_by: job.map_by, bind_to: job.bind_to, cpus_per_task: site.cpus_per_task };
         let is_guess = topologies.is_empty()
             && job.map_by.counts_parts()
             && (0..site.hosts.len()).any(|host| !site.is_local(host));
@@ -223,12 +219,16 @@ impl Plan {
 
     /// Gives the ranks their CPUs, on each host whose layout is known.
     fn bind(&mut self, facts: &Facts) -> Result<()> {
+        let of_program =
+            Vec::from_iter(facts.job.programs.iter().map(|program| openmp_threads(facts.job, program)));
         for (number, (host, placements)) in facts.site.hosts.iter().zip(&mut self.placements).enumerate() {
             let is_known =
                 facts.site.is_local(number) || facts.topologies.get(number).is_some_and(Option::is_some);
             if is_known && !placements.is_empty() && facts.request.may_bind(host) {
+                let threads =
+                    Vec::from_iter(placements.iter().map(|placement| of_program[placement.program]));
                 let bindings =
-                    facts.request.bind(host, facts.topology(number)?, placements.len(), &mut self.warnings);
+                    facts.request.bind(host, facts.topology(number)?, &threads, &mut self.warnings);
                 let bindings = bindings.map_err(|error| error.at(&host.name))?;
                 placements.iter_mut().zip(bindings).for_each(|(placement, cpus)| placement.cpus = cpus);
             }
@@ -273,11 +273,10 @@ impl Plan {
     }
 }
 
-/// One width serves all ranks, so a program's own variables count only if it is the job's only program.
-fn openmp_threads(job: &Job) -> Option<u32> {
+/// How many threads each rank of `program` starts, if its environment says so.
+fn openmp_threads(job: &Job, program: &Program) -> Option<u32> {
     const NAME: &str = "OMP_NUM_THREADS";
-    let own = if let [only] = &job.programs[..] { &only.environment[..] } else { &[] };
-    let chosen = job.environment.iter().chain(own).rfind(|(name, _)| name == NAME);
+    let chosen = job.environment.iter().chain(&program.environment).rfind(|(name, _)| name == NAME);
     let levels = chosen.map(|(_, value)| value.clone()).or(env::var_os(NAME))?;
     let outermost = levels.to_str()?.split(',').next()?;
     outermost.trim().parse().ok().filter(|&threads| threads > 0)
@@ -297,17 +296,4 @@ pub fn dry_run(job: &Job) -> Result<String> {
         .rows(&site)
         .map(|(program, row)| format!("{row}: {}\n", shell_words::join(words(program))))
         .collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_only_programs_own_count_of_threads_wins() {
-        let mut job = Job::new(2, ["true"]);
-        job.environment.push(("OMP_NUM_THREADS".into(), "2".into()));
-        job.programs[0].environment.push(("OMP_NUM_THREADS".into(), "4,2".into()));
-        assert_eq!(openmp_threads(&job), Some(4));
-    }
 }

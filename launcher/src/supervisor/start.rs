@@ -18,7 +18,7 @@ use crate::links::{LinkEvent, Links};
 use crate::plan::{Placement, Plan, Site};
 use crate::protocol::{Assignment, Command, Invocation, Report};
 use crate::remote::Parent;
-use crate::{Error, Host, Job, Result, Starter, Stdin, Topology, environment, local, remote};
+use crate::{Error, Host, Job, Program, Result, Starter, Stdin, Topology, environment, local, remote};
 
 /// Runs a job to its end, as this process's only work. The job gets its standard streams, its signals and its
 /// scheduler's allocation, and any child that it gains meanwhile is killed at the end.
@@ -27,9 +27,7 @@ use crate::{Error, Host, Job, Result, Starter, Stdin, Topology, environment, loc
 ///
 /// The process must have no other thread, because it is forked.
 pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
-    // A bad setting is said once here, instead of by every rank.
-    let variables = BTreeMap::from_iter(env::vars_os().chain(job.environment.iter().cloned()));
-    let settings = Settings::parse(variables).map_err(Error::Setting)?;
+    let settings = settings(job)?;
     let site = Site::find(job)?;
     let draft = Plan::new(job, &site, &[])?;
     let (forked, remote) = choose_agents(job, &site, &draft);
@@ -79,6 +77,17 @@ pub unsafe fn run(job: &Job, render: Render) -> Result<Outcome> {
         supervisor.start_ranks(draft)?;
     }
     Ok(supervisor.supervise(&inbox))
+}
+
+/// Checks every program's settings, so that a bad one is reported once instead of by every rank.
+/// The launcher follows those of the program that bears the longest silence.
+fn settings(job: &Job) -> Result<Settings> {
+    let parse = |program: &Program| {
+        let chosen = job.environment.iter().chain(&program.environment).cloned();
+        Settings::parse(BTreeMap::from_iter(env::vars_os().chain(chosen))).map_err(Error::Setting)
+    };
+    let all = job.programs.iter().map(parse).collect::<Result<Vec<_>>>()?;
+    Ok(all.into_iter().max_by_key(Settings::silence_limit).unwrap_or_default())
 }
 
 /// The host whose agent this process forks, if any, and the hosts whose agents `ssh` or `srun` starts.
