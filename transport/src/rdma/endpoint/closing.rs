@@ -146,6 +146,8 @@ impl<D: Device> Endpoint<D> {
         if mem::take(&mut self.pair(peer).contact.has_end) {
             self.device.leave(peer);
             self.connections.held -= 1;
+            // A handshake that still finds no connection sets it again when it is repeated.
+            self.connections.is_short = false;
         }
     }
 }
