@@ -78,6 +78,11 @@ impl Secret {
         self.mac(statement).verify_slice(proof).is_ok()
     }
 
+    /// A number that all ranks of the job agree on, and that no one else can guess.
+    pub fn number(&self, purpose: &[u8]) -> u64 {
+        bytemuck::pod_read_unaligned(&self.sign(purpose)[..8])
+    }
+
     fn mac(&self, statement: &[u8]) -> Hmac<Sha256> {
         Hmac::new_from_slice(&self.0).expect("HMAC takes a key of any length").chain_update(statement)
     }

@@ -5,6 +5,7 @@
 extern crate self as mpi_lite_transport;
 
 mod backoff;
+mod clock;
 pub mod conformance;
 mod copy;
 mod epoll;

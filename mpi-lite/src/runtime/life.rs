@@ -29,7 +29,7 @@ impl Runtime {
         let settings = Settings::from_env()?;
         let find = || mpi_lite_bootstrap::join(&settings).inspect(found);
         let runtime = Self::start(find, settings.clone(), Router::open)?;
-        let job_id = bytemuck::pod_read_unaligned(&runtime.job.secret.sign(b"mpi-lite crash")[..8]);
+        let job_id = runtime.job.secret.number(b"mpi-lite crash");
         mpi_lite_stack::report_crashes(&runtime.bootstrap, job_id);
         Ok(runtime)
     }

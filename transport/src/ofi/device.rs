@@ -137,7 +137,7 @@ impl Ofi {
         }
         let completions = (best.receives + best.sends + 1) as usize + 4 * sizes.fragments;
         let mut domain = Domain::open(offer, job.size as usize, completions)?;
-        domain.last_key = secret_number(job, b"ofi key");
+        domain.last_key = job.secret.number(b"ofi key");
         let (endpoint, name) = domain.endpoint()?;
         let (pool, region) = match domain.requires(FI_MR_LOCAL) {
             true => {
@@ -157,7 +157,7 @@ impl Ofi {
             unsent: 0,
             injected: Injected::new(&domain.offer.sends),
             handles: PeerMap::new(job.size),
-            tag: secret_number(job, b"ofi tag") << Token::BITS & tags,
+            tag: job.secret.number(b"ofi tag") << Token::BITS & tags,
             endpoint: ManuallyDrop::new(endpoint),
             region,
             domain: ManuallyDrop::new(domain),

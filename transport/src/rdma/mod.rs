@@ -34,7 +34,6 @@ pub use endpoint::Endpoint;
 pub use error::{DeviceError, Result};
 pub(crate) use foreign::{library, text, zeroed};
 pub use packet::HEAD;
-pub(crate) use packet::secret_number;
 pub use pool::{Pool, Shape, Slot};
 pub(crate) use pool::{failed_call, lock_limit, raise_lock_limit, with_pool};
 pub use rails::Rails;

@@ -43,14 +43,9 @@ impl Head {
     pub const CLOSED: u32 = 8;
 }
 
-/// A number that all ranks of the job agree on, and that no one else can guess.
-pub fn secret_number(job: &Job, purpose: &[u8]) -> u64 {
-    bytemuck::pod_read_unaligned(&job.secret.sign(purpose)[..8])
-}
-
 /// What packets for `peer` start with.
 pub fn key_of(job: &Job, peer: Peer) -> u64 {
-    secret_number(job, &[b"rdma packet", &peer.0.to_le_bytes()[..]].concat())
+    job.secret.number(&[b"rdma packet", &peer.0.to_le_bytes()[..]].concat())
 }
 
 /// The value at the front of `bytes`, and the rest.

@@ -11,7 +11,6 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use mpi_lite_bootstrap::{Bootstrap, say};
 
 use super::address::Addresses;
-use crate::rdma::secret_number;
 use crate::{Job, Location, Peer, Result};
 
 /// The published entry that says why an active port goes unused.
@@ -97,7 +96,7 @@ impl PairWarning {
         let rank_0 = Addresses::fetch(bootstrap, Peer(0))?;
         if self.has_rdma_peer || rank_0.host() == job.host {
             self.is_settled = true;
-            let name = format!("mpi-lite-fallback-{:016x}", secret_number(job, b"fallback"));
+            let name = format!("mpi-lite-fallback-{:016x}", job.secret.number(b"fallback"));
             match SocketAddr::from_abstract_name(name).and_then(|name| UnixDatagram::bind_addr(&name)) {
                 Err(error) if error.kind() == ErrorKind::AddrInUse => return Ok(()),
                 bound => self._lock = bound.ok(),

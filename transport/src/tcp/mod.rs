@@ -282,7 +282,7 @@ unsafe impl Transport for Tcp {
             Some(stream) => {
                 tcp.uses += 1;
                 stream.last_use = tcp.uses;
-                let written = tcp.sender.write((&stream.socket, &mut stream.outbox), header, payload, len);
+                let written = tcp.sender.write(&stream.socket, &mut stream.outbox, header, payload, len);
                 written
                     .and_then(|()| tcp.poller.watch(stream))
                     .map_err(|error| stream.lost(&tcp.job, error))?;
@@ -320,7 +320,7 @@ unsafe impl Transport for Tcp {
     }
 
     fn disarm(&mut self) {
-        self.poller.tick = None;
+        self.poller.clock.note_sleep();
     }
 }
 

@@ -34,7 +34,8 @@ impl Sender {
     #[inline]
     pub(super) fn write(
         &mut self,
-        (socket, outbox): (&Socket, &mut Outbox),
+        socket: &Socket,
+        outbox: &mut Outbox,
         header: Header,
         payload: Payload<'_>,
         len: usize,

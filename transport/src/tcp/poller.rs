@@ -6,9 +6,9 @@ use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use super::stream::Stream;
+use crate::clock::CoarseClock;
 use crate::epoll::epoll_wait;
 use crate::{Peer, PeerMap, Wait};
 
@@ -41,8 +41,7 @@ pub(super) struct Poller {
     /// How many streams wait for buffer space.
     pub(super) blocked: usize,
     polls: u32,
-    /// The coarse clock at the last poll, unless there has been a sleep since.
-    pub(super) tick: Option<Timespec>,
+    pub(super) clock: CoarseClock,
     /// The peer whose socket is read directly and kept out of epoll, which would slow each arrival.
     hot: Option<Peer>,
     /// The peer that was read last, and how many times in a row.
@@ -55,16 +54,14 @@ impl Poller {
     pub(super) fn new(connector: impl AsFd) -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         epoll::add(&epoll, connector, EventData::new_u64(CONNECTOR), EventFlags::IN)?;
-        let (events, blocked, polls, tick, hot, streak, streams) = Default::default();
-        Ok(Self { epoll, events, blocked, polls, tick, hot, streak, streams })
+        let (events, blocked, polls, clock, hot, streak, streams) = Default::default();
+        Ok(Self { epoll, events, blocked, polls, clock, hot, streak, streams })
     }
 
     /// Refills [`events`](Self::events), which is empty. `hint` has a stream.
     #[inline]
     pub(super) fn poll(&mut self, hint: Option<Peer>, is_connecting: bool) {
-        // The coarse clock never needs a system call, and moves every 1 to 10 ms.
-        let now = clock_gettime(ClockId::MonotonicCoarse);
-        let is_tick = self.tick.replace(now) != Some(now);
+        let is_tick = self.clock.has_ticked();
         let is_due = is_tick || self.blocked > 0;
         self.polls = self.polls.wrapping_add(1);
         self.events.extend(hint.map(Event::Readable));

@@ -131,7 +131,7 @@ impl Verbs {
         };
         let queues = Queues::new(&adapter, receives, (receives + sends + sizes.fragments as u32) / 3 * 4)?;
         // A key with its top bit set is for the kernel alone.
-        let key = secret_number(job, b"verbs key") as u32 >> 1;
+        let key = job.secret.number(b"verbs key") as u32 >> 1;
         let mut device = Self {
             datagram_pair: QueuePair::for_datagrams(&adapter, &queues, sends, key)?,
             routes: PeerMap::new(job.size),

@@ -222,7 +222,7 @@ unsafe impl<D: Device> Transport for Endpoint<D> {
             self.deliver(sink);
             self.go_on_closing();
             self.send_owed_notices();
-            if self.sleep.clock_has_ticked() {
+            if self.sleep.clock.has_ticked() {
                 self.repeat_handshakes();
                 self.check_peers();
             }

@@ -4,10 +4,9 @@ use std::mem;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, Timespec, clock_gettime};
-
 use super::Endpoint;
 use crate::Wait;
+use crate::clock::CoarseClock;
 use crate::rdma::Device;
 
 /// Where the device cannot signal, sleep for 1/16 of the time spent idle, which adds little to a wait.
@@ -26,7 +25,7 @@ pub struct Sleep {
     pub should_retry: bool,
     /// When the first sleep since the last completion began.
     pub idle_since: Option<Instant>,
-    last_tick: Option<Timespec>,
+    pub clock: CoarseClock,
 }
 
 impl Sleep {
@@ -34,18 +33,11 @@ impl Sleep {
     pub fn space_returned(&mut self) {
         self.should_retry |= mem::take(&mut self.wants_space);
     }
-
-    /// True every few milliseconds, and after a sleep. The coarse clock is cheap enough for every poll.
-    #[inline]
-    pub fn clock_has_ticked(&mut self) -> bool {
-        let now = clock_gettime(ClockId::MonotonicCoarse);
-        self.last_tick.replace(now) != Some(now)
-    }
 }
 
 impl<D: Device> Endpoint<D> {
     pub(super) fn prepare_to_sleep(&mut self) -> Wait {
-        self.sleep.last_tick = None;
+        self.sleep.clock.note_sleep();
         let (callers, signal) = (self.beacon.answer(self.liveness.is_busy()), self.device.arm());
         // A completion from before the arming gives no signal.
         self.poll();
