@@ -19,7 +19,9 @@ fn in_tree(script: &str) -> Option<Outcome> {
 
 #[test]
 fn agents_start_their_children_and_the_ranks_of_all_levels_meet() {
-    let script = r#"set -e; $RUN sh -c "$PARENT" | grep -v node1
+    // On a busy machine an agent's ssh may be slow to connect, and then the launcher starts that host itself.
+    let script = r#"agents_start_three() { $RUN sh -c "$PARENT" >parents || exit; [[ $(grep -c '\.[23]$' parents) = 3 ]]; }
+        set -e; await agents_start_three; grep -v node1 parents
         $RUN -n 12 --map-by node $PROGRAM >ranks; has_lines 12 ranks"#;
     let Some(outcome) = in_tree(script) else { return };
     assert_eq!(outcome.stderr, "");
