@@ -6,6 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::Value;
+use support::shell::{assert_fails, shell};
 use support::{MPI_LITE, Outcome, SCRATCH, command, job, run};
 
 fn bench(words: &str) -> Outcome {
@@ -92,6 +93,14 @@ fn a_terminal_shows_progress_and_then_the_table() {
     let screen = run(script.env("PROGRAM", MPI_LITE).env("TERM", "xterm")).success();
     let (bar, table) = screen.rsplit_once("\x1b[K").unwrap();
     assert!(bar.contains("] 3/3") && table.starts_with("# mpi-lite latency"), "{screen:?}");
+}
+
+#[test]
+fn a_crash_is_shown_once_by_the_launcher() {
+    let script = r#"mpi-lite run -n 2 sh -c 'echo $$ >pid$MPI_LITE_RANK; exec mpi-lite bench barrier -x 100000000' &
+        catches_abort() { (( 0x$(awk '/^SigCgt/ { print $2 }' /proc/$1/status) & 1 << 5 )); }
+        await has_lines 1 pid1; await catches_abort $(<pid1); kill -ABRT $(<pid1); wait $!"#;
+    assert_fails(&shell(script), 134, &["rank 1 on ", "killed by signal 6", "sent by process"]);
 }
 
 #[test]

@@ -23,8 +23,8 @@ use std::time::{Duration, Instant};
 
 use catalogue::Team;
 pub use catalogue::{BENCHMARKS, Benchmark};
-use mpi_lite::transport::Router;
-use mpi_lite::transport::bootstrap::{self, Settings};
+use mpi_lite::transport::bootstrap::{self, Bootstrap, Settings};
+use mpi_lite::transport::{self, Job, Router};
 use mpi_lite::{Comm, Failure};
 pub use plan::{Format, Plan, Sizes};
 use rejoin::Rejoin;
@@ -52,13 +52,20 @@ pub fn run(plan: &Plan) -> Result<()> {
         settings.transports = plan.transports.get(series).map(|&kind| vec![kind]).or(settings.transports);
         let (bootstrap, start) =
             (Arc::new(Rejoin { launcher: Arc::clone(&launcher), series }), Instant::now());
-        mpi_lite::run_with(bootstrap, settings, Router::open, |world| {
+        mpi_lite::run_with(bootstrap, settings, open_reporting_crashes, |world| {
             measure_series(world, plan, connecting + start.elapsed(), &mut report)
         })
         .unwrap_or_else(|error| launcher.abort(1, &error.to_string()));
     }
     launcher.finalize()?;
     report.map_or(Ok(()), Report::finish)
+}
+
+/// Opens the built-in transports, and has crashes reported, which `mpi_lite::run_with` does not do.
+fn open_reporting_crashes(job: &Job, bootstrap: Arc<dyn Bootstrap>) -> transport::Result<Router> {
+    let router = Router::open(job, Arc::clone(&bootstrap))?;
+    mpi_lite_stack::report_crashes(&bootstrap, job.secret.number(b"mpi-lite crash"));
+    Ok(router)
 }
 
 /// Measures every size over one set of transports.
