@@ -1,4 +1,7 @@
 //! Calls of one round, in which a few ranks of one host send straight to each other.
+//!
+//! The fast paths need these functions' bodies inlined. An `async` block can be told that, and an `async fn` cannot.
+#![allow(clippy::manual_async_fn)]
 
 use smallvec::SmallVec;
 
@@ -20,27 +23,30 @@ pub(super) fn suits(port: &impl Port) -> bool {
 /// It receives one message at a time, so that each can use the fast path. That is quick only for eager messages.
 /// Others cannot deadlock it, since all sends start first.
 #[inline(always)]
-pub(super) async fn exchange<P: Port>(
+pub(super) fn exchange<P: Port>(
     port: &P,
     data: impl Fn(usize) -> Option<Buffer>,
     into: impl Fn(usize) -> Option<Buffer>,
     meanwhile: impl FnOnce(),
-) {
-    let (rank, size) = (port.rank(), port.size());
-    let mut sends = SmallVec::<[P::Pending; FLAT_RANKS]>::new();
-    for to in (1..size).map(|distance| ahead(rank, distance, size)) {
-        if let Some(data) = data(to) {
-            sends.push(port.start_send(to, data));
+) -> impl Future<Output = ()> {
+    #[inline(always)]
+    async move {
+        let (rank, size) = (port.rank(), port.size());
+        let mut sends = SmallVec::<[P::Pending; FLAT_RANKS]>::new();
+        for to in (1..size).map(|distance| ahead(rank, distance, size)) {
+            if let Some(data) = data(to) {
+                sends.push(port.start_send(to, data));
+            }
         }
-    }
-    meanwhile();
-    for from in (1..size).map(|distance| behind(rank, distance, size)) {
-        if let Some(into) = into(from) {
-            port.receive(from, into).await;
+        meanwhile();
+        for from in (1..size).map(|distance| behind(rank, distance, size)) {
+            if let Some(into) = into(from) {
+                port.receive(from, into).await;
+            }
         }
-    }
-    while let Some(send) = sends.pop() {
-        port.wait(send).await;
+        while let Some(send) = sends.pop() {
+            port.wait(send).await;
+        }
     }
 }
 
@@ -72,28 +78,32 @@ impl Operand for Items<'_> {
 /// A reduction of tiny data. `input(rank)` is this rank's operands for that rank's result, if it gets one.
 /// Such a rank receives each rank's operands into `slot(rank)`, and combines them as a balanced tree.
 #[inline(always)]
-pub(super) async fn reduce<O: Operand>(
+pub(super) fn reduce<O: Operand>(
     port: &impl Port,
     slot: impl Fn(usize) -> O,
     input: impl Fn(usize) -> Option<O>,
     output: O,
-) {
-    let (rank, size) = (port.rank(), port.size());
-    let own = input(rank);
-    let keep_own = || own.into_iter().for_each(|own| slot(rank).assign(own));
-    exchange(port, |to| input(to).map(O::buffer), |from| own.map(|_| slot(from).buffer()), keep_own).await;
-    if own.is_none() {
-        return;
-    }
-    // A subtree's result is in the slot of its last rank.
-    let ending_at = |end: usize| slot(end.min(size) - 1);
-    let mut width = 1;
-    while 2 * width < size {
-        for middle in (width..size).step_by(2 * width) {
-            let right = ending_at(middle + width);
-            right.combine(ending_at(middle), right);
+) -> impl Future<Output = ()> {
+    #[inline(always)]
+    async move {
+        let (rank, size) = (port.rank(), port.size());
+        let own = input(rank);
+        let keep_own = || own.into_iter().for_each(|own| slot(rank).assign(own));
+        exchange(port, |to| input(to).map(O::buffer), |from| own.map(|_| slot(from).buffer()), keep_own)
+            .await;
+        if own.is_none() {
+            return;
         }
-        width *= 2;
+        // A subtree's result is in the slot of its last rank.
+        let ending_at = |end: usize| slot(end.min(size) - 1);
+        let mut width = 1;
+        while 2 * width < size {
+            for middle in (width..size).step_by(2 * width) {
+                let right = ending_at(middle + width);
+                right.combine(ending_at(middle), right);
+            }
+            width *= 2;
+        }
+        output.combine(ending_at(width), ending_at(size));
     }
-    output.combine(ending_at(width), ending_at(size));
 }
