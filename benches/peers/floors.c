@@ -105,43 +105,21 @@ static void wire_receive(int bytes) {
     }
 }
 
-/* The steps, over either of those. */
-static step_fn *send_bytes = queue_send, *receive_bytes = queue_receive;
-
-static void ping_pong(int bytes) {
-    mark_ends(bytes);
-    if (rank == 0) send_bytes(bytes);
-    receive_bytes(bytes);
-    if (rank == 1) send_bytes(bytes);
-    require(ends_match(bytes), "ping_pong");
-}
-
-static void ping_pong_used(int bytes) {
-    uint64_t words = bytes / 8, first = ++stamp;
-    for (int turn = 0; turn < 2; turn++) {
-        if (rank == turn) {
-            for (uint64_t i = 0; i < words; i++) out[i] = first + i;
-            send_bytes(bytes);
-        } else {
-            receive_bytes(bytes);
-            uint64_t wrong = 0;
-            for (uint64_t i = 0; i < words; i++) wrong |= in[i] ^ (first + i);
-            require(!wrong, "ping_pong_used");
-        }
-    }
-}
+/* The steps run over the connection if there is one, and otherwise over the queues. */
+static void send_bytes(int bytes) { (wire ? wire_send : queue_send)(bytes); }
+static void recv_bytes(int bytes) { (wire ? wire_receive : queue_receive)(bytes); }
 
 static void stream(int bytes) {
     mark_ends(bytes);
-    for (int i = 0; i < WINDOW; i++) (rank == 0 ? send_bytes : receive_bytes)(bytes);
+    for (int i = 0; i < WINDOW; i++) (rank == 0 ? send_bytes : recv_bytes)(bytes);
     require(rank == 0 || ends_match(bytes), "stream");
-    (rank == 0 ? receive_bytes : send_bytes)(8);
+    (rank == 0 ? recv_bytes : send_bytes)(8);
 }
 
 static void exchange(int bytes) {
     mark_ends(bytes);
     send_bytes(bytes);
-    receive_bytes(bytes);
+    recv_bytes(bytes);
     require(ends_match(bytes), "exchange");
 }
 
@@ -235,13 +213,13 @@ static void one_sided(void) {
 }
 
 static void tcp(void) {
-    open_wire(), send_bytes = wire_send, receive_bytes = wire_receive;
+    open_wire();
     latencies();
 }
 
 /* An access is complete once the target has answered. */
 static void one_sided_tcp(void) {
-    open_wire(), send_bytes = wire_send, receive_bytes = wire_receive;
+    open_wire();
     measure("put_get_8", ping_pong, 8, 1);
 }
 

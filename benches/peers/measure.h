@@ -1,4 +1,4 @@
-/* How yardstick.c and floors.c time their cases.
+/* How yardstick.c and floors.c time their cases, and the cases that both have.
  *
  * Rank 0 prints one "name value before after" line per batch. Every value is a cost:
  * nanoseconds per operation, or MiB for flood_mib.
@@ -119,6 +119,35 @@ static inline void measure_for_a_while(const char *name, step_fn *step, int byte
 
 static void mark_ends(int bytes) { out[0] = out[bytes / 8 - 1] = ++stamp; }
 static int ends_match(int bytes) { return in[0] == stamp && in[bytes / 8 - 1] == stamp; }
+
+/* Each program has its own way to send `out` to the peer, and to receive into `in`. */
+static void send_bytes(int bytes);
+static void recv_bytes(int bytes);
+
+/* As osu_latency: the payload is neither produced nor consumed. */
+static void ping_pong(int bytes) {
+    mark_ends(bytes);
+    if (rank == 0) send_bytes(bytes);
+    recv_bytes(bytes);
+    if (rank == 1) send_bytes(bytes);
+    require(ends_match(bytes), "ping_pong");
+}
+
+/* As an application: the sender writes every word and the receiver reads every word. */
+static void ping_pong_used(int bytes) {
+    uint64_t words = bytes / 8, first = ++stamp;
+    for (int turn = 0; turn < 2; turn++) {
+        if (rank == turn) {
+            for (uint64_t i = 0; i < words; i++) out[i] = first + i;
+            send_bytes(bytes);
+        } else {
+            recv_bytes(bytes);
+            uint64_t wrong = 0;
+            for (uint64_t i = 0; i < words; i++) wrong |= in[i] ^ (first + i);
+            require(!wrong, "ping_pong_used");
+        }
+    }
+}
 
 struct suite { const char *name; void (*run)(void); };
 
