@@ -21,7 +21,7 @@ pub(super) fn suits(port: &impl Port) -> bool {
 /// `meanwhile` runs while the messages travel.
 ///
 /// It receives one message at a time, so that each can use the fast path. That is quick only for eager messages.
-/// Others cannot deadlock it, since all sends start first.
+/// A message that goes by rendezvous causes no deadlock, since all sends start first.
 #[inline(always)]
 pub(super) fn exchange<P: Port>(
     port: &P,
