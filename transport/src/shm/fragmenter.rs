@@ -17,13 +17,15 @@ pub struct Fragmenter {
 
 impl Fragmenter {
     /// How many of the `left` bytes to send next: about a quarter of the payload. The first fragment is
-    /// half as long, so that the receiver starts sooner.
+    /// half as long, so that the receiver starts sooner. In a stream the payload before keeps the receiver
+    /// busy, so the fragments are as long as they can be.
     #[inline(always)]
-    pub fn next_fragment(&mut self, left: usize) -> usize {
+    pub fn next_fragment(&mut self, left: usize, is_stream: bool) -> usize {
         if self.fragment > 0 {
             return self.fragment.min(left);
         }
-        let share = |parts: usize| (left.next_power_of_two() / parts).clamp(SHORTEST_FRAGMENT, CHUNK);
+        let shortest = if is_stream { CHUNK } else { SHORTEST_FRAGMENT };
+        let share = |parts: usize| (left.next_power_of_two() / parts).clamp(shortest, CHUNK);
         *self = Self { fragment: share(4), is_long: left > PING_PONG_UP_TO };
         share(8).min(left)
     }

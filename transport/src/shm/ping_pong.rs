@@ -36,13 +36,19 @@ impl PingPongBuffers {
             .wrapping_add((number % PER_HALF) as usize * BUFFER_BYTES)
     }
 
-    /// The number of this rank's first buffer, and the bytes in the run of its adjacent buffers that
-    /// starts there.
+    /// The first run of this rank's adjacent buffers that holds `least` bytes: its first number, and its bytes.
     #[inline(always)]
-    pub fn first_run(&self) -> Option<(u32, usize)> {
-        let first = self.owned.trailing_zeros();
-        let count = self.owned.checked_shr(first)?.trailing_ones().min(PER_HALF - first % PER_HALF);
-        Some((first, count as usize * BUFFER_BYTES))
+    pub fn first_run(&self, least: usize) -> Option<(u32, usize)> {
+        let mut left = self.owned;
+        loop {
+            let first = left.trailing_zeros();
+            let count = left.checked_shr(first)?.trailing_ones().min(PER_HALF - first % PER_HALF);
+            let bytes = count as usize * BUFFER_BYTES;
+            if bytes >= least {
+                return Some((first, bytes));
+            }
+            left ^= Self::run(first, bytes);
+        }
     }
 
     /// A bit for each buffer that `len` bytes take, from number `first` on. `len` is not zero.
@@ -55,5 +61,22 @@ impl PingPongBuffers {
     #[inline(always)]
     pub fn change_hands(&mut self, run: u64) {
         self.owned ^= run;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_that_is_too_short_is_passed_over() {
+        let owning = |owned| PingPongBuffers { halves: [NonNull::dangling(); 2], owned };
+        let (one, three) = (BUFFER_BYTES, 3 * BUFFER_BYTES);
+        assert_eq!(owning(0b111_0101).first_run(0), Some((0, one)));
+        assert_eq!(owning(0b111_0101).first_run(one + 1), Some((4, three)));
+        assert_eq!(owning(0b111_0101).first_run(three + 1), None);
+        assert_eq!(owning(0).first_run(0), None);
+        // The halves are not adjacent in memory.
+        assert_eq!(owning(0b1111 << (PER_HALF - 1)).first_run(one + 1), Some((PER_HALF, three)));
     }
 }

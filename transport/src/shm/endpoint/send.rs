@@ -35,7 +35,9 @@ impl Shm {
         if !payload.is_divisible() {
             return self.try_send_whole(to, header, bytes).then_some(bytes.len());
         }
-        let fragment = pair(&mut self.pairs, to).fragmenter.next_fragment(bytes.len());
+        let Pair { fragmenter, ping_pong, .. } = pair(&mut self.pairs, to);
+        // Only a rank that sends more than it gets back runs out of ping-pong buffers.
+        let fragment = fragmenter.next_fragment(bytes.len(), ping_pong.first_run(0).is_none());
         let sent = self.send_copy(to, header.into(), &bytes[..fragment], 0)?;
         if sent == bytes.len() {
             pair(&mut self.pairs, to).fragmenter.end();
@@ -130,7 +132,7 @@ impl Shm {
     fn space_outside_slot(&mut self, peer: Peer, len: usize, least: usize) -> Option<Space> {
         let Pair { to, loan, ping_pong, fragmenter, .. } = pair(&mut self.pairs, peer);
         let is_long = fragmenter.is_long();
-        if let Some((first, space)) = ping_pong.first_run().filter(|&(_, space)| space >= least && !is_long) {
+        if !is_long && let Some((first, space)) = ping_pong.first_run(least) {
             return Some(Space {
                 place: Place::ping_pong(first),
                 start: ping_pong.at(first),
