@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use mpi_lite_transport::{GRAIN, copy_bytes};
+use mpi_lite_transport::{GRAIN, copy_bytes, copy_past_cache, exceeds_cache};
 
-/// Memory of this size is seldom in a near cache. `memcpy` then wins: it does not fetch what it overwrites.
-const BEYOND_CACHE: usize = 2 << 20;
+/// A message of this size is seldom in a core's own cache, and `memcpy` is then faster than a copy that prefetches.
+const LONG_MESSAGE: usize = 1 << 20;
+/// On AMD's processors, glibc's `memcpy` turns to a slower loop for what does not fit in a core's own cache.
+const LONGEST_MEMCPY: usize = 256 << 10;
 
 /// How a stream of bytes maps onto memory, where that is more than a plain copy: a derived
 /// datatype, or a reduction applied as the bytes arrive.
@@ -200,12 +202,18 @@ impl Buffer {
     /// Stores `bytes` from `offset` on, and drops what does not fit.
     #[inline]
     pub fn write(&self, offset: usize, bytes: &[u8]) {
+        self.write_part(offset, bytes, bytes.len());
+    }
+
+    /// [`write`](Self::write), for a part of a message of `whole` bytes.
+    #[inline]
+    pub(crate) fn write_part(&self, offset: usize, bytes: &[u8], whole: usize) {
         let bytes = &bytes[..bytes.len().min(self.len.saturating_sub(offset))];
         // SAFETY: the range is within the stream, which the maker promised is writable.
         unsafe {
             match &self.access {
-                None if self.len >= BEYOND_CACHE => {
-                    ptr::copy_nonoverlapping(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len())
+                None if whole >= LONG_MESSAGE && !bytes.is_empty() => {
+                    write_long(bytes, slice::from_raw_parts_mut(self.base.add(offset), bytes.len()), whole)
                 }
                 None => copy_bytes(bytes.as_ptr(), self.base.wrapping_add(offset), bytes.len()),
                 Some(_) if bytes.is_empty() => {}
@@ -217,12 +225,15 @@ impl Buffer {
     /// Stores as much of `source`, which is the same memory or lies apart, as fits.
     pub fn copy_from(&self, source: &Self) {
         let len = self.len.min(source.len);
+        // Programs name their own block of a gather where they mean `MPI_IN_PLACE`, and put from within a window.
+        if let Some((to, from)) = self.contiguous().zip(source.contiguous())
+            && to.addr().abs_diff(from.addr()) < len
+        {
+            // SAFETY: the makers promised `len` bytes at each. Memory that is its own source may be read-only.
+            return unsafe { ptr::copy(from, to, if to == from { 0 } else { len }) };
+        }
         if let Some(bytes) = source.as_bytes() {
-            // Programs name their own block of a gather where they mean `MPI_IN_PLACE`.
-            if self.contiguous() != source.contiguous() {
-                self.write(0, bytes);
-            }
-            return;
+            return self.write(0, &bytes[..len]);
         }
         if let Some(base) = self.contiguous().filter(|_| len > 0) {
             // SAFETY: the maker promised `len` writable bytes that nothing else uses.
@@ -235,6 +246,17 @@ impl Buffer {
             source.read(offset, fragment);
             self.write(offset, fragment);
         }
+    }
+}
+
+/// Copies a part of a message of `whole` bytes.
+#[inline(never)]
+fn write_long(from: &[u8], to: &mut [u8], whole: usize) {
+    if exceeds_cache(whole) {
+        return copy_past_cache(from, to);
+    }
+    for (from, to) in from.chunks(LONGEST_MEMCPY).zip(to.chunks_mut(LONGEST_MEMCPY)) {
+        to.copy_from_slice(from);
     }
 }
 
@@ -253,5 +275,41 @@ impl Access for Skip {
     unsafe fn write(&self, base: *mut u8, offset: usize, bytes: &[u8]) {
         // SAFETY: `slice` checked that the part lies within the whole.
         unsafe { self.whole.write(base, self.skipped + offset, bytes) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counting(len: usize) -> Vec<u8> {
+        Vec::from_iter((0..len).map(|index| (index % 251) as u8))
+    }
+
+    #[test]
+    fn a_copy_may_overlap_its_source() {
+        for (len, from, to) in
+            [(12, 0, 5), (12, 5, 0), (12, 3, 3), (LONG_MESSAGE, 0, 7), (LONG_MESSAGE, 7, 0)]
+        {
+            let (mut memory, mut expected) = (counting(len + 7), counting(len + 7));
+            expected.copy_within(from..from + len, to);
+            // SAFETY: the memory outlives the copy.
+            let whole = unsafe { Buffer::new(memory.as_mut_ptr(), memory.len()) };
+            whole.slice(to..to + len).copy_from(&whole.slice(from..from + len));
+            assert!(memory == expected, "{len} bytes from {from} to {to}");
+        }
+    }
+
+    #[test]
+    fn a_part_of_a_long_message_is_stored_as_far_as_it_fits() {
+        let part = counting(2 * LONGEST_MEMCPY + 9);
+        for whole in [LONG_MESSAGE, usize::MAX] {
+            let mut memory = vec![0xee; part.len() + 3];
+            // SAFETY: the memory outlives the writes.
+            let buffer = unsafe { Buffer::new(memory.as_mut_ptr(), part.len()) };
+            buffer.write_part(3, &part, whole);
+            buffer.write_part(part.len() + 1, &part, whole);
+            assert!(memory == [&[0xee; 3], &part[..part.len() - 3], &[0xee; 3]].concat());
+        }
     }
 }

@@ -18,6 +18,7 @@ mod interface;
 mod job;
 mod loopback;
 pub mod ofi;
+mod past_cache;
 mod peer;
 // For tests that run the engine on a device of their own.
 #[doc(hidden)]
@@ -41,6 +42,8 @@ pub use hosts::{Hosts, Locality};
 pub use interface::*;
 pub use job::{Job, Secret};
 pub use mpi_lite_bootstrap as bootstrap;
+#[doc(hidden)]
+pub use past_cache::{copy_past_cache, exceeds_cache};
 pub use peer::{Peer, PeerMap};
 pub use rdma::DeviceReport;
 pub use router::Router;

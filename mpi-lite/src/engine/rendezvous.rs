@@ -155,7 +155,7 @@ impl Common {
             request.held.extend_from_slice(payload);
             return Some(false);
         }
-        request.buffer.write(offset, payload);
+        request.buffer.write_part(offset, payload, request.len);
         Some(self.finish_if_received(peer, id))
     }
 

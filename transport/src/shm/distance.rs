@@ -4,7 +4,7 @@
 //! through main memory; between cores that do, it is faster. The kernel's topology does not tell
 //! them apart under a hypervisor, which moves virtual CPUs at any moment. So the sender measures.
 
-use crate::{GRAIN, prefetch_for_write};
+use crate::{GRAIN, copy_past_cache, prefetch_for_write};
 
 /// A copy past the cache ends with a wait for main memory, which a payload up to this length would not repay.
 const SHORT_PAYLOAD: usize = 1 << 10;
@@ -35,7 +35,7 @@ impl Distance {
                 .step_by(GRAIN)
                 .for_each(|offset| prefetch_for_write(next.wrapping_add(offset)));
         } else if self.far {
-            cpu::copy_past_cache(payload, space);
+            copy_past_cache(payload, space);
         } else {
             space.copy_from_slice(payload);
         }
@@ -65,13 +65,8 @@ impl Distance {
 
 #[cfg(target_arch = "x86_64")]
 mod cpu {
-    use std::arch::x86_64::{
-        __m128i, __m512i, _mm_clflush, _mm_lfence, _mm_loadu_si128, _mm_mfence, _mm_sfence, _mm_stream_si128,
-        _mm512_loadu_si512, _mm512_stream_si512, _rdtsc,
-    };
+    use std::arch::x86_64::{_mm_clflush, _mm_lfence, _mm_mfence, _rdtsc};
     use std::sync::LazyLock;
-
-    use crate::GRAIN;
 
     /// The least time that a load from main memory takes.
     static MEMORY_TICKS: LazyLock<u64> = LazyLock::new(|| {
@@ -107,51 +102,6 @@ mod cpu {
         let (missed, ticks) = timed(missed);
         missed.then(|| ticks >= *MEMORY_TICKS / 4 * 3)
     }
-
-    #[inline(never)]
-    pub fn copy_past_cache(payload: &[u8], space: &mut [u8]) {
-        assert!(space.len() == payload.len() && space.as_ptr().addr().is_multiple_of(GRAIN));
-        let ((lines, tail), (space_lines, space_tail)) =
-            (payload.as_chunks::<GRAIN>(), space.as_chunks_mut::<GRAIN>());
-        // SAFETY: the space is aligned, and each function is called only where the processor has its instructions.
-        unsafe {
-            if is_x86_feature_detected!("avx512f") {
-                stream_whole_lines(lines, space_lines);
-            } else {
-                stream_quarters(lines, space_lines);
-            }
-        }
-        space_tail.copy_from_slice(tail);
-        // SAFETY: it only orders the non-temporal stores before later ones.
-        unsafe { _mm_sfence() };
-    }
-
-    /// # Safety
-    /// The lines of `space` are aligned.
-    unsafe fn stream_quarters(lines: &[[u8; GRAIN]], space: &mut [[u8; GRAIN]]) {
-        for (from, to) in lines.iter().zip(space) {
-            let (from, to) = (from.as_ptr().cast::<__m128i>(), to.as_mut_ptr().cast::<__m128i>());
-            for part in 0..GRAIN / size_of::<__m128i>() {
-                // SAFETY: both lines hold that part, and the caller has aligned the space.
-                unsafe { _mm_stream_si128(to.add(part), _mm_loadu_si128(from.add(part))) };
-            }
-        }
-    }
-
-    /// About a fifth faster than [`stream_quarters`].
-    ///
-    /// # Safety
-    /// The lines of `space` are aligned, and the processor has AVX-512F.
-    #[target_feature(enable = "avx512f")]
-    unsafe fn stream_whole_lines(
-        lines: &[[u8; size_of::<__m512i>()]],
-        space: &mut [[u8; size_of::<__m512i>()]],
-    ) {
-        for (from, to) in lines.iter().zip(space) {
-            // SAFETY: each line is one vector, and the caller has aligned the space.
-            unsafe { _mm512_stream_si512(to.as_mut_ptr().cast(), _mm512_loadu_si512(from.as_ptr().cast())) };
-        }
-    }
 }
 
 /// Elsewhere no gain has been measured, and every peer counts as near.
@@ -159,27 +109,5 @@ mod cpu {
 mod cpu {
     pub fn is_as_slow_as_memory(_: impl FnOnce() -> bool) -> Option<bool> {
         None
-    }
-
-    pub fn copy_past_cache(payload: &[u8], space: &mut [u8]) {
-        space.copy_from_slice(payload);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_copy_past_the_cache_is_exact() {
-        #[repr(align(64))]
-        struct Aligned([u8; 512]);
-        let source: Vec<u8> = (0..=400).map(|index| (index % 251) as u8).collect();
-        for len in 0..400 {
-            let mut space = Aligned([0xee; 512]);
-            cpu::copy_past_cache(&source[1..][..len], &mut space.0[..len]);
-            assert_eq!(space.0[..len], source[1..][..len]);
-            assert!(space.0[len..].iter().all(|&byte| byte == 0xee));
-        }
     }
 }

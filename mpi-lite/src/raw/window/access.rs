@@ -55,7 +55,7 @@ impl Window {
         let Some(place) = self.locate(target)? else { return Ok(()) };
         require_space("the origin", data.len(), "the target", place.len)?;
         match place.buffer()? {
-            Some(memory) => copy(&data, &memory),
+            Some(memory) => memory.copy_from(&data),
             None => self.issue(&place, None, 0..data.len(), data, None)?,
         }
         Ok(())
@@ -67,7 +67,7 @@ impl Window {
         let Some(place) = self.locate(target)? else { return Ok(()) };
         require_space("the target", place.len, "the origin", into.len())?;
         match place.buffer()? {
-            Some(memory) => copy(&memory, &into),
+            Some(memory) => into.copy_from(&memory),
             None => self.issue(&place, None, 0..place.len, Buffer::EMPTY, Some(into))?,
         }
         Ok(())
@@ -272,14 +272,6 @@ unsafe fn copy_plain(from: *const u8, to: *mut u8, len: usize) {
     let is_short_and_apart = len <= 32 && from.addr().abs_diff(to.addr()) >= len;
     // SAFETY: the caller's promise.
     unsafe { if is_short_and_apart { copy_bytes(from, to, len) } else { ptr::copy(from, to, len) } }
-}
-
-fn copy(from: &Buffer, to: &Buffer) {
-    match from.plain().zip(to.plain()) {
-        // SAFETY: both hold that many bytes.
-        Some((from, to)) => unsafe { copy_plain(from.base(), to.base(), from.len().min(to.len())) },
-        None => to.copy_from(from),
-    }
 }
 
 fn require_space(source: &str, len: usize, sink: &str, space: usize) -> Result<()> {
