@@ -15,7 +15,7 @@ use super::dispatch::Clients;
 use super::envelope::{ANY_SOURCE, ANY_TAG, Context, Envelope, Lane};
 use super::fabric::Fabric;
 use super::frame::Kind;
-use super::peers::cost;
+use super::peers::{PeerState, cost};
 use super::progress::Engine;
 use super::request::{RequestId, Stage};
 use super::status::Status;
@@ -37,7 +37,7 @@ enum FromQueue {
 impl<F: Fabric> Engine<F> {
     /// Sends an eager frame with no request, unless earlier frames wait for the same peer.
     #[inline(always)]
-    fn send_now(&mut self, to: Peer, len: usize, send: impl FnOnce(&mut F) -> bool) -> bool {
+    fn send_now(&mut self, to: Peer, len: usize, send: impl FnOnce(&mut F, &mut PeerState) -> bool) -> bool {
         let (common, fabric) = (&mut self.clients.common, &mut self.fabric);
         let Some(state) = common.peers.states.get_mut(to).filter(|state| !state.is_busy) else {
             return false;
@@ -47,7 +47,7 @@ impl<F: Fabric> Engine<F> {
             &mut common.traffic,
             len,
             #[inline(always)]
-            || send(fabric),
+            |state| send(fabric, state),
         )
     }
 
@@ -58,7 +58,7 @@ impl<F: Fabric> Engine<F> {
             to,
             data.len(),
             #[inline(always)]
-            |fabric| fabric.try_send_local(to, envelope.header(), data.as_bytes()),
+            |fabric, _| fabric.try_send_local(to, envelope.header(), data.as_bytes()),
         )
     }
 
@@ -66,9 +66,12 @@ impl<F: Fabric> Engine<F> {
     /// Its frames may be held until the fabric's next flush.
     #[inline]
     pub fn start_send(&mut self, to: Peer, envelope: Envelope, data: Buffer, synchronous: bool) -> RequestId {
-        let len = data.len();
+        let (len, credit_limit) = (data.len(), self.clients.common.peers.credit_limit);
         let needs_request = synchronous || self.clients.common.peers.get(to).lends(len);
-        if !needs_request && self.send_now(to, len, |fabric| eager_frame(fabric, to, envelope, &data)) {
+        let send = |fabric: &mut F, state: &mut PeerState| {
+            state.piggyback(credit_limit, envelope, |header| eager_frame(fabric, to, header, &data))
+        };
+        if !needs_request && self.send_now(to, len, send) {
             return RequestId::SENT;
         }
         for _ in 0..TURNS_FOR_CREDIT {

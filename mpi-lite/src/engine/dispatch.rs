@@ -33,6 +33,10 @@ impl Clients {
         common.traffic.consumed += u64::from(kind != Kind::Signal);
         match kind {
             Kind::Eager => unreachable!("the caller handles it"),
+            Kind::EagerWithCredit => {
+                common.peers.on_piggybacked_credit(from);
+                matcher.on_eager(common, from, Envelope::of_frame(header), payload)?;
+            }
             Kind::Rts => matcher.on_rts(common, from, header, payload)?,
             Kind::Cancel => matcher.on_cancel(common, from, header)?,
             Kind::Cancelled => common.on_cancelled(from, header)?,
@@ -109,9 +113,11 @@ impl Sink for Clients {
 
     fn direct_receive(&mut self, from: Peer, header: Header, len: usize) -> Option<Destination> {
         match Kind::of(header).filter(|_| self.garbled.is_none())? {
-            Kind::Eager => {
-                self.matcher.direct_eager(&mut self.common, from, Envelope::from_header(header), len)
-            }
+            Kind::Eager => self.matcher.direct_eager(&mut self.common, from, Envelope::of_frame(header), len),
+            Kind::EagerWithCredit => self
+                .matcher
+                .direct_eager(&mut self.common, from, Envelope::of_frame(header), len)
+                .inspect(|_| self.common.peers.on_piggybacked_credit(from)),
             Kind::Data => self.common.direct_data(from, header, len),
             Kind::Access => self.target.direct_access(&mut self.common, header, len),
             Kind::Reply => self.origin.direct_reply(&mut self.common, from, len),

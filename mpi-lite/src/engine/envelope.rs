@@ -2,6 +2,7 @@
 
 use mpi_lite_transport::Header;
 
+use super::frame::Kind;
 use crate::signature::Signature;
 
 /// Matches a message from any rank.
@@ -107,6 +108,18 @@ impl Envelope {
     #[inline(always)]
     pub fn header(self) -> Header {
         [self.0, self.1]
+    }
+
+    /// The header of another `kind` of frame that begins a message.
+    #[inline(always)]
+    pub(super) fn header_of(self, kind: Kind) -> Header {
+        [self.0 | kind as u64, self.1]
+    }
+
+    /// The inverse of [`header_of`](Self::header_of).
+    #[inline(always)]
+    pub(super) fn of_frame([first, second]: Header) -> Self {
+        Self(first & !0xff, second)
     }
 
     /// The communicator.

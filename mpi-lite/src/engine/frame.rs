@@ -25,6 +25,8 @@ macro_rules! kinds {
 kinds! {
     /// Tag matching: a whole message.
     Eager,
+    /// The same, and it returns a [share](super::peers::piggybacked) of the eager credits.
+    EagerWithCredit,
     /// Tag matching: the envelope of any other message.
     Rts,
     /// Tag matching: withdraws a message, unless it has been matched.

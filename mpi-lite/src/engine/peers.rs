@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use mpi_lite_transport::{Header, Peer, PeerMap, RemoteKey, Token};
 
+use super::envelope::Envelope;
 use super::frame::{Control, Kind};
 use super::request::RequestId;
 
@@ -28,6 +29,13 @@ pub fn cost(len: usize) -> usize {
 /// The eager credits that each pair starts with, in a job of `size` ranks.
 pub fn credit_limit(size: u32) -> usize {
     (TOTAL_CREDIT / size as usize).clamp(CREDIT_LIMIT_RANGE.0, CREDIT_LIMIT_RANGE.1)
+}
+
+/// The credit that an eager frame can return. It is half of what a credit frame waits for, so that ranks which
+/// answer each other need none. On a network, that frame costs a system call between a message and its reply.
+#[inline(always)]
+pub fn piggybacked(credit_limit: usize) -> usize {
+    credit_limit / 8
 }
 
 /// What a CTS asks of a send.
@@ -101,6 +109,24 @@ impl PeerState {
     #[inline(always)]
     pub fn lends(&self, len: usize) -> bool {
         self.lend_from.is_some_and(|least| len >= least)
+    }
+
+    /// Has `send` send the header of an eager frame, which returns credit if enough is owed. Says whether it succeeded.
+    #[inline(always)]
+    pub fn piggyback(
+        &mut self,
+        credit_limit: usize,
+        envelope: Envelope,
+        send: impl FnOnce(Header) -> bool,
+    ) -> bool {
+        let (credit, owed) =
+            (piggybacked(credit_limit) as isize, (credit_limit / 4) as isize - self.until_return);
+        let repays = owed >= credit && self.extra_credit == 0;
+        let is_sent = send(envelope.header_of(if repays { Kind::EagerWithCredit } else { Kind::Eager }));
+        if is_sent && repays {
+            self.until_return += credit;
+        }
+        is_sent
     }
 
     /// Records and says whether anything still waits in the outbox.
@@ -179,5 +205,10 @@ impl Peers {
         let state = self.get(peer);
         state.credit = state.credit.checked_add(credit.try_into().ok()?)?;
         Some(())
+    }
+
+    pub fn on_piggybacked_credit(&mut self, peer: Peer) {
+        let (credit, state) = (piggybacked(self.credit_limit), self.get(peer));
+        state.credit = state.credit.saturating_add(credit);
     }
 }

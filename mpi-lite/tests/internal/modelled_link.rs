@@ -132,6 +132,27 @@ fn the_two_ends_of_a_lone_message_register_at_the_same_time() {
 }
 
 #[test]
+fn ranks_that_answer_each_other_send_no_credit_frames() {
+    const LEN: usize = 8 << 10;
+    let (mut pair, envelope) = (Pair::new(1), Envelope::new(Context::WORLD, Lane::PointToPoint, 0, 0));
+    let memory = RANKS.map(|_| Box::leak(Box::new([0u8; LEN])).as_mut_ptr());
+    let mut round_trips = |count: usize| {
+        for (from, to) in [(0, 1), (1, 0)].repeat(count) {
+            // SAFETY: the memory is never freed, and one request uses it at a time.
+            let [data, into] = [from, to].map(|rank| unsafe { Buffer::new(memory[rank], LEN) });
+            let mut requests = [Vec::new(), Vec::new()];
+            requests[to].push(pair.engines[to].start_receive(Some(RANKS[from]), envelope, into));
+            requests[from].push(pair.engines[from].start_send(RANKS[to], envelope, data, false));
+            pair.finish(requests);
+        }
+        pair.engines[0].traffic().sent
+    };
+    // With no credit back, the later messages would each need an RTS and a CTS.
+    let (connected, count) = (round_trips(1), 3 * credit_limit(2) / LEN);
+    assert_eq!(round_trips(count) - connected, count as u64);
+}
+
+#[test]
 fn two_rails_carry_twice_as_much() {
     assert!(shares(2, MIB, WINDOW)[0] >= 1.9 && shares(2, 16 * MIB, 1)[0] >= 1.8);
 }

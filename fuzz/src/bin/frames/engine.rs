@@ -102,6 +102,7 @@ impl Script<'_> {
 
     fn frame(&mut self, envelope: Envelope) -> (Header, Vec<u8>) {
         let header = match self.byte() % 9 {
+            0 if self.flag() => Kind::EagerWithCredit.header(envelope.header()[0] >> 8, envelope.header()[1]),
             0 => envelope.header(),
             1 => {
                 let sender = RequestId::from_number(self.byte().into());

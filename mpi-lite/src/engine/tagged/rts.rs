@@ -42,18 +42,17 @@ impl Rts {
     }
 
     pub fn encode(self) -> (Header, [u64; 3]) {
-        let [first, second] = self.envelope.header();
         let pair =
             u64::from(self.sender.map_or(0, RequestId::number)) | u64::from(self.payload.unwrap_or(0)) << 32;
         let flags = u64::from(self.payload.is_some())
             | u64::from(self.is_out_of_credit) << 1
             | u64::from(self.zero_copy) << 2
             | self.source.map_or(0, NonZeroU64::get) << 8;
-        ([first | Kind::Rts as u64, second], [self.len as u64, pair, flags].map(u64::to_le))
+        (self.envelope.header_of(Kind::Rts), [self.len as u64, pair, flags].map(u64::to_le))
     }
 
     /// `None` for what no sender would announce.
-    pub fn decode([first, second]: Header, fields: &[u8]) -> Option<Self> {
+    pub fn decode(header: Header, fields: &[u8]) -> Option<Self> {
         let [len, pair, flags] = bytemuck::try_pod_read_unaligned::<[u64; 3]>(fields).ok()?.map(u64::from_le);
         let [is_paid, is_out_of_credit, zero_copy] = [1, 2, 4].map(|bit| flags & bit != 0);
         let (sender, payload) = (RequestId::from_number(pair as u32), pair >> 32);
@@ -63,8 +62,7 @@ impl Rts {
             && (is_paid || payload == 0)
             && (!is_out_of_credit || sender.is_some() && !is_paid)
             && (source.is_none() || zero_copy && sender.is_some() && !is_paid && !is_out_of_credit);
-        let (envelope, payload) =
-            (Envelope::from_header([first & !0xff, second]), is_paid.then_some(payload as u32));
+        let (envelope, payload) = (Envelope::of_frame(header), is_paid.then_some(payload as u32));
         is_possible.then_some(Self {
             envelope,
             len: len.try_into().ok()?,

@@ -24,9 +24,9 @@ pub fn send_eager(
     state: &mut PeerState,
     traffic: &mut Traffic,
     len: usize,
-    send: impl FnOnce() -> bool,
+    send: impl FnOnce(&mut PeerState) -> bool,
 ) -> bool {
-    let is_sent = state.admits(len) && send();
+    let is_sent = state.admits(len) && send(state);
     if is_sent {
         state.credit -= cost(len);
         traffic.sent += 1;
@@ -36,10 +36,10 @@ pub fn send_eager(
 
 /// Offers `fabric` a whole message as one frame.
 #[inline(always)]
-pub fn eager_frame(fabric: &mut impl Fabric, to: Peer, envelope: Envelope, data: &Buffer) -> bool {
+pub fn eager_frame(fabric: &mut impl Fabric, to: Peer, header: Header, data: &Buffer) -> bool {
     let pack = |frame: &mut [u8]| data.read(0, frame);
     let payload = data.as_bytes().map_or(Payload::packed(data.len(), &pack), Payload::from);
-    fabric.try_send(to, envelope.header(), payload, true).is_some()
+    fabric.try_send(to, header, payload, true).is_some()
 }
 
 impl Common {
@@ -74,29 +74,29 @@ impl Common {
 
     /// Sends a queued message as one eager frame, if it may go as one.
     fn send_queued_eager(&mut self, fabric: &mut impl Fabric, peer: Peer, id: RequestId) -> bool {
-        let (token, state) = (self.next_token(), self.peers.get(peer));
+        let (token, credit_limit, state) = (self.next_token(), self.peers.credit_limit, self.peers.get(peer));
         let Request { envelope, len, ref buffer, .. } = self.requests[id];
-        let Some(bytes) = buffer.as_bytes().filter(|_| state.lends(len)) else {
-            let is_sent =
-                send_eager(state, &mut self.traffic, len, || eager_frame(fabric, peer, envelope, buffer));
-            if is_sent {
-                self.finish_transfer(peer, id, Status::EMPTY.into());
-            }
-            return is_sent;
-        };
+        let lent = buffer.as_bytes().filter(|_| state.lends(len));
         // SAFETY: the path takes lent payloads, and the request does not end while it has a busy fragment.
-        let payload = unsafe { Payload::lent(bytes, token) };
-        let send = || fabric.try_send(peer, envelope.header(), payload, true).is_some();
-        let is_sent = send_eager(state, &mut self.traffic, len, send);
-        if is_sent {
-            self.fragments.insert(token, Fragment { request: id, registered: 0..0 });
-            let request = &mut self.requests[id];
-            request.transfer = Transfer { moved: len, end: Some(len), busy_fragments: 1, ..request.transfer };
-            request.stage = Stage::Sending;
-            // The completion is traffic too, so no deadlock is proved before it has come.
-            self.traffic.sent += 1;
+        let lent = lent.map(|bytes| unsafe { Payload::lent(bytes, token) });
+        let send = |header| match lent {
+            Some(payload) => fabric.try_send(peer, header, payload, true).is_some(),
+            None => eager_frame(fabric, peer, header, buffer),
+        };
+        if !send_eager(state, &mut self.traffic, len, |state| state.piggyback(credit_limit, envelope, send)) {
+            return false;
         }
-        is_sent
+        if lent.is_none() {
+            self.finish_transfer(peer, id, Status::EMPTY.into());
+            return true;
+        }
+        self.fragments.insert(token, Fragment { request: id, registered: 0..0 });
+        let request = &mut self.requests[id];
+        request.transfer = Transfer { moved: len, end: Some(len), busy_fragments: 1, ..request.transfer };
+        request.stage = Stage::Sending;
+        // The completion is traffic too, so no deadlock is proved before it has come.
+        self.traffic.sent += 1;
+        true
     }
 
     fn send_rts(
