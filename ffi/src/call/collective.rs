@@ -12,6 +12,8 @@ collectives!(
         call::Barrier {}
     } inter {
         Inter::Barrier
+    } fast_path {
+        comm.try_barrier()
     }
 
     fn Bcast / Ibcast / Bcast_init<C>(data: Memory, count: C, datatype: Datatype, root: c_int, @comm) {

@@ -1,21 +1,42 @@
 //! Barrier.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
+
 use super::cluster::Cluster;
 use super::pattern::{ahead, behind, transfer_all};
 use super::port::Port;
-use super::{tree, tuning};
+use super::{flat, tree, tuning};
 use crate::buffer::Buffer;
 
 /// Ends on no rank before every rank has begun it.
-#[inline]
-pub async fn barrier(port: &impl Port) {
-    if port.size() == 2 {
-        let partner = port.rank() ^ 1;
-        port.exchange(partner, Buffer::EMPTY, partner, Buffer::EMPTY).await;
-    } else if let Some(placement) = port.placement(true) {
-        Box::pin(tree::barrier(&Cluster::new(port, placement))).await;
-    } else {
-        Box::pin(disseminate(port)).await;
+#[inline(always)]
+pub fn barrier(port: &impl Port) -> impl Future<Output = ()> {
+    barrier_with(port, || ())
+}
+
+/// A barrier after stores to memory that other ranks read.
+///
+/// Its message leaves only behind those stores. A peer that polled meanwhile would take the message's cache line back,
+/// which then crosses twice. So each rank waits for its own stores before it polls.
+#[inline(always)]
+pub fn barrier_after_stores(port: &impl Port) -> impl Future<Output = ()> {
+    barrier_with(port, || fence(SeqCst))
+}
+
+/// A barrier of one round runs `after_sending` before it polls.
+#[inline(always)]
+#[allow(clippy::manual_async_fn)] // Only an `async` block can be told to be inlined.
+fn barrier_with(port: &impl Port, after_sending: impl FnOnce()) -> impl Future<Output = ()> {
+    #[inline(always)]
+    async move {
+        if port.size() == 2 || flat::suits(port) {
+            flat::exchange(port, |_| Some(Buffer::EMPTY), |_| Some(Buffer::EMPTY), after_sending).await;
+        } else if let Some(placement) = port.placement(true) {
+            Box::pin(tree::barrier(&Cluster::new(port, placement))).await;
+        } else {
+            Box::pin(disseminate(port)).await;
+        }
     }
 }
 

@@ -96,7 +96,7 @@ impl BlockingPort<'_> {
     }
 
     #[inline(never)]
-    fn complete(&self, Started { id, expected }: Started) {
+    fn complete(&self, id: RequestId, expected: usize) {
         let outcome = self.channel.lock(self.runtime).finish(self.kind.name(), id);
         self.channel.note_received(outcome, expected);
     }
@@ -133,9 +133,8 @@ impl Port for BlockingPort<'_> {
 
     #[inline(always)]
     fn wait(&self, started: Started) -> impl Future<Output = ()> {
-        // A send that is complete may still be held for coalescing.
-        if started.id != RequestId::SENT || self.channel.has_locked.get() {
-            self.complete(started);
+        if let Some(id) = started.id {
+            self.complete(id, started.expected);
         }
         ready(())
     }

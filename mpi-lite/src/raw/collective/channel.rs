@@ -105,8 +105,8 @@ impl<G: Borrow<Group>> Channel<G> {
     pub fn start_send(&self, runtime: &Runtime, to: usize, data: Buffer) -> Started {
         let (to, envelope) = self.route_to(to);
         let id = match data.plain().and_then(|data| runtime.try_send(to, envelope, data)) {
-            Some(()) => RequestId::SENT,
-            None => self.start_by_request(runtime, Outgoing { to, envelope, data }),
+            Some(()) => None,
+            None => Some(self.start_by_request(runtime, Outgoing { to, envelope, data })),
         };
         Started { expected: 0, id }
     }
@@ -125,7 +125,7 @@ impl<G: Borrow<Group>> Channel<G> {
 
     pub fn start_receive(&self, runtime: &Runtime, from: usize, into: Buffer) -> Started {
         let (expected, (peer, pattern)) = (into.len(), self.route_from(from));
-        Started { expected, id: self.lock(runtime).engine().start_receive(Some(peer), pattern, into) }
+        Started { expected, id: Some(self.lock(runtime).engine().start_receive(Some(peer), pattern, into)) }
     }
 
     #[inline(always)]
@@ -185,6 +185,7 @@ impl<G: Borrow<Group>> Channel<G> {
 
 /// A transfer in flight, and how many bytes it must receive.
 pub struct Started {
-    pub(super) id: RequestId,
+    /// `None` for a send that has left by the fast path. Any other may be held for coalescing, even if it is complete.
+    pub(super) id: Option<RequestId>,
     pub(super) expected: usize,
 }

@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 
+use super::barrier::barrier;
 use super::broadcast::down_the_tree;
 use super::flat::{self, Operand};
 use super::port::Port;
@@ -45,6 +46,13 @@ impl Operand for PlainItems {
 }
 
 impl Communicator {
+    /// A barrier.
+    #[inline(always)]
+    pub fn try_barrier(&self) -> Option<Result<()>> {
+        let port = self.is_flat().then(|| self.collective(Kind::Barrier))?;
+        Some(port.run_unprofiled(barrier(&port)))
+    }
+
     /// A broadcast.
     #[inline(always)]
     pub fn try_broadcast(&self, data: Plain, primitive: Primitive, root: usize) -> Option<Result<()>> {

@@ -32,6 +32,18 @@ pub(super) fn exchange<P: Port>(
     #[inline(always)]
     async move {
         let (rank, size) = (port.rank(), port.size());
+        // The loops and their list would be a fifth of a pair's instructions.
+        if size == 2 {
+            let send = data(rank ^ 1).map(|data| port.start_send(rank ^ 1, data));
+            meanwhile();
+            if let Some(into) = into(rank ^ 1) {
+                port.receive(rank ^ 1, into).await;
+            }
+            if let Some(send) = send {
+                port.wait(send).await;
+            }
+            return;
+        }
         let mut sends = SmallVec::<[P::Pending; FLAT_RANKS]>::new();
         for to in (1..size).map(|distance| ahead(rank, distance, size)) {
             if let Some(data) = data(to) {

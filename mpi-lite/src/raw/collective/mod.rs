@@ -46,7 +46,7 @@ mod tests;
 
 pub(crate) use allgather::concatenate;
 pub(crate) use allreduce::allreduce;
-pub(crate) use barrier::barrier;
+pub(crate) use barrier::{barrier, barrier_after_stores};
 pub(crate) use blocking::BlockingPort;
 pub use blocks::{Blocks, Rooted};
 pub(crate) use broadcast::broadcast;

@@ -41,7 +41,9 @@ impl Port for TaskPort {
     }
 
     async fn wait(&self, Started { id, expected }: Started) {
-        self.channel.note_received(self.waiter.wait(id).await, expected);
+        if let Some(id) = id {
+            self.channel.note_received(self.waiter.wait(id).await, expected);
+        }
     }
 
     fn placement(&self, may_renumber: bool) -> Option<&Placement> {

@@ -9,7 +9,7 @@ use super::epoch::{Grant, Mode, sync_error};
 use super::part::Local;
 use super::state::{Flavour, Window};
 use crate::engine::{Completion, Envelope, Exposed, Lane, RequestId, WindowTag};
-use crate::raw::collective::barrier;
+use crate::raw::collective::{barrier, barrier_after_stores};
 use crate::raw::{Buffer, Collective, Context, Group, Runtime};
 use crate::runtime::{Incoming, Outgoing};
 use crate::{Error, ErrorClass, Result};
@@ -19,8 +19,7 @@ impl Window {
     pub fn fence(&self, opens: bool) -> Result<()> {
         self.require_no_epoch()?;
         // The barrier orders loads and stores too, so its message need not wait behind a memory fence.
-        let flushes = self.start_flush_all(self.completion_before_barrier());
-        let completed = self.wait_for_all(Collective::WinFence.name(), flushes);
+        let completed = if self.is_all_mapped { Ok(()) } else { self.flush_before_barrier() };
         // Also after a refused access, since the other ranks wait.
         self.barrier(Collective::WinFence)?;
         self.local.epochs.set_mode(if opens { Mode::Fence } else { Mode::Closed });
@@ -33,7 +32,7 @@ impl Window {
         self.require_no_exposure()?;
         self.sync();
         let completions = origins.iter().map(|&rank| self.start_receive(rank, WindowTag::Complete)).collect();
-        self.local.epochs.open().completions = Some(completions);
+        self.local.epochs.replace_completions(Some(completions));
         origins.into_iter().for_each(|rank| self.send(rank, WindowTag::Post));
         Ok(())
     }
@@ -71,13 +70,13 @@ impl Window {
 
     /// Waits until every origin of [`post`](Self::post) has completed.
     pub fn wait(&self) -> Result<()> {
-        let completions = self.local.epochs.open().completions.take();
+        let completions = self.local.epochs.replace_completions(None);
         self.wait_and_sync("MPI_Win_wait", completions.ok_or_else(not_posted)?)
     }
 
     /// [`wait`](Self::wait) if that would not block. Says whether it did.
     pub fn test(&self) -> Result<bool> {
-        let completions = self.local.epochs.open().completions.clone().ok_or_else(not_posted)?;
+        let completions = self.local.epochs.completions().ok_or_else(not_posted)?;
         let is_over = self.runtime().test_all(completions.iter().copied().map(Some));
         if is_over { self.wait().map(|()| true) } else { Ok(false) }
     }
@@ -128,18 +127,20 @@ impl Window {
         self.runtime().release(id);
     }
 
+    #[inline(always)]
     fn barrier(&self, kind: Collective) -> Result<()> {
         let port = self.comm.collective(kind);
-        port.run(barrier(&port))
+        port.run(barrier_after_stores(&port))
     }
 
     /// Two ranks need no receipt, since the barrier's message arrives behind the accesses. But a third rank could
     /// look before they are applied, and so could a remote read of this rank's next epoch.
-    fn completion_before_barrier(&self) -> Completion {
+    #[inline(never)]
+    fn flush_before_barrier(&self) -> Result<()> {
         let other = self.group().peer(self.comm.size() - 1 - self.rank());
-        let needs_receipt = self.comm.size() > 2
-            || !self.is_all_mapped && self.runtime().lock().engine().may_overtake_frames(other);
-        if needs_receipt { Completion::Remote } else { self.completion_before_message() }
+        let needs_receipt = self.comm.size() > 2 || self.runtime().lock().engine().may_overtake_frames(other);
+        let completion = if needs_receipt { Completion::Remote } else { self.completion_before_message() };
+        self.wait_for_all(Collective::WinFence.name(), self.start_flush_all(completion))
     }
 
     /// Only a dynamic window's target may refuse an access, and the origin must wait to hear of that.
@@ -149,7 +150,7 @@ impl Window {
 
     fn require_no_exposure(&self) -> Result<()> {
         let message = "this rank has called MPI_Win_post, and not yet MPI_Win_wait";
-        if self.local.epochs.open().completions.is_some() { Err(sync_error(message)) } else { Ok(()) }
+        if self.local.epochs.is_exposed() { Err(sync_error(message)) } else { Ok(()) }
     }
 
     fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {

@@ -1,8 +1,8 @@
 //! Which targets this rank may access now, and why.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -35,18 +35,21 @@ pub struct Open {
     /// By rank in the window's group.
     pub targets: BTreeMap<usize, Grant>,
     /// In an exposure epoch: the receives of the origins' `MPI_Win_complete`.
-    pub completions: Option<Vec<RequestId>>,
+    completions: Option<Vec<RequestId>>,
 }
 
 /// The engine's lock is never taken while [`open`](Self::open) is held.
 pub struct Epochs {
     mode: AtomicU8,
+    /// Whether there are completions. A fence must not take the mutex to learn that: it would wait for the stores of
+    /// its puts, whose cache misses can otherwise overlap with that of its message.
+    is_exposed: AtomicBool,
     open: Mutex<Open>,
 }
 
 impl Epochs {
     pub fn new() -> Self {
-        Self { mode: AtomicU8::new(Mode::Closed as u8), open: Mutex::default() }
+        Self { mode: AtomicU8::new(Mode::Closed as u8), is_exposed: false.into(), open: Mutex::default() }
     }
 
     #[inline(always)]
@@ -89,6 +92,23 @@ impl Epochs {
             Mode::Started => "this rank has called MPI_Win_start, and not yet MPI_Win_complete",
             Mode::Fence | Mode::Closed => "no MPI_Win_lock, MPI_Win_lock_all or MPI_Win_start is in force",
         })
+    }
+
+    /// Whether `MPI_Win_post` is in force.
+    #[inline(always)]
+    pub fn is_exposed(&self) -> bool {
+        self.is_exposed.load(Relaxed)
+    }
+
+    pub fn completions(&self) -> Option<Vec<RequestId>> {
+        self.open().completions.clone()
+    }
+
+    /// Begins an exposure epoch, or with `None` ends it. Gives the completions of the one before.
+    pub fn replace_completions(&self, completions: Option<Vec<RequestId>>) -> Option<Vec<RequestId>> {
+        let mut open = self.open();
+        self.is_exposed.store(completions.is_some(), Relaxed);
+        std::mem::replace(&mut open.completions, completions)
     }
 
     pub fn open(&self) -> MutexGuard<'_, Open> {
