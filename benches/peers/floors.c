@@ -171,6 +171,29 @@ static void put_get(int bytes) {
     memcpy(in, window, bytes);
 }
 
+static void barrier(void) {
+    uint64_t nothing = 0;
+    put_fragment(&nothing, sizeof nothing);
+    take_fragment(&nothing, sizeof nothing);
+}
+
+/* Each rank has half of the window. */
+static void fenced(int bytes) {
+    uint64_t *mine = (uint64_t *)((char *)window + rank * MIB / 2);
+    mark_ends(bytes);
+    memcpy((char *)window + peer * MIB / 2, out, bytes);
+    barrier();
+    require(mine[0] == stamp && mine[bytes / 8 - 1] == stamp, "fenced");
+    barrier();
+}
+
+static int file;
+
+static void file_round_trip(int bytes) {
+    require(pwrite(file, out, bytes, (off_t)rank * bytes) == bytes, "pwrite");
+    require(pread(file, in, bytes, (off_t)rank * bytes) == bytes, "pread");
+}
+
 static void latencies(void) {
     memset(out, 0x5a, MAX_BYTES);
     measure("latency_8", ping_pong, 8, 2);
@@ -209,7 +232,9 @@ static void crowded(void) {
 
 static void one_sided(void) {
     window = share(MIB);
+    open_queues(peer);
     measure("put_get_1m", put_get, MIB, 2);
+    measure("fence_1k", fenced, KIB, 1);
 }
 
 static void tcp(void) {
@@ -223,10 +248,15 @@ static void one_sided_tcp(void) {
     measure("put_get_8", ping_pong, 8, 1);
 }
 
+static void files(void) {
+    file = share_file(0);
+    measure("whole_4m", file_round_trip, 4 * MIB, 1);
+}
+
 int main(int argc, char **argv) {
     static const struct suite suites[] = {
         {"shm", shm}, {"coll", collectives}, {"crowded", crowded}, {"rma", one_sided},
-        {"tcp", tcp}, {"rma-tcp", one_sided_tcp}, {NULL, NULL},
+        {"tcp", tcp}, {"rma-tcp", one_sided_tcp}, {"io", files}, {NULL, NULL},
     };
     void (*run)(void) = choose(suites, argc, argv)->run;
     MPI_Init(&argc, &argv);

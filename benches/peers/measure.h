@@ -42,17 +42,21 @@ static double now(void) {
     return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
-/* Zeroed memory that all ranks share, behind the library's back. */
-static void *share(size_t bytes) {
+/* A zeroed file in memory that all ranks have open, behind the library's back. */
+static int share_file(size_t bytes) {
     char path[] = "/dev/shm/yardstick-XXXXXX";
     int fd = rank == 0 ? mkstemp(path) : -1;
     require(rank != 0 || ftruncate(fd, bytes) == 0, "creating shared memory");
     MPI_Bcast(path, sizeof path, MPI_CHAR, 0, WORLD);
     if (rank != 0) fd = open(path, O_RDWR);
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    require(memory != MAP_FAILED, "mapping shared memory");
     MPI_Barrier(WORLD);
     if (rank == 0) unlink(path);
+    return fd;
+}
+
+static void *share(size_t bytes) {
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, share_file(bytes), 0);
+    require(memory != MAP_FAILED, "mapping shared memory");
     return memory;
 }
 
