@@ -345,6 +345,7 @@ static void fast_paths_meet_request_paths(int count, int use_requests) {
     int ranks = size * (size - 1) / 2;
     root = (root + 1) % size;
     FOR(i, size * count) in[i] = rank + i;
+    EITHER(Barrier, Ibarrier, WORLD);
     EITHER(Gather, Igather, in, count, MPI_INT, out, count, MPI_INT, root, WORLD);
     if (rank == root) FOR(i, size * count) CHECK(out[i] == i / count + i % count);
     EITHER(Scatter, Iscatter, in, count, MPI_INT, out, count, MPI_INT, root, WORLD);
