@@ -222,7 +222,7 @@ impl Buffer {
         }
     }
 
-    /// Stores as much of `source`, which is the same memory or lies apart, as fits.
+    /// Stores as much of `source` as fits. The two may overlap if both are plain memory.
     pub fn copy_from(&self, source: &Self) {
         let len = self.len.min(source.len);
         // Programs name their own block of a gather where they mean `MPI_IN_PLACE`, and put from within a window.

@@ -25,8 +25,6 @@ macro_rules! kinds {
 kinds! {
     /// Tag matching: a whole message.
     Eager,
-    /// The same, and it returns a [share](super::peers::piggybacked) of the eager credits.
-    EagerWithCredit,
     /// Tag matching: the envelope of any other message.
     Rts,
     /// Tag matching: withdraws a message, unless it has been matched.
@@ -61,6 +59,8 @@ kinds! {
     Key,
     /// The deadlock proof. It is not counted as traffic.
     Signal,
+    /// Tag matching and flow control: a whole message that [returns credit](super::peers::piggybacked_credit).
+    EagerWithCredit,
 }
 
 impl Kind {

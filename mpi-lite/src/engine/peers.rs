@@ -31,10 +31,10 @@ pub fn credit_limit(size: u32) -> usize {
     (TOTAL_CREDIT / size as usize).clamp(CREDIT_LIMIT_RANGE.0, CREDIT_LIMIT_RANGE.1)
 }
 
-/// The credit that an eager frame can return. It is half of what a credit frame waits for, so that ranks which
-/// answer each other need none. On a network, that frame costs a system call between a message and its reply.
+/// The credit that an eager frame can return. It is half the threshold for a credit frame, so replies usually make that
+/// frame unnecessary. On a network, it would cost a system call between a message and its reply.
 #[inline(always)]
-pub fn piggybacked(credit_limit: usize) -> usize {
+pub fn piggybacked_credit(credit_limit: usize) -> usize {
     credit_limit / 8
 }
 
@@ -111,7 +111,7 @@ impl PeerState {
         self.lend_from.is_some_and(|least| len >= least)
     }
 
-    /// Has `send` send the header of an eager frame, which returns credit if enough is owed. Says whether it succeeded.
+    /// Calls `send` with an eager header that returns credit if enough is owed, and says whether it succeeded.
     #[inline(always)]
     pub fn piggyback(
         &mut self,
@@ -120,7 +120,7 @@ impl PeerState {
         send: impl FnOnce(Header) -> bool,
     ) -> bool {
         let (credit, owed) =
-            (piggybacked(credit_limit) as isize, (credit_limit / 4) as isize - self.until_return);
+            (piggybacked_credit(credit_limit) as isize, (credit_limit / 4) as isize - self.until_return);
         let repays = owed >= credit && self.extra_credit == 0;
         let is_sent = send(envelope.header_of(if repays { Kind::EagerWithCredit } else { Kind::Eager }));
         if is_sent && repays {
@@ -208,7 +208,7 @@ impl Peers {
     }
 
     pub fn on_piggybacked_credit(&mut self, peer: Peer) {
-        let (credit, state) = (piggybacked(self.credit_limit), self.get(peer));
+        let (credit, state) = (piggybacked_credit(self.credit_limit), self.get(peer));
         state.credit = state.credit.saturating_add(credit);
     }
 }

@@ -13,6 +13,7 @@ use super::frame::{Kind, arguments};
 use super::peers::Grant;
 use super::rendezvous::cts;
 use super::request::{RequestId, Stage, Transfer};
+use crate::buffer::Buffer;
 
 /// The halves meet at a multiple of this, so that two cores seldom write one cache line.
 const SEAM: usize = 4096;
@@ -44,7 +45,8 @@ impl Common {
         fabric.try_send(peer, header, bytemuck::bytes_of(&fields).into(), false)?;
         self.traffic.sent += 1;
         // SAFETY: `end` bytes are mapped there, and the sender leaves them alone until it hears of this copy.
-        request.buffer.write(ours.start, unsafe { slice::from_raw_parts(data.add(ours.start), ours.len()) });
+        let part = unsafe { slice::from_raw_parts(data.add(ours.start), ours.len()) };
+        request.buffer.write_part(ours.start, part, end);
         (request.transfer.asked, request.transfer.moved) = (end, ours.len());
         self.tell_copied(peer, sender, ours.len());
         self.finish_if_received(peer, id);
@@ -56,7 +58,8 @@ impl Common {
         let (request, len) = (&mut self.requests[grant.sender], grant.range.len());
         let target = fabric.map_shared(peer, grant.key?[0], len)?;
         // SAFETY: `len` bytes are mapped there, and the receiver leaves them alone until it hears of this copy.
-        request.buffer.read(grant.range.start, unsafe { slice::from_raw_parts_mut(target, len) });
+        let target = unsafe { Buffer::new(target, len) };
+        target.write_part(0, &request.buffer.as_bytes()?[grant.range.clone()], request.len);
         request.transfer.moved += len;
         self.tell_copied(peer, grant.receiver, len);
         Some(())

@@ -75,7 +75,7 @@ impl Awaited {
 
     pub fn on_reply(&mut self, common: &mut Common, peer: Peer, bytes: &[u8]) -> Option<()> {
         let reply = self.replies.front().filter(|reply| bytes.len() <= reply.range.len())?;
-        reply.into.write(reply.range.start, bytes);
+        reply.into.write_part(reply.range.start, bytes, reply.into.len());
         self.count_arrival(common, peer, bytes.len());
         Some(())
     }

@@ -17,8 +17,8 @@ pub fn barrier(port: &impl Port) -> impl Future<Output = ()> {
 
 /// A barrier after stores to memory that other ranks read.
 ///
-/// Its message leaves only behind those stores. A peer that polled meanwhile would take the message's cache line back,
-/// which then crosses twice. So each rank waits for its own stores before it polls.
+/// For speed only, a rank waits for its stores to finish before it polls. Its message leaves behind them, and if the
+/// ranks polled sooner, that cache line would cross twice.
 #[inline(always)]
 pub fn barrier_after_stores(port: &impl Port) -> impl Future<Output = ()> {
     barrier_with(port, || fence(SeqCst))

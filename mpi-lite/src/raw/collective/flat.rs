@@ -32,7 +32,7 @@ pub(super) fn exchange<P: Port>(
     #[inline(always)]
     async move {
         let (rank, size) = (port.rank(), port.size());
-        // The loops and their list would be a fifth of a pair's instructions.
+        // With two ranks, skipping the loops saves about a tenth of the time.
         if size == 2 {
             let send = data(rank ^ 1).map(|data| port.start_send(rank ^ 1, data));
             meanwhile();

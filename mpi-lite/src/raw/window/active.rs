@@ -18,9 +18,8 @@ impl Window {
     /// Collective: completes every rank's accesses. If `opens`, an epoch on all ranks follows.
     pub fn fence(&self, opens: bool) -> Result<()> {
         self.require_no_epoch()?;
-        // The barrier orders loads and stores too, so its message need not wait behind a memory fence.
         let completed = if self.is_all_mapped { Ok(()) } else { self.flush_before_barrier() };
-        // Also after a refused access, since the other ranks wait.
+        // Also after a refused access, since the other ranks wait. It orders loads and stores, so no memory fence precedes it.
         self.barrier(Collective::WinFence)?;
         self.local.epochs.set_mode(if opens { Mode::Fence } else { Mode::Closed });
         completed

@@ -41,8 +41,7 @@ pub struct Open {
 /// The engine's lock is never taken while [`open`](Self::open) is held.
 pub struct Epochs {
     mode: AtomicU8,
-    /// Whether there are completions. A fence must not take the mutex to learn that: it would wait for the stores of
-    /// its puts, whose cache misses can otherwise overlap with that of its message.
+    /// Mirrors `completions.is_some()`. Locking the mutex would make `MPI_Win_fence` wait for its puts' stores before it sends.
     is_exposed: AtomicBool,
     open: Mutex<Open>,
 }
