@@ -3,10 +3,15 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-/// Empty polls between two yields, where no other task wants the core: a few microseconds.
+/// Empty polls between two yields, where no other task wants the core: a few microseconds over shared memory.
 const SPINS: u32 = 512;
 /// The same on a shared core, while the awaited peer runs on another core: about as long as a context switch.
 const SPINS_FOR_RUNNING_PEER: u32 = 12;
+/// Polls that make system calls are slow, so time ends a spin too. Otherwise a few ranks that spin on one core
+/// would add up to a [`LONG_YIELD`], take each other for tasks that compute, and go on spinning.
+const LONGEST_SPIN: Duration = Duration::from_micros(5);
+/// A spin reads the clock once in this many polls.
+const SPINS_PER_CLOCK_READ: u32 = 8;
 /// A rank yields for this long before it sleeps. A wake-up costs tens of microseconds, a few per cent
 /// of that.
 const AWAKE: Duration = Duration::from_millis(1);
@@ -66,7 +71,26 @@ impl Default for Backoff {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Idle {
     spins: u32,
+    spinning_since: Option<Instant>,
     yielding_since: Option<Instant>,
+}
+
+impl Idle {
+    /// Counts a spin. The last one that [`LONGEST_SPIN`] allows uses up the rest.
+    #[inline]
+    fn note_spin(&mut self) {
+        self.spins += 1;
+        if self.spins.is_multiple_of(SPINS_PER_CLOCK_READ) {
+            let now = Instant::now();
+            if now - *self.spinning_since.get_or_insert(now) > LONGEST_SPIN {
+                self.spins = SPINS;
+            }
+        }
+    }
+
+    fn spin_again(&mut self) {
+        (self.spins, self.spinning_since) = (0, None);
+    }
 }
 
 /// What to do after an empty poll.
@@ -97,7 +121,7 @@ impl Backoff {
     #[inline]
     pub fn pause(&mut self, idle: &mut Idle, peer_runs: impl FnOnce() -> bool) -> Pause {
         if idle.spins < self.spins_allowed || idle.spins < SPINS_FOR_RUNNING_PEER && peer_runs() {
-            idle.spins += 1;
+            idle.note_spin();
             return Pause::Spin;
         }
         self.after_spinning(idle)
@@ -154,13 +178,13 @@ impl Backoff {
         let now = Instant::now();
         let waited = now - *idle.yielding_since.get_or_insert(now);
         if waited < SPIN_BESIDE_WORK && self.is_beside_work() {
-            idle.spins = 0;
+            idle.spin_again();
             return Pause::Spin;
         }
         if waited > AWAKE || self.is_banned(now) {
             return Pause::Sleep;
         }
-        idle.spins = 0;
+        idle.spin_again();
         self.count_yield(now)
     }
 
@@ -191,5 +215,22 @@ fn context_switches() -> libc::c_long {
         let mut usage: libc::rusage = mem::zeroed();
         libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
         usage.ru_nivcsw
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn slow_polls_end_a_spin_early() {
+        let (mut backoff, mut idle) = (Backoff::default(), Idle::default());
+        let slow_poll = |_: &u32| {
+            thread::sleep(LONGEST_SPIN);
+            backoff.pause(&mut idle, || false) == Pause::Spin
+        };
+        assert_eq!((0..SPINS).take_while(slow_poll).count() as u32, 2 * SPINS_PER_CLOCK_READ);
     }
 }
