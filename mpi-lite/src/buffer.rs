@@ -4,12 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use mpi_lite_transport::{GRAIN, copy_bytes, copy_past_cache, exceeds_cache};
+use mpi_lite_transport::{GRAIN, copy_bytes, copy_past_cache, copy_uncached, exceeds_cache};
 
-/// A message of this size is seldom in a core's own cache, and `memcpy` is then faster than a copy that prefetches.
+/// A message of this size is seldom in a core's own cache.
 const LONG_MESSAGE: usize = 1 << 20;
-/// On AMD's processors, glibc's `memcpy` turns to a slower loop for what does not fit in a core's own cache.
-const LONGEST_MEMCPY: usize = 256 << 10;
 
 /// How a stream of bytes maps onto memory, where that is more than a plain copy: a derived
 /// datatype, or a reduction applied as the bytes arrive.
@@ -252,12 +250,7 @@ impl Buffer {
 /// Copies a part of a message of `whole` bytes.
 #[inline(never)]
 fn write_long(from: &[u8], to: &mut [u8], whole: usize) {
-    if exceeds_cache(whole) {
-        return copy_past_cache(from, to);
-    }
-    for (from, to) in from.chunks(LONGEST_MEMCPY).zip(to.chunks_mut(LONGEST_MEMCPY)) {
-        to.copy_from_slice(from);
-    }
+    if exceeds_cache(whole) { copy_past_cache(from, to) } else { copy_uncached(from, to) }
 }
 
 /// The tail of another stream.

@@ -43,23 +43,43 @@ pub fn copy_slice(from: &[u8], to: &mut [u8]) {
     unsafe { copy_bytes(from.as_ptr(), to.as_mut_ptr(), to.len()) }
 }
 
+/// [`copy_slice`] for memory that is not in this core's own cache, where `memcpy` beats a copy that prefetches.
+/// AMD's Zen 3 is the exception: there its `rep movsb` at times takes 2.5 times as long.
+pub fn copy_uncached(from: &[u8], to: &mut [u8]) {
+    /// On AMD's processors, glibc's `memcpy` turns to a slower loop for what does not fit in a core's own cache.
+    const LONGEST_MEMCPY: usize = 256 << 10;
+
+    assert_eq!(from.len(), to.len());
+    // Zen 4 has Zen 3's family number, but is the first with AVX-512.
+    #[cfg(target_arch = "x86_64")]
+    if *SUITS_PREFETCHING && !is_x86_feature_detected!("avx512f") {
+        return copy_slice(from, to);
+    }
+    for (from, to) in from.chunks(LONGEST_MEMCPY).zip(to.chunks_mut(LONGEST_MEMCPY)) {
+        to.copy_from_slice(from);
+    }
+}
+
 #[cfg(not(target_arch = "x86_64"))]
 use ptr::copy_nonoverlapping as copy_long;
 
 /// On AMD's Zen 4, prefetching both source and destination makes a copy from or to another core's cache about
 /// a tenth faster than `memcpy`. On Zen 5, `memcpy` is faster by a quarter. No other vendor has been measured.
 #[cfg(target_arch = "x86_64")]
+static SUITS_PREFETCHING: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+    use std::arch::x86_64::__cpuid;
+
+    const ZEN_5: u32 = 0x1a;
+    let family = (__cpuid(1).eax >> 8 & 0xf) + (__cpuid(1).eax >> 20 & 0xff);
+    __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family < ZEN_5 && is_x86_feature_detected!("avx2")
+});
+
+#[cfg(target_arch = "x86_64")]
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
-    use std::arch::x86_64::{__cpuid, _MM_HINT_T0, _mm_prefetch};
-    use std::sync::LazyLock;
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
     const AHEAD: usize = 512;
-    const ZEN_5: u32 = 0x1a;
-    static SUITS: LazyLock<bool> = LazyLock::new(|| {
-        let family = (__cpuid(1).eax >> 8 & 0xf) + (__cpuid(1).eax >> 20 & 0xff);
-        __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family < ZEN_5 && is_x86_feature_detected!("avx2")
-    });
 
     #[target_feature(enable = "avx2")]
     unsafe fn lines(from: *const u8, to: *mut u8, len: usize) {
@@ -76,7 +96,8 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     }
 
     // Unoptimised, the loop would be many times slower than the library's.
-    let head = if *SUITS && cfg!(any(test, not(debug_assertions))) { (len - AHEAD) / 64 * 64 } else { 0 };
+    let is_optimised = cfg!(any(test, not(debug_assertions)));
+    let head = if *SUITS_PREFETCHING && is_optimised { (len - AHEAD) / 64 * 64 } else { 0 };
     // SAFETY: the two copies split the caller's ranges, and the first is empty without AVX2.
     unsafe {
         if head > 0 {

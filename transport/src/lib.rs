@@ -30,7 +30,7 @@ pub mod verbs;
 mod wait;
 
 pub use backoff::{Backoff, Idle, Pause};
-pub use copy::{copy_bytes, copy_slice};
+pub use copy::{copy_bytes, copy_slice, copy_uncached};
 #[doc(hidden)]
 pub use epoll::epoll_wait;
 pub use error::{Cause, Error, Location, Result};
