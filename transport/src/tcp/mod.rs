@@ -53,13 +53,18 @@ use crate::{
     RemoteKey, RemoteMemory, Result, Scope, Sink, Token, Transport, Wait,
 };
 
+/// This much and a prefix fit in one of the kernel's packets, which hold a little under 64 KiB.
+/// Writes that each spill a few bytes into one more packet slow a long message down.
+const PACKET_PAYLOAD: usize = 63 << 10;
+/// What a frame takes of a payload that is too long for one.
+const FRAGMENT: usize = 4 * PACKET_PAYLOAD;
+
 const CAPABILITIES: Capabilities = Capabilities {
     name: "tcp",
     eager_limit: MAX_PAYLOAD,
     // Writing this much takes about one round trip.
-    rts_payload: 64 << 10,
-    // One full segment.
-    coalesce: 63 << 10,
+    rts_payload: PACKET_PAYLOAD,
+    coalesce: PACKET_PAYLOAD,
     lend_from: None,
     zero_copy: None,
 };
@@ -275,7 +280,7 @@ unsafe impl Transport for Tcp {
     }
 
     fn try_send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Option<usize> {
-        let len = payload.fit(MAX_PAYLOAD)?;
+        let len = payload.fit(if payload.size() > MAX_PAYLOAD { FRAGMENT } else { MAX_PAYLOAD })?;
         self.or_fail(|tcp| match tcp.streams.get_mut(to) {
             None | Some(Stream { said: Some(_), .. }) => tcp.hold(to, header, payload, len),
             Some(stream) if !stream.outbox.is_empty() => Ok(None),
