@@ -76,11 +76,11 @@ pub struct Idle {
 }
 
 impl Idle {
-    /// Counts a spin. The last one that [`LONGEST_SPIN`] allows uses up the rest.
+    /// Ends a spin that has lasted for `LONGEST_SPIN`. Only a wait calls this, before each [`Backoff::pause`]:
+    /// between tests, the time may be the program's own work.
     #[inline]
-    fn note_spin(&mut self) {
-        self.spins += 1;
-        if self.spins.is_multiple_of(SPINS_PER_CLOCK_READ) {
+    pub fn limit_spin(&mut self) {
+        if (self.spins + 1).is_multiple_of(SPINS_PER_CLOCK_READ) {
             let now = Instant::now();
             if now - *self.spinning_since.get_or_insert(now) > LONGEST_SPIN {
                 self.spins = SPINS;
@@ -121,7 +121,7 @@ impl Backoff {
     #[inline]
     pub fn pause(&mut self, idle: &mut Idle, peer_runs: impl FnOnce() -> bool) -> Pause {
         if idle.spins < self.spins_allowed || idle.spins < SPINS_FOR_RUNNING_PEER && peer_runs() {
-            idle.note_spin();
+            idle.spins += 1;
             return Pause::Spin;
         }
         self.after_spinning(idle)
@@ -228,9 +228,10 @@ mod tests {
     fn slow_polls_end_a_spin_early() {
         let (mut backoff, mut idle) = (Backoff::default(), Idle::default());
         let slow_poll = |_: &u32| {
-            thread::sleep(LONGEST_SPIN);
+            thread::sleep(2 * LONGEST_SPIN);
+            idle.limit_spin();
             backoff.pause(&mut idle, || false) == Pause::Spin
         };
-        assert_eq!((0..SPINS).take_while(slow_poll).count() as u32, 2 * SPINS_PER_CLOCK_READ);
+        assert_eq!((0..SPINS).take_while(slow_poll).count() as u32, 2 * SPINS_PER_CLOCK_READ - 1);
     }
 }

@@ -44,13 +44,13 @@ pub fn copy_slice(from: &[u8], to: &mut [u8]) {
 }
 
 /// [`copy_slice`] for memory that is not in this core's own cache, where `memcpy` beats a copy that prefetches.
-/// AMD's Zen 3 is the exception: there its `rep movsb` at times takes 2.5 times as long.
+/// The exception is AMD's Zen 3, where glibc's `memcpy` uses `rep movsb`, and that at times takes 2.5 times as long.
 pub fn copy_uncached(from: &[u8], to: &mut [u8]) {
     /// On AMD's processors, glibc's `memcpy` turns to a slower loop for what does not fit in a core's own cache.
     const LONGEST_MEMCPY: usize = 256 << 10;
 
     assert_eq!(from.len(), to.len());
-    // Zen 4 has Zen 3's family number, but is the first with AVX-512.
+    // Zen 3 and older. Zen 4 has Zen 3's family number, but is the first with AVX-512.
     #[cfg(target_arch = "x86_64")]
     if *SUITS_PREFETCHING && !is_x86_feature_detected!("avx512f") {
         return copy_slice(from, to);

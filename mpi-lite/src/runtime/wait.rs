@@ -187,6 +187,7 @@ impl Locked<'_> {
         }
         let State { backoff, engine, .. } = &mut *self.state;
         let is_running = |peer| engine.fabric.shm_to(peer).is_some_and(|shm| shm.is_running(peer));
+        idle.limit_spin();
         backoff.pause(idle, || peer.is_some_and(is_running))
     }
 

@@ -56,7 +56,7 @@ use crate::{
 /// This much and a prefix fit in one of the kernel's packets, which hold a little under 64 KiB.
 /// Writes that each spill a few bytes into one more packet slow a long message down.
 const PACKET_PAYLOAD: usize = 63 << 10;
-/// What a frame takes of a payload that is too long for one.
+/// A payload above [`MAX_PAYLOAD`] is cut into fragments of this size, until the rest fits in a frame.
 const FRAGMENT: usize = 4 * PACKET_PAYLOAD;
 
 const CAPABILITIES: Capabilities = Capabilities {
