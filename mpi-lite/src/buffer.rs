@@ -295,7 +295,7 @@ mod tests {
 
     #[test]
     fn a_part_of_a_long_message_is_stored_as_far_as_it_fits() {
-        let part = counting(2 * LONGEST_MEMCPY + 9);
+        let part = counting(LONG_MESSAGE / 2 + 9);
         for whole in [LONG_MESSAGE, usize::MAX] {
             let mut memory = vec![0xee; part.len() + 3];
             // SAFETY: the memory outlives the writes.
