@@ -76,8 +76,8 @@ pub struct Idle {
 }
 
 impl Idle {
-    /// Ends a spin that has lasted for `LONGEST_SPIN`. Only a wait calls this, before each [`Backoff::pause`]:
-    /// between tests, the time may be the program's own work.
+    /// Ends a spin that has lasted for `LONGEST_SPIN`. A blocking wait calls this before each [`Backoff::pause`].
+    /// `MPI_Test` does not, since the time between two of its calls may be the program's own work.
     #[inline]
     pub fn limit_spin(&mut self) {
         if (self.spins + 1).is_multiple_of(SPINS_PER_CLOCK_READ) {

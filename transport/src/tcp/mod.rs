@@ -53,7 +53,7 @@ use crate::{
     RemoteKey, RemoteMemory, Result, Scope, Sink, Token, Transport, Wait,
 };
 
-/// This much and a prefix fit in one of the kernel's packets, which hold a little under 64 KiB.
+/// A frame with this much payload fits in one of the kernel's packets, which hold a little under 64 KiB.
 /// Writes that each spill a few bytes into one more packet slow a long message down.
 const PACKET_PAYLOAD: usize = 63 << 10;
 /// A payload above [`MAX_PAYLOAD`] is cut into fragments of this size, until the rest fits in a frame.
